@@ -1,0 +1,166 @@
+"""The face of an ndarray: attributes, operators and methods that only pass the call on."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc
+
+
+def _method(function: Any) -> Callable[..., Any]:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if function in NUMPY:
+            return NUMPY[function](self, *args, **kwargs)
+        return call_function(function, (self, *args), kwargs)
+
+    method.__name__ = function.__name__
+    method.__doc__ = f"The same as `np.{function.__name__}(self, ...)`."
+    return method
+
+
+def _reflected(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda self, other: call_ufunc(ufunc, "__call__", (other, self), {})
+
+
+def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda self, other: self._update(ufunc, other)
+
+
+def _equality(ufunc: np.ufunc) -> Callable[..., Any]:
+    # `tensor == None` and `tensor in ["auto", ...]` are questions about objects, not numbers.
+    return lambda self, other: (
+        NotImplemented if other is None or isinstance(other, str) else NUMPY[ufunc](self, other)
+    )
+
+
+def _gathered(args: tuple[Any, ...]) -> Any:
+    """`x.reshape(2, 3)` and `x.reshape((2, 3))` mean the same."""
+    return args[0] if len(args) == 1 else args
+
+
+class ArrayMethods:
+    """The part of Tensor that knows nothing about graphs."""
+
+    __slots__ = ()
+    _array: Any
+    __getitem__: Callable[..., Any]
+    __setitem__: Callable[..., Any]
+
+    # With this, `series * tensor` is left to the tensor.
+    __pandas_priority__ = 5000
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and not kwargs and ufunc in NUMPY:
+            return NUMPY[ufunc](*inputs)
+        return call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call_function(function, args, kwargs)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._array.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._array.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._array.ndim
+
+    @property
+    def size(self) -> int:
+        return self._array.size
+
+    @property
+    def itemsize(self) -> int:
+        return self._array.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self._array.nbytes
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("A tensor with no axes has no length, and cannot be iterated over.")
+        return len(self._array)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
+    def __bool__(self) -> bool:
+        return bool(self._array)
+
+    def __int__(self) -> int:
+        return int(self._array.item())
+
+    def __index__(self) -> int:
+        return operator.index(self._array)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._array.item()) if ndigits is None else self.round(ndigits)
+
+    def reshape(self, *shape: Any, **kwargs: Any) -> Any:
+        return NUMPY[np.reshape](self, _gathered(shape), **kwargs)
+
+    def transpose(self, *axes: Any) -> Any:
+        return NUMPY[np.transpose](self, _gathered(axes) if axes else None)
+
+    def flatten(self, order: str = "C") -> Any:
+        return self.ravel(order).copy()
+
+    def clip(self, min: Any = None, max: Any = None) -> Any:
+        return call_function(np.clip, (self, min, max), {})
+
+    def compress(self, condition: Any, axis: int | None = None) -> Any:
+        return call_function(np.compress, (condition, self, axis), {})
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, axis: int = -1, **kwargs: Any) -> None:
+        self[...] = call_function(np.sort, (self, axis), kwargs)
+
+    T = property(_method(np.transpose))
+    mT = property(_method(np.matrix_transpose))
+    real = property(_method(np.real))
+    imag = property(_method(np.imag))
+
+    __hash__ = object.__hash__
+    __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
+    __lt__, __le__ = _method(np.less), _method(np.less_equal)
+    __gt__, __ge__ = _method(np.greater), _method(np.greater_equal)
+    __pos__, __abs__, __invert__ = _method(np.positive), _method(np.absolute), _method(np.invert)
+    __pow__, __rpow__ = _method(np.power), _reflected(np.power)
+    __matmul__, __rmatmul__ = _method(np.matmul), _reflected(np.matmul)
+    __floordiv__, __rfloordiv__ = _method(np.floor_divide), _reflected(np.floor_divide)
+    __mod__, __rmod__ = _method(np.remainder), _reflected(np.remainder)
+    __divmod__, __rdivmod__ = _method(np.divmod), _reflected(np.divmod)
+    __and__, __rand__ = _method(np.bitwise_and), _reflected(np.bitwise_and)
+    __or__, __ror__ = _method(np.bitwise_or), _reflected(np.bitwise_or)
+    __xor__, __rxor__ = _method(np.bitwise_xor), _reflected(np.bitwise_xor)
+    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
+    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
+    __ipow__, __imatmul__ = _in_place(np.power), _in_place(np.matmul)
+    __ifloordiv__, __imod__ = _in_place(np.floor_divide), _in_place(np.remainder)
+    __iand__, __ior__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or)
+    __ixor__ = _in_place(np.bitwise_xor)
+
+    all, any, nonzero = _method(np.all), _method(np.any), _method(np.nonzero)
+    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
+    sum, prod, mean = _method(np.sum), _method(np.prod), _method(np.mean)
+    max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
+    cumsum, cumprod = _method(np.cumsum), _method(np.cumprod)
+    astype, copy, __copy__ = _method(np.astype), _method(np.copy), _method(np.copy)
+    ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
+    take, repeat, diagonal = _method(np.take), _method(np.repeat), _method(np.diagonal)
+    dot, trace, round = _method(np.dot), _method(np.trace), _method(np.round)
+    conj = conjugate = _method(np.conjugate)

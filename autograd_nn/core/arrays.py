@@ -1,0 +1,85 @@
+"""How outside data becomes an array that only the engine can write."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+
+def as_real(data: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+    """`data` as an array of booleans, integers or floats."""
+    if type(data) is not np.ndarray and isinstance(data, np.ndarray) and hasattr(data, "mask"):
+        raise TypeError("A masked array would lose its mask. Use .filled(), or np.where.")
+    array = np.asarray(data)
+    if array.dtype.kind == "O" and array.ndim:
+        # A DataFrame whose columns differ in type arrives as objects, though each is a number.
+        array = np.array(array.tolist())
+    require_real(array.dtype)
+    if dtype is not None:
+        require_real(np.dtype(dtype))
+    return np.array(array, dtype=dtype, copy=copy)
+
+
+def require_real(dtype: np.dtype) -> None:
+    if dtype.kind == "c":
+        raise TypeError(
+            "Complex numbers are not supported. Keep the real and imaginary parts in two tensors."
+        )
+    if dtype.kind not in "fiub":
+        raise TypeError(f"A Tensor holds booleans, integers or floats, but got dtype {dtype}.")
+
+
+def simplest(array: Any) -> Any:
+    """A 0-d array as a NumPy scalar, whose arithmetic is ten times as fast; others as they are."""
+    return array if array.ndim else array[()]
+
+
+def read_only(value: Any) -> Any:
+    """A view of an array that cannot be written. Anything else is returned as it is."""
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
+
+
+def snapshot(setting: Any) -> Any:
+    """A copy of an index or other setting that no later edit of the original reaches."""
+    kind = type(setting)
+    if kind in _IMMUTABLE:
+        return setting
+    if kind is tuple or kind is list:
+        return kind([item if type(item) in _IMMUTABLE else snapshot(item) for item in setting])
+    if kind is slice:
+        return slice(snapshot(setting.start), snapshot(setting.stop), snapshot(setting.step))
+    if kind is dict:
+        return {key: snapshot(item) for key, item in setting.items()}
+    if hasattr(setting, "__array__") and not isinstance(setting, np.generic | type):
+        return np.array(setting)
+    return setting
+
+
+_IMMUTABLE = frozenset({int, float, bool, str, type(None), type(...)})
+
+
+def _references(holder: Any) -> int:
+    return sys.getrefcount(holder._array)
+
+
+class _SoleHolder:
+    _array = np.empty(1)
+
+
+# Interpreters differ in how many references a call itself holds, so the count is measured.
+_SOLE = _references(_SoleHolder)
+
+
+def is_unshared(tensor: Any) -> bool:
+    """Whether nothing but `tensor` can see its array: no graph, view or `.numpy()` result."""
+    return (
+        _references(tensor) == _SOLE
+        and type(tensor._array) is np.ndarray
+        and tensor._array.flags.owndata
+        and tensor._array.flags.writeable
+    )

@@ -1,0 +1,169 @@
+"""The backward pass: the chain rule, from the newest node to the oldest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core.arrays import simplest
+from autograd_nn.core.errors import GraphError, ShapeError
+from autograd_nn.core.mode import MODE, set_grad_enabled
+from autograd_nn.core.node import Node, ancestors
+from autograd_nn.core.primitives import Piece
+from autograd_nn.core.tensor import Tensor, as_tensor, value_of, wrap
+from autograd_nn.core.totals import Totals, conform
+from autograd_nn.core.unused import UsedElements
+
+Seeds = Sequence[tuple[Node, Any]]
+Watcher = Callable[[Node, Any, Sequence[Any]], None]
+# The nodes to visit, in order, each with the parents that its gradient must go on to.
+Route = dict[Node, Sequence[Node | None]]
+
+
+def accumulate_grads(root: Tensor, gradient: Any, retain_graph: bool, create_graph: bool) -> None:
+    """What `Tensor.backward` does. If it fails, no `.grad` has changed."""
+    if root._node is None:
+        raise GraphError(
+            "backward() needs a tensor that depends on one with requires_grad=True, and that was "
+            "computed outside no_grad()."
+        )
+    seeds = [(root._node, seed_for(root, gradient, create_graph))]
+    route: Route = {node: node.parents for node in ancestors([root._node])}
+    with set_grad_enabled(create_graph):
+        for node, g in _differentiate(route, seeds, None, create_graph, ()).items():
+            if node.grad is not None:
+                g = g + (node.grad if create_graph else node.grad._array)
+            # A new Tensor each time, so that editing one `.grad` leaves every other alone.
+            node.grad = wrap(g._array, g._node) if isinstance(g, Tensor) else wrap(simplest(g))
+    if not retain_graph:
+        for node in route:
+            if node.op is not None:
+                node.release()
+
+
+def backpropagate(
+    seeds: Seeds,
+    targets: Collection[Node],
+    create_graph: bool = False,
+    watcher: Watcher | None = None,
+) -> dict[Node, Any]:
+    """The gradient of each target that the seeded nodes depend on. The graph is left as it is.
+
+    Seeds come from `seed_for`. Gradients are arrays that must not be written, or Tensors under
+    `create_graph`. `watcher` is called as `Interceptor.backward` is.
+    """
+    wanted = set(targets)
+    oldest = min([node.number for node in wanted], default=0)
+    route: Route = {}
+    for node in reversed(ancestors([node for node, _ in seeds], oldest)):
+        parents = [parent if parent in route else None for parent in node.parents]
+        if any(parents):
+            route[node] = parents
+        elif node in wanted:
+            route[node] = ()
+    route = dict(reversed(route.items()))
+    with set_grad_enabled(create_graph):
+        return _differentiate(route, seeds, wanted, create_graph, (watcher,) if watcher else ())
+
+
+def seed_for(root: Tensor, gradient: Any, create_graph: bool) -> Any:
+    """The gradient that a pass starts from at `root`, checked and in `root`'s dtype."""
+    if gradient is None:
+        if root.size != 1:
+            raise ShapeError(
+                f"backward() got a tensor of shape {root.shape}; without gradient= it needs one "
+                "element. Reduce it first, as with .sum() or .mean()."
+            )
+        one = np.ones(root.shape, root.dtype) if root.ndim else root.dtype.type(1)
+        return wrap(one) if create_graph else one
+    seed = as_tensor(gradient)
+    if seed.shape != root.shape:
+        raise ShapeError(f"The gradient has shape {seed.shape}, but its tensor has {root.shape}.")
+    with set_grad_enabled(True):
+        return conform(seed if create_graph else seed._array, root.shape, root.dtype)
+
+
+def _differentiate(
+    route: Route,
+    seeds: Seeds,
+    wanted: set[Node] | None,
+    create_graph: bool,
+    watchers: Sequence[Watcher],
+) -> dict[Node, Any]:
+    watchers = [*watchers, *(interceptor.backward for interceptor in MODE.get().interceptors)]
+    # An inf or NaN on the way is either dropped again or shows in the result.
+    with np.errstate(all="ignore"):
+        # Tracking the unused elements can only turn a NaN into a number, so an ordinary pass tries
+        # without. A recorded pass cannot: the NaN may first show in the next derivative.
+        if not (create_graph or watchers):
+            grads = _sweep(route, seeds, wanted, False, None, ())
+            if not any(map(_has_nan, grads.values())):
+                return grads
+        return _sweep(route, seeds, wanted, create_graph, UsedElements(seeds), watchers)
+
+
+def _sweep(
+    route: Route,
+    seeds: Seeds,
+    wanted: set[Node] | None,
+    create_graph: bool,
+    used: UsedElements | None,
+    watchers: Sequence[Watcher],
+) -> dict[Node, Any]:
+    """Visit each node after all that use it, and hand its gradient on to its parents."""
+    grads = {}
+    totals = Totals()
+    for node, seed in seeds:
+        totals.add(node, seed)
+
+    for node, parents in route.items():
+        g = totals.pop(node)
+        if node.retains_grad if wanted is None else node in wanted:
+            grads[node] = g
+        if node.released and parents:
+            raise GraphError(
+                "This graph's saved arrays were released by an earlier backward(). Pass "
+                "retain_graph=True to that call, add the losses and call backward() once, or "
+                ".detach() what is carried over from an earlier step."
+            )
+
+        shares = node.shares(g, parents, _recorded_values(node) if create_graph else None)
+        if used is not None:
+            used.clear_unused(node, parents, shares)
+        for i, parent in enumerate(parents):
+            if parent is not None:
+                share = shares[i]
+                if type(share) is not Piece and (
+                    share.shape != parent.shape or share.dtype is not parent.dtype
+                ):
+                    share = shares[i] = conform(share, parent.shape, parent.dtype)
+                totals.add(parent, share)
+
+        for watcher in watchers:
+            watcher(node, g, shares)
+        if wanted is None:
+            node.last_grad = _if_one_element(g)
+            node.edge_grads = list(map(_if_one_element, shares))
+    return grads
+
+
+def _recorded_values(node: Node) -> list[Any]:
+    """The output and the inputs as Tensors in their old places in the graph."""
+    return [
+        wrap(value, place, True) if isinstance(value, np.ndarray | np.generic) else value
+        for value, place in zip((node.out, *node.inputs), (node, *node.parents), strict=True)
+    ]
+
+
+def _if_one_element(g: Any) -> Any:
+    if g is None or isinstance(g, np.generic):
+        return g
+    return value_of(g).flat[0] if type(g) is not Piece and g.size == 1 else None
+
+
+def _has_nan(g: Any) -> bool:
+    # The minimum is NaN if any element is, and takes no temporary array.
+    lowest = np.minimum.reduce(g, None, initial=0) if g.ndim else g
+    return lowest != lowest

@@ -1,0 +1,88 @@
+"""The table from NumPy's functions to ours, and what happens when NumPy meets a Tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from autograd_nn.core.errors import GraphCutError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Keys are functions, ufuncs, and pairs such as (np.add, "reduce").
+NUMPY: dict[Any, Callable[..., Any]] = {}
+
+
+def implements(*keys: Any) -> Callable[[Function], Function]:
+    """Register a function, or an op, as what these NumPy functions do with Tensors."""
+
+    def register(function: Function) -> Function:
+        NUMPY.update(dict.fromkeys(keys, function))
+        return function
+
+    return register
+
+
+def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if function in NUMPY:
+        return NUMPY[function](*args, **kwargs)
+    name = f"{function.__module__}.{function.__name__}".replace("numpy", "np")
+    return _call_on_arrays(function, name, args, kwargs)
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict) -> Any:
+    direct = method == "__call__"
+    name = ufunc.__name__ if direct else f"{ufunc.__name__}.{method}"
+    function = NUMPY.get(ufunc if direct else (ufunc, method))
+    if function is None:
+        if method == "at" and not isinstance(inputs[0], np.ndarray):
+            # `ufunc.at` writes even to a read-only array, so it must never see a Tensor's.
+            raise TypeError(f"{name} cannot edit a Tensor. Use item assignment.")
+        return _call_on_arrays(getattr(ufunc, method), name, inputs, kwargs)
+    outs = kwargs.pop("out", None)
+    if direct and kwargs:
+        raise TypeError(f"{name} on a Tensor does not support the keyword {next(iter(kwargs))!r}.")
+    result = function(*inputs, **kwargs)
+    if outs is None:
+        return result
+    if len(outs) > 1:
+        raise TypeError(f"{name} on a Tensor does not support the keyword 'out'.")
+    return _write(result, outs[0], name)
+
+
+def _write(result: Any, out: Any, name: str) -> Any:
+    if isinstance(out, np.ndarray) and getattr(result, "_would_be_cut", False):
+        raise GraphCutError(
+            f"{name} would write a tensor that requires grad into a NumPy array, as in "
+            "`array += tensor`, and lose its gradient. Write `array = array + tensor`, or start "
+            "from a Tensor such as np.zeros_like(tensor)."
+        )
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"{name} gives {result.dtype}, which cannot be stored as {out.dtype}.")
+    out[...] = result
+    return out
+
+
+def _call_on_arrays(function: Any, name: str, args: tuple[Any, ...], kwargs: dict) -> Any:
+    """Leave a function that we lack to NumPy, provided that no gradient is at stake."""
+
+    def unwrap(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return (list if isinstance(value, list) else tuple)(map(unwrap, value))
+        if not hasattr(value, "_would_be_cut"):
+            return value
+        if value._would_be_cut:
+            advice = (
+                "Complex numbers and FFTs are not supported."
+                if name.startswith("np.fft")
+                else "Write it with supported functions, or define it with ag.primitive."
+            )
+            raise GraphCutError(
+                f"{name} is not differentiable here, and got a tensor that requires grad. "
+                f"{advice} If no gradient is needed, pass tensor.detach()."
+            )
+        return value.numpy()
+
+    return function(*unwrap(args), **{key: unwrap(value) for key, value in kwargs.items()})

@@ -1,0 +1,181 @@
+"""Arithmetic, and the few other ops that the backward pass and in-place edits need themselves.
+
+They are closed under differentiation: sum and broadcast_to are each other's rules, as are getitem
+and scatter_add.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd_nn.core.op import Op, builtin
+
+# The operators, unlike the ufuncs, have a fast path for NumPy's scalars.
+add = builtin(
+    "add",
+    operator.add,
+    lambda g, out, a, b: g,
+    lambda g, out, a, b: g,
+    flow="elementwise",
+    reads="shapes",
+)
+subtract = builtin(
+    "subtract",
+    operator.sub,
+    lambda g, out, a, b: g,
+    lambda g, out, a, b: -g,
+    flow="elementwise",
+    reads="shapes",
+)
+multiply = builtin(
+    "multiply",
+    operator.mul,
+    lambda g, out, a, b: g * b,
+    lambda g, out, a, b: g * a,
+    flow="elementwise",
+    reads="inputs",
+)
+divide = builtin(
+    "divide",
+    operator.truediv,
+    lambda g, out, a, b: g / b,
+    lambda g, out, a, b: -g * out / b,
+    flow="elementwise",
+)
+negative = builtin(
+    "negative", operator.neg, lambda g, out, x: -g, flow="elementwise", reads="shapes"
+)
+astype = builtin(
+    "astype",
+    lambda x, dtype: x.astype(dtype),
+    lambda g, out, x, dtype: g,
+    flow="elementwise",
+    reads="shapes",
+)
+where: Op = builtin(
+    "where",
+    np.where,
+    None,
+    lambda g, out, condition, a, b: where(condition, g, 0),
+    lambda g, out, condition, a, b: where(condition, 0, g),
+    flow="selecting",
+    reads="inputs",
+)
+reshape: Op = builtin(
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    lambda g, out, x, shape: reshape(g, shape=x.shape),
+    flow="routing",
+    reads="shapes",
+    makes_view=True,
+)
+
+
+def _broadcast(x: Any, shape: tuple[int, ...]) -> np.ndarray:
+    if isinstance(x, np.generic):
+        # Every `loss.sum()` comes back through here, and np.broadcast_to takes microseconds.
+        return np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape))
+    return np.broadcast_to(x, shape)
+
+
+broadcast_to = builtin(
+    "broadcast_to",
+    _broadcast,
+    lambda g, out, x, shape: g,
+    flow="routing",
+    reads="shapes",
+    makes_view=True,
+)
+
+
+def restore_axes(reduced: Any, shape: tuple[int, ...], axis: tuple[int, ...] | None) -> Any:
+    """Put back, with length 1, the axes that a reduction took from `shape`. None is negative."""
+    if axis is None or reduced.ndim in (0, len(shape)):
+        return reduced
+    return reshape(reduced, shape=tuple([1 if i in axis else n for i, n in enumerate(shape)]))
+
+
+sum_ = builtin(
+    "sum",
+    lambda x, axis, keepdims: np.add.reduce(x, axis, keepdims=keepdims),
+    lambda g, out, x, axis, keepdims: broadcast_to(restore_axes(g, x.shape, axis), shape=x.shape),
+    flow="routing",
+    reads="shapes",
+)
+
+
+class Piece(NamedTuple):
+    """A gradient that is zero outside `index`.
+
+    Spelling out the zeros for each `x[i]` of a loop would make its backward pass quadratic.
+    """
+
+    values: Any
+    at: Any
+
+
+def _may_repeat(index: Any) -> bool:
+    """Whether an index can name one element twice, as only an array of integers can."""
+    return any(
+        isinstance(part, list | tuple | np.ndarray | range) and np.asarray(part).dtype != bool
+        for part in (index if type(index) is tuple else (index,))
+    )
+
+
+def _scatter_add(*pieces: Any, indices: list[Any], shape: tuple[int, ...]) -> np.ndarray:
+    total = np.zeros(shape, pieces[0].dtype)
+    for piece, index in zip(pieces, indices, strict=True):
+        if type(index) is not int and _may_repeat(index):
+            np.add.at(total, index, piece)
+        else:
+            total[index] += piece
+    return total
+
+
+getitem = builtin(
+    "getitem",
+    lambda x, index: x[index],
+    lambda g, out, x, index: Piece(g, index),
+    flow="selecting",
+    reads="shapes",
+    makes_view=True,
+)
+scatter_add = builtin(
+    "scatter_add",
+    _scatter_add,
+    lambda g, out, *pieces, indices, shape: [g[index] for index in indices],
+    flow="routing",
+    reads="shapes",
+    variadic=True,
+)
+
+
+def _setitem(x: Any, value: Any, index: Any) -> np.ndarray:
+    edited = np.array(x)
+    edited[index] = value
+    return edited
+
+
+def _assigned_share(g: Any, out: Any, x: Any, value: Any, index: Any) -> Any:
+    share = g[index]
+    if _may_repeat(index):
+        # Of several values written to one element, only the last is still there.
+        writers = np.arange(share.size).reshape(share.shape)
+        last = _setitem(np.zeros(x.shape, np.intp), writers, index)
+        share = where(last[index] == writers, share, 0)
+    # NumPy lets the value have more axes than its place, if they have length 1.
+    extra = value.ndim - share.ndim
+    return reshape(share, shape=(1,) * extra + share.shape) if extra > 0 else share
+
+
+setitem: Op = builtin(
+    "setitem",
+    _setitem,
+    lambda g, out, x, value, index: setitem(g, 0, index=index),
+    _assigned_share,
+    flow="selecting",
+    reads="shapes",
+)

@@ -1,0 +1,74 @@
+"""Elements that the result never used contribute zero, even where their derivative is inf or NaN.
+
+In `where(x > 0, sqrt(x), 0)` a negative x gets the gradient 0 from `where`, and `sqrt` would turn
+that into 0 * NaN. So a mask of the used elements travels beside each gradient. Masks come from
+selection and from the zeros of a constant seed, never from a computed zero: that one may stand
+for a tiny number, which an infinite factor would have made large.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core.node import Node
+from autograd_nn.core.primitives import Piece, where
+from autograd_nn.core.tensor import value_of
+from autograd_nn.core.totals import Totals, conform
+
+
+class UsedElements:
+    """The masks of one backward pass. A mask of None means that every element is used."""
+
+    def __init__(self, seeds: Sequence[tuple[Node, Any]]) -> None:
+        self._masks = Totals()  # The sum of booleans is their OR.
+        self._wholly_used: set[Node] = set()
+        for node, seed in seeds:
+            constant = not getattr(seed, "requires_grad", False)
+            self._send(node, value_of(seed) != 0 if constant else None)
+
+    def clear_unused(self, node: Node, parents: Sequence[Node | None], shares: list[Any]) -> None:
+        """Zero what `node`'s rules gave for unused elements, and send masks to its parents."""
+        if node.op is None:
+            return
+        flow = node.op.flow
+        mask = self._pop(node)
+        if mask is None and flow != "selecting":
+            self._wholly_used.update(filter(None, parents))
+            return
+
+        masks: list[Any]
+        if flow == "elementwise":
+            masks = [mask] * len(parents)
+        elif flow == "mixing":
+            masks = [None if mask.any() else np.False_] * len(parents)
+        else:
+            # Such a rule only moves its gradient about, so it moves the mask the same way.
+            ones = np.ones(node.shape, np.float32) if mask is None else mask.astype(np.float32)
+            masks = node.shares(ones, parents)
+
+        for i, parent in enumerate(parents):
+            if parent is None:
+                continue
+            mask = masks[i]
+            if type(mask) is Piece:
+                mask = Piece(mask.values != 0, mask.at)
+            elif mask is not None:
+                mask = np.broadcast_to(mask != 0, shares[i].shape)
+                if mask.all():
+                    mask = None
+                elif flow != "routing":
+                    shares[i] = where(mask, shares[i], 0)
+            self._send(parent, mask)
+
+    def _send(self, node: Node, mask: Any) -> None:
+        if mask is None:
+            self._wholly_used.add(node)
+        elif node.op is not None and node not in self._wholly_used:
+            self._masks.add(node, mask if type(mask) is Piece else conform(mask, node.shape, bool))
+
+    def _pop(self, node: Node) -> Any:
+        mask = self._masks.pop(node)
+        return None if node in self._wholly_used or mask.all() else mask

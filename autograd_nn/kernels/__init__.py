@@ -1,0 +1,5 @@
+"""Arrays in, arrays out."""
+
+from numpy import matmul
+
+__all__ = ["matmul"]

@@ -1,0 +1,105 @@
+"""What a row of the op table is, and the strategies that rows draw from."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+ROWS = {}
+
+
+class Case:
+    """`function(*inputs)` runs on Tensors, and `reference` (by default the same) on arrays.
+
+    Either may return one array or a sequence of arrays. Every input is differentiated.
+    """
+
+    def __init__(self, function, *inputs, reference=None):
+        self.function = function
+        self.inputs = inputs
+        self.reference = reference or function
+
+    def __repr__(self):
+        cells = [cell.cell_contents for cell in getattr(self.function, "__closure__", None) or ()]
+        return f"Case(inputs={self.inputs}, settings={cells})"
+
+
+@dataclass
+class Row:
+    name: str
+    cases: st.SearchStrategy
+    covers: tuple  # keys of the NumPy table, and names of built-in ops
+    differentiable: bool
+    dtypes: tuple
+
+
+def row(name, *covers, differentiable=True, dtypes=(np.float64, np.float32)):
+    """Add a row to the table from a function `draw -> Case`."""
+
+    def add(make_case):
+        assert name not in ROWS, name
+        cases = st.composite(lambda draw: make_case(draw))()
+        ROWS[name] = Row(name, cases, covers, differentiable, dtypes)
+        return make_case
+
+    return add
+
+
+WITH_INTEGERS = (np.float64, np.float32, np.int64)
+
+
+def shapes(min_dims=0, max_dims=3, min_side=1, max_side=4):
+    return hnp.array_shapes(
+        min_dims=min_dims, max_dims=max_dims, min_side=min_side, max_side=max_side
+    )
+
+
+def spread(rng, count, low, high):
+    """Values in (low, high) that keep clear of each other and of the middle, where kinks lie."""
+    cells = 2 * count + 2
+    places = rng.permutation(cells)[:count] + rng.uniform(0.2, 0.8, count)
+    return low + (high - low) * places / cells
+
+
+@st.composite
+def several(draw, shapes, low=-2.0, high=2.0):
+    """An array of each shape, in C or Fortran order. No two values are close."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**16)))
+    sizes = [math.prod(shape) for shape in shapes]
+    parts = np.split(spread(rng, sum(sizes), low, high), np.cumsum(sizes)[:-1])
+    return [
+        np.array(part.reshape(shape), order=draw(st.sampled_from("CF")))
+        for part, shape in zip(parts, shapes, strict=True)
+    ]
+
+
+@st.composite
+def arrays(draw, shape=None, low=-2.0, high=2.0, **limits):
+    return draw(several([draw(shapes(**limits)) if shape is None else shape], low, high))[0]
+
+
+@st.composite
+def broadcastable(draw, count=2, low=-2.0, high=2.0):
+    found = draw(hnp.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=3))
+    return draw(several(found.input_shapes, low, high))
+
+
+def one_axis(x):
+    return st.integers(-x.ndim, x.ndim - 1)
+
+
+def axes(x):
+    """None, one axis, or a tuple of axes."""
+    return st.none() | one_axis(x) | hnp.valid_tuple_axes(x.ndim) if x.ndim else st.none()
+
+
+def indices(x):
+    """Basic, integer-array and boolean indices."""
+    basic = hnp.basic_indices(x.shape, allow_newaxis=True)
+    if not x.ndim:
+        return basic
+    rows = st.lists(st.integers(-len(x), len(x) - 1), max_size=5)
+    arrays = hnp.integer_array_indices(x.shape, result_shape=shapes(max_dims=2, max_side=3))
+    return basic | rows | arrays | hnp.arrays(bool, x.shape)

@@ -1,0 +1,168 @@
+"""One recorded call of a user's function, and the way from its Tensors back to arrays."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, value_of, wrap
+from autograd_nn.core.arrays import as_real, simplest
+from autograd_nn.core.mode import enable_grad, is_grad_enabled
+from autograd_nn.core.node import ancestors
+from autograd_nn.core.totals import conform
+from autograd_nn.transforms.containers import leaves, leaves_like, rebuild
+from autograd_nn.transforms.linear import LinearMap, float_type, identity, variable
+
+Argnums = int | Sequence[int]
+
+
+class Trace:
+    """`function(*args, **kwargs)`, run on new Tensors in place of the arguments at `argnums`.
+
+    They are new even where the caller passed Tensors, so that a nested transform never confuses
+    its argument with the same value reached through a closure.
+
+    Attributes:
+        primals, inputs: The chosen arguments as given, and a Tensor for each leaf of them.
+        result, outputs: What the function returned, and a Tensor for each leaf of it.
+        aux: With `has_aux`, the second of the two values that the function returned.
+        gives_tensors: Some argument was a Tensor.
+        is_connected: The result depends on a tensor outside this call that requires grad.
+    """
+
+    __slots__ = ("aux", "gives_tensors", "inputs", "is_connected", "outputs", "primals", "result")
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Argnums,
+        has_aux: bool = False,
+    ) -> None:
+        self.gives_tensors = _holds_tensor(args) or (bool(kwargs) and _holds_tensor(kwargs))
+        recording = is_grad_enabled()
+        positions = _positions(argnums, len(args))
+        chosen = [args[i] for i in positions]
+        self.primals = tuple(chosen) if isinstance(argnums, Sequence) else chosen[0]
+
+        self.inputs: list[Tensor] = []
+        args = list(args)
+        for i in positions:
+            given = [_as_input(x, recording) for x in leaves(args[i])]
+            # The function may edit what it is given, which moves that Tensor to another node.
+            self.inputs += [wrap(x._array, x._node) for x in given]
+            args[i] = rebuild(args[i], given)
+        if recording:
+            result = function(*args, **kwargs)
+        else:
+            with enable_grad():
+                result = function(*args, **kwargs)
+
+        self.result, self.aux = _split_aux(result) if has_aux else (result, None)
+        if self.result is None:
+            raise TypeError("The function returned None. It must return what to differentiate.")
+        self.outputs = [_frozen(y) for y in leaves(self.result)]
+        self.is_connected = recording and self._reaches_outside()
+
+    def _reaches_outside(self) -> bool:
+        start = self.inputs[0]._node.number if self.inputs else sys.maxsize  # type: ignore[union-attr]
+        ends = [y for y in self.outputs + leaves(self.aux) if isinstance(y, Tensor)]
+        for node in ancestors([y._node for y in ends if y._node is not None], start):
+            if node.op is None or node.number < start:
+                return True
+            for parent in node.parents:
+                if parent is not None and parent.number < start:
+                    return True
+        return False
+
+    def derivative(self) -> LinearMap:
+        return LinearMap(self.inputs, self.outputs, self.is_connected)
+
+    def export(self, template: Any, values: Sequence[Any]) -> Any:
+        """`values` as the caller gets them, in containers like `template`'s."""
+        return export(template, values, self.gives_tensors, self.is_connected)
+
+    def exported_aux(self) -> Any:
+        found = leaves(self.aux)
+        return rebuild(
+            self.aux, [self.export(x, [x]) if isinstance(x, Tensor) else x for x in found]
+        )
+
+    def product(
+        self, derivative: LinearMap, vector: Any, name: str, like: Any, result_like: Any
+    ) -> Any:
+        """`derivative.pull` of a user's `vector`, whose containers must be like `like`'s."""
+        given = leaves_like(like, vector, name)
+        create_graph = is_grad_enabled() and (
+            self.is_connected or any(getattr(v, "requires_grad", False) for v in given)
+        )
+        seeds = checked_seeds(given, derivative.outputs, name, create_graph)
+        pulled = LinearMap(derivative.inputs, derivative.outputs, create_graph).pull(seeds)
+        return export(result_like, pulled, self.gives_tensors or _holds_tensor(given), create_graph)
+
+
+def export(template: Any, values: Sequence[Any], as_tensors: bool, connected: bool) -> Any:
+    if connected:
+        return rebuild(template, [apply(identity, x) for x in values])
+    if as_tensors:
+        return rebuild(template, [wrap(simplest(value_of(x)), computed=True) for x in values])
+    return rebuild(template, [simplest(np.array(value_of(x))) for x in values])
+
+
+def checked_seeds(
+    given: Sequence[Any], outputs: Sequence[Tensor], name: str, create_graph: bool
+) -> list[Any]:
+    """A user's vector in the form that `LinearMap.pull` takes."""
+    seeds = []
+    for value, y in zip(given, outputs, strict=True):
+        seed = as_tensor(value)
+        if seed.shape != y.shape:
+            raise ShapeError(f"Expected shape {y.shape} in {name}, but got {seed.shape}.")
+        seeds.append(conform(seed if create_graph else seed._array, y.shape, float_type(y)))
+    return seeds
+
+
+def _as_input(x: Any, recording: bool) -> Tensor:
+    if isinstance(x, Tensor):
+        if recording and x._node is not None:
+            return apply(identity, x)
+        array = x._array
+    else:
+        array = as_real(x, copy=True)
+    if array.dtype.kind != "f":
+        array = array.astype(np.float64)
+    return variable(simplest(array), is_number=not isinstance(x, np.ndarray))
+
+
+def _frozen(y: Any) -> Tensor:
+    return wrap(y._array, y._node) if isinstance(y, Tensor) else Tensor(y)
+
+
+def _holds_tensor(tree: Any) -> bool:
+    return any(isinstance(x, Tensor) for x in leaves(tree))
+
+
+def _positions(argnums: Argnums, count: int) -> list[int]:
+    chosen = argnums if isinstance(argnums, Sequence) else (argnums,)
+    try:
+        positions = [range(count)[i] for i in chosen]
+    except IndexError:
+        raise TypeError(
+            f"argnums={argnums} names an argument that is not there: the call has {count} "
+            "positional argument(s). Pass what is to be differentiated by position."
+        ) from None
+    if len(set(positions)) < len(positions):
+        raise ValueError(f"argnums={argnums} names an argument twice.")
+    return positions
+
+
+def _split_aux(result: Any) -> Sequence[Any]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError(
+            f"With has_aux=True the function must return a pair, but gave a {type(result).__name__}."
+        )
+    return result

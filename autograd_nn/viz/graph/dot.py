@@ -1,0 +1,116 @@
+"""A scene as a Graphviz graph."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from itertools import count, groupby
+from typing import Any
+
+import graphviz
+
+from autograd_nn.viz.graph import labels, markup
+from autograd_nn.viz.graph.blocks import Block
+from autograd_nn.viz.graph.colours import ALARM, BLANK, FAINT, LINE
+from autograd_nn.viz.graph.rows import assign_rows
+from autograd_nn.viz.graph.scene import Edge, Item, Scene
+
+FONT = {"fontname": "Arial"}
+MODULE_BOX = {"style": "rounded,filled", "fillcolor": "#f7f9fb", "color": "#c3ccd6"}
+LOOP_BOX = {"style": "rounded,filled,dashed", "fillcolor": BLANK, "color": FAINT}
+
+
+class Picture:
+    """`graph` has the ids n0, n1, ... for the scene's items and e0, e1, ... for its edges."""
+
+    def __init__(self, scene: Scene, notes: Sequence[str], wrap: bool) -> None:
+        self.scene = scene
+        self.ids = {item: f"n{number}" for number, item in enumerate(scene.items)}
+        self.boxes: dict[str, Block] = {}  # by the id of the cluster
+        self._rows = assign_rows(scene) if wrap else dict.fromkeys(scene.items, 0)
+        self._linked = {edge.tail for edge in scene.edges}
+        self._breaks = count(1)
+
+        self.graph = graphviz.Digraph("autograd_nn", node_attr=FONT)
+        self.graph.edge_attr.update(FONT, color=LINE, arrowsize="0.7", penwidth="1.2")
+        self.graph.graph_attr.update(FONT, rankdir="LR", nodesep="0.25", ranksep="0.2", pad="0.2")
+        # The limits keep a tangled graph from stalling the layout.
+        self.graph.graph_attr.update(label=self._legend(notes), nslimit="20", mclimit="2")
+        if len(scene.edges) < len(scene.items):
+            # First operands come in on top. In anything but a tree that would cross edges.
+            self.graph.graph_attr.update(ordering="in")
+        if any(self._rows.values()):
+            # Each row is laid out on its own, and they are stacked at the left.
+            self.graph.graph_attr.update(pack="14", packmode="array_il1")
+        for _, row in groupby(scene.items, self._rows.get):
+            self._add_items(self.graph, list(row), 0)
+        for number, edge in enumerate(scene.edges):
+            self._add_edge(edge, f"e{number}")
+
+    def _legend(self, notes: Sequence[str]) -> str:
+        items = self.scene.items
+        notes = list(notes)
+        if any(item.is_copy for item in items):
+            notes.append("A dashed input is drawn again near each use; its gradient is the total.")
+        if any(item.kind == "summary" for item in items):
+            notes.append("Part of the graph is summarised. Raise max_nodes to see more of it.")
+        scalars = {value.is_scalar for item in items for value in item.values[:1]}
+        return markup.legend(notes, True in scalars, False in scalars)
+
+    def _add_items(self, graph: Any, items: Collection[Item], level: int) -> None:
+        inside: dict[Block, list[Item]] = {}
+        for item in items:
+            if len(item.boxes) > level:
+                inside.setdefault(item.boxes[level], []).append(item)
+            else:
+                label = markup.item_label(item, item not in self._linked)
+                graph.node(self.ids[item], label, id=self.ids[item], **_style(item))
+        for box, members in inside.items():
+            name = f"cluster{len(self.boxes)}"
+            label = markup.box_label(box, continued=box in self.boxes.values())
+            self.boxes[name] = box
+            with graph.subgraph(name=name) as cluster:
+                style = MODULE_BOX if box.kind == "module" else LOOP_BOX
+                cluster.attr(id=name, label=label, labeljust="l", labelloc="t", **style)
+                self._add_items(cluster, members, level + 1)
+
+    def _add_edge(self, edge: Edge, name: str) -> None:
+        tail, head = self.ids[edge.tail], self.ids[edge.head]
+        label = markup.edge_label(edge)
+        if self._rows[edge.tail] != self._rows[edge.head]:
+            mark = f"<{markup.write(_letter(next(self._breaks)), 11, FAINT)}>"
+            style = {"shape": "circle", "width": "0.26", "fixedsize": "true", "color": LINE}
+            for end in "out", "in":
+                self.graph.node(f"{name}{end}", mark, id=f"{name}{end}", **style)
+            self.graph.edge(tail, f"{name}out", label, id=name)
+            self.graph.edge(f"{name}in", head, id=f"{name}rest")
+        elif not edge.carried:
+            # Heavy edges stay straight, so the main line runs level and the leaves join it.
+            weight = "1" if edge.tail.kind == "leaf" else "4"
+            self.graph.edge(tail, head, label, id=name, weight=weight)
+        elif self.scene.items.index(edge.tail) > self.scene.items.index(edge.head):
+            self.graph.edge(head, tail, label, id=name, style="dashed", dir="back")
+        else:
+            self.graph.edge(tail, head, label, id=name, style="dashed")
+
+
+def _letter(number: int) -> str:
+    return chr(ord("A") + number - 1) if number <= 26 else str(number)
+
+
+def _style(item: Item) -> dict[str, str]:
+    fill = markup.fill_of([value.grad for value in item.values])
+    style = {"shape": "box", "style": "rounded,filled", "fillcolor": fill, "color": FAINT}
+    style.update(margin="0.09,0.05", width="0.4", height="0.4")
+    if item.kind == "output":
+        return {"shape": "plaintext", "margin": "0.04", "width": "0", "height": "0"}
+    trouble, starts_here = labels.trouble_of(item)
+    is_short = len(labels.title_of(item)) <= 4 and not (trouble or labels.total_text(item))
+    if item.kind == "op" and is_short:
+        style.update(shape="circle", margin="0", width="0.55", height="0.55", style="filled")
+    elif item.kind == "leaf":
+        style.update(style="filled,dashed" if item.is_copy else "filled", color=LINE)
+    elif item.kind == "summary":
+        style.update(shape="box3d", style="filled", margin="0.2")
+    if trouble:
+        style.update(color=ALARM, penwidth="3.5" if starts_here else "1.3")
+    return style

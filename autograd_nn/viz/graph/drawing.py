@@ -1,0 +1,142 @@
+"""`draw`, and the `Drawing` that it gives."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import Tensor
+from autograd_nn.viz.graph.alarms import mark_culprits, mark_non_finite
+from autograd_nn.viz.graph.blocks import Block, nest_in_modules
+from autograd_nn.viz.graph.dot import Picture
+from autograd_nn.viz.graph.fitting import arrange, fit_scene
+from autograd_nn.viz.graph.gradients import fill_gradients
+from autograd_nn.viz.graph.page import write_page
+from autograd_nn.viz.graph.render import render, render_svg
+from autograd_nn.viz.graph.values import Value, copy_graph
+
+FORMATS = ("dot", "svg", "png", "pdf", "html")
+NODE_LIMITS = range(10, 1001)
+
+
+def draw(
+    *outputs: Any,
+    depth: int | None = None,
+    fold: bool = True,
+    wrap: bool = True,
+    max_nodes: int = 100,
+    gradient: Any = None,
+    report: Any = None,
+) -> Drawing:
+    """Draw how `outputs` were computed, with values, shapes and gradients.
+
+    It works before and after `backward()`, changes no `.grad` and releases nothing.
+
+    Args:
+        outputs: Tensors, or one list, tuple or dict of them. Gradients are of their sum.
+        depth: How many levels of modules to open; 0 closes them all. By default layers are
+            closed, and the modules around them are open as far as fits on a screen.
+        fold: Draw repeated structure once, marked with its count.
+        wrap: Break a long picture into rows.
+        max_nodes: What exceeds this many nodes (10 to 1,000) after folding is summarised.
+        gradient: The gradient of the only output, as for `backward`.
+        report: A report from `gradcheck`, whose culprits are marked. With no outputs, the graph
+            that it checked is drawn.
+
+    >>> import autograd_nn as ag
+    >>> price = ag.Tensor(100, requires_grad=True, name="price")
+    >>> drawing = draw(price * 2 * 1.1)
+    >>> "← 2.2" in drawing.dot, price.grad
+    (True, None)
+    """
+    if not outputs and getattr(report, "output", None) is not None:
+        outputs = (report.output,)
+    tensors, names = _named_tensors(outputs)
+    if depth is not None and not (isinstance(depth, int | np.integer) and depth >= 0):
+        raise ValueError(f"depth must be None or a whole number from 0, but got {depth!r}.")
+    if max_nodes not in NODE_LIMITS:
+        raise ValueError(f"max_nodes must be a whole number from 10 to 1000, not {max_nodes!r}.")
+    if gradient is not None and len(tensors) > 1:
+        raise ValueError(f"gradient= is for one output, but got {len(tensors)}. Draw one of them.")
+
+    values, ends = copy_graph(tensors)
+    for end, name in zip(ends, names, strict=False):
+        end.name = name
+    notes = fill_gradients(values, tensors, gradient)
+    mark_non_finite(values)
+    if report is not None:
+        notes += mark_culprits(values, report)
+    graph = nest_in_modules(values)
+    return Drawing(graph, arrange(graph, depth, fold), ends, notes, int(max_nodes), wrap)
+
+
+def _named_tensors(outputs: Any) -> tuple[list[Tensor], list[str]]:
+    names = []
+    if len(outputs) == 1 and isinstance(outputs[0], dict):
+        names, outputs = list(map(str, outputs[0])), outputs[0].values()
+    elif len(outputs) == 1 and isinstance(outputs[0], list | tuple):
+        outputs = outputs[0]
+    if not outputs:
+        raise TypeError("draw() got no tensor. Pass the result to draw, as in draw(loss).")
+    for output in outputs:
+        if not isinstance(output, Tensor):
+            raise TypeError(
+                f"draw() takes Tensors, but got {type(output).__name__}. Pass a result that was "
+                "computed from a Tensor with requires_grad=True, as in draw(model(x))."
+            )
+    return list(outputs), names
+
+
+class Drawing:
+    """A graph as it was when `draw` saw it. It holds no arrays. A notebook shows it inline."""
+
+    def __init__(
+        self,
+        graph: Block,
+        closed: frozenset[Block],
+        outputs: list[Value],
+        notes: list[str],
+        max_nodes: int,
+        wrap: bool,
+    ) -> None:
+        def picture_with(closed: Collection[Block]) -> Picture:
+            return Picture(fit_scene(graph, closed, outputs, max_nodes), notes, wrap)
+
+        self._picture_with = picture_with
+        self._graph = graph
+        self._closed = closed
+        self._picture = picture_with(closed)
+
+    @property
+    def dot(self) -> str:
+        """The source in Graphviz's DOT language."""
+        return self._picture.graph.source
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a .dot, .svg, .png, .pdf or .html file, making its folder if need be."""
+        path = Path(path)
+        file_format = path.suffix.lower().removeprefix(".")
+        if file_format not in FORMATS:
+            raise ValueError(
+                f"Cannot tell the format of {path.name!r}. End it in .{', .'.join(FORMATS)}."
+            )
+        if file_format == "dot":
+            content = self.dot.encode()
+        elif file_format == "html":
+            content = write_page(path.stem, self._graph, self._closed, self._picture_with).encode()
+        else:
+            content = render(self._picture.graph, file_format)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        return path
+
+    def _repr_svg_(self) -> str:
+        return render_svg(self._picture.graph)
+
+    def __repr__(self) -> str:
+        nodes, edges = map(len, self._picture.scene)
+        return f"<Drawing of {nodes} nodes and {edges} edges>"

@@ -1,0 +1,173 @@
+"""Finding loops: stretches in which the same ops, wired the same way, run again and again.
+
+Each block of a box becomes an integer that says what it does, so a loop is a periodic stretch of a
+sequence. The longest are folded first, and then their bodies are searched in turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd_nn.viz.graph.blocks import Block
+
+FEWEST_REPEATS = 3
+FEWEST_BLOCKS = 5  # A shorter loop is easier to read in full.
+NEAR = 3  # Inputs from this many blocks back count as wiring; others may come from outside a loop.
+PERIODS_TRIED = 4  # for each length of pattern
+
+
+class Run(NamedTuple):
+    start: int
+    period: int
+    repeats: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.period * self.repeats
+
+
+def fold_loops(graph: Block, exact: bool) -> None:
+    """Fold in place. Unless `exact`, repeats may differ in shapes and in inner loops' lengths."""
+    for box in graph.walk():  # The walk reads a box's children after they are folded.
+        while len(box.children) >= FEWEST_BLOCKS and _fold_once(box, exact):
+            pass
+
+
+def _fold_once(box: Block, exact: bool) -> bool:
+    blocks = box.children
+    reach = _reach(blocks)
+    kinds = _numbered([_kind(block, exact) for block in blocks])
+    near = [tuple([back for back in backs if back <= NEAR]) for backs in reach]
+    wired = _numbered(list(zip(kinds.tolist(), near, strict=True)))
+
+    stretches = [found for period in _likely_periods(wired) for found in _periodic(wired, period)]
+    stretches.sort(key=lambda found: found[0] + found[2] - found[1])  # most blocks saved first
+    taken = np.zeros(len(blocks), bool)
+    runs = []
+    for start, stop, period in stretches:
+        # Neighbouring loops may both claim the blocks at their border.
+        free = np.flatnonzero(~taken[start:stop])
+        if not len(free) or free[-1] - free[0] >= len(free):
+            continue
+        start, stop = start + int(free[0]), start + int(free[-1]) + 1
+        # The first repeat is fed from outside the loop, so its wiring may differ.
+        earliest = max(0, start - max(period, NEAR))
+        while earliest < start < stop - period and not taken[start - 1]:
+            if kinds[start - 1] != kinds[start - 1 + period]:
+                break
+            start -= 1
+        repeats = (stop - start) // period
+        if repeats >= FEWEST_REPEATS and repeats * period >= FEWEST_BLOCKS:
+            run = Run(_best_start(blocks, reach, start, stop, period), period, repeats)
+            taken[run.start : run.stop] = True
+            runs.append(run)
+
+    calls = len(box.paths) or sum(box.counts) or 1  # how many times the box itself ran
+    box.children, done = [], 0
+    for run in sorted(runs):
+        body = [_merge(blocks[run.start + i : run.stop : run.period]) for i in range(run.period)]
+        loop = Block("loop", body, counts=[run.repeats] * calls)
+        box.children += [*blocks[done : run.start], loop]
+        done = run.stop
+    box.children += blocks[done:]
+    return bool(runs)
+
+
+def _kind(block: Block, exact: bool) -> Any:
+    """What must be equal in two blocks for one to stand for both."""
+    if block.children:
+        return tuple(
+            _kind(inner, exact)
+            if inner.values
+            else (inner.title, len(inner.children), exact and (*inner.extras[:1], *{*inner.counts}))
+            for inner in block.walk()
+        )
+    value = block.values[0]
+    # Trouble is part of the kind, so that no loop hides the repeat in which it starts.
+    return value.op, exact and value.shape, value.alarm, bool(value.non_finite), value.has_bad_grad
+
+
+def _numbered(keys: list[Any]) -> np.ndarray:
+    numbers: dict[Any, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def _reach(blocks: list[Block]) -> list[list[int]]:
+    """For each block, how many places back the blocks that feed it are."""
+    places: dict[Any, int] = {}
+    reach = []
+    for place, block in enumerate(blocks):
+        ops = block.ops()
+        sources = [source for op in ops for source in op.values[0].inputs]
+        reach.append([place - places[source] for source in sources if source in places])
+        for op in ops:
+            for value in op.values:
+                places[value] = place
+    return reach
+
+
+def _likely_periods(sequence: np.ndarray) -> list[int]:
+    """The commonest gaps at which patterns of 1, 2, 4, ... blocks come again."""
+    periods: set[int] = set()
+    patterns, length = sequence, 1
+    while len(patterns) > length:
+        order = np.argsort(patterns, kind="stable")
+        gaps = np.diff(order)[np.diff(patterns[order]) == 0]
+        if not len(gaps):
+            break
+        gaps, counts = np.unique(gaps, return_counts=True)
+        periods.update(gaps[np.argsort(-counts, kind="stable")[:PERIODS_TRIED]].tolist())
+        pairs = patterns[:-length] * len(sequence) + patterns[length:]
+        patterns, length = np.unique(pairs, return_inverse=True)[1], 2 * length
+    return sorted(periods)
+
+
+def _periodic(sequence: np.ndarray, period: int) -> Iterator[tuple[int, int, int]]:
+    """(start, stop, period) of each stretch that may be a loop, once its first repeat is added."""
+    same = sequence[:-period] == sequence[period:]
+    starts, stops = np.flatnonzero(np.diff(same, prepend=False, append=False)).reshape(-1, 2).T
+    long = stops - starts >= period * (FEWEST_REPEATS - 2)
+    for start, stop in zip(starts[long].tolist(), stops[long].tolist(), strict=True):
+        yield start, stop + period, period
+
+
+def _best_start(
+    blocks: list[Block], reach: list[list[int]], start: int, stop: int, period: int
+) -> int:
+    """Where there is slack, begin the body where the fewest edges lead from repeat to repeat."""
+    slack = (stop - start) % period
+    change = np.zeros(2 * period + 1, int)
+    for place in range(period, 2 * period):
+        for back in reach[start + period + place]:
+            if back <= period:
+                change[place - back + 1] += 1
+                change[place + 1] -= 1
+    crossing = np.cumsum(change)[:-1].reshape(2, period).sum(0)
+
+    def cost(shift: int) -> tuple[int, bool]:
+        # A layer reads better with its weights first and its activation last.
+        inputs = blocks[start + shift].ops()[0].values[0].inputs
+        return crossing[shift], all(source.op or source.is_literal for source in inputs)
+
+    return start + min(range(slack + 1), key=cost)
+
+
+def _merge(repeats: Sequence[Block]) -> Block:
+    """One block that stands for `repeats`, which are all of one kind."""
+    if not repeats[0].children:
+        values = chain.from_iterable(block.values for block in repeats)
+        return Block("op", values=sorted(values, key=attrgetter("order")))
+    children = zip(*(block.children for block in repeats), strict=True)
+    return Block(
+        repeats[0].kind,
+        [_merge(alike) for alike in children],
+        title=repeats[0].title,
+        paths=[path for block in repeats for path in block.paths],
+        extras=[extra for block in repeats for extra in block.extras],
+        counts=[count for block in repeats for count in block.counts],
+    )

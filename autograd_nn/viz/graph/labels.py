@@ -1,0 +1,146 @@
+"""What nodes, edges and boxes say, as plain text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from autograd_nn.viz.graph.blocks import Block
+from autograd_nn.viz.graph.scene import Edge, Item
+from autograd_nn.viz.graph.text import SYMBOLS, count_text, number_text, shape_text, span
+from autograd_nn.viz.graph.values import Value, is_bad, kind_of
+
+SECOND_OPERANDS = {"subtract": "subtracted", "divide": "divisor", "power": "exponent"}
+
+Flows = Sequence[tuple[Value, float | None]]
+
+
+def value_text(value: Value) -> str:
+    """A scalar's number, or an array's shape."""
+    if value.number is not None:
+        return number_text(value.number)
+    return shape_text(value.shape) + (f" has {value.non_finite}" if value.non_finite else "")
+
+
+def gradient_text(flows: Flows) -> str:
+    """The gradients that come back for some values, or "" if none is known."""
+    known = [gradient for _, gradient in flows if gradient is not None]
+    if not known:
+        return ""
+    is_scalar = all(value.is_scalar for value, _ in flows)
+    digits = (4 if is_scalar else 3) - (len(known) > 1)
+    return ("← " if is_scalar else "‖∇‖ ") + span(known, lambda g: number_text(g, digits))
+
+
+def own_flows(values: Sequence[Value]) -> Flows:
+    return [(value, value.grad) for value in values]
+
+
+def total_text(item: Item) -> str:
+    """The gradient of a scalar that fans out, since no edge shows the sum of what comes back."""
+    fans_out = len(item.values) == 1 and item.values[0].is_scalar and item.values[0].uses > 1
+    return gradient_text(own_flows(item.values)) if fans_out else ""
+
+
+def name_text(values: Sequence[Value], inside: Sequence[Block] = ()) -> str:
+    """The values' names. A parameter's leaves out the path of a module that it is `inside`."""
+    paths = {path for box in inside for path in box.paths}
+
+    def short_name(value: Value) -> str:
+        parts = str(value.name).split(".")
+        for cut in reversed(range(1, len(parts))):
+            if value.is_parameter and ".".join(parts[:cut]) in paths:
+                return ".".join(parts[cut:])
+        return str(value.name)
+
+    named = [value for value in values if value.name is not None]
+    return span(named, short_name) if named else ""
+
+
+def op_text(values: Sequence[Value]) -> str:
+    """The op's symbol or name, with the plain numbers among its inputs."""
+    op = str(values[0].op)
+    if op == "getitem":
+        return span(values, lambda value: value.settings or "[ ]")
+    literals = [_literal(values, position) for position in range(len(values[0].inputs))]
+    if op in SYMBOLS and len(literals) <= 2:
+        return " ".join(filter(None, [*literals[:1], SYMBOLS[op], *literals[1:]]))
+    if any(literals) and len(literals) <= 3:
+        return f"{op}({', '.join(literal or '·' for literal in literals)})"
+    return op
+
+
+def _literal(values: Sequence[Value], position: int) -> str:
+    inputs = [value.inputs[position] for value in values if position < len(value.inputs)]
+    return span(inputs, value_text) if all(source.is_literal for source in inputs) else ""
+
+
+def role_text(edge: Edge) -> str:
+    """What the picture alone would leave unclear about an edge."""
+    roles = ["next repeat"] if edge.carried else ["first repeat"] if edge.starts_loop else []
+    if edge.head.kind == "op":
+        user, position = edge.uses[0]
+        if position == 1 and user.op in SECOND_OPERANDS and not user.inputs[0].is_literal:
+            roles.append(SECOND_OPERANDS[user.op])
+    return ", ".join(roles)
+
+
+def module_text(module: Block) -> str:
+    return f"{span(module.paths)}: {module.title}" if any(module.paths) else module.title
+
+
+def loop_text(loop: Block) -> str:
+    fewest, most = min(loop.counts), max(loop.counts)
+    return f"x{most}" if fewest == most else f"x{fewest} to x{most}"
+
+
+def title_of(item: Item) -> str:
+    if item.kind == "op":
+        return op_text(item.values)
+    if item.block is None:
+        kind = "constant" if item.values[0].is_constant else "input"
+        kind = "output" if item.kind == "output" else kind
+        unnamed = kind if len(item.values) == 1 else count_text(len(item.values), kind)
+        return name_text(item.values, item.boxes) or unnamed
+    if item.kind == "module":
+        return module_text(item.block)
+    return f"{count_text(sum(len(op.values) for op in item.block.ops()), 'op')} summarised"
+
+
+def parameter_rows(item: Item, most: int) -> list[tuple[str, str, list[float]]]:
+    """(name, shape, gradients) of each parameter in a closed item; one row for over `most`."""
+    if len(item.parameters) > most:
+        leaves = {leaf: leaf.grad for group in item.parameters for leaf in group}
+        known = [gradient for gradient in leaves.values() if gradient is not None]
+        noun = "parameter" if item.kind == "module" else "input"
+        return [(count_text(len(leaves), noun), "", [math.hypot(*known)] if known else [])]
+    inside = [item.block] if item.block else []
+    return [
+        (
+            name_text(group, inside) or "input",
+            span(group, value_text),
+            [leaf.grad for leaf in group if leaf.grad is not None],
+        )
+        for group in item.parameters
+    ]
+
+
+def trouble_of(item: Item) -> tuple[str, bool]:
+    """What is wrong at an item, or "", and whether it starts there."""
+    if item.kind == "output":
+        return "", False
+    values = item.values
+    if item.block:
+        values = [value for op in item.block.ops() for value in op.values]
+        values += [leaf for group in item.parameters for leaf in group]
+    for value in values:
+        if value.alarm:
+            inner = item.kind != "op" and (value.op or item.block and value.name)
+            return f"{inner}: {value.alarm}" if inner else value.alarm, True
+    for value in values:
+        if value.non_finite:
+            return value.non_finite, False
+    for value in values:
+        if is_bad(value.grad):
+            return f"{kind_of(value.grad)} gradient", False
+    return "", False

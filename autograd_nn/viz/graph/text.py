@@ -1,0 +1,71 @@
+"""Numbers, shapes and ops as short text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+SYMBOLS = {
+    "add": "+",
+    "subtract": "−",
+    "multiply": "×",
+    "divide": "÷",
+    "negative": "−",
+    "power": "^",
+    "matmul": "@",
+}
+LONGEST_NAME = 60
+
+
+def number_text(number: float | None, digits: int = 4) -> str:
+    if number is None:
+        return "?"
+    if math.isnan(number):
+        return "NaN"
+    if 1 <= abs(number) < 1e6:  # Whole digits are never rounded away.
+        digits = max(digits, len(str(round(abs(number)))))
+    mantissa, _, exponent = f"{number + 0.0:.{digits}g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def shape_text(shape: tuple[int, ...]) -> str:
+    return str(tuple(map(int, shape)))
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def span(items: Sequence[Any], describe: Callable[[Any], str] = str) -> str:
+    """One text for all the repeats of a loop: the first and the last, unless all read the same."""
+    first, last = describe(items[0]), describe(items[-1])
+    if first == last and all(describe(item) == first for item in items):
+        return first
+    return f"{first} … {last}"
+
+
+def printable(text: Any, longest: int = LONGEST_NAME) -> str:
+    """`text` on one line, cut to `longest`, with control characters spelled out."""
+    text = str(text)
+    if len(text) > longest:
+        text = text[: longest - 1] + "…"
+    return "".join(c if c.isprintable() or c in "\u3000\u00a0" else ascii(c)[1:-1] for c in text)
+
+
+def settings_text(settings: dict[str, Any]) -> str:
+    if settings.keys() == {"index"}:
+        index = settings["index"]
+        return f"[{', '.join(map(_setting_text, index if type(index) is tuple else (index,)))}]"
+    return ", ".join(f"{key}={_setting_text(item)}" for key, item in settings.items())
+
+
+def _setting_text(setting: Any) -> str:
+    if isinstance(setting, slice):
+        ends = [setting.start, setting.stop, *([setting.step] if setting.step else [])]
+        return ":".join("" if end is None else str(end) for end in ends)
+    if isinstance(setting, np.ndarray | list | dict):
+        return type(setting).__name__.removeprefix("nd")
+    return "..." if setting is ... else printable(setting)

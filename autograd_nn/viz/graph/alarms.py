@@ -24,7 +24,7 @@ def mark_non_finite(values: dict[Node, Value]) -> None:
             tainted.add(value)
 
     for value in values.values():
-        if value.grad is not None and not (value.has_bad_grad or value.alarm or value in tainted):
+        if value.grad is not None and not (is_bad(value.grad) or value.alarm or value in tainted):
             for share in filter(is_bad, value.shares):
                 value.alarm = f"{kind_of(share)} gradient starts here"
 

@@ -13,6 +13,7 @@ from autograd_nn.viz.graph.blocks import Block
 from autograd_nn.viz.graph.colours import ALARM, BLANK, FAINT, LINE
 from autograd_nn.viz.graph.rows import assign_rows
 from autograd_nn.viz.graph.scene import Edge, Item, Scene
+from autograd_nn.viz.graph.values import is_bad
 
 FONT = {"fontname": "Arial"}
 MODULE_BOX = {"style": "rounded,filled", "fillcolor": "#f7f9fb", "color": "#c3ccd6"}
@@ -38,11 +39,9 @@ class Picture:
         if len(scene.edges) < len(scene.items):
             # First operands come in on top. In anything but a tree that would cross edges.
             self.graph.graph_attr.update(ordering="in")
-        if any(self._rows.values()):
-            # Each row is laid out on its own, and they are stacked at the left.
-            self.graph.graph_attr.update(pack="14", packmode="array_il1")
-        for _, row in groupby(scene.items, self._rows.get):
-            self._add_items(self.graph, list(row), 0)
+        rows = [list(row) for _, row in groupby(scene.items, self._rows.get)]
+        for row in reversed(rows):  # Graphviz stacks unconnected parts from the bottom up.
+            self._add_items(self.graph, row, 0)
         for number, edge in enumerate(scene.edges):
             self._add_edge(edge, f"e{number}")
 
@@ -54,7 +53,8 @@ class Picture:
         if any(item.kind == "summary" for item in items):
             notes.append("Part of the graph is summarised. Raise max_nodes to see more of it.")
         scalars = {value.is_scalar for item in items for value in item.values[:1]}
-        return markup.legend(notes, True in scalars, False in scalars)
+        has_bad = any(is_bad(value.grad) for item in items for value in item.values)
+        return markup.legend(notes, True in scalars, False in scalars, has_bad)
 
     def _add_items(self, graph: Any, items: Collection[Item], level: int) -> None:
         inside: dict[Block, list[Item]] = {}
@@ -66,7 +66,8 @@ class Picture:
                 graph.node(self.ids[item], label, id=self.ids[item], **_style(item))
         for box, members in inside.items():
             name = f"cluster{len(self.boxes)}"
-            label = markup.box_label(box, continued=box in self.boxes.values())
+            first = next(item for item in self.scene.items if box in item.boxes)
+            label = markup.box_label(box, continued=first not in members)
             self.boxes[name] = box
             with graph.subgraph(name=name) as cluster:
                 style = MODULE_BOX if box.kind == "module" else LOOP_BOX
@@ -82,15 +83,26 @@ class Picture:
             for end in "out", "in":
                 self.graph.node(f"{name}{end}", mark, id=f"{name}{end}", **style)
             self.graph.edge(tail, f"{name}out", label, id=name)
-            self.graph.edge(f"{name}in", head, id=f"{name}rest")
+            self.graph.edge(f"{name}in", head, id=f"{name}rest", minlen=self._length(edge.head, ()))
         elif not edge.carried:
             # Heavy edges stay straight, so the main line runs level and the leaves join it.
-            weight = "1" if edge.tail.kind == "leaf" else "4"
-            self.graph.edge(tail, head, label, id=name, weight=weight)
+            weight = "2" if edge.tail.kind == "leaf" else "3"
+            length = self._length(edge.head, edge.tail.boxes)
+            self.graph.edge(tail, head, label, id=name, weight=weight, minlen=length)
         elif self.scene.items.index(edge.tail) > self.scene.items.index(edge.head):
             self.graph.edge(head, tail, label, id=name, style="dashed", dir="back")
         else:
             self.graph.edge(tail, head, label, id=name, style="dashed")
+
+    def _length(self, head: Item, source_boxes: Collection[Block]) -> str:
+        """The columns that an edge needs to enter its head's boxes from the left, not the top."""
+        entered = {box for box in head.boxes if box not in source_boxes}
+        columns = [
+            item.column
+            for item in self.scene.items
+            if self._rows[item] == self._rows[head] and not entered.isdisjoint(item.boxes)
+        ]
+        return str(head.column - min(columns, default=head.column) + 1)
 
 
 def _letter(number: int) -> str:

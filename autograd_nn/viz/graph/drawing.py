@@ -138,5 +138,5 @@ class Drawing:
         return render_svg(self._picture.graph)
 
     def __repr__(self) -> str:
-        nodes, edges = map(len, self._picture.scene)
-        return f"<Drawing of {nodes} nodes and {edges} edges>"
+        nodes, edges = self._picture.scene
+        return f"<Drawing of {len(nodes)} nodes and {len(edges)} edges>"

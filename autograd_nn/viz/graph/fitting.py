@@ -8,6 +8,7 @@ from itertools import groupby
 
 from autograd_nn.viz.graph.blocks import Block
 from autograd_nn.viz.graph.folding import fold_loops
+from autograd_nn.viz.graph.rows import assign_rows
 from autograd_nn.viz.graph.scene import Scene, build_scene, visible
 from autograd_nn.viz.graph.values import Value
 
@@ -69,7 +70,7 @@ def fit_scene(graph: Block, closed: Collection[Block], outputs: list[Value], lim
     if len(units) <= limit and _fits(scene := build_scene(graph, closed, outputs), limit):
         return scene
     alarmed = [unit for unit in units if unit.alarmed()]
-    count = min(limit, len(units), SCREENFUL) // 3
+    count = min(limit, len(units)) // 8
     while True:
         kept = {*units[:count], *units[len(units) - count :], *alarmed[: count + 1]}
         scene = build_scene(_summarise(graph, kept), closed, outputs)
@@ -81,7 +82,10 @@ def fit_scene(graph: Block, closed: Collection[Block], outputs: list[Value], lim
 
 
 def _fits(scene: Scene, limit: int) -> bool:
-    return len(scene.items) <= limit and len(scene.edges) <= EDGES_PER_NODE * limit
+    if len(scene.items) > limit or len(scene.edges) > EDGES_PER_NODE * limit:
+        return False
+    rows = assign_rows(scene)  # An edge from row to row has a node at each loose end.
+    return len(rows) + sum(2 for edge in scene.edges if rows[edge.tail] != rows[edge.head]) <= limit
 
 
 def _summarise(box: Block, kept: set[Block]) -> Block:

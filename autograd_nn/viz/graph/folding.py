@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_nn.viz.graph.blocks import Block
+from autograd_nn.viz.graph.values import Value
 
 FEWEST_REPEATS = 3
 FEWEST_BLOCKS = 5  # A shorter loop is easier to read in full.
@@ -70,12 +71,45 @@ def _fold_once(box: Block, exact: bool) -> bool:
     calls = len(box.paths) or sum(box.counts) or 1  # how many times the box itself ran
     box.children, done = [], 0
     for run in sorted(runs):
-        body = [_merge(blocks[run.start + i : run.stop : run.period]) for i in range(run.period)]
-        loop = Block("loop", body, counts=[run.repeats] * calls)
-        box.children += [*blocks[done : run.start], loop]
+        body = [blocks[run.start + i : run.stop : run.period] for i in range(run.period)]
+        first = _short_first_repeat(blocks[done : run.start], body, exact)
+        for place, block in first.items():
+            body[place].insert(0, block)
+        loop = Block("loop", list(map(_merge, body)), counts=[run.repeats + bool(first)] * calls)
+        box.children += [*blocks[done : run.start - len(first)], loop]
         done = run.stop
     box.children += blocks[done:]
     return bool(runs)
+
+
+def _short_first_repeat(
+    before: list[Block], body: list[list[Block]], exact: bool
+) -> dict[int, Block]:
+    """The last blocks `before` a loop, by their place in its `body`, if they are a repeat too.
+
+    A loop that starts from a constant state has ops that its first repeat did not record.
+    """
+    found: dict[int, Block] = {}
+    missing: set[Value] = set()
+    for place, (model, *_) in reversed(list(enumerate(body))):
+        block = before[-1 - len(found)] if len(found) < len(before) else None
+        if block and _kind(block, exact) == _kind(model, exact):
+            found[place] = block
+        elif model.children or any(
+            x.op is None and not x.is_constant for x in model.values[0].inputs
+        ):
+            return {}  # That would have been recorded.
+        else:
+            missing.add(model.values[0])
+    stand_ins = [
+        own
+        for place, block in found.items()
+        for op, model in zip(block.ops(), body[place][0].ops(), strict=True)
+        for own, usual in zip(op.values[0].inputs, model.values[0].inputs, strict=False)
+        if usual in missing
+    ]
+    is_repeat = 2 * len(found) >= len(body) and stand_ins and all(x.is_constant for x in stand_ins)
+    return found if is_repeat else {}
 
 
 def _kind(block: Block, exact: bool) -> Any:
@@ -89,7 +123,7 @@ def _kind(block: Block, exact: bool) -> Any:
         )
     value = block.values[0]
     # Trouble is part of the kind, so that no loop hides the repeat in which it starts.
-    return value.op, exact and value.shape, value.alarm, bool(value.non_finite), value.has_bad_grad
+    return value.op, exact and value.shape, value.alarm, bool(value.non_finite)
 
 
 def _numbered(keys: list[Any]) -> np.ndarray:
@@ -149,7 +183,9 @@ def _best_start(
                 change[place + 1] -= 1
     crossing = np.cumsum(change)[:-1].reshape(2, period).sum(0)
 
-    def cost(shift: int) -> tuple[int, bool]:
+    def cost(shift: int) -> tuple[int, int]:
+        if slack > max(2, period / 2):  # So much slack is likely a short first repeat.
+            return crossing[shift], -shift
         # A layer reads better with its weights first and its activation last.
         inputs = blocks[start + shift].ops()[0].values[0].inputs
         return crossing[shift], all(source.op or source.is_literal for source in inputs)

@@ -18,7 +18,9 @@ Flows = Sequence[tuple[Value, float | None]]
 def value_text(value: Value) -> str:
     """A scalar's number, or an array's shape."""
     if value.number is not None:
-        return number_text(value.number)
+        # A number that was typed in, such as 1.0001, is worth its few extra digits.
+        exact = number_text(value.number, 12)
+        return exact if len(exact) <= 8 else number_text(value.number)
     return shape_text(value.shape) + (f" has {value.non_finite}" if value.non_finite else "")
 
 
@@ -135,12 +137,13 @@ def trouble_of(item: Item) -> tuple[str, bool]:
         values += [leaf for group in item.parameters for leaf in group]
     for value in values:
         if value.alarm:
-            inner = item.kind != "op" and (value.op or item.block and value.name)
+            inner = item.kind in ("module", "summary") and value.op
             return f"{inner}: {value.alarm}" if inner else value.alarm, True
     for value in values:
         if value.non_finite:
             return value.non_finite, False
-    for value in values:
+    # An op or a leaf shows a gradient that is not finite by its colour, but a box may hide one.
+    for value in values if item.kind in ("module", "summary") else ():
         if is_bad(value.grad):
             return f"{kind_of(value.grad)} gradient", False
     return "", False

@@ -120,7 +120,7 @@ def box_label(box: Block, continued: bool) -> str:
     gradients = _telling_gradients(box)
     # Of a loop that ran several times, the first run is shown.
     gradients = gradients[: len(gradients) * box.counts[0] // sum(box.counts)]
-    if len(set(gradients)) < 2:
+    if len(set(map(number_text, gradients))) < 2:
         return f"<{_table([count], padding=2)}>"
     # Each cell takes its most extreme repeat, so that a spike is not lost.
     parts = np.array_split(gradients, min(STRIP_CELLS, len(gradients)))
@@ -151,7 +151,7 @@ def _telling_gradients(loop: Block) -> list[float]:
         series = [
             [value.grad for value in values if value.grad is not None] for values in candidates
         ]
-        series = [gradients for gradients in series if len(gradients) > 1]
+        series = [gradients for gradients in series if len(set(gradients)) > 1]
         spreads = [np.ptp([decade(g) for g in gradients if g] or [0]) for gradients in series]
         for gradients, spread in zip(series, spreads, strict=True):
             if spread >= max(spreads) / 2 - 1:
@@ -159,7 +159,7 @@ def _telling_gradients(loop: Block) -> list[float]:
     return []
 
 
-def legend(notes: Sequence[str], has_scalars: bool, has_arrays: bool) -> str:
+def legend(notes: Sequence[str], has_scalars: bool, has_arrays: bool, has_bad: bool) -> str:
     keys = []
     if has_scalars:
         keys += [write("value", 11), write("← gradient", 11, GRADIENT)]
@@ -170,5 +170,7 @@ def legend(notes: Sequence[str], has_scalars: bool, has_arrays: bool) -> str:
         tick = write(f"1e{power}" if power else "1", 10)
         row += _cell(tick, bgcolor=colour_of(10.0**power), width=32)
     row += _cell(write("exploding", 11, FAINT))
+    if has_bad:
+        row += _cell(write("NaN or inf", 10), bgcolor=colours.ALARM_FILL)
     lines = [write(note, 11, FAINT, longest=200) for note in notes]
     return _stack(write(" ", 6), _table([row], padding=3), *lines, padding=1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -44,7 +44,7 @@ class Edge:
             return False
         return all(user.order <= self.head.values[0].order for user, _ in self.uses)
 
-    def flows(self) -> list[tuple[Value, float | None]]:
+    def flows(self) -> Sequence[tuple[Value, float | None]]:
         """Each value that goes along the edge, with the gradient that comes back for it."""
         if self.head.kind == "output":
             return [(value, _seed(value)) for value in self.head.values]
@@ -107,7 +107,8 @@ class _Builder:
         self.places: dict[Value, _Place] = {}
         self.ops = {item: item.block.ops() for item in units if item.block}
         loops = {op: box for box in graph.walk() if box.kind == "loop" for op in box.ops()}
-        for rank, (item, op) in enumerate((item, op) for item in units for op in self.ops[item]):
+        ranked = [(item, op) for item in units for op in self.ops[item]]
+        for rank, (item, op) in enumerate(ranked):
             later = [value.order for value in op.values[1:]]
             for value, order in zip(op.values, [*later, float("inf")], strict=True):
                 self.places[value] = _Place(item, rank, loops.get(op), order)

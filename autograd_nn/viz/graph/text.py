@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ SYMBOLS = {
 LONGEST_NAME = 60
 
 
+@lru_cache(1024)  # A loop repeats its constants.
 def number_text(number: float | None, digits: int = 4) -> str:
     if number is None:
         return "?"

@@ -49,10 +49,6 @@ class Value:
         """A plain number, such as the 2 of `x * 2`, which is written into its op."""
         return self.is_constant and self.name is None and not self.shape
 
-    @property
-    def has_bad_grad(self) -> bool:
-        return is_bad(self.grad)
-
     def look_at(self, array: Any) -> None:
         if self.seen or array is None or isinstance(array, Node):
             return

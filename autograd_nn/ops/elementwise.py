@@ -1,52 +1,112 @@
-"""Smooth functions of each element."""
+"""Functions of each element of one array."""
 
 from __future__ import annotations
 
-import operator
+import math
 from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, builtin, implements, primitives, value_of
+from autograd_nn.core import Op, builtin, implements, value_of
 from autograd_nn.core.op import Rule
 
+LN2, LN10 = math.log(2), math.log(10)
 
-def ufunc_op(ufunc: np.ufunc, *rules: Rule, reads: str = "inputs") -> Op:
+
+def ufunc_op(ufunc: np.ufunc, *rules: Rule | None, reads: str = "inputs") -> Op:
     """Define the op behind an elementwise ufunc."""
     op = builtin(ufunc.__name__, ufunc, *rules, flow="elementwise", reads=reads)
     return implements(ufunc)(op)
 
 
-implements(np.add)(primitives.add)
-implements(np.subtract)(primitives.subtract)
-implements(np.multiply)(primitives.multiply)
-implements(np.divide)(primitives.divide)
-implements(np.negative)(primitives.negative)
-
+# A rule puts its temporary array on the left of `*`, where NumPy can reuse it for the product.
 exp = ufunc_op(np.exp, lambda g, out, x: g * out, reads="out")
+exp2 = ufunc_op(np.exp2, lambda g, out, x: LN2 * out * g, reads="out")
+expm1 = ufunc_op(np.expm1, lambda g, out, x: np.exp(x) * g)  # out + 1 is 0 below -37
 log = ufunc_op(np.log, lambda g, out, x: g / x)
-sqrt = ufunc_op(np.sqrt, lambda g, out, x: g / (2 * out), reads="out")
-sin = ufunc_op(np.sin, lambda g, out, x: g * np.cos(x))
-cos = ufunc_op(np.cos, lambda g, out, x: -g * np.sin(x))
-tanh = ufunc_op(np.tanh, lambda g, out, x: g * (1 - out * out), reads="out")
-absolute = ufunc_op(np.absolute, lambda g, out, x: g * np.sign(value_of(x)))
+log2 = ufunc_op(np.log2, lambda g, out, x: g / x / LN2)
+log10 = ufunc_op(np.log10, lambda g, out, x: g / x / LN10)
+log1p = ufunc_op(np.log1p, lambda g, out, x: g / (1 + x))
+
+square = ufunc_op(np.square, lambda g, out, x: g * x * 2)
+sqrt = ufunc_op(np.sqrt, lambda g, out, x: g / out * 0.5, reads="out")
+cbrt = ufunc_op(np.cbrt, lambda g, out, x: g / (3 * out * out), reads="out")
+reciprocal = ufunc_op(np.reciprocal, lambda g, out, x: -g * out * out, reads="out")
+absolute = ufunc_op(np.absolute, lambda g, out, x: np.sign(value_of(x)) * g)
+fabs = ufunc_op(np.fabs, *absolute.rules)
+
+sin = ufunc_op(np.sin, lambda g, out, x: np.cos(x) * g)
+cos = ufunc_op(np.cos, lambda g, out, x: -np.sin(x) * g)
+tan = ufunc_op(np.tan, lambda g, out, x: (out * out + 1) * g, reads="out")
+# Near ±1, (1 - x)(1 + x) keeps the digits that 1 - x² loses.
+arcsin = ufunc_op(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
+arccos = ufunc_op(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
+arctan = ufunc_op(np.arctan, lambda g, out, x: g / (x * x + 1))
+
+sinh = ufunc_op(np.sinh, lambda g, out, x: np.cosh(x) * g)
+cosh = ufunc_op(np.cosh, lambda g, out, x: np.sinh(x) * g)
+tanh = ufunc_op(np.tanh, lambda g, out, x: _tanh_slope(out, value_of(x)) * g, reads="both")
+arcsinh = ufunc_op(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1))
+arccosh = ufunc_op(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arctanh = ufunc_op(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
+
+for _ufunc in (np.deg2rad, np.radians):
+    ufunc_op(_ufunc, lambda g, out, x: g * (math.pi / 180), reads="shapes")
+for _ufunc in (np.rad2deg, np.degrees):
+    ufunc_op(_ufunc, lambda g, out, x: g * (180 / math.pi), reads="shapes")
 
 
-def _base_share(g: Any, out: Any, base: Any, exponent: Any) -> Any:
-    # x ** 0 is constant, but the general formula gives 0 * 0 ** -1 at 0.
-    if type(exponent) in (int, float):
-        if exponent == 0:
-            return g * 0
-        return g * (exponent * (base if exponent == 2 else base ** (exponent - 1)))
-    flat = (value_of(base) == 0) & (value_of(exponent) == 0)
-    return g * exponent * base ** np.where(flat, 1, exponent - 1.0)
+def _one_minus_square(t: Any, x: Any) -> Any:
+    """1 - t², for t = tanh(x). Where t nears ±1 the digits cancel, so they are taken from x."""
+    slope = -t * t + 1
+    cancelled = slope < (1e-4 if t.itemsize > 4 else 1e-3)
+    if not np.count_nonzero(cancelled):
+        return slope
+    slope = np.asarray(slope)
+    small = np.exp(-2 * np.abs(np.asarray(x)[cancelled]))
+    slope[cancelled] = 4 * small / (1 + small) ** 2
+    return slope
 
 
-def _exponent_share(g: Any, out: Any, base: Any, exponent: Any) -> Any:
-    # 0 ** b is constant for b > 0, but the general formula gives 0 * log(0).
-    flat = (value_of(base) == 0) & (value_of(exponent) > 0)
-    return g * out * np.log(np.where(flat, 1, base))
+_tanh_slope = builtin(
+    "tanh_slope",
+    _one_minus_square,
+    lambda g, out, t, x: -2 * t * g,
+    None,
+    flow="elementwise",
+    reads="inputs",
+)
 
 
-power = builtin("power", operator.pow, _base_share, _exponent_share, flow="elementwise")
-implements(np.power)(power)
+def _sinc_derivative(x: Any, order: int) -> Any:
+    """Any derivative of sinc: its Taylor series near 0, where the closed form cancels."""
+    if not order:
+        return np.sinc(x)
+    u = np.pi * np.asarray(x, np.float64)
+    near = np.abs(u) < 1
+    small, large = np.where(near, u, 0), np.where(near, 1, u)
+    series = sum(
+        (-1) ** ((k + order) // 2) / (math.factorial(k) * (k + order + 1)) * small**k
+        for k in range(order % 2, 20, 2)
+    )
+    # Differentiating u·f = sin(u) n times gives u·f⁽ⁿ⁾ + n·f⁽ⁿ⁻¹⁾ = sin⁽ⁿ⁾(u).
+    sine, cosine = np.sin(large), np.cos(large)
+    closed = sine / large
+    for n in range(1, order + 1):
+        sine, cosine = cosine, -sine
+        closed = (sine - n * closed) / large
+    return (np.pi**order * np.where(near, series, closed)).astype(x.dtype)
+
+
+_sinc: Op = builtin(
+    "sinc",
+    _sinc_derivative,
+    lambda g, out, x, order: _sinc(x, order=order + 1) * g,
+    flow="elementwise",
+    reads="inputs",
+)
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    return _sinc(x, order=0)

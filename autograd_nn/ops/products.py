@@ -1,13 +1,29 @@
-"""Matrix products."""
+"""Matrix products, and the other products that come down to one."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_nn import kernels
-from autograd_nn.core import builtin, implements
+from autograd_nn.core import ShapeError, as_tensor, builtin, implements
+from autograd_nn.ops.arguments import operand, require_choice
+from autograd_nn.ops.shapes import regroup, with_shape
+
+
+def _product(a: Any, b: Any) -> Any:
+    return kernels.matmul(_for_blas(a), _for_blas(b))
+
+
+def _for_blas(x: Any) -> Any:
+    """BLAS cannot read a broadcast matrix, such as the gradient that a sum sends back."""
+    if type(x) is np.ndarray and 0 in x.strides:
+        for length, stride in zip(x.shape[-2:], x.strides[-2:], strict=True):
+            if length > 1 and not stride:
+                return x.copy()
+    return x
 
 
 def _left_share(g: Any, out: Any, a: Any, b: Any) -> Any:
@@ -31,5 +47,136 @@ def _right_share(g: Any, out: Any, a: Any, b: Any) -> Any:
     return matmul(a.mT, g)
 
 
-matmul = builtin("matmul", kernels.matmul, _left_share, _right_share, reads="inputs")
+matmul = builtin("matmul", _product, _left_share, _right_share, reads="inputs")
 implements(np.matmul)(matmul)
+
+
+@implements(np.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = operand(a), operand(b)
+    summed_a, summed_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    summed_a = normalize_axis_tuple(summed_a, a.ndim)
+    summed_b = normalize_axis_tuple(summed_b, b.ndim)
+    if [a.shape[i] for i in summed_a] != [b.shape[i] for i in summed_b]:
+        raise ShapeError(
+            f"Cannot sum axes {summed_a} of shape {a.shape} against axes {summed_b} of shape "
+            f"{b.shape}: their lengths must be the same."
+        )
+    free_a = [i for i in range(a.ndim) if i not in summed_a]
+    free_b = [i for i in range(b.ndim) if i not in summed_b]
+    shape = tuple([a.shape[i] for i in free_a] + [b.shape[i] for i in free_b])
+    left = regroup(a, free_a, summed_a) if free_a else regroup(a, summed_a)
+    right = regroup(b, summed_b, free_b) if free_b else regroup(b, summed_b)
+    return with_shape(matmul(left, right), shape)
+
+
+@implements(np.dot)
+def dot(a: Any, b: Any) -> Any:
+    a, b = operand(a), operand(b)
+    if not (a.ndim and b.ndim):
+        return a * b
+    return matmul(a, b) if a.ndim < 3 and b.ndim < 3 else tensordot(a, b, (-1, max(b.ndim - 2, 0)))
+
+
+@implements(np.inner)
+def inner(a: Any, b: Any) -> Any:
+    a, b = operand(a), operand(b)
+    return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
+
+
+@implements(np.vdot)
+def vdot(a: Any, b: Any) -> Any:
+    return matmul(operand(a).reshape(-1), operand(b).reshape(-1))
+
+
+@implements(np.outer)
+def outer(a: Any, b: Any) -> Any:
+    return operand(a).reshape(-1, 1) * operand(b).reshape(-1)
+
+
+@implements(np.vecdot)
+def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
+    a, b = (operand(x) if axis == -1 else np.moveaxis(operand(x), axis, -1) for x in (x1, x2))
+    return _only_element(matmul(a[..., None, :], b[..., None]))
+
+
+def _only_element(matrices: Any) -> Any:
+    return matrices[..., 0, 0] if matrices.ndim > 2 else matrices[0, 0]
+
+
+def _matrices(name: str, x: Any) -> Any:
+    if np.ndim(x) < 2:
+        raise ShapeError(f"{name} needs a matrix, or a stack of them, but got shape {np.shape(x)}.")
+    return x
+
+
+def matvec(x1: Any, x2: Any) -> Any:
+    return matmul(_matrices("matvec", x1), operand(x2)[..., None])[..., 0]
+
+
+def vecmat(x1: Any, x2: Any) -> Any:
+    return matmul(operand(x1)[..., None, :], _matrices("vecmat", x2))[..., 0, :]
+
+
+if hasattr(np, "matvec"):  # NumPy 2.2
+    implements(np.matvec)(matvec)
+    implements(np.vecmat)(vecmat)
+
+
+@implements(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    a, b = operand(a), operand(b)
+    blocks, within = (1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape
+    a = a.reshape([n for length in blocks for n in (length, 1)])
+    b = b.reshape([n for length in within for n in (1, length)])
+    return with_shape(a * b, tuple(m * n for m, n in zip(blocks, within, strict=True)))
+
+
+@implements(np.cross)
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    u, v = list(np.moveaxis(as_tensor(a), axisa, 0)), list(np.moveaxis(as_tensor(b), axisb, 0))
+    if not {len(u), len(v)} <= {2, 3}:
+        raise ShapeError(f"cross needs vectors of length 2 or 3, but got {len(u)} and {len(v)}.")
+    z = u[0] * v[1] - u[1] * v[0]
+    if len(u) == len(v) == 2:
+        return z
+    u, v = [*u, 0], [*v, 0]
+    return np.stack([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], z], axisc)
+
+
+def _convolve_share(g: Any, own: Any, other: Any, mode: str) -> Any:
+    grows = mode == "valid" and own.size >= other.size
+    return _convolve(g, other[::-1], mode="full" if grows else "valid")
+
+
+_convolve = builtin(
+    "convolve",
+    np.convolve,
+    lambda g, out, a, v, mode: _convolve_share(g, a, v, mode),
+    lambda g, out, a, v, mode: _convolve_share(g, v, a, mode),
+    reads="inputs",
+)
+
+
+def _convolution(a: Any, v: Any, mode: str, lean: int) -> Any:
+    """`lean` is 1 if the middle of an even overhang is to be taken one place later."""
+    require_choice("convolve or correlate", "mode", mode, "full", "same", "valid")
+    if mode != "same":
+        return _convolve(a, v, mode=mode)
+    start = (min(a.size, v.size) - 1 + lean) // 2
+    return _convolve(a, v, mode="full")[start : start + max(a.size, v.size)]
+
+
+@implements(np.convolve)
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    return _convolution(np.atleast_1d(a), np.atleast_1d(v), mode, 0)
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    a, v = operand(a), operand(v)
+    return _convolution(a, v[::-1], mode, a.size < v.size)

@@ -1,60 +1,137 @@
-"""Functions that reduce axes."""
+"""Sums, means, products and extremes over axes."""
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograd_nn.core import Op, builtin, implements, primitives
+from autograd_nn.core import Op, Tensor, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.core.primitives import restore_axes
+from autograd_nn.ops.arguments import as_float, axes_of, cast, count_along, operand
+from autograd_nn.ops.scans import can_divide_out, products_before
 from autograd_nn.ops.selection import is_chosen
+from autograd_nn.ops.shapes import merge_axes
 
 
-def axes_of(x: Any, axis: Any) -> tuple[int, ...] | None:
-    """`axis` as ops take it: None, or a tuple with no negative number."""
-    return None if axis is None else normalize_axis_tuple(axis, x.ndim)
+def masked(a: Any, where: Any, fill: Any) -> Any:
+    """`a` with `fill` in place of the elements that a reduction's `where` leaves out."""
+    if where is True:
+        return a
+    return np.where(np.broadcast_to(where, a.shape), a, cast(operand(fill), a.dtype))
+
+
+def count_kept(a: Any, axes: Any, keepdims: bool, where: Any) -> Any:
+    """How many elements go into each result of a reduction."""
+    if where is True:
+        return count_along(a.shape, axes)
+    kept = np.broadcast_to(value_of(where), a.shape)
+    return np.asarray(np.count_nonzero(kept, axes, keepdims=keepdims))
 
 
 @implements(np.sum)
-def sum_(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    if dtype is not None:
-        return sum_(a.astype(dtype), axis, keepdims=keepdims).astype(dtype, copy=False)
-    return primitives.sum_(a, axis=axes_of(a, axis), keepdims=keepdims)
+def sum_(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    if dtype is not None or where is not True:
+        a = masked(cast(a, dtype), where, 0)
+    total = primitives.sum_(a, axis=None if axis is None else axes_of(a, axis), keepdims=keepdims)
+    if initial is not None:
+        total = total + cast(operand(initial), total.dtype)
+    return total if dtype is None else cast(total, dtype)
 
 
 @implements(np.mean)
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    if dtype is None:
+        a = as_float(a)
+        if a.itemsize == 2:  # In float16 the sum, or the count, could overflow.
+            return mean(a, axis, np.float32, keepdims=keepdims, where=where).astype(a.dtype)
     axes = axes_of(a, axis)
-    count = a.size if axes is None else math.prod([a.shape[i] for i in axes])
-    if dtype is None and a.dtype == np.float16:  # The sum, or the count, could overflow.
-        return mean(a, axis, np.float32, keepdims=keepdims).astype(np.float16)
-    return sum_(a, axes, dtype, keepdims=keepdims) / count
+    total = sum_(a, axes, dtype, keepdims=keepdims, where=where)
+    return cast(total / count_kept(a, axes, keepdims, where), total.dtype)
 
 
-def _extreme(name: str, ufunc: np.ufunc) -> Op:
-    def share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
-        chosen = is_chosen(x, restore_axes(out, x.shape, axis))
-        ties = chosen.sum(axis, keepdims=True).astype(g.dtype)
-        return np.where(chosen, restore_axes(g, x.shape, axis) / ties, 0)
-
-    def forward(x: Any, axis: Any, keepdims: bool) -> Any:
-        return ufunc.reduce(x, axis, keepdims=keepdims)
-
-    return builtin(name, forward, share, flow="selecting")
-
-
-_max = _extreme("max", np.maximum)
-_min = _extreme("min", np.minimum)
+def _factor_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
+    """`g` times the product of all the other factors."""
+    g = restore_axes(g, x.shape, axis)
+    if not isinstance(x, Tensor) and can_divide_out(out):
+        return restore_axes(out, x.shape, axis) / x * g
+    rows = merge_axes(x, axis)
+    others = products_before(rows) * products_before(rows[..., ::-1])[..., ::-1]
+    axes = range(x.ndim) if axis is None else axis
+    order = [i for i in range(x.ndim) if i not in axes] + list(axes)
+    return others.reshape([x.shape[i] for i in order]).transpose(np.argsort(order).tolist()) * g
 
 
-@implements(np.max, np.amax)
-def max_(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _max(a, axis=axes_of(a, axis), keepdims=keepdims)
+_prod = builtin(
+    "prod", lambda x, axis, keepdims: np.multiply.reduce(x, axis, keepdims=keepdims), _factor_share
+)
 
 
-@implements(np.min, np.amin)
-def min_(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _min(a, axis=axes_of(a, axis), keepdims=keepdims)
+@implements(np.prod)
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    product = _prod(masked(cast(a, dtype), where, 1), axis=axes_of(a, axis), keepdims=keepdims)
+    if initial is not None:
+        product = product * cast(operand(initial), product.dtype)
+    return cast(product, dtype)
+
+
+def _extreme_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
+    chosen = is_chosen(x, restore_axes(value_of(out), x.shape, axis))
+    g = restore_axes(g, x.shape, axis)
+    if np.count_nonzero(chosen) > out.size:
+        g = g / chosen.sum(axis, keepdims=True).astype(np.promote_types(g.dtype, np.float32))
+    return g * chosen
+
+
+def _extreme(name: str, ufunc: np.ufunc, *functions: Any) -> Any:
+    op: Op = builtin(
+        name,
+        lambda x, axis, keepdims: ufunc.reduce(x, axis, keepdims=keepdims),
+        _extreme_share,
+        flow="selecting",
+    )
+
+    @implements(*functions)
+    def extreme(
+        a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+    ) -> Any:
+        axes = axes_of(a, axis)
+        if initial is None:
+            if where is not True:
+                raise ValueError(f"{name} with where= needs initial=, for rows with no element.")
+            return op(a, axis=axes, keepdims=keepdims)
+        initial = cast(as_tensor(initial), a.dtype)
+        if not a.size:
+            return sum_(a, axes, a.dtype, keepdims=keepdims, initial=initial)
+        return ufunc(op(masked(a, where, initial), axis=axes, keepdims=keepdims), initial)
+
+    return extreme
+
+
+max_ = _extreme("max", np.maximum, np.max, np.amax)
+min_ = _extreme("min", np.minimum, np.min, np.amin)
+nanmax = _extreme("nanmax", np.fmax, np.nanmax)
+nanmin = _extreme("nanmin", np.fmin, np.nanmin)
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return max_(a, axis, keepdims=keepdims) - min_(a, axis, keepdims=keepdims)

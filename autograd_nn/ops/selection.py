@@ -1,32 +1,44 @@
-"""Functions that choose between their inputs."""
+"""Functions that choose between their inputs. Inputs that tie share the gradient equally.
+
+The rules here multiply by a mask, which is much faster than `where`. Where that gives 0 * inf,
+the engine puts the 0 back, as it does for every op whose flow is "selecting".
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, builtin, implements, primitives, value_of
+from autograd_nn.core import Op, as_tensor, builtin, implements, primitives, value_of
+from autograd_nn.ops.arguments import cast, needs_grad, operand
 
 
 @implements(np.where)
-def where(condition: Any, x: Any, y: Any) -> Any:
-    if getattr(condition, "requires_grad", False):
-        condition = condition != 0
-    return primitives.where(condition, x, y)
+def where(condition: Any, *branches: Any) -> Any:
+    if not branches:
+        return np.nonzero(condition)
+    return primitives.where(condition != 0 if needs_grad(condition) else condition, *branches)
 
 
 def is_chosen(x: Any, out: Any) -> Any:
     """Where a maximum or minimum `out` took its value from `x`, be that value NaN."""
     x, out = value_of(x), value_of(out)
-    return (x == out) | ((x != x) & (out != out))
+    missing = out != out
+    return (x == out) | (missing & (x != x)) if np.count_nonzero(missing) else x == out
+
+
+def _halved_at_ties(g: Any, chosen: Any, tied: Any) -> Any:
+    if np.count_nonzero(tied):
+        return (tied * g.dtype.type(-0.5) + chosen) * g
+    return g * chosen
 
 
 def _extreme(ufunc: np.ufunc) -> Op:
     def share(g: Any, out: Any, own: Any, other: Any) -> Any:
-        mine = is_chosen(own, out)
-        tied = mine & is_chosen(other, out)
-        return np.where(mine, np.where(tied, g / 2, g) if tied.any() else g, 0)
+        chosen = is_chosen(own, out)
+        return _halved_at_ties(g, chosen, chosen & is_chosen(other, out))
 
     op = builtin(
         ufunc.__name__, ufunc, share, lambda g, out, a, b: share(g, out, b, a), flow="selecting"
@@ -34,5 +46,89 @@ def _extreme(ufunc: np.ufunc) -> Op:
     return implements(ufunc)(op)
 
 
-maximum = _extreme(np.maximum)
-minimum = _extreme(np.minimum)
+maximum, minimum, fmax, fmin = map(_extreme, (np.maximum, np.minimum, np.fmax, np.fmin))
+
+
+def _clip_share(g: Any, out: Any, x: Any, low: float, high: float) -> Any:
+    x = value_of(x)
+    return _halved_at_ties(g, ~((x < low) | (x > high)), (x == low) | (x == high))
+
+
+_clip = builtin(
+    "clip",
+    lambda x, low, high: x.clip(low, high),
+    _clip_share,
+    None,
+    None,
+    flow="selecting",
+    reads="inputs",
+)
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ValueError("clip got both a_min or a_max, and min or max. Pass one pair.")
+    low, high = (min, max) if a_min is None and a_max is None else (a_min, a_max)
+    a = as_tensor(a)
+    if isinstance(low, int | float) and isinstance(high, int | float) and low < high:
+        return _clip(a, low, high)
+    if low is None and high is None:
+        return a.copy()
+    raised = a if low is None else maximum(a, low)
+    return raised if high is None else minimum(raised, high)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    stand_ins = np.nan_to_num(x.numpy(), nan=nan, posinf=posinf, neginf=neginf)
+    result = where(np.isfinite(x), x, stand_ins)
+    if copy:
+        return result
+    x[...] = result
+    return x
+
+
+@implements(np.select)
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Any:
+    if len(condlist) != len(choicelist):
+        raise ValueError(
+            f"select got {len(condlist)} conditions and {len(choicelist)} choices; it needs one "
+            "choice for each condition."
+        )
+    conditions = list(map(as_tensor, condlist))
+    if any(condition.dtype != bool for condition in conditions):
+        raise TypeError("select needs boolean conditions. Compare first, as in `x != 0`.")
+    choices = [c if type(c) in (int, float) else operand(c) for c in (*choicelist, default)]
+    dtype = np.result_type(*choices)
+    *choices, result = (cast(operand(choice), dtype) for choice in choices)
+    for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
+        result = where(condition, choice, result)
+    return result
+
+
+@implements(np.choose)
+def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
+    picks = np.choose(value_of(a), np.arange(len(choices)), mode=mode)
+    return select([picks == i for i in range(len(choices))], list(choices), False)
+
+
+@implements(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Any:
+    x = as_tensor(x)
+    masks = np.array(condlist, bool, ndmin=x.ndim + 1)
+    if len(funclist) == len(masks) + 1:
+        masks = np.concatenate([masks, ~masks.any(0, keepdims=True)])
+    if len(funclist) != len(masks):
+        raise ValueError(
+            f"piecewise got {len(masks)} conditions and {len(funclist)} functions; it needs one "
+            "function for each condition, and may have one more for the rest."
+        )
+    result = where(False, x, x.dtype.type(0))
+    for mask, piece in zip(masks, funclist, strict=True):
+        if mask.any():
+            value = piece(x[mask], *args, **kw) if callable(piece) else piece
+            result = primitives.setitem(result, value, index=mask)
+    return result

@@ -1,15 +1,14 @@
-"""Functions that rearrange elements without changing them."""
+"""Functions that give the same elements in another shape or order, as views where NumPy's are."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd_nn.core import Op, builtin, implements, primitives, value_of
+from autograd_nn.core import Op, ShapeError, as_tensor, builtin, implements, primitives, value_of
+from autograd_nn.ops.arguments import axes_of, count_along, require_choice
 
 _transpose: Op = builtin(
     "transpose",
@@ -19,20 +18,12 @@ _transpose: Op = builtin(
     reads="shapes",
     makes_view=True,
 )
-
-
-def _split_shares(g: Any, out: Any, *parts: Any, axis: int) -> list[Any]:
-    edges = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
-    return [g[(slice(None),) * axis + (slice(*span),)] for span in itertools.pairwise(edges)]
-
-
-_concatenate = builtin(
-    "concatenate",
-    lambda *parts, axis: np.concatenate(parts, axis),
-    _split_shares,
-    flow="routing",
+_copy = builtin(
+    "copy",
+    lambda x, order: x.copy(order),
+    lambda g, out, x, order: g,
+    flow="elementwise",
     reads="shapes",
-    variadic=True,
 )
 
 
@@ -41,26 +32,52 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     return x if not copy and x.dtype == dtype else primitives.astype(x, dtype=np.dtype(dtype))
 
 
-@implements(np.copy, np.positive)
-def copy(a: Any) -> Any:
-    return primitives.astype(a, dtype=a.dtype)
+@implements(np.copy, np.positive, np.conjugate)
+def copy(a: Any, order: str = "K") -> Any:
+    return _copy(a, order=order)
+
+
+@implements(np.real)
+def real(val: Any) -> Any:
+    return val
+
+
+@implements(np.real_if_close)
+def real_if_close(a: Any, tol: float = 100) -> Any:
+    """`tol` bounds the imaginary part, which a Tensor never has."""
+    return a
 
 
 @implements(np.reshape)
-def reshape(a: Any, shape: Any) -> Any:
-    return primitives.reshape(a, shape=shape)
+def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
+    if order != "C":
+        # "A" and "K" follow the layout in memory, which an edit of a Tensor may change.
+        require_choice("reshape", "order", order, "C", "F")
+        return reshape(a.T, tuple(np.ravel(shape).tolist()[::-1]), copy=copy).T
+    result = primitives.reshape(_copy(a, order="C") if copy else a, shape=shape)
+    if copy is False and a.size > 1 and not np.may_share_memory(result, a):
+        raise ValueError(f"Reshaping this tensor to {shape} needs a copy, but copy=False.")
+    return result
 
 
 @implements(np.ravel)
 def ravel(a: Any, order: str = "C") -> Any:
-    if order not in ("C", "F"):
-        raise ValueError(f"A Tensor supports the orders 'C' and 'F', not {order!r}.")
-    return reshape(a if order == "C" else a.T, -1)
+    require_choice("ravel", "order", order, "C", "F")
+    a = a if order == "C" else a.T
+    # Unlike reshape, ravel copies whatever is not contiguous.
+    return reshape(a if value_of(a).flags.c_contiguous else _copy(a, order="C"), -1)
 
 
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any) -> Any:
     return primitives.broadcast_to(array, shape=np.broadcast_shapes(shape))
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
+    tensors = list(map(as_tensor, args))
+    shape = np.broadcast_shapes(*(x.shape for x in tensors))
+    return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in tensors)
 
 
 @implements(np.transpose)
@@ -82,6 +99,21 @@ def matrix_transpose(x: Any) -> Any:
     return swapaxes(x, -1, -2)
 
 
+def _numbered_axes(a: Any) -> np.ndarray:
+    """An empty array whose axis i has length i: its shape shows how NumPy reorders axes."""
+    return np.empty(range(a.ndim), bool)
+
+
+@implements(np.moveaxis)
+def moveaxis(a: Any, source: Any, destination: Any) -> Any:
+    return _transpose(a, axes=np.moveaxis(_numbered_axes(a), source, destination).shape)
+
+
+@implements(np.rollaxis)
+def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
+    return _transpose(a, axes=np.rollaxis(_numbered_axes(a), axis, start).shape)
+
+
 @implements(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Any:
     return reshape(a, np.expand_dims(value_of(a), axis).shape)
@@ -92,13 +124,71 @@ def squeeze(a: Any, axis: Any = None) -> Any:
     return reshape(a, np.squeeze(value_of(a), axis).shape)
 
 
-@implements(np.concatenate)
-def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
-    if axis is None:
-        return concatenate([np.ravel(part) for part in arrays])
-    return _concatenate(*arrays, axis=normalize_axis_index(axis, np.ndim(arrays[0])))
+def _at_least(function: Any) -> None:
+    def widen(x: Any) -> Any:
+        shape = function(value_of(x)).shape
+        return x if shape == x.shape else reshape(x, shape)
+
+    @implements(function)
+    def widen_all(*arys: Any) -> Any:
+        widened = tuple(widen(as_tensor(x)) for x in arys)
+        return widened[0] if len(widened) == 1 else widened
 
 
-@implements(np.stack)
-def stack(arrays: Sequence[Any], axis: int = 0) -> Any:
-    return concatenate([np.expand_dims(part, axis) for part in arrays], axis)
+for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    _at_least(_function)
+
+
+@implements(np.flip)
+def flip(m: Any, axis: Any = None) -> Any:
+    axes = axes_of(m, axis)
+    return _flip(m, axes=tuple(range(m.ndim)) if axes is None else axes)
+
+
+_flip: Op = builtin(
+    "flip",
+    lambda x, axes: np.flip(x, axes),
+    lambda g, out, x, axes: _flip(g, axes=axes),
+    flow="routing",
+    reads="shapes",
+    makes_view=True,
+)
+
+
+@implements(np.flipud)
+def flipud(m: Any) -> Any:
+    return flip(m, 0)
+
+
+@implements(np.fliplr)
+def fliplr(m: Any) -> Any:
+    return flip(m, 1)
+
+
+@implements(np.rot90)
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    if len(axes) != 2:
+        raise ShapeError(f"rot90 turns in the plane of two axes, but got axes={axes}.")
+    i, j = normalize_axis_tuple(axes, m.ndim)
+    flipped = flip(m, [(), j, (i, j), i][k % 4])
+    return swapaxes(flipped, i, j) if k % 2 else flipped
+
+
+def merge_axes(x: Any, axes: tuple[int, ...] | None) -> Any:
+    """`x` with `axes` (by default all) joined into one last axis."""
+    axes = tuple(range(x.ndim)) if axes is None else axes
+    others = [i for i in range(x.ndim) if i not in axes]
+    return regroup(x, *([i] for i in others), axes)
+
+
+def regroup(x: Any, *groups: Any) -> Any:
+    """`x` with one axis for each group of its axes. Steps that would change nothing are skipped."""
+    order = tuple([i for group in groups for i in group])
+    shape = tuple([count_along(x.shape, group) for group in groups])
+    if order != tuple(range(x.ndim)):
+        x = _transpose(x, axes=order)
+    return with_shape(x, shape)
+
+
+def with_shape(x: Any, shape: tuple[int, ...]) -> Any:
+    return x if x.shape == shape else primitives.reshape(x, shape=shape)

@@ -1,0 +1,66 @@
+"""Reading the arguments that many of NumPy's functions share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from autograd_nn.core import Tensor, as_tensor
+from autograd_nn.core.arrays import as_real
+
+
+def operand(value: Any) -> Any:
+    """A Tensor as it is, and anything else as an array. Unlike `as_tensor`, this copies nothing."""
+    return value if isinstance(value, Tensor) else as_real(value)
+
+
+def as_float(value: Any) -> Any:
+    """`value` as a Tensor of floats. Booleans and integers become float64."""
+    tensor = as_tensor(value)
+    return tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64)
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    """`x` in `dtype`, where None asks for no change."""
+    return x if dtype is None or x.dtype == dtype else x.astype(dtype)
+
+
+def needs_grad(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad
+
+
+def axes_of(x: Any, axis: Any) -> tuple[int, ...] | None:
+    """`axis` as ops take it: None, or a tuple with no negative number."""
+    if type(axis) is int:
+        return (normalize_axis_index(axis, x.ndim),)
+    return None if axis is None else normalize_axis_tuple(axis, x.ndim)
+
+
+def flat_or_axis(a: Any, axis: Any) -> tuple[Any, int]:
+    """The tensor and the axis to work along, for functions where None means flattened."""
+    a = as_tensor(a)
+    if axis is None or not a.ndim:
+        a, axis = a.reshape(-1), axis or 0
+    return a, normalize_axis_index(axis, a.ndim)
+
+
+def count_along(shape: tuple[int, ...], axes: Collection[int] | None) -> int:
+    """How many elements a reduction over `axes` turns into one."""
+    return math.prod(shape if axes is None else [shape[i] for i in axes])
+
+
+def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """The index that applies `index` to an axis, which must not be negative."""
+    return (slice(None),) * axis + (index,)
+
+
+def require_choice(function: str, keyword: str, found: Any, *allowed: Any) -> None:
+    if found not in allowed:
+        raise ValueError(
+            f"{function} on a Tensor got {keyword}={found!r}, but supports only "
+            f"{', '.join(map(repr, allowed))}."
+        )

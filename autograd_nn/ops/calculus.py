@@ -1,0 +1,172 @@
+"""Differences, integrals and interpolation of sampled functions, and polynomials."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from autograd_nn.core import ShapeError, as_tensor, implements, value_of
+from autograd_nn.ops.arguments import along, as_float, axes_of, cast, operand, require_choice
+
+
+@implements(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    if n < 0:
+        raise ValueError(f"diff needs an order of 0 or more, but got n={n}.")
+    a = as_tensor(a)
+    if n == 0:
+        return a
+    axis = normalize_axis_index(axis, a.ndim)
+    if prepend is not None or append is not None:
+        edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
+        parts = [operand(part) for part in (prepend, a, append) if part is not None]
+        a = np.concatenate([x if x.ndim else np.broadcast_to(x, edge) for x in parts], axis)
+    for _ in range(n):
+        later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(-1))]
+        a = later != earlier if a.dtype == bool else later - earlier
+    return a
+
+
+@implements(np.ediff1d)
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+    steps = diff(as_tensor(ary).reshape(-1))
+    parts = [part for part in (to_begin, steps, to_end) if part is not None]
+    return np.concatenate(parts, axis=None, dtype=steps.dtype)
+
+
+def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
+    """The slope along the last axis of the parabola through each point and its neighbours."""
+    length = f.shape[-1]
+    if length <= edge_order:
+        raise ShapeError(f"gradient needs {edge_order + 1} points along an axis, not {length}.")
+    if spacing.shape not in ((), (length,)):
+        raise ShapeError(f"gradient got spacing of shape {spacing.shape} for {length} points.")
+    h = diff(spacing) if spacing.ndim else np.broadcast_to(spacing, length - 1)
+    chords = diff(f) / h
+    bends = diff(chords) / (h[:-1] + h[1:])
+    first, last = chords[..., :1], chords[..., -1:]
+    if edge_order == 2:
+        first, last = first - bends[..., :1] * h[0], last + bends[..., -1:] * h[-1]
+    if spacing.ndim:
+        inner = chords[..., :-1] + bends * h[:-1]
+    else:  # With even spacing the point itself drops out, even if it is NaN.
+        inner = (f[..., 2:] - f[..., :-2]) / (2 * spacing)
+    return cast(np.concatenate([first, inner, last], -1), f.dtype)
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    require_choice("gradient", "edge_order", edge_order, 1, 2)
+    f = as_float(f)
+    axes = range(f.ndim) if axis is None else axes_of(f, axis) or ()
+    spacings = list(map(as_float, varargs or [f.dtype.type(1)]))
+    if len(spacings) == 1 and not spacings[0].ndim:
+        spacings *= len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError(f"gradient got {len(spacings)} spacings for {len(axes)} axes.")
+    slopes = tuple(
+        _slopes(f.swapaxes(i, -1), spacing, edge_order).swapaxes(i, -1)
+        for i, spacing in zip(axes, spacings, strict=True)
+    )
+    return slopes[0] if len(slopes) == 1 else slopes
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y = as_tensor(y)
+    place = normalize_axis_index(axis, y.ndim)
+    if x is not None and np.ndim(x) == 1:
+        dx = diff(x)[(..., *[None] * (y.ndim - 1 - place))]
+    elif x is not None:
+        dx = diff(x, axis=axis)
+    heights = y[along(place, slice(1, None))] + y[along(place, slice(-1))]
+    return (heights * dx / 2.0).sum(axis)
+
+
+@implements(np.interp)
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Any:
+    """At a knot, the gradient is the mean of those on its two sides."""
+    x, xp, fp = (cast(as_tensor(array), np.float64) for array in (x, xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
+        raise ShapeError(
+            f"interp needs xp and fp of one axis and one length above 0, but got {xp.shape} and "
+            f"{fp.shape}."
+        )
+    if period is not None:
+        if period == 0:
+            raise ValueError("interp needs a period other than 0.")
+        period, left, right = abs(period), None, None
+        x, xp = x % period, xp % period
+        order = np.argsort(xp.numpy())
+        order = np.r_[order[-1], order, order[0]]
+        xp, fp = xp[order] + period * np.r_[-1, np.zeros(len(xp)), 1], fp[order]
+
+    def from_side(side: Any) -> Any:
+        after = np.searchsorted(value_of(xp), value_of(x), side)
+        i, j = np.maximum(after - 1, 0), np.minimum(after, len(xp) - 1)
+        beyond = (i == j) & ~np.isnan(value_of(x))
+        start, low = xp[i], fp[i]
+        fraction = np.where(beyond, 0, x - start) / np.where(i == j, 1, xp[j] - start)
+        return np.where(beyond, low, low + fraction * (fp[j] - low))
+
+    result = from_side("right")
+    # At a repeated knot the function jumps, and NumPy takes the value on the right.
+    knots, counts = np.unique(value_of(xp), return_counts=True)
+    on_knot = np.isin(value_of(x), knots[counts == 1])
+    if on_knot.any():
+        result = np.where(on_knot, (result + from_side("left")) / 2, result)
+    if left is not None:
+        result = np.where(x < xp[0], left, result)
+    return result if right is None else np.where(x > xp[-1], right, result)
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
+    unwrapped = np.unwrap(p.numpy(), discont, axis, period=period)
+    return p + (unwrapped - p.numpy())
+
+
+@implements(np.polyval)
+def polyval(p: Any, x: Any) -> Any:
+    x = as_tensor(x)
+    result = np.zeros_like(x)
+    for coefficient in operand(p):
+        result = result * x + coefficient
+    return result
+
+
+def _aligned(a1: Any, a2: Any) -> list[Any]:
+    """Two polynomials' coefficients, with zeros put before those of the shorter."""
+    pair = np.atleast_1d(a1, a2)
+    return [np.pad(p, (max(map(len, pair)) - len(p), 0)) for p in pair]
+
+
+@implements(np.polyadd)
+def polyadd(a1: Any, a2: Any) -> Any:
+    return np.add(*_aligned(a1, a2))
+
+
+@implements(np.polysub)
+def polysub(a1: Any, a2: Any) -> Any:
+    return np.subtract(*_aligned(a1, a2))
+
+
+@implements(np.polyder)
+def polyder(p: Any, m: int = 1) -> Any:
+    if m < 0:
+        raise ValueError(f"polyder needs an order of 0 or more, but got m={m}.")
+    for _ in range(m):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p
+
+
+@implements(np.vander)
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
+    if x.ndim != 1:
+        raise ShapeError(f"vander needs one axis, but got shape {x.shape}.")
+    powers = np.arange(len(x) if N is None else N)
+    return x[:, None] ** (powers if increasing else powers[::-1])

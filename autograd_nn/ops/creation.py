@@ -1,0 +1,126 @@
+"""Functions that build a tensor from a few values, or from a function of its rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import Tensor, as_tensor, implements, value_of
+from autograd_nn.ops.arguments import cast, operand, require_choice
+from autograd_nn.ops.shapes import with_shape
+
+
+@implements(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
+    """NumPy hands this call over only if it has `like=tensor`."""
+    return np.copy(np.broadcast_to(cast(as_tensor(fill_value), dtype), shape), order)
+
+
+@implements(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    return full(
+        a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype
+    )
+
+
+@implements(np.array)
+def array(object: Any, dtype: Any = None) -> Any:
+    """NumPy hands this call over only if it has `like=tensor`."""
+    if isinstance(object, list | tuple) and object:
+        return cast(np.stack([array(item) for item in object]), dtype)
+    return cast(as_tensor(object), dtype).copy()
+
+
+def _end_points(start: Any, stop: Any) -> tuple[Any, ...]:
+    """Both as Tensors of one shape and one float dtype."""
+    ends = [x if type(x) in (int, float) else operand(x) for x in (start, stop)]
+    dtype = np.result_type(*ends, 1.0)
+    return np.broadcast_arrays(*(cast(as_tensor(x), dtype) for x in ends))
+
+
+@implements(np.linspace)
+def linspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    start, stop = _end_points(start, stop)
+    if num < 0:
+        raise ValueError(f"linspace needs 0 samples or more, but got num={num}.")
+    gaps = num - bool(endpoint)
+    step = (stop - start) / max(gaps, 1)
+    counts = np.arange(num, dtype=start.dtype).reshape(num, *(1,) * start.ndim)
+    samples = counts * step + start
+    if endpoint and num > 1:
+        samples = np.concatenate([samples[:-1], stop[None]])
+    if dtype is not None and np.dtype(dtype).kind in "iu":
+        samples = np.floor(samples)
+    samples = cast(np.moveaxis(samples, 0, axis) if axis else samples, dtype)
+    return (samples, step if gaps > 0 else step * np.nan) if retstep else samples
+
+
+@implements(np.logspace)
+def logspace(
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Any:
+    start, stop = _end_points(start, stop)
+    if not isinstance(base, int | float):
+        start, stop, base = np.broadcast_arrays(start, stop, base)
+    return cast(np.moveaxis(base ** linspace(start, stop, num, endpoint), 0, axis), dtype)
+
+
+@implements(np.geomspace)
+def geomspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
+) -> Any:
+    start, stop = (cast(x, np.float64) for x in _end_points(start, stop))
+    if np.any(start == 0) or np.any(stop == 0):
+        raise ValueError("A geometric sequence cannot start or stop at 0.")
+    sign = np.sign(value_of(start))
+    samples = sign * 10 ** linspace(np.log10(sign * start), np.log10(sign * stop), num, endpoint)
+    samples[:1] = start
+    if endpoint and num > 1:
+        samples[-1] = stop
+    return cast(np.moveaxis(samples, 0, axis), dtype)
+
+
+@implements(np.meshgrid)
+def meshgrid(
+    *xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy"
+) -> tuple[Any, ...]:
+    require_choice("meshgrid", "indexing", indexing, "xy", "ij")
+    places = list(range(len(xi)))
+    if indexing == "xy":
+        places[:2] = places[:2][::-1]
+    grids: Any = [
+        as_tensor(x).reshape([-1 if i == place else 1 for i in range(len(xi))])
+        for x, place in zip(xi, places, strict=True)
+    ]
+    grids = grids if sparse else np.broadcast_arrays(*grids)
+    return tuple(np.copy(grid, "C") if copy else grid for grid in grids)
+
+
+@implements(np.apply_along_axis)
+def apply_along_axis(
+    func1d: Callable[..., Any], axis: int, arr: Tensor, *args: Any, **kwargs: Any
+) -> Any:
+    rows = np.moveaxis(arr, axis, -1)
+    others = rows.shape[:-1]
+    if 0 in others:
+        raise ValueError(f"apply_along_axis has no row to apply to in shape {arr.shape}.")
+    results = np.stack([as_tensor(func1d(rows[i], *args, **kwargs)) for i in np.ndindex(others)])
+    results = with_shape(results, others + results.shape[1:])
+    added = np.arange(results.ndim - len(others))
+    return np.moveaxis(results, added + len(others), added + axis % arr.ndim)

@@ -1,0 +1,122 @@
+"""NumPy's functions that edit their first argument. On a Tensor each is an item assignment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import GraphCutError, ShapeError, Tensor, as_tensor, implements, primitives
+from autograd_nn.core.arrays import snapshot
+from autograd_nn.ops.arguments import cast, flat_or_axis
+from autograd_nn.ops.indexing import index_along_axis, positions
+
+
+def _edits(key: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Register an edit of a Tensor. NumPy still edits an array, if no gradient would be lost."""
+    function = getattr(*key) if type(key) is tuple else key
+
+    def register(edit: Callable[..., None]) -> Callable[..., None]:
+        def unwrap(value: Any) -> Any:
+            if type(value) is tuple:
+                return tuple(map(unwrap, value))
+            if not isinstance(value, Tensor):
+                return value
+            if value._would_be_cut:
+                raise GraphCutError(
+                    "Writing a tensor that requires grad into a NumPy array, as np.full and "
+                    "np.copyto do, would lose its gradient. Start from np.zeros_like(tensor), use "
+                    "np.full_like(tensor, value), or pass like=tensor to np.full."
+                )
+            return value.numpy()
+
+        @implements(key)
+        def call(*args: Any, **kwargs: Any) -> None:
+            if args and not isinstance(args[0], Tensor):
+                function(*unwrap(args), **{name: unwrap(value) for name, value in kwargs.items()})
+            else:
+                edit(*args, **kwargs)
+
+        return edit
+
+    return register
+
+
+def _assign_flat(a: Any, places: Any, values: Any) -> None:
+    """`a.flat[places] = values`, with the values repeated as often as needed."""
+    values, places = as_tensor(values), np.ravel(places)
+    if values.size and places.size:
+        if places.min() < -a.size or places.max() >= a.size:
+            raise IndexError(f"An index is out of range for a tensor of {a.size} elements.")
+        a = a if a.ndim else a.reshape(1)
+        a[np.unravel_index(places % a.size, a.shape)] = np.resize(values, places.size)
+
+
+def _places_of(mask: Any, a: Any) -> np.ndarray:
+    mask = as_tensor(mask)
+    if mask.size != a.size:
+        raise ShapeError(f"The mask has shape {mask.shape}, but its tensor has {a.shape}.")
+    return np.flatnonzero(mask.numpy())
+
+
+@_edits(np.copyto)
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    number = type(src) in (int, float)
+    src = as_tensor(np.asarray(src, np.result_type(dst.dtype, src)) if number else src)
+    if not np.can_cast(src.dtype, dst.dtype, casting):
+        raise TypeError(f"copyto cannot store {src.dtype} as {dst.dtype} with {casting=}.")
+    dst[...] = src if where is True else np.where(where, cast(src, dst.dtype), dst)
+
+
+@_edits(np.put)
+def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    _assign_flat(a, positions(ind, a.size, mode), v)
+
+
+@_edits(np.place)
+def place(arr: Any, mask: Any, vals: Any) -> None:
+    places = _places_of(mask, arr)
+    if places.size and not np.size(vals):
+        raise ValueError("place got no values to put where the mask is true.")
+    _assign_flat(arr, places, vals)
+
+
+@_edits(np.putmask)
+def putmask(a: Any, mask: Any, values: Any) -> None:
+    places, values = _places_of(mask, a), as_tensor(values).reshape(-1)
+    if values.size:
+        _assign_flat(a, places, values[places % values.size])
+
+
+@_edits(np.put_along_axis)
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+    if axis is None:
+        put(arr, indices, np.broadcast_to(values, np.shape(indices)))
+    else:
+        arr[index_along_axis(arr.shape, indices, flat_or_axis(arr, axis)[1])] = values
+
+
+@_edits(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    on_diagonal = np.zeros(a.shape, bool)
+    np.fill_diagonal(on_diagonal, True, wrap)
+    _assign_flat(a, np.flatnonzero(on_diagonal), val)
+
+
+def _scattered(a: Any, indices: Any, b: Any) -> Any:
+    """Zeros in the shape of `a`, with each element of `b` added at its index."""
+    index = snapshot(indices)
+    spread = np.broadcast_to(as_tensor(b), a.numpy()[index].shape)
+    wide = cast(spread, np.result_type(a.dtype, spread.dtype))
+    return primitives.scatter_add(wide, indices=[index], shape=a.shape)
+
+
+@_edits((np.add, "at"))
+def add_at(a: Any, indices: Any, b: Any) -> None:
+    a[...] = a + _scattered(a, indices, b)
+
+
+@_edits((np.subtract, "at"))
+def subtract_at(a: Any, indices: Any, b: Any) -> None:
+    a[...] = a - _scattered(a, indices, b)

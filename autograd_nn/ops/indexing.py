@@ -1,0 +1,124 @@
+"""Functions that pick elements by position: takes, diagonals and triangles."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from autograd_nn.core import ShapeError, as_tensor, builtin, implements, primitives, value_of
+from autograd_nn.core.primitives import Piece
+from autograd_nn.ops.arguments import along, flat_or_axis, require_choice
+from autograd_nn.ops.shapes import regroup
+
+
+def positions(indices: Any, length: int, mode: str) -> np.ndarray:
+    """Indices as `take` and `put` read them. Those out of range are left for indexing to refuse."""
+    require_choice("take or put", "mode", mode, "raise", "wrap", "clip")
+    indices = np.asarray(value_of(indices))
+    indices = indices.astype(np.intp, casting="same_kind" if indices.size else "unsafe", copy=False)
+    if mode == "raise" or not length:
+        return indices
+    return np.asarray(indices % length if mode == "wrap" else indices.clip(0, length - 1))
+
+
+@implements(np.take)
+def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+    a, axis = flat_or_axis(a, axis)
+    return a[along(axis, positions(indices, a.shape[axis], mode))]
+
+
+def index_along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[Any, ...]:
+    """The index of `take_along_axis`: `indices` on one axis, and every position on the others."""
+    indices = np.asarray(value_of(indices))
+    if indices.ndim != len(shape) or indices.dtype.kind not in "iu":
+        raise ShapeError(
+            f"Indices along an axis of shape {shape} must be integers with {len(shape)} axes, but "
+            f"got {indices.dtype} of shape {indices.shape}."
+        )
+    ranges = np.indices((*shape[:axis], 1, *shape[axis + 1 :]), sparse=True)
+    return (*ranges[:axis], indices, *ranges[axis + 1 :])
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    arr, axis = flat_or_axis(arr, axis)
+    return arr[index_along_axis(arr.shape, indices, axis)]
+
+
+@implements(np.compress)
+def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+    if np.ndim(condition) != 1:
+        raise ShapeError(f"compress needs a condition of one axis, not {np.shape(condition)}.")
+    return take(a, np.flatnonzero(value_of(condition)), axis)
+
+
+@implements(np.extract)
+def extract(condition: Any, arr: Any) -> Any:
+    return take(arr, np.flatnonzero(value_of(condition)))
+
+
+@implements(np.trim_zeros)
+def trim_zeros(filt: Any, trim: str = "fb") -> Any:
+    if filt.ndim != 1:
+        raise ShapeError(f"trim_zeros on a Tensor needs one axis, but got shape {filt.shape}.")
+    values = filt.numpy()
+    start = len(values) - len(np.trim_zeros(values, "f")) if "f" in trim.lower() else 0
+    return filt[start : start + len(np.trim_zeros(values, trim))]
+
+
+def _diagonal_index(length: int, offset: int) -> tuple[Any, ...]:
+    steps = np.arange(length)
+    return (..., steps + max(-offset, 0), steps + max(offset, 0))
+
+
+_diagonal = builtin(
+    "diagonal",
+    lambda x, offset: x.diagonal(offset, -2, -1),
+    lambda g, out, x, offset: Piece(g, _diagonal_index(g.shape[-1], offset)),
+    flow="selecting",
+    reads="shapes",
+    makes_view=True,
+)
+
+
+@implements(np.diagonal)
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    plane = normalize_axis_tuple((axis1, axis2), a.ndim)
+    order = [i for i in range(a.ndim) if i not in plane] + list(plane)
+    return _diagonal(regroup(a, *([i] for i in order)), offset=offset)
+
+
+@implements(np.trace)
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
+
+
+@implements(np.diag)
+def diag(v: Any, k: int = 0) -> Any:
+    if v.ndim not in (1, 2):
+        raise ShapeError(f"diag needs a vector or a matrix, but got shape {v.shape}.")
+    return diagonal(v, k) if v.ndim == 2 else diagflat(v, k)
+
+
+@implements(np.diagflat)
+def diagflat(v: Any, k: int = 0) -> Any:
+    side, index = v.size + abs(k), _diagonal_index(v.size, k)
+    return primitives.scatter_add(regroup(v, range(v.ndim)), indices=[index], shape=(side, side))
+
+
+def _triangle(m: Any, k: int, upper: bool) -> Any:
+    m = as_tensor(m)
+    below = np.tri(*m.shape[-2:], k=k - upper, dtype=bool)  # type: ignore[misc]
+    return np.where(~below if upper else below, m, m.dtype.type(0))
+
+
+@implements(np.tril)
+def tril(m: Any, k: int = 0) -> Any:
+    return _triangle(m, k, upper=False)
+
+
+@implements(np.triu)
+def triu(m: Any, k: int = 0) -> Any:
+    return _triangle(m, k, upper=True)

@@ -1,0 +1,155 @@
+"""Functions that repeat, shift or surround the elements of a tensor."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import Op, ShapeError, as_tensor, builtin, implements, value_of
+from autograd_nn.ops.arguments import along, cast, flat_or_axis, require_choice
+from autograd_nn.ops.shapes import with_shape
+
+
+def _copies(a: Any, spaced: list[int], stretched: list[int], shape: list[int]) -> Any:
+    """`a` with new axes of length 1, stretched along them, and copied into its final shape."""
+    wide = np.broadcast_to(with_shape(a, tuple(spaced)), tuple(stretched))
+    return with_shape(np.copy(wide, "C"), tuple(shape))
+
+
+@implements(np.tile)
+def tile(A: Any, reps: Any) -> Any:
+    a, counts = as_tensor(A), np.ravel(value_of(reps)).tolist()
+    lengths = [1] * (len(counts) - a.ndim) + list(a.shape)
+    pairs = list(zip([1] * (a.ndim - len(counts)) + counts, lengths, strict=True))
+    spaced = [n for length in lengths for n in (1, length)]
+    return _copies(a, spaced, [n for pair in pairs for n in pair], list(map(math.prod, pairs)))
+
+
+@implements(np.repeat)
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+    a, axis = flat_or_axis(a, axis)
+    before, length, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
+    if type(repeats) is int and math.prod(after) > 1:
+        spaced, stretched = [*before, length, 1, *after], [*before, length, repeats, *after]
+        return _copies(a, spaced, stretched, [*before, length * repeats, *after])
+    return a[along(axis, np.repeat(np.arange(length), value_of(repeats)))]
+
+
+@implements(np.resize)
+def resize(a: Any, new_shape: Any) -> Any:
+    if not a.size:
+        return np.zeros_like(a, shape=new_shape)
+    return a.reshape(-1)[np.resize(np.arange(a.size), new_shape)]
+
+
+_roll: Op = builtin(
+    "roll",
+    lambda x, shift, axis: np.roll(x, shift, axis),
+    lambda g, out, x, shift, axis: _roll(g, shift=-shift, axis=axis),
+    flow="routing",
+    reads="shapes",
+)
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    return _roll(a, shift=np.asarray(shift).astype(np.intp, casting="same_kind"), axis=axis)
+
+
+def _half_roll(x: Any, axes: Any, direction: int) -> Any:
+    axes = tuple(range(x.ndim)) if axes is None else tuple(np.ravel(axes))
+    return roll(x, [direction * (x.shape[i] // 2) for i in axes], axes)
+
+
+@implements(np.fft.fftshift)
+def fftshift(x: Any, axes: Any = None) -> Any:
+    return _half_roll(x, axes, 1)
+
+
+@implements(np.fft.ifftshift)
+def ifftshift(x: Any, axes: Any = None) -> Any:
+    return _half_roll(x, axes, -1)
+
+
+def _interior(shape: tuple[int, ...], widths: Any) -> tuple[slice, ...]:
+    return tuple([slice(left, left + n) for n, (left, _) in zip(shape, widths, strict=True)])
+
+
+def _surround(x: Any, widths: Any, fill: Any) -> np.ndarray:
+    shape = [n + left + right for n, (left, right) in zip(x.shape, widths, strict=True)]
+    padded = np.full(shape, fill, x.dtype) if fill else np.zeros(shape, x.dtype)
+    padded[_interior(x.shape, widths)] = x
+    return padded
+
+
+_pad = builtin(
+    "pad",
+    _surround,
+    lambda g, out, x, widths, fill: g[_interior(x.shape, widths)],
+    flow="routing",
+    reads="shapes",
+)
+
+_STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
+# For each mode, its one keyword and that keyword's default.
+_PAD_KEYWORDS: dict[str, dict[str, Any]] = {
+    "constant": {"constant_values": 0},
+    "linear_ramp": {"end_values": 0},
+    **{mode: {"stat_length": None} for mode in _STATISTICS},
+    **{mode: {"reflect_type": "even"} for mode in ("reflect", "symmetric")},
+    **{mode: {} for mode in ("edge", "wrap", "empty")},
+}
+
+
+def _pad_widths(pad_width: Any, ndim: int) -> tuple[tuple[int, int], ...]:
+    if isinstance(pad_width, dict):
+        by_axis = np.zeros((ndim, 2), int)
+        for axis, width in pad_width.items():
+            by_axis[axis] = width
+        pad_width = by_axis
+    widths = np.broadcast_to(np.asarray(pad_width), (ndim, 2))
+    if widths.dtype.kind not in "iu" or (widths < 0).any():
+        raise ShapeError(f"pad needs widths that are integers of 0 or more, but got {pad_width}.")
+    return tuple(map(tuple, widths.tolist()))
+
+
+def _margin(x: Any, axis: int, width: int, mode: str, option: Any) -> Any:
+    """What goes before `x` along an axis."""
+    shape = (*x.shape[:axis], width, *x.shape[axis + 1 :])
+    if mode == "constant":
+        return np.broadcast_to(cast(option, x.dtype), shape)
+    if mode == "linear_ramp":
+        ramp = np.linspace(option, x[along(axis, 0)], width, False, dtype=x.dtype, axis=axis)
+        return np.broadcast_to(ramp, shape)
+    statistic = _STATISTICS[mode](x[along(axis, slice(option))], axis, keepdims=True)
+    rounded = statistic if x.dtype.kind == "f" else np.round(statistic)
+    return np.broadcast_to(cast(rounded, x.dtype), shape)
+
+
+@implements(np.pad)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
+    require_choice("pad", "mode", mode, *_PAD_KEYWORDS)
+    for keyword in kwargs.keys() - _PAD_KEYWORDS[mode].keys():
+        raise ValueError(f"pad with mode={mode!r} does not support the keyword {keyword!r}.")
+    option = next(iter((kwargs or _PAD_KEYWORDS[mode]).values()), 0)
+    widths = _pad_widths(pad_width, array.ndim)
+    if not array.ndim:
+        return array.copy()
+    if mode in ("constant", "empty") and isinstance(option, int | float):
+        return _pad(array, widths=widths, fill=option)
+
+    if mode in ("edge", "wrap", "reflect", "symmetric"):
+        require_choice("pad", "reflect_type", kwargs.get("reflect_type", "even"), "even")
+        for axis, width in enumerate(widths):
+            if any(width) or not axis:
+                array = array[along(axis, np.pad(np.arange(array.shape[axis]), width, mode))]
+        return array
+
+    options = np.broadcast_to(option if mode in _STATISTICS else as_tensor(option), (array.ndim, 2))
+    for axis, (left, right) in enumerate(widths):
+        before = _margin(array, axis, left, mode, options[axis, 0])
+        after = _margin(np.flip(array, axis), axis, right, mode, options[axis, 1])
+        array = np.concatenate([before, array, np.flip(after, axis)], axis)
+    return array

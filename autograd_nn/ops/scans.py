@@ -1,0 +1,106 @@
+"""Running sums, products and extremes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import Op, ShapeError, Tensor, builtin, implements, value_of
+from autograd_nn.ops.arguments import cast, flat_or_axis
+from autograd_nn.ops.selection import is_chosen
+
+
+def _sums_from_here(g: Any, axis: int) -> Any:
+    return np.flip(_cumsum(np.flip(g, axis), axis=axis), axis)
+
+
+def _linked_sums_from_here(g: Any, links: Any) -> Any:
+    """s[i] = g[i] + links[i] * s[i + 1] along the last axis, by doubling the reach of each term."""
+    reach = 1
+    while reach < g.shape[-1]:
+        g = np.concatenate([g[..., :-reach] + links * g[..., reach:], g[..., -reach:]], -1)
+        links = links[..., :-reach] * links[..., reach:]
+        reach *= 2
+    return g
+
+
+def can_divide_out(products: np.ndarray) -> bool:
+    """Whether a product over one factor gives the product of the others, to full precision.
+
+    That is the quick way to a first derivative. Higher ones would cancel, so Tensors never take it.
+    """
+    sizes, limits = np.abs(products), np.finfo(products.dtype)
+    return limits.tiny <= sizes.min(initial=1) and sizes.max(initial=1) <= limits.max
+
+
+def products_before(x: Any) -> Any:
+    """For each element, the product of those before it along the last axis."""
+    shifted = np.concatenate([np.ones((*x.shape[:-1], 1), x.dtype), x], -1)[..., :-1]
+    return _cumprod(shifted, axis=x.ndim - 1)
+
+
+def _cumprod_share(g: Any, out: Any, x: Any, axis: int) -> Any:
+    if not isinstance(x, Tensor) and can_divide_out(out):
+        return _sums_from_here(g * out, axis) / x
+    g, x = np.swapaxes(g, axis, -1), np.swapaxes(x, axis, -1)
+    return np.swapaxes(products_before(x) * _linked_sums_from_here(g, x[..., 1:]), axis, -1)
+
+
+def _record_share(g: Any, out: Any, x: Any, axis: int) -> Any:
+    """Each running extreme's gradient goes in equal parts to the elements that have reached it."""
+    g, out, x = (np.swapaxes(array, axis, -1) for array in (g, value_of(out), value_of(x)))
+    chosen, stands = is_chosen(x, out), is_chosen(out[..., :-1], out[..., 1:])
+    ties = np.cumsum(chosen, -1)
+    ties[..., 1:] -= np.maximum.accumulate(np.where(stands, 0, ties[..., :-1]), -1)
+    return np.swapaxes(_linked_sums_from_here(g / ties, stands) * chosen, axis, -1)
+
+
+def _scan(name: str, ufunc: np.ufunc, rule: Callable[..., Any], **traits: Any) -> Op:
+    return builtin(name, lambda x, axis: ufunc.accumulate(x, axis), rule, **traits)
+
+
+_cumsum = _scan(
+    "cumsum",
+    np.add,
+    lambda g, out, x, axis: _sums_from_here(g, axis),
+    flow="routing",
+    reads="shapes",
+)
+_cumprod = _scan("cumprod", np.multiply, _cumprod_share)
+RUNNING_EXTREMES = {
+    ufunc: _scan(f"running_{ufunc.__name__}", ufunc, _record_share, flow="selecting")
+    for ufunc in (np.maximum, np.minimum, np.fmax, np.fmin)
+}
+
+
+def _cumulative(op: Op, identity: int, classic: Any, skipping_nan: Any, standard: str) -> None:
+    """Register NumPy's three spellings of one running total."""
+
+    @implements(classic)
+    def total(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+        a, axis = flat_or_axis(a, axis)
+        return cast(op(cast(a, dtype), axis=axis), dtype)
+
+    @implements(skipping_nan)
+    def total_without_nan(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+        return total(np.where(np.isnan(a), a.dtype.type(identity), a), axis, dtype)
+
+    def total_from_identity(
+        x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+    ) -> Any:
+        if axis is None and x.ndim > 1:
+            raise ShapeError(f"{standard} needs axis= for a tensor of shape {x.shape}.")
+        x, axis = flat_or_axis(x, axis)
+        if include_initial:
+            widths = [(int(i == axis), 0) for i in range(x.ndim)]
+            x = np.pad(x, widths, constant_values=identity)
+        return total(x, axis, dtype)
+
+    if hasattr(np, standard):  # NumPy 2.1
+        implements(getattr(np, standard))(total_from_identity)
+
+
+_cumulative(_cumsum, 0, np.cumsum, np.nancumsum, "cumulative_sum")
+_cumulative(_cumprod, 1, np.cumprod, np.nancumprod, "cumulative_prod")

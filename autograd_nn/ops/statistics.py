@@ -1,0 +1,182 @@
+"""Spreads, weighted means, covariances, and reductions that skip NaN."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import ShapeError, as_tensor, builtin, implements, primitives, value_of
+from autograd_nn.ops.arguments import as_float, axes_of, cast, operand
+from autograd_nn.ops.binary import over_length
+from autograd_nn.ops.reductions import count_kept, masked, mean, prod, sum_
+from autograd_nn.ops.shapes import regroup
+
+# The square root of a sum of squares. Where all of them are 0, the gradient is 0.
+_root = builtin(
+    "root_of_squares",
+    np.sqrt,
+    lambda g, out, x: over_length(0.5, out) * g,
+    flow="elementwise",
+    reads="out",
+)
+
+
+def _deviations(a: Any, axes: Any, where: Any) -> Any:
+    """`a` minus its mean: exactly 0 for equal elements, although their mean may round."""
+    if where is True:
+        first = [slice(1 if axes is None or i in axes else None) for i in range(a.ndim)]
+        sample = a.detach()[tuple(first)]
+    else:
+        sample = np.max(a.detach(), axes, keepdims=True, initial=-np.inf, where=where)
+    a = masked(a - sample, where, 0)
+    return masked(a + -mean(a, axes, keepdims=True, where=where), where, 0)
+
+
+def _root_mean_square(deviations: Any, axes: Any, keepdims: bool, count: Any) -> Any:
+    with np.errstate(over="ignore"):
+        variance = sum_(np.square(deviations), axes, keepdims=keepdims) / count
+    found, limits = value_of(variance), np.finfo(variance.dtype)
+    if not np.count_nonzero((found < limits.tiny / limits.eps) | (found > limits.max)):
+        return _root(variance)
+    # The squares vanished or overflowed, which would pass for a slope of 0.
+    largest = np.abs(value_of(deviations)).max(axes, keepdims=True, initial=0)
+    scale = np.where(largest == 0, 1, largest)
+    variance = sum_(np.square(deviations / scale), axes, keepdims=keepdims) / count
+    return _root(variance) * scale.reshape(variance.shape)
+
+
+def _spread(function: Any, rooted: bool) -> Callable[..., Any]:
+    @implements(function)
+    def spread(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        where: Any = True,
+        mean: Any = None,
+        correction: float | None = None,
+    ) -> Any:
+        if correction is not None and ddof:
+            raise ValueError("ddof and correction mean the same. Pass one of them.")
+        a = as_float(a)
+        dtype = a.dtype if dtype is None else dtype
+        a, axes = cast(a, np.promote_types(dtype, np.float32)), axes_of(a, axis)
+        deviations = _deviations(a, axes, where) if mean is None else masked(a - mean, where, 0)
+        count = np.maximum(count_kept(a, axes, keepdims, where) - (correction or ddof), 0)
+        count = count.astype(a.dtype)
+        if rooted:
+            return cast(_root_mean_square(deviations, axes, keepdims, count), dtype)
+        return cast(sum_(np.square(deviations), axes, keepdims=keepdims) / count, dtype)
+
+    return spread
+
+
+var, std = _spread(np.var, rooted=False), _spread(np.std, rooted=True)
+
+
+def _skip_nan(function: Any, reduction: Callable[..., Any]) -> None:
+    @implements(function)
+    def without_nan(a: Any, *args: Any, where: Any = True, **kwargs: Any) -> Any:
+        return reduction(a, *args, where=~np.isnan(a) & where, **kwargs)
+
+
+_skip_nan(np.nansum, sum_)
+_skip_nan(np.nanprod, prod)
+_skip_nan(np.nanmean, mean)
+_skip_nan(np.nanvar, var)
+_skip_nan(np.nanstd, std)
+
+
+@implements(np.average)
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Any:
+    a = as_tensor(a)
+    axes = axes_of(a, axis)
+    if weights is None:
+        result = mean(a, axes, keepdims=keepdims)
+        total = as_tensor(result.dtype.type(count_kept(a, axes, keepdims, True)))
+    else:
+        weights = as_tensor(weights)
+        if weights.shape != a.shape:
+            if axes is None or weights.shape != tuple(a.shape[i] for i in axes):
+                raise ShapeError(
+                    f"average got weights of shape {weights.shape} for shape {a.shape} and "
+                    f"axis={axis}. They need the whole shape, or that of the given axes."
+                )
+            weights = regroup(
+                weights, *([axes.index(i)] if i in axes else [] for i in range(a.ndim))
+            )
+        weights = cast(weights, np.result_type(as_float(a).dtype, weights.dtype))
+        total = sum_(weights, axes, keepdims=keepdims)
+        if np.any(total == 0):
+            raise ZeroDivisionError("The weights of an average must not sum to zero.")
+        result = sum_(a * weights, axes, keepdims=keepdims) / total
+    return (result, np.broadcast_to(total, result.shape).copy()) if returned else result
+
+
+def _variables(m: Any, rowvar: bool) -> Any:
+    """`m` with one row for each variable."""
+    m = as_tensor(m)
+    if m.ndim > 2:
+        raise ShapeError(f"cov needs one or two axes, but got shape {m.shape}.")
+    return np.atleast_2d(m if rowvar else m.T)
+
+
+@implements(np.cov)
+def cov(
+    m: Any,
+    y: Any = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: Any = None,
+    aweights: Any = None,
+    *,
+    dtype: Any = None,
+) -> Any:
+    x = _variables(m, rowvar)
+    if y is not None:
+        x = np.concatenate([x, _variables(y, rowvar or np.shape(y)[:1] == (1,))])
+    x = cast(x, np.float64 if dtype is None else dtype)
+    ddof = int(not bias) if ddof is None else ddof
+    given = [as_float(w) for w in (fweights, aweights) if w is not None]
+    for w in given:
+        if w.shape != x.shape[1:] or np.any(w < 0):
+            raise ValueError(f"cov needs {x.shape[1]} weights of 0 or more, one for each sample.")
+    if given:
+        weights = given[0] * given[1] if len(given) == 2 else given[0]
+        x = x - average(x, 1, weights, keepdims=True)
+        total = weights.sum()
+        lost = ddof if aweights is None else ddof * (weights * given[-1]).sum() / total
+        products, count = x @ (x * weights).T, total - lost
+    else:
+        x = _deviations(x, (1,), True)
+        products, count = x @ x.T, x.shape[1] - ddof
+    return np.squeeze(cast(products / np.maximum(count, 0), dtype))
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+    covariance = cov(x, y, rowvar, dtype=dtype)
+    if not covariance.ndim:
+        return covariance / covariance
+    deviation = np.sqrt(np.diagonal(covariance))
+    ratio = covariance / deviation[:, None] / deviation
+    # Only rounding takes a ratio past ±1, so the correction must not drop the derivatives.
+    return ratio + (np.clip(value_of(ratio), -1, 1) - value_of(ratio))
+
+
+@implements(np.bincount)
+def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+    counts = np.bincount(value_of(x), minlength=minlength)
+    if weights is None:
+        return as_tensor(counts)
+    bins, weights = operand(value_of(x)).astype(np.intp), cast(as_tensor(weights), np.float64)
+    if weights.shape != bins.shape:
+        raise ShapeError(f"bincount got weights of shape {weights.shape} for {bins.shape} items.")
+    return primitives.scatter_add(weights, indices=[bins], shape=counts.shape)

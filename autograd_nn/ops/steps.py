@@ -1,0 +1,88 @@
+"""Functions that jump: rounding, signs and remainders. Between the jumps they have a slope."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import Op, builtin, implements, primitives, value_of
+from autograd_nn.ops.elementwise import ufunc_op
+
+
+def no_share(g: Any, *values: Any, **settings: Any) -> Any:
+    """The rule of an input that the output does not follow. It is 0 even for an infinite `g`."""
+    return primitives.where(False, g, 0)
+
+
+def _staircase(function: Callable[..., Any], inputs: int = 1) -> Op:
+    # Such an op drops its inputs, so their own derivatives do not count.
+    rules = [no_share] * inputs
+    return builtin(function.__name__, function, *rules, flow="selecting", reads="shapes")
+
+
+for _function in (np.floor, np.ceil, np.trunc, np.rint, np.sign):
+    implements(_function)(_staircase(_function))
+floor_divide = implements(np.floor_divide)(_staircase(np.floor_divide, 2))
+_round, _imag, _angle = _staircase(np.round), _staircase(np.imag), _staircase(np.angle)
+
+
+@implements(np.round, np.around)
+def round_(a: Any, decimals: int = 0) -> Any:
+    return _round(a, decimals=decimals)
+
+
+@implements(np.fix)
+def fix(x: Any) -> Any:
+    return np.trunc(x)
+
+
+@implements(np.imag)
+def imag(val: Any) -> Any:
+    return _imag(val)
+
+
+@implements(np.angle)
+def angle(z: Any, deg: bool = False) -> Any:
+    return _angle(z, deg=deg)
+
+
+def _divisor_share(g: Any, out: Any, a: Any, b: Any) -> Any:
+    # The quotient that goes with this very remainder; floor(a / b) can be one more.
+    return -g * np.rint((value_of(a) - value_of(out)) / value_of(b))
+
+
+remainder = ufunc_op(np.remainder, lambda g, out, a, b: g, _divisor_share, reads="both")
+fmod = ufunc_op(np.fmod, *remainder.rules, reads="both")
+nextafter = ufunc_op(np.nextafter, lambda g, out, a, b: g, no_share, reads="shapes")
+
+
+@implements(np.divmod)
+def divmod_(x1: Any, x2: Any) -> tuple[Any, Any]:
+    return floor_divide(x1, x2), remainder(x1, x2)
+
+
+@implements(np.modf)
+def modf(x: Any) -> tuple[Any, Any]:
+    x = x.astype(np.result_type(x.dtype, np.float16), copy=False)
+    return fmod(np.where(np.isinf(x), 0, x), 1), np.trunc(x)
+
+
+copysign = builtin(
+    "copysign",
+    np.copysign,
+    lambda g, out, a, b: np.sign(value_of(a)) * np.sign(value_of(out)) * g,
+    no_share,
+    flow="selecting",
+)
+heaviside = builtin(
+    "heaviside",
+    np.heaviside,
+    no_share,
+    lambda g, out, x, at_zero: g * (value_of(x) == 0),
+    flow="selecting",
+    reads="inputs",
+)
+implements(np.copysign)(copysign)
+implements(np.heaviside)(heaviside)

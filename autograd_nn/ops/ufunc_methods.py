@@ -1,0 +1,114 @@
+"""`reduce`, `accumulate` and `outer` of the ufuncs that take two inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from autograd_nn.core import ShapeError, implements
+from autograd_nn.core.dispatch import NUMPY
+from autograd_nn.ops.arguments import as_float, axes_of, cast, operand
+from autograd_nn.ops.scans import RUNNING_EXTREMES
+from autograd_nn.ops.shapes import merge_axes, with_shape
+
+
+def _outer(ufunc: np.ufunc) -> None:
+    @implements((ufunc, "outer"))
+    def outer(A: Any, B: Any) -> Any:
+        a, b = operand(A), operand(B)
+        return ufunc(with_shape(a, a.shape + (1,) * b.ndim), b)
+
+
+def _reduce(ufunc: np.ufunc, reduction: Callable[..., Any]) -> None:
+    @implements((ufunc, "reduce"))
+    def reduce(array: Any, axis: Any = 0, dtype: Any = None, **kwargs: Any) -> Any:
+        axis = None if axis == 0 and not array.ndim else axis
+        return cast(reduction(cast(array, dtype), axis, **kwargs), dtype)
+
+
+def _accumulate(ufunc: np.ufunc, scan: Callable[..., Any]) -> None:
+    @implements((ufunc, "accumulate"))
+    def accumulate(array: Any, axis: int = 0, dtype: Any = None) -> Any:
+        return cast(scan(cast(array, dtype), axis=normalize_axis_index(axis, array.ndim)), dtype)
+
+
+def _associative(ufunc: np.ufunc) -> None:
+    """Both methods in log₂(n) steps, for a ufunc whose inputs may be grouped in any way."""
+
+    def reduction(a: Any, axis: Any, *, keepdims: bool = False) -> Any:
+        axes = axes_of(a, axis)
+        rows = merge_axes(as_float(a), axes)
+        if not rows.shape[-1]:
+            rows = rows.sum(-1, keepdims=True) + ufunc.identity
+        elif rows.shape[-1] == 1:
+            rows = ufunc(ufunc.identity, rows)
+        while (length := rows.shape[-1]) > 1:
+            half = length // 2
+            paired = ufunc(rows[..., :half], rows[..., half : 2 * half])
+            rows = np.concatenate([paired, rows[..., 2 * half :]], -1)
+        result = rows[..., 0].copy()
+        return (
+            np.expand_dims(result, tuple(range(a.ndim)) if axes is None else axes)
+            if keepdims
+            else result
+        )
+
+    def scan(a: Any, axis: int) -> Any:
+        rows, reach = as_float(a).swapaxes(axis, 0).copy(), 1
+        while reach < len(rows):
+            rows = np.concatenate([rows[:reach], ufunc(rows[:-reach], rows[reach:])])
+            reach *= 2
+        return rows.swapaxes(axis, 0)
+
+    _reduce(ufunc, reduction)
+    _accumulate(ufunc, scan)
+
+
+def _inverse(ufunc: np.ufunc, reduction: Any, scan: Any) -> None:
+    """Both methods for subtract and divide: the first element, against the total of the rest."""
+
+    def split(a: Any, axis: int) -> tuple[Any, Any]:
+        return tuple(np.split(a, [1], axis))
+
+    def reduce_rest(a: Any, axis: Any, *, keepdims: bool = False) -> Any:
+        a, axis = np.atleast_1d(a), (0 if axis is None and a.ndim < 2 else axis)
+        if not isinstance(axis, int) or not a.shape[axis]:
+            raise ShapeError(
+                f"{ufunc.__name__}.reduce needs one axis that is not empty, but got {axis=} for "
+                f"shape {a.shape}."
+            )
+        first, rest = split(a, axis)
+        result = ufunc(first, reduction(rest, axis, a.dtype, keepdims=True))
+        return result if keepdims else result.squeeze(axis)
+
+    def scan_rest(a: Any, axis: int) -> Any:
+        first, rest = split(a, axis)
+        return np.concatenate([first, ufunc(first, scan(rest, axis, a.dtype))], axis)
+
+    _reduce(ufunc, reduce_rest)
+    _accumulate(ufunc, scan_rest)
+
+
+for _key in list(NUMPY):
+    if isinstance(_key, np.ufunc) and (_key.nin, _key.nout, _key.signature) == (2, 1, None):
+        _outer(_key)
+
+_reduce(np.add, np.sum)
+_reduce(np.multiply, np.prod)
+_reduce(np.maximum, np.max)
+_reduce(np.minimum, np.min)
+_reduce(np.fmax, np.nanmax)
+_reduce(np.fmin, np.nanmin)
+_reduce(np.logical_and, np.all)
+_reduce(np.logical_or, np.any)
+_accumulate(np.add, np.cumsum)
+_accumulate(np.multiply, np.cumprod)
+for _ufunc, _scan in RUNNING_EXTREMES.items():
+    _accumulate(_ufunc, _scan)
+for _ufunc in (np.logaddexp, np.logaddexp2, np.hypot):
+    _associative(_ufunc)
+_inverse(np.subtract, np.sum, np.cumsum)
+_inverse(np.divide, np.prod, np.cumprod)

@@ -10,6 +10,7 @@ from autograd_nn.ops import (  # noqa: F401
     in_place,
     indexing,
     joining,
+    linalg,
     products,
     reductions,
     repetition,
@@ -17,6 +18,7 @@ from autograd_nn.ops import (  # noqa: F401
     selection,
     shapes,
     sorting,
+    special,
     statistics,
     steps,
 )

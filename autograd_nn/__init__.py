@@ -8,6 +8,7 @@ from autograd_nn.core import (
     GraphCutError,
     GraphError,
     ShapeError,
+    StateError,
     Tensor,
     apply,
     enable_grad,
@@ -22,6 +23,7 @@ __all__ = [
     "GraphCutError",
     "GraphError",
     "ShapeError",
+    "StateError",
     "Tensor",
     "apply",
     "enable_grad",
@@ -42,6 +44,8 @@ _LAZY_NAMES = {
         "ops.special": "logsumexp softplus xlogy erf sigmoid",
         "checks": "gradcheck check_gradient numerical_gradient step_sweep taylor_test "
         "detect_anomaly property_test",
+        "compiler": "compile",
+        "training": "fit predict evaluate History save load random_search",
     }.items()
     for name in names.split()
 }

@@ -36,6 +36,9 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
     direct = method == "__call__"
     name = ufunc.__name__ if direct else f"{ufunc.__name__}.{method}"
     function = NUMPY.get(ufunc if direct else (ufunc, method))
+    if function is None and direct:
+        # SciPy's ufuncs are listed by name, so that SciPy need not be imported for the table.
+        function = NUMPY.get(("scipy.special", name))
     if function is None:
         if method == "at" and not isinstance(inputs[0], np.ndarray):
             # `ufunc.at` writes even to a read-only array, so it must never see a Tensor's.

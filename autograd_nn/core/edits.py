@@ -43,8 +43,18 @@ def link_if_view(result: Tensor, raw: Any, base: Any, op: Op, settings: dict[str
         return
     if not isinstance(base, Tensor):
         result._array = result._array.copy()
-    elif np.may_share_memory(raw, base._array) if base.ndim else not _acts_as_number(base):
+    elif not base.ndim:
+        if not _acts_as_number(base):
+            link(result, base, op, settings)
+    elif np.may_share_memory(raw, base._array) or (op is primitives.reshape and _is_relaid(base)):
         link(result, base, op, settings)
+
+
+def _is_relaid(tensor: Tensor) -> bool:
+    """Weights and their gradients lie in memory as the kernels like them, not in C order. That
+    must not turn `weight.data.reshape(-1)[i] += h` into an edit of a copy."""
+    root, _ = _path_to_root(tensor)
+    return not root._computed and root.ndim > 1 and not root._array.flags.c_contiguous
 
 
 def _acts_as_number(tensor: Tensor) -> bool:
@@ -142,6 +152,16 @@ def replace_array(root: Tensor, array: Any, recorded: bool = False) -> None:
             if recorded and tracked and base.requires_grad:
                 _adopt_node(view, apply(op, wrap(base._array, base._node), **settings))
             bases.append(view)
+
+
+def change_dtype(leaf: Tensor, dtype: np.dtype) -> None:
+    """Convert a leaf and its `.grad`. A graph that was built earlier keeps the old leaf."""
+    if leaf.dtype != dtype:
+        required, grad = leaf.requires_grad, leaf.grad
+        leaf._node = leaf._view = None
+        replace_array(leaf, leaf._array.astype(dtype))
+        leaf.requires_grad = required
+        leaf.grad = grad
 
 
 def _adopt_node(tensor: Tensor, source: Tensor) -> None:

@@ -11,3 +11,7 @@ class GraphError(RuntimeError):
 
 class GraphCutError(GraphError, TypeError):
     """A tensor that requires grad was about to leave the graph without anyone asking for that."""
+
+
+class StateError(ValueError, RuntimeError):
+    """A state dict does not fit the model or optimizer that it was given to."""

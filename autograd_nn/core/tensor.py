@@ -196,7 +196,8 @@ class Tensor(ArrayMethods):
                 "Use .copy() to stay in the graph, or .detach() to leave it."
             )
         grad = None if self.grad is None else self.grad.detach()
-        return type(self), (self._array, self.requires_grad, self._name), (None, {"grad": grad})
+        arguments = (self._array, self.requires_grad, self._name, self.dtype)
+        return type(self), arguments, (None, {"grad": grad})
 
     # The operators that the rest of NumPy does not need to be asked about
 
@@ -255,6 +256,11 @@ def as_tensor(value: Any) -> Tensor:
 def value_of(value: Any) -> Any:
     """A Tensor's array, to be read only; anything else as it is. This leaves the graph."""
     return value._array if isinstance(value, Tensor) else value
+
+
+def constant(value: Any) -> Any:
+    """A Tensor detached, and anything else as it is. Rules use it for what they only compare."""
+    return value.detach() if isinstance(value, Tensor) else value
 
 
 _new = object.__new__

@@ -1,5 +1,9 @@
-"""Arrays in, arrays out."""
+"""The tuned loops and their thread pool. Arrays in, arrays out: nothing here knows a Tensor.
 
-from numpy import matmul
+Small inputs go to NumPy. Large ones go to a `Program`, which is planned once for each layout.
+"""
 
-__all__ = ["matmul"]
+from autograd_nn.kernels.elementwise import fused, fused_sum
+from autograd_nn.kernels.products import matmul
+
+__all__ = ["fused", "fused_sum", "matmul"]

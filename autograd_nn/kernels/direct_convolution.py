@@ -1,0 +1,180 @@
+"""Emitters for convolution without im2col: the tile reads the windows where they lie.
+
+Shapes are (N, C, H, W) outside. In here they are (N, H, W, C), as the results are in memory.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.kernels.loops import clear, copied, identity, loop
+from autograd_nn.kernels.products import Finish, contract, finishing
+from autograd_nn.kernels.schedule import Schedule
+from autograd_nn.kernels.windows import (
+    CHANNELS_FIRST,
+    CHANNELS_LAST,
+    Pair,
+    Window,
+    batches,
+    pad,
+    windows_of,
+)
+
+FILTERS_LAST = (2, 3, 1, 0)  # the order in memory that spares filters a copy
+
+
+def convolve(
+    schedule: Schedule,
+    x: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray | None = None,
+    *,
+    window: Window,
+    groups: int,
+    relu: bool = False,
+) -> np.ndarray:
+    x = x.transpose(CHANNELS_LAST)
+    filters = _with_adjacent_columns(schedule, weight.transpose(FILTERS_LAST))
+    count = window.count(x.shape[1:3])
+    out = schedule.temporary((len(x), *count, len(weight)), x.dtype)
+    finish = finishing(schedule, out, bias, relu, None)
+    for images in batches(schedule, len(x), out[0].nbytes, _work(out, weight)):
+        windows = windows_of(pad(schedule, x[images], window.padding), window, count)
+        _correlate(schedule, windows, filters, out[images], groups, finish)
+    return out.transpose(CHANNELS_FIRST)
+
+
+def input_gradient(
+    schedule: Schedule,
+    g: np.ndarray,
+    weight: np.ndarray,
+    gate: np.ndarray | None = None,
+    *,
+    window: Window,
+    groups: int,
+    image: Pair,
+) -> np.ndarray:
+    """A convolution of g with the flipped filters, for each position of a pixel in the stride."""
+    g = g.transpose(CHANNELS_LAST)
+    own = len(weight) // groups
+    out = schedule.temporary((len(g), *image, groups * weight.shape[1]), g.dtype)
+    finish = finishing(
+        schedule, out, None, False, None if gate is None else gate.transpose(CHANNELS_LAST)
+    )
+    by_group = weight.reshape(groups, own, *weight.shape[1:]).transpose(3, 4, 1, 0, 2)
+    filters = copied(schedule, by_group).reshape(*window.size, own, -1)
+
+    phases = [list(_phases(window, axis, image[axis])) for axis in (0, 1)]
+    padding = [
+        (
+            -min(first for _, _, _, first, _ in phases[axis]),
+            max(stop for *_, stop in phases[axis]) - g.shape[1 + axis],
+        )
+        for axis in (0, 1)
+    ]
+    for images in batches(schedule, len(g), out[0].nbytes, _work(g, weight)):
+        padded = pad(schedule, g[images], padding)
+        for down, along in itertools.product(*phases):
+            pixels, taps, gaps, firsts, _ = zip(down, along, strict=True)
+            index = (images, *pixels, slice(None))
+            part = filters[taps]
+            if not part.size:
+                clear(schedule, out[index])
+                continue
+            corner = padded[:, firsts[0] + padding[0][0] :, firsts[1] + padding[1][0] :]
+            windows = windows_of(
+                corner, Window(part.shape[:2], dilation=gaps), out[index].shape[1:3]
+            )
+            _correlate(schedule, windows, part, out[index], groups, finish.part(index))
+    return out.transpose(CHANNELS_FIRST)
+
+
+def _phases(window: Window, axis: int, length: int) -> Any:
+    """For each set of pixels one stride apart: (those pixels, the taps that reach them, the gap
+    between the outputs that those taps come from, the first such output, one past the last)."""
+    stride, dilation, before = window.stride[axis], window.dilation[axis], window.padding[axis][0]
+    common = math.gcd(stride, dilation)
+    for start in range(min(stride, length)):
+        pixels = slice(start, None, stride)
+        taps = [
+            i for i in range(window.size[axis]) if (start + before - i * dilation) % stride == 0
+        ]
+        if not taps:
+            yield pixels, slice(0), 1, 0, 1
+            continue
+        first, last = ((start + before - tap * dilation) // stride for tap in (taps[-1], taps[0]))
+        stop = last + len(range(start, length, stride))
+        yield pixels, slice(taps[-1], None, -(stride // common)), dilation // common, first, stop
+
+
+def weight_gradient(
+    schedule: Schedule, x: np.ndarray, g: np.ndarray, *, window: Window, groups: int
+) -> np.ndarray:
+    x, g = x.transpose(CHANNELS_LAST), g.transpose(CHANNELS_LAST)
+    shape = (*window.size, x.shape[3] // groups, g.shape[3])
+    out = schedule.temporary(shape, x.dtype)
+
+    def add_images(images: slice, total: np.ndarray, add: bool) -> None:
+        windows = windows_of(pad(schedule, x[images], window.padding), window, g.shape[1:3])
+        pixels = pad(schedule, g[images], ((0, 0), (0, 0)))
+        if groups == x.shape[3] == g.shape[3]:
+            sums = schedule.temporary(shape, x.dtype) if add else total
+            products = [windows, pixels[:, :, :, None, None]]
+            loop(schedule, operator.mul, products, [sums[None, None, None, :, :, 0]], "sum")
+            if add:
+                loop(schedule, identity, [sums], [total], "add")
+            return
+        for channels, filters in _groups(groups, x.shape[3], g.shape[3]):
+            taps = windows[..., channels].transpose(3, 4, 5, 0, 1, 2)
+            contract(schedule, taps, pixels[..., filters], total[..., filters], Finish(add=add))
+
+    # Each task sums over its own images, unless the sums would be larger than the images.
+    tasks = min(schedule.task_count(_work(g, out)), 2 * schedule.threads, len(x))
+    if out.size * tasks > x.size + g.size or tasks < min(2, schedule.threads):
+        add_images(slice(None), out, add=False)
+    else:
+        partials = schedule.temporary((tasks, *shape), x.dtype)
+        clear(schedule, partials)
+        with schedule.together():
+            for task, partial in enumerate(partials):
+                first, stop = len(x) * task // tasks, len(x) * (task + 1) // tasks
+                for at in schedule.blocks(stop - first, 1, tasks=1):
+                    add_images(slice(first + at.start, first + at.stop), partial, add=True)
+        loop(schedule, identity, [partials], [out[None]], "sum")
+    return out.transpose(3, 2, 0, 1)
+
+
+def _work(pixels: np.ndarray, weight: np.ndarray) -> float:
+    return math.prod(pixels.shape[:3]) * max(weight.size / 24, 8)
+
+
+def _with_adjacent_columns(schedule: Schedule, filters: np.ndarray) -> np.ndarray:
+    return filters if filters.flags.c_contiguous else copied(schedule, filters)
+
+
+def _groups(groups: int, channels: int, filters: int) -> list[tuple[slice, slice]]:
+    c, f = channels // groups, filters // groups
+    return [(slice(i * c, (i + 1) * c), slice(i * f, (i + 1) * f)) for i in range(groups)]
+
+
+def _correlate(
+    schedule: Schedule,
+    windows: np.ndarray,
+    filters: np.ndarray,
+    out: np.ndarray,
+    groups: int,
+    finish: Finish,
+) -> None:
+    if groups == windows.shape[-1] == out.shape[-1] > 1:
+        # Depthwise: a group has one column, so the vectors run across the groups instead.
+        loop(schedule, operator.mul, [windows, filters[:, :, 0]], [out[:, :, :, None, None]], "sum")
+        finish.apply(schedule, out)
+        return
+    for channels, columns in _groups(groups, windows.shape[-1], out.shape[-1]):
+        index = (..., columns)
+        contract(schedule, windows[..., channels], filters[index], out[index], finish.part(index))

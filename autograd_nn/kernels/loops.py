@@ -1,0 +1,246 @@
+"""Emitters for elementwise formulas, reductions and copies."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.kernels.formula import Formula, cached_formula
+from autograd_nn.kernels.schedule import Schedule, memory_order, strided
+
+FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+READABLE = (*FLOATS, np.dtype(bool), np.dtype(np.int64))
+REDUCTIONS = ("sum", "max", "min")
+# Longer sums are taken in two rounds, which bounds their rounding error and shares them out.
+_LONGEST_SUM = 512
+
+
+def loop(
+    schedule: Schedule,
+    formula: Formula | Callable[..., Any],
+    inputs: Sequence[np.ndarray],
+    outputs: Sequence[np.ndarray],
+    modes: str | Sequence[str] = "set",
+    dtype: np.dtype | None = None,
+) -> None:
+    """outputs = formula(*inputs), with broadcasting, computed in `dtype` (by default outputs[0]'s).
+
+    A mode is "set", "add", or one of `REDUCTIONS` over the axes where that output has length 1.
+    Outputs that are not reduced have the full shape, and all that are reduce the same axes.
+    """
+    dtype = dtype or outputs[0].dtype
+    if not isinstance(formula, Formula):
+        formula = cached_formula(formula, len(inputs), dtype)
+    modes = [modes] * len(outputs) if isinstance(modes, str) else list(modes)
+    shape = np.broadcast_shapes(*{array.shape for array in (*inputs, *outputs)})
+    if 0 in shape:
+        return
+    arrays = [spread(array, shape) for array in (*inputs, *outputs)]
+    reducing = [k for k, mode in enumerate(modes, len(inputs)) if mode in REDUCTIONS]
+    order = leading_order(arrays[len(inputs) :] if not reducing else arrays)
+    if not schedule.is_gathering:
+        for k, array in enumerate(inputs):
+            arrays[k] = spread(_facing(schedule, array, shape, order), shape)
+    arrays = merge_axes([array.transpose(order) for array in arrays])
+    shape = arrays[0].shape
+    reduced = [
+        axis
+        for axis, n in enumerate(shape)
+        if n > 1 and reducing and not arrays[reducing[0]].strides[axis]
+    ]
+    kept = [axis for axis in range(len(shape)) if axis not in reduced]
+
+    from autograd_nn.kernels.native.vectors import lanes_of
+
+    lanes = lanes_of(dtype)
+    vectors = math.prod(shape[:-1]) * math.ceil(shape[-1] / lanes)
+    work = vectors * (len(formula.steps) / 2 + 3 * len(arrays))
+    tasks = schedule.task_count(work)
+
+    def call(parts: list[np.ndarray]) -> None:
+        _call_nest(schedule, formula, parts, modes, reduced, dtype)
+
+    summed = math.prod(shape[axis] for axis in reduced) // (
+        lanes if shape[-1:] and len(shape) - 1 in reduced else 1
+    )
+    shares_badly = tasks > 1 and reduced[:1] == [0]
+    if reduced and not schedule.is_gathering and (summed > _LONGEST_SUM or shares_badly):
+        axis = reduced[0]
+        size = math.ceil(shape[axis] / max(tasks, summed / _LONGEST_SUM))
+        size += -size % lanes if axis == len(shape) - 1 else 0
+        if size < shape[axis]:
+            _in_two_rounds(schedule, call, arrays, modes, reduced, size, tasks, dtype)
+            return
+    if not kept:
+        for _ in schedule.split(1, 0):
+            call(arrays)
+        return
+    axis = next((a for a in kept if shape[a] >= 4 * tasks or shape[a] % tasks == 0), None)
+    axis = max(kept, key=shape.__getitem__) if axis is None else axis
+    for part in schedule.split(shape[axis], work, lanes if axis == len(shape) - 1 else 1):
+        call([array[(slice(None),) * axis + (part,)] for array in arrays])
+
+
+def _in_two_rounds(
+    schedule: Schedule,
+    call: Callable[[list[np.ndarray]], None],
+    arrays: list[np.ndarray],
+    modes: list[str],
+    reduced: list[int],
+    size: int,
+    tasks: int,
+    dtype: np.dtype,
+) -> None:
+    """Reduce blocks of `size` along the first reduced axis, and then the blocks' results."""
+    axis, shape = reduced[0], arrays[0].shape
+    small = tuple(1 if i in reduced else n for i, n in enumerate(shape))
+    partials = {
+        k: schedule.temporary((math.ceil(shape[axis] / size), *small), dtype)
+        for k, mode in enumerate(modes, len(arrays) - len(modes))
+        if mode in REDUCTIONS
+    }
+    for part in schedule.blocks(shape[axis], size, tasks):
+        parts = [array[(slice(None),) * axis + (part,)] for array in arrays]
+        for k, partial in partials.items():
+            parts[k] = spread(partial[part.start // size], parts[k].shape)
+        call(parts)
+    for k, partial in partials.items():
+        total = strided(arrays[k], small, arrays[k].strides)
+        loop(schedule, identity, [partial], [total[None]], modes[k - len(arrays)], dtype)
+
+
+def _call_nest(
+    schedule: Schedule,
+    formula: Formula,
+    arrays: list[np.ndarray],
+    modes: list[str],
+    reduced: list[int],
+    dtype: np.dtype,
+) -> None:
+    from autograd_nn.kernels.native.nest import Nest, Operand, loop_nest
+
+    last = arrays[0].ndim - 1
+    axes = [*sorted(range(last), key=reduced.__contains__), last]
+    stride_sets: dict[tuple[int, ...], int] = {}
+    operands = []
+    for k, array in enumerate(arrays):
+        strides = tuple(array.strides[axis] for axis in axes)
+        is_input = k < len(arrays) - len(modes)
+        if is_input and not strides[-1]:
+            walk = "same" if any(strides) else "fixed"
+        else:
+            walk = "adjacent" if strides[-1] in (0, array.itemsize) else "strided"
+        number = stride_sets.setdefault(strides, len(stride_sets))
+        operands.append(Operand(array.dtype.name, walk, number))
+    inner = len(set(reduced) - {last})
+    outputs = tuple(zip(operands[-len(modes) :], formula.results, modes, strict=True))
+    nest = Nest(
+        last - inner, inner, last in reduced, formula.steps, tuple(operands[: -len(modes)]), outputs
+    )
+    lengths = [arrays[0].shape[axis] for axis in axes]
+    steps = [stride for strides in stride_sets for stride in strides]
+    schedule.call(loop_nest(dtype.name, nest), *arrays, *lengths, *steps)
+
+
+def spread(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A stand-in broadcast to `shape`."""
+    own = [0 if n == 1 else stride for n, stride in zip(array.shape, array.strides, strict=True)]
+    return strided(array, shape, [0] * (len(shape) - array.ndim) + own)
+
+
+def leading_order(arrays: Sequence[np.ndarray]) -> tuple[int, ...]:
+    """The order of axes in the memory of the first array that is broadcast least."""
+
+    def extent(array: np.ndarray) -> int:
+        return math.prod(n for n, stride in zip(array.shape, array.strides, strict=True) if stride)
+
+    leader = max(arrays, key=extent)
+    moving = [leader.strides[axis] != 0 and leader.shape[axis] > 1 for axis in range(leader.ndim)]
+    # The axes that it says nothing about keep their places.
+    by_stride = iter([axis for axis in memory_order(leader) if moving[axis]])
+    return tuple(next(by_stride) if moving[axis] else axis for axis in range(leader.ndim))
+
+
+def merge_axes(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Views of arrays of one shape with as few axes as their strides allow, but at least one."""
+    shape: list[int] = []
+    strides: list[list[int]] = []
+    for axis, length in enumerate(arrays[0].shape):
+        own = [array.strides[axis] for array in arrays]
+        if length == 1:
+            continue
+        if shape and strides[-1] == [length * stride for stride in own]:
+            shape[-1] *= length
+            strides[-1] = own
+        else:
+            shape.append(length)
+            strides.append(own)
+    return [
+        strided(array, shape or [1], [own[k] for own in strides] or [0])
+        for k, array in enumerate(arrays)
+    ]
+
+
+def _adjacent_axis(array: np.ndarray) -> int | None:
+    pairs = enumerate(zip(array.shape, array.strides, strict=True))
+    return next((axis for axis, (n, stride) in pairs if n > 1 and stride == array.itemsize), None)
+
+
+def _facing(schedule: Schedule, array: np.ndarray, shape: Any, order: Any) -> np.ndarray:
+    """`array`, or a copy in `order` if reading it across the grain would cost more than that."""
+    inner = next((axis for axis in reversed(order) if shape[axis] > 1), None)
+    if array.shape != shape or array.size < 256 or array.dtype not in FLOATS or inner is None:
+        return array
+    if _adjacent_axis(array) in (None, inner) or 0 in array.strides:
+        return array
+    return copied(schedule, array, order)
+
+
+def identity(x: Any) -> Any:
+    return x
+
+
+def _zero() -> int:
+    return 0
+
+
+def clear(schedule: Schedule, out: np.ndarray) -> None:
+    loop(schedule, _zero, [], [out], dtype=out.dtype if out.dtype in FLOATS else FLOATS[0])
+
+
+def copy(schedule: Schedule, source: np.ndarray, out: np.ndarray) -> None:
+    """out[...] = source, for floats or booleans of one shape."""
+    if not out.size:
+        return
+    order = memory_order(out)
+    source, out = merge_axes([source.transpose(order), out.transpose(order)])
+    across, along = _adjacent_axis(source), _adjacent_axis(out)
+    turns = across is not None and along is not None and across != along
+    if not turns or source.dtype != out.dtype or out.dtype not in FLOATS:
+        for part in schedule.split(len(out), out.size / 3, 16 if out.ndim == 1 else 1):
+            dtype = out.dtype if out.dtype in FLOATS else FLOATS[0]
+            loop(schedule, identity, [source[part]], [out[part]], dtype=dtype)
+        return
+
+    from autograd_nn.kernels.native.transpose import transpose
+
+    assert across is not None and along is not None
+    order = (*(axis for axis in range(out.ndim) if axis not in (across, along)), along, across)
+    source, out = source.transpose(order), out.transpose(order)
+    axis = 0 if out.ndim > 2 and len(out) >= 4 else out.ndim - 1 - (out.shape[-2] > out.shape[-1])
+    for part in schedule.split(out.shape[axis], out.size / 2, 16 if axis >= out.ndim - 2 else 1):
+        pair = [array[(None,) + (slice(None),) * axis + (part,)] for array in (source, out)]
+        for index in np.ndindex(pair[0].shape[:-3]):
+            a, b = pair[0][index], pair[1][index]
+            steps = a.strides[0], b.strides[0], a.strides[1], b.strides[2]
+            schedule.call(transpose(out.dtype.name), a, b, *a.shape, *steps)
+
+
+def copied(schedule: Schedule, source: np.ndarray, order: Any = None) -> np.ndarray:
+    """A copy with its axes in `order` in memory; by default in C order."""
+    out = schedule.temporary(source.shape, source.dtype, order)
+    copy(schedule, source, out)
+    return out

@@ -1,0 +1,226 @@
+"""Writing loops over SIMD vectors, as Numba intrinsics.
+
+LLVM will not keep a tile of sums in registers, or vectorise `exp`, when given scalar code. So a
+kernel here is a Python function that runs once, at compile time, and writes instructions through
+a `Code`. Its Python `for` loops are unrolled; `code.loop` makes a loop in the machine code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cache, wraps
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from autograd_nn.kernels.native.jit import VECTOR_BYTES, compile_function
+
+BIT, BYTE, INT32, INT64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+_ELEMENTS = {"float32": ir.FloatType(), "float64": ir.DoubleType(), "int64": INT64, "bool": BYTE}
+
+
+def lanes_of(dtype: Any) -> int:
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+class Int:
+    """A run-time integer, or an address, which counts in bytes."""
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder = builder
+        self.value = value
+
+    def _with(self, instruction: Any, other: Int | int) -> Int:
+        return Int(self.builder, instruction(self.value, _raw(other)))
+
+    def __add__(self, other: Int | int) -> Int:
+        if self.value.type == INT64:
+            return self._with(self.builder.add, other)
+        return Int(self.builder, self.builder.gep(self.value, [_raw(other)]))
+
+    def __sub__(self, other: Int | int) -> Int:
+        return self._with(self.builder.sub, other)
+
+    def __mul__(self, other: Int | int) -> Int:
+        return self._with(self.builder.mul, other)
+
+    def __floordiv__(self, other: Int | int) -> Int:
+        return self._with(self.builder.udiv, other)
+
+    def __lt__(self, other: Int | int) -> Any:
+        return self.builder.icmp_signed("<", self.value, _raw(other))
+
+    def __gt__(self, other: Int | int) -> Any:
+        return self.builder.icmp_signed(">", self.value, _raw(other))
+
+    def at_most(self, limit: Int | int) -> Int:
+        return Int(self.builder, self.builder.select(self < limit, self.value, _raw(limit)))
+
+    def to(self, kind: Any) -> Any:
+        """This address as a pointer to `kind`."""
+        return self.builder.bitcast(self.value, kind.as_pointer())
+
+    def __getitem__(self, index: Int | int) -> Int:
+        """An entry of the table of integers at this address."""
+        return Int(self.builder, self.builder.load((self + index * 8).to(INT64)))
+
+
+def _raw(number: Int | int) -> Any:
+    return number.value if isinstance(number, Int) else INT64(number)
+
+
+class Code:
+    """The body of one kernel, which computes on vectors of one float dtype."""
+
+    def __init__(self, builder: Any, arguments: Any, dtype: str) -> None:
+        self.builder = builder
+        self.dtype = dtype
+        self.lanes = lanes_of(dtype)
+        self.itemsize = np.dtype(dtype).itemsize
+        self.vector = ir.VectorType(_ELEMENTS[dtype], self.lanes)
+        self._arguments = Int(builder, builder.bitcast(arguments, BYTE.as_pointer()))
+        self._taken = 0
+
+    def integers(self, count: int) -> list[Int]:
+        """The kernel's next arguments."""
+        self._taken += count
+        return [self._arguments[i] for i in range(self._taken - count, self._taken)]
+
+    def addresses(self, count: int) -> list[Int]:
+        """The kernel's next arguments, which are arrays."""
+        pointers = [self.builder.inttoptr(n.value, BYTE.as_pointer()) for n in self.integers(count)]
+        return [Int(self.builder, pointer) for pointer in pointers]
+
+    def loop(self, count: Int) -> Iterator[Int]:
+        with cgutils.for_range(self.builder, count.value) as loop:
+            yield Int(self.builder, loop.index)
+
+    def spans(self, count: Int) -> Iterator[tuple[Int, Int | None]]:
+        """Cover `count` elements with vectors: (start, None) for full ones, (start, rest) last."""
+        full = count // self.lanes
+        for index in self.loop(full):
+            yield index * self.lanes, None
+        rest = count - full * self.lanes
+        with self.builder.if_then(rest > 0):
+            yield full * self.lanes, rest
+
+    def variable(self, value: Any) -> Any:
+        """A place for a value that a loop updates. LLVM moves it into a register."""
+        place = cgutils.alloca_once(self.builder, value.type)
+        self.builder.store(value, place)
+        return place
+
+    def constant(self, number: Any, element: Any = None) -> Any:
+        kind = ir.VectorType(element, self.lanes) if element else self.vector
+        return ir.Constant(kind, [kind.element(number)] * self.lanes)
+
+    def splat(self, scalar: Any) -> Any:
+        empty = ir.Constant(ir.VectorType(scalar.type, self.lanes), ir.Undefined)
+        first = self.builder.insert_element(empty, scalar, INT32(0))
+        return self.shuffle(first, empty, [0] * self.lanes)
+
+    def shuffle(self, a: Any, b: Any, order: list[int]) -> Any:
+        return self.builder.shuffle_vector(a, b, ir.VectorType(INT32, len(order))(order))
+
+    def mask(self, count: Int | None) -> Any:
+        """True in the first `count` lanes, or None for all."""
+        if count is None:
+            return None
+        limit = self.splat(self.builder.trunc(count.value, INT32))
+        return self.builder.icmp_signed("<", limit.type(list(range(self.lanes))), limit)
+
+    def call(self, name: str, *args: Any, returns: Any = None, of: Any = None) -> Any:
+        """Call the LLVM intrinsic `name` for the vector type `of`, by default the first arg's."""
+        of = of or args[0].type
+        stem, _, suffix = name.partition("*")
+        signature = ir.FunctionType(returns or of, [arg.type for arg in args])
+        full_name = f"llvm.{stem}.v{of.count}{of.element.intrinsic_name}{suffix}"
+        function = cgutils.get_or_insert_function(self.builder.module, signature, full_name)
+        return self.builder.call(function, args)
+
+    def load_one(self, address: Int, dtype: str | None = None) -> Any:
+        """One element, in every lane."""
+        return self.splat(self.builder.load(address.to(_ELEMENTS[dtype or self.dtype]), align=1))
+
+    def load(
+        self, address: Int, mask: Any = None, dtype: str | None = None, stride: Int | None = None
+    ) -> Any:
+        """A vector of elements that are adjacent, or `stride` apart. Masked lanes are 0."""
+        kind = ir.VectorType(_ELEMENTS[dtype or self.dtype], self.lanes)
+        if stride is not None:
+            places = self._places(address, stride, kind)
+            mask = mask or self.constant(1, BIT)
+            name = f"masked.gather*.v{self.lanes}p0"
+            return self.call(name, places, INT32(1), mask, kind(None), of=kind)
+        if mask is None:
+            return self.builder.load(address.to(kind), align=1)
+        return self.call("masked.load*.p0", address.to(kind), INT32(1), mask, kind(None), of=kind)
+
+    def store(self, address: Int, value: Any, mask: Any = None, stride: Int | None = None) -> None:
+        void = ir.VoidType()
+        if stride is not None:
+            places = self._places(address, stride, value.type)
+            name = f"masked.scatter*.v{self.lanes}p0"
+            self.call(name, value, places, INT32(1), mask or self.constant(1, BIT), returns=void)
+        elif mask is None:
+            self.builder.store(value, address.to(value.type), align=1)
+        else:
+            pointer = address.to(value.type)
+            self.call("masked.store*.p0", value, pointer, INT32(1), mask, returns=void)
+
+    def _places(self, address: Int, stride: Int, kind: Any) -> Any:
+        builder = self.builder
+        start = self.splat(builder.ptrtoint(address.value, INT64))
+        offsets = builder.mul(start.type(list(range(self.lanes))), self.splat(stride.value))
+        pointers = ir.VectorType(kind.element.as_pointer(), self.lanes)
+        return builder.inttoptr(builder.add(start, offsets), pointers)
+
+    def convert(self, value: Any, dtype: str | None = None) -> Any:
+        """`value` as a vector of `dtype`. Bytes and bits count as booleans."""
+        kind = ir.VectorType(_ELEMENTS[dtype or self.dtype], self.lanes)
+        source = value.type.element
+        if value.type == kind:
+            return value
+        if source in (BIT, BYTE) or dtype == "bool":
+            one = self.constant(1, kind.element)
+            return self.builder.select(self.truth(value), one, kind(None))
+        if source == INT64:
+            return self.builder.sitofp(value, kind)
+        return (self.builder.fpext if source == ir.FloatType() else self.builder.fptrunc)(
+            value, kind
+        )
+
+    def truth(self, value: Any) -> Any:
+        if value.type.element == BIT:
+            return value
+        if isinstance(value.type.element, ir.IntType):
+            return self.builder.icmp_unsigned("!=", value, value.type(None))
+        return self.builder.fcmp_unordered("!=", value, value.type(None))
+
+
+def _kernel(arguments: Any) -> None:
+    _body(arguments)  # type: ignore[name-defined]  # noqa: F821 (given by `kernel`)
+
+
+def kernel(write: Callable[..., None]) -> Callable[..., int]:
+    """Turn `write(code, *options)` into `(dtype, *options) -> address of the compiled kernel`."""
+
+    @cache
+    @wraps(write)
+    def address(dtype: str, *options: Any) -> int:
+        @intrinsic
+        def body(context: Any, arguments: Any) -> Any:
+            def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+                write(Code(builder, args[0], dtype), *options)
+                return context.get_dummy_value()
+
+            return types.void(arguments), generate
+
+        variant = (write.__name__, dtype, options)
+        return compile_function(_kernel, "void(CPointer(int64))", variant, _body=body).address
+
+    return address

@@ -1,0 +1,189 @@
+"""Max and average pooling of (N, C, H, W) images, and their gradients.
+
+Each is a formula over a window's taps, which NumPy runs on small inputs and a loop on large ones.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.kernels.elementwise import LARGE_ARRAY
+from autograd_nn.kernels.loops import FLOATS, clear, copy, identity, loop
+from autograd_nn.kernels.program import launch
+from autograd_nn.kernels.schedule import Schedule
+from autograd_nn.kernels.windows import (
+    CHANNELS_FIRST,
+    CHANNELS_LAST,
+    Pair,
+    Window,
+    batches,
+    fold,
+    pad,
+    unfold,
+    windows_of,
+)
+
+_MOST_TAPS = 25  # Larger windows are not unrolled.
+_NO_PADDING = ((0, 0), (0, 0))
+
+
+def _largest(*taps: Any) -> Any:
+    return functools.reduce(np.maximum, taps)
+
+
+def _route(g: Any, *taps: Any) -> list[Any]:
+    """g for the first tap that is the largest or NaN, and 0 for the others."""
+    largest = _largest(*taps)
+    shares = []
+    for tap in taps:
+        wins = (tap == largest) | (tap != tap)
+        shares.append(np.where(wins, g, 0))
+        g = np.where(wins, 0, g)
+    return shares
+
+
+def _route_through_relu(g: Any, *taps: Any) -> list[Any]:
+    return _route(np.where(_largest(*taps) <= 0, 0, g), *taps)
+
+
+def _winners(x: np.ndarray, window: Window) -> np.ndarray:
+    """For `unfold`'s layout, whether each tap is its window's first maximum. Padding never is."""
+    windows = unfold(x, window, -np.inf)
+    real = unfold(np.ones((1, 1, *x.shape[2:]), bool), window)
+    largest = windows.max((4, 5), keepdims=True)
+    ties = ((windows == largest) | (windows != windows)) & real
+    flat = ties.reshape(*ties.shape[:4], math.prod(window.size))
+    return (np.arange(flat.shape[-1]) == flat.argmax(-1)[..., None]).reshape(ties.shape)
+
+
+def suits_loop(x: Any) -> bool:
+    return x.dtype in FLOATS and x.size >= LARGE_ARRAY
+
+
+def unrolls(window: Window) -> bool:
+    return math.prod(window.size) <= _MOST_TAPS
+
+
+def max_pool(x: Any, *, window: Window) -> Any:
+    if suits_loop(x):
+        return launch(emit_max_pool, x, window=window)
+    lowest = -np.inf if x.dtype.kind == "f" else x.min(initial=0)
+    return unfold(x, window, lowest).max((4, 5))
+
+
+def max_unpool(g: Any, x: Any, *, window: Window) -> Any:
+    """Send each element of g to the place of its window's maximum in x."""
+    if suits_loop(x) and g.dtype == x.dtype and unrolls(window):
+        return launch(emit_max_unpool, g, x, window=window)
+    return fold(np.where(_winners(x, window), g[..., None, None], 0), window, x.shape[2:])
+
+
+def max_pick(values: Any, x: Any, *, window: Window) -> Any:
+    """The transpose of `max_unpool`: `values` at the place of each window's maximum in x."""
+    return np.where(_winners(x, window), unfold(values, window), 0).sum((4, 5))
+
+
+def sum_pool(x: Any, *, window: Window) -> Any:
+    if suits_loop(x):
+        return launch(emit_sum_pool, x, window=window)
+    return unfold(x, window).sum((4, 5))
+
+
+def sum_unpool(g: Any, *, window: Window, image: Pair) -> Any:
+    """The transpose of `sum_pool`."""
+    if g.dtype in FLOATS and g.size * math.prod(window.size) >= LARGE_ARRAY:
+        return launch(emit_sum_unpool, g, window=window, image=image)
+    return fold(np.broadcast_to(g[..., None, None], (*g.shape, *window.size)), window, image)
+
+
+def _taps(windows: np.ndarray) -> list[np.ndarray]:
+    return [windows[:, :, :, i, j] for i, j in np.ndindex(windows.shape[3:5])]
+
+
+def _total(*taps: Any) -> Any:
+    return functools.reduce(np.add, taps)
+
+
+def pool_images(
+    schedule: Schedule, x: np.ndarray, out: np.ndarray, window: Window, mode: str
+) -> None:
+    """Pool (N, H, W, C) images by "max" or "sum"."""
+    padded = pad(schedule, x, window.padding, lowest=mode == "max")
+    windows = windows_of(padded, window, out.shape[1:3])
+    if unrolls(window):
+        loop(schedule, _largest if mode == "max" else _total, _taps(windows), [out])
+    else:
+        loop(schedule, identity, [windows], [out[:, :, :, None, None]], mode)
+
+
+def _emit_pool(schedule: Schedule, x: np.ndarray, *, window: Window, mode: str) -> np.ndarray:
+    x = x.transpose(CHANNELS_LAST)
+    out = schedule.temporary((len(x), *window.count(x.shape[1:3]), x.shape[3]), x.dtype)
+    for images in batches(schedule, len(x), x[0].nbytes, x.size / 3):
+        pool_images(schedule, x[images], out[images], window, mode)
+    return out.transpose(CHANNELS_FIRST)
+
+
+emit_max_pool = functools.partial(_emit_pool, mode="max")
+emit_sum_pool = functools.partial(_emit_pool, mode="sum")
+
+
+def _unpool(
+    schedule: Schedule,
+    g: np.ndarray,
+    window: Window,
+    image: Any,
+    send: Callable[[slice, np.ndarray, np.ndarray, str], None],
+) -> np.ndarray:
+    """Have `send(images, g, windows, mode)` write or add to the windows of a new gradient."""
+    g = g.transpose(CHANNELS_LAST)
+    out = schedule.temporary((len(g), *image, g.shape[3]), g.dtype)
+    count, size = g.shape[1:3], window.padded(image)
+    overlaps = any(s < r for s, r in zip(window.stride, window.reach, strict=True))
+    tiles = not overlaps and size == (count[0] * window.size[0], count[1] * window.size[1])
+    tasks = schedule.task_count(out.size / 2)
+    # Always by whole images: windows that overlap must not be added to from two threads.
+    for images in schedule.blocks(len(g), 1, tasks):
+        total = out[images]
+        if size != tuple(image):
+            total = schedule.temporary((1, *size, g.shape[3]), g.dtype)
+        if not tiles:
+            clear(schedule, total)
+        own = pad(schedule, g[images], _NO_PADDING)
+        send(images, own, windows_of(total, window, count), "add" if overlaps else "set")
+        if size != tuple(image):
+            copy(schedule, total[(slice(None), *window.inside(image))], out[images])
+    return out.transpose(CHANNELS_FIRST)
+
+
+def emit_max_unpool(
+    schedule: Schedule, g: np.ndarray, x: np.ndarray, *, window: Window, relu: bool = False
+) -> np.ndarray:
+    """With `relu`, x is the output of a ReLU, and the gradient is that of the ReLU's input."""
+    x = x.transpose(CHANNELS_LAST)
+    route = _route_through_relu if relu else _route
+
+    def send(images: slice, g: np.ndarray, windows: np.ndarray, mode: str) -> None:
+        padded = pad(schedule, x[images], window.padding, lowest=True)
+        taps = _taps(windows_of(padded, window, g.shape[1:3]))
+        loop(schedule, route, [g, *taps], _taps(windows), mode)
+
+    return _unpool(schedule, g, window, x.shape[1:3], send)
+
+
+def emit_sum_unpool(
+    schedule: Schedule, g: np.ndarray, *, window: Window, image: Pair
+) -> np.ndarray:
+    def send(images: slice, g: np.ndarray, windows: np.ndarray, mode: str) -> None:
+        if mode == "set":
+            loop(schedule, identity, [g[:, :, :, None, None]], [windows])
+        else:
+            for tap in _taps(windows):
+                loop(schedule, identity, [g], [tap], mode)
+
+    return _unpool(schedule, g, window, image, send)

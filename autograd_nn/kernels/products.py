@@ -1,0 +1,199 @@
+"""Matrix products, and the general contraction that convolutions also use."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd_nn.kernels.elementwise import gated, rectify
+from autograd_nn.kernels.formula import read_formula
+from autograd_nn.kernels.loops import FLOATS, copied, copy, loop, merge_axes
+from autograd_nn.kernels.program import launch
+from autograd_nn.kernels.schedule import Schedule, strided
+
+# With fewer multiply-adds than this, NumPy is about as quick, and Numba need not be loaded.
+LARGE_PRODUCT = 1 << 20
+_PANEL_BYTES = 1 << 18  # of b that a tile walks through: a part of the second-level cache
+
+
+class Finish(NamedTuple):
+    """What a contraction does to its sums while they are still in registers."""
+
+    bias: np.ndarray | None = None  # one value for each column
+    relu: bool = False
+    gate: np.ndarray | None = None  # laid out as the output; zeroes it where not positive
+    add: bool = False  # to what the output holds
+
+    def part(self, index: tuple[Any, ...]) -> Finish:
+        """For `out[index]`, where the index's last entry is for the columns."""
+        return self._replace(
+            bias=None if self.bias is None else self.bias[index[-1]],
+            gate=None if self.gate is None else self.gate[index],
+        )
+
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        return [array for array in (self.bias, self.gate) if array is not None]
+
+    def on(self, total: Any, bias: Any, gate: Any) -> Any:
+        """The same as a formula, for sums that do not come from the tile."""
+        total = total if self.bias is None else total + bias
+        total = rectify(total) if self.relu else total
+        return total if self.gate is None else gated(total, gate)
+
+    def apply(self, schedule: Schedule, out: np.ndarray) -> None:
+        if self.arrays or self.relu:
+            inputs = [out, *self.arrays]
+            formula = read_formula(
+                lambda *terms: self.on(terms[0], terms[1 % len(terms)], terms[-1]),
+                len(inputs),
+                out.dtype,
+            )
+            loop(schedule, formula, inputs, [out])
+
+
+PLAIN = Finish()
+
+
+def matmul(a: Any, b: Any, bias: Any = None) -> Any:
+    """a @ b + bias, where the bias is one row of the product's dtype."""
+    if type(a) is np.ndarray and type(b) is np.ndarray and a.dtype == b.dtype:
+        if b.ndim == 2 and a.size * b.shape[1] >= LARGE_PRODUCT and suits_tile(a, b):
+            rows = a.reshape(-1, len(b))
+            return launch(emit_matmul, rows, b, bias).reshape(*a.shape[:-1], -1)
+        if a.dtype == np.float16:  # NumPy has no fast product for these.
+            return matmul(a.astype(np.float32), b.astype(np.float32), bias).astype(np.float16)
+    product = np.matmul(a, b)
+    return product if bias is None else np.add(product, bias, out=product)
+
+
+def suits_tile(a: Any, b: Any) -> bool:
+    return a.dtype in FLOATS and a.ndim >= 2 and a.shape[-1] == b.shape[0] and b.shape[1] > 1
+
+
+def emit_matmul(
+    schedule: Schedule,
+    a: np.ndarray,
+    b: np.ndarray,
+    bias: np.ndarray | None = None,
+    relu: bool = False,
+    gate: np.ndarray | None = None,
+) -> np.ndarray:
+    out = schedule.temporary((len(a), b.shape[1]), a.dtype)
+    contract(schedule, a, b, out, finishing(schedule, out, bias, relu, gate))
+    return out
+
+
+def finishing(schedule: Schedule, out: np.ndarray, bias: Any, relu: bool, gate: Any) -> Finish:
+    """A `Finish` for the new array `out`, with its arrays in the layout that the tile reads."""
+    if bias is not None and not bias.flags.c_contiguous:
+        bias = copied(schedule, bias)
+    if gate is not None and not gate.flags.c_contiguous:
+        gate = copied(schedule, gate)
+    return Finish(bias, relu, None if gate is None else strided(gate, out.shape, out.strides))
+
+
+def contract(
+    schedule: Schedule, a: np.ndarray, b: np.ndarray, out: np.ndarray, finish: Finish = PLAIN
+) -> None:
+    """out[rows..., n] = sum of a[rows..., k...] * b[k..., n]. Out's last axis must be adjacent."""
+    from autograd_nn.kernels.native.tile import MOST_ROWS
+    from autograd_nn.kernels.native.vectors import lanes_of
+
+    lanes, columns = lanes_of(out.dtype), out.shape[-1]
+    rows, depth = math.prod(out.shape[:-1]), math.prod(b.shape[:-1])
+    vectors = math.ceil(columns / lanes)
+    panels = math.ceil(vectors / len(MOST_ROWS))
+    width = math.ceil(vectors / panels) * lanes
+    work = max(rows, 4) * depth * vectors / 2
+    tasks = schedule.task_count(work)
+    across = columns > 1 and b.strides[-1] != b.itemsize
+
+    def panel(rows: slice, columns: slice, b: np.ndarray, pack: bool) -> None:
+        index = (rows, ..., columns)
+        _panel(schedule, a[rows], b[..., columns], out[index], finish.part(index), pack)
+
+    if not schedule.in_task and out.ndim > 2 and len(out) == 1:
+        contract(schedule, a[0], b, out[0], finish.part((0, ..., slice(None))))
+    elif (
+        tasks > 1
+        and panels >= schedule.threads
+        and (panels >= 2 * tasks or columns >= rows)
+        and (panels % schedule.threads == 0 or panels >= 2 * schedule.threads)
+    ):
+        for part in schedule.blocks(columns, width, tasks):
+            panel(slice(None), part, b, across or _is_worth_packing(b, rows))
+    else:
+        if across:
+            b = copied(schedule, b)
+        multiple = MOST_ROWS[width // lanes - 1] if out.ndim == 2 else 1
+        for part in schedule.split(len(out), work, multiple):
+            for start in range(0, columns, width):
+                share = rows * (part.stop - part.start) // len(out)
+                panel(part, slice(start, start + width), b, _is_worth_packing(b, share))
+
+
+def _is_worth_packing(b: np.ndarray, rows: int) -> bool:
+    """Rows of b that lie far apart crowd into few cache sets and defeat the prefetcher."""
+    return rows >= 48 and abs(b.strides[-2]) >= 1024
+
+
+def _panel(
+    schedule: Schedule, a: np.ndarray, b: np.ndarray, out: np.ndarray, finish: Finish, pack: bool
+) -> None:
+    """Contract for as many columns as one tile is wide, a cache-sized part of the sum at a time."""
+    from autograd_nn.kernels.native.tile import MOST_ROWS, tile
+    from autograd_nn.kernels.native.vectors import lanes_of
+
+    lanes, width, split = lanes_of(out.dtype), out.shape[-1], out.ndim - 1
+    vectors = math.ceil(width / lanes)
+    rows = math.prod(out.shape[:-1])
+    tiles = math.ceil(rows / MOST_ROWS[vectors - 1])
+    height = math.ceil(rows / tiles)
+    kernel = tile(out.dtype.name, height, vectors, width % lanes > 0)
+    a_rows = _offsets(schedule, a.shape[:split], a.strides[:split], tiles * height)
+    out_rows = _offsets(schedule, out.shape[:split], out.strides[:split], tiles * height)
+    zeros = schedule.constant(np.zeros(vectors * lanes, out.dtype))
+
+    axis = next((axis for axis, n in enumerate(b.shape[:-1]) if n > 1), 0)
+    length = b.shape[axis]
+    panel_bytes = b.nbytes // width * vectors * lanes
+    size = math.ceil(length / math.ceil(panel_bytes / _PANEL_BYTES))
+    if pack:
+        shape = (*b.shape[:axis], size, *b.shape[axis + 1 : -1], vectors * lanes)
+        packed = schedule.temporary(shape, b.dtype)
+    for at in range(0, length, size):
+        lead = (slice(None),) * axis
+        left = a[(slice(None),) * split + (*lead, slice(at, at + size))]
+        right = b[(*lead, slice(at, at + size))]
+        if pack:
+            source, right = right, packed[tuple(map(slice, right.shape))]
+            copy(schedule, source, right)
+        left, taps = merge_axes([left[(0,) * split], right[..., 0]])
+        adds, ends = finish.add or at > 0, at + size >= length
+        start = out if adds else zeros if finish.bias is None else finish.bias
+        has_gate = ends and finish.gate is not None
+        schedule.call(
+            kernel,
+            *(left, right, out, start, finish.gate if has_gate else zeros, a_rows, out_rows),
+            _offsets(schedule, left.shape[:-1], left.strides[:-1]),
+            _offsets(schedule, taps.shape[:-1], taps.strides[:-1]),
+            *(
+                tiles,
+                math.prod(left.shape[:-1]),
+                left.shape[-1],
+                left.strides[-1],
+                taps.strides[-1],
+            ),
+            *(width, adds, ends and finish.relu, has_gate),
+        )
+
+
+def _offsets(schedule: Schedule, shape: Any, strides: Any, padded: int = 0) -> np.ndarray:
+    """The offset of each element, with the last repeated to make up `padded` entries."""
+    table = np.zeros(1, np.int64)
+    for length, stride in zip(shape, strides, strict=True):
+        table = np.add.outer(table, np.arange(length) * stride).ravel()
+    return schedule.constant(table.take(np.arange(max(padded, len(table))), mode="clip"))

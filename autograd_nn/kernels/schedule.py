@@ -1,0 +1,236 @@
+"""Planning native work: which kernels run on which parts of which arrays, and side by side.
+
+An *emitter* is a function `emit(schedule, *arrays, **settings)`. It gets stand-ins, which have the
+shapes and strides of the real arrays and no values, slices them with NumPy, and notes kernel calls
+on the slices. So NumPy checks every bound once, and the kernels need not. `Program` then runs the
+calls on any arrays of that layout. The compiler strings many emitters into one schedule.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd_nn.kernels import buffers
+from autograd_nn.kernels.pool import thread_count
+
+# Work is counted in vector instructions, roughly. A task with less does not repay the hand-over.
+_LEAST_WORK = 12_000
+_TASKS_PER_THREAD = 4
+
+
+@dataclass(eq=False)
+class Block:
+    """The memory behind a stand-in and its views."""
+
+    kind: str  # "argument", "temporary", "scratch", "constant" or "stop"
+    memory: np.ndarray
+    origin: int  # the address that offsets count from
+    first: int = -1  # the stages between which it is in use
+    last: int = -1
+    place: int = 0  # a scratch block's offset in its thread's scratch
+
+
+class Call(NamedTuple):
+    kernel: int
+    arguments: list[tuple[Block | None, int, int]]  # block, offset, step for each item
+
+
+class Task(NamedTuple):
+    calls: list[Call]
+    start: int
+    stop: int
+
+
+@dataclass
+class Stage:
+    """Tasks that may run at the same time, or one Python function of arrays."""
+
+    label: Any
+    tasks: list[Task] = field(default_factory=list)
+    function: Callable[..., None] | None = None
+    arrays: Sequence[np.ndarray] = ()
+
+
+def address(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+def strided(array: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
+    """Another view from the first element of a stand-in. It must stay inside the memory."""
+    memory: Any = array.base
+    return np.ndarray(shape, array.dtype, memory, address(array) - address(memory), strides)
+
+
+def memory_order(array: Any) -> tuple[int, ...]:
+    """The axes, from the one with the longest stride to the one with the shortest."""
+    return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
+
+
+class Schedule:
+    def __init__(self) -> None:
+        self.threads = thread_count()
+        self.arguments: list[Block] = []
+        self.stages: list[Stage] = []
+        self.label: Any = None  # given to the stages that are added
+        self.scratch_size = 0
+        self._blocks: dict[int, Block] = {}
+        self._constants: dict[Any, np.ndarray] = {}
+        self._stage: Stage | None = None
+        self._calls: list[Call] | None = None  # of the task that is being written
+        self._scratch_used = 0
+        self.stop_flag = self._new("stop", (), np.int64, ())  # A kernel sets it to end the run.
+
+    # Memory
+
+    def argument(self, like: np.ndarray) -> np.ndarray:
+        """A stand-in for the program's next argument."""
+        stand_in = self._new("argument", like.shape, like.dtype, like.strides)
+        self.arguments.append(self.block_of(stand_in))
+        return stand_in
+
+    def temporary(
+        self, shape: Sequence[int], dtype: Any, order: Sequence[int] | None = None
+    ) -> np.ndarray:
+        """New memory with its axes in `order`. Inside a task it lasts for one item."""
+        strides, size = [0] * len(shape), np.dtype(dtype).itemsize
+        for axis in reversed(order or range(len(shape))):
+            strides[axis] = size
+            size *= shape[axis]
+        stand_in = self._new("scratch" if self.in_task else "temporary", shape, dtype, strides)
+        if self.in_task:
+            self.block_of(stand_in).place = self._scratch_used
+            self._scratch_used += size + -size % 64
+            self.scratch_size = max(self.scratch_size, self._scratch_used)
+        return stand_in
+
+    def constant(self, array: np.ndarray) -> np.ndarray:
+        """A copy of `array` that the program keeps."""
+        key = (array.dtype, array.shape, array.tobytes())
+        if key not in self._constants:
+            kept = buffers.aligned(array.nbytes).view(array.dtype).reshape(array.shape)
+            kept[...] = array
+            memory: Any = kept.base
+            self._blocks[id(memory)] = Block("constant", memory, 0)
+            self._constants[key] = kept
+        return self._constants[key]
+
+    def _new(self, kind: str, shape: Any, dtype: Any, strides: Any) -> np.ndarray:
+        reaches = [max(n - 1, 0) * stride for n, stride in zip(shape, strides, strict=True)]
+        before = -sum(reach for reach in reaches if reach < 0)
+        # Never written, so the system gives it no pages.
+        memory = np.empty(sum(map(abs, reaches)) + np.dtype(dtype).itemsize, np.uint8)
+        self._blocks[id(memory)] = Block(kind, memory, address(memory) + before)
+        return np.ndarray(shape, dtype, memory, before, strides)
+
+    def block_of(self, view: np.ndarray) -> Block:
+        return self._blocks[id(view.base)]
+
+    def locate(self, view: np.ndarray) -> tuple[Block, int]:
+        """A view's block and its offset there. The block is in use in the current stage."""
+        block = self.block_of(view)
+        block.last = len(self.stages) - 1
+        if block.first < 0:
+            block.first = block.last
+        return block, address(view) - block.origin
+
+    # Work
+
+    @property
+    def in_task(self) -> bool:
+        return self._calls is not None
+
+    @property
+    def is_gathering(self) -> bool:
+        """Whether new work joins an open stage, and so cannot wait for other new work."""
+        return self._stage is not None
+
+    def call(self, kernel: int, *arguments: np.ndarray | int) -> None:
+        """Note one call of a kernel, inside a loop over `blocks` or `split`."""
+        assert self._calls is not None
+        located = [
+            (*self.locate(item), 0) if isinstance(item, np.ndarray) else (None, int(item), 0)
+            for item in arguments
+        ]
+        self._calls.append(Call(kernel, located))
+
+    def python(self, function: Callable[..., None], arrays: Sequence[np.ndarray]) -> None:
+        """Add a stage that calls `function(context, *arrays)` with the real arrays."""
+        self.stages.append(Stage(self.label, function=function, arrays=arrays))
+        for array in arrays:
+            self.locate(array)
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Let the tasks that are added inside run at the same time."""
+        if self._stage is not None:
+            yield
+            return
+        self._stage = Stage(self.label)
+        self.stages.append(self._stage)
+        yield
+        self._stage = None
+
+    def task_count(self, work: float) -> int:
+        """How many tasks to make of so much work: one, or a multiple of the threads."""
+        count = int(min(work // _LEAST_WORK, self.threads * _TASKS_PER_THREAD))
+        if self.in_task or self.threads == 1 or count < 2:
+            return 1
+        return count - count % self.threads if count > self.threads else count
+
+    def split(self, length: int, work: float, multiple: int = 1) -> Iterator[slice]:
+        """Share `range(length)` among as many tasks as `work` repays. In a task, give it whole."""
+        if self.in_task:
+            return iter([slice(0, length)])
+        tasks = self.task_count(work)
+        return self.blocks(length, math.ceil(length / tasks / multiple) * multiple, tasks)
+
+    def blocks(self, length: int, size: int, tasks: int) -> Iterator[slice]:
+        """Run the loop's body on `range(length)` in slices of `size`, as up to `tasks` tasks.
+
+        The body is written out only for the first and the last full slice and for the rest. The
+        others are interpolated, so all that it passes to kernels must be linear in the slice.
+        """
+        if self.in_task:
+            yield from (slice(at, min(at + size, length)) for at in range(0, length, size))
+            return
+        full, rest = divmod(length, max(size, 1))
+        with self.together():
+            assert self._stage is not None
+            added = []
+            if full:
+                calls = yield from self._body(slice(0, size))
+                if full > 1:
+                    last = yield from self._body(slice((full - 1) * size, full * size))
+                    calls = [
+                        _interpolate(*pair, full - 1) for pair in zip(calls, last, strict=True)
+                    ]
+                count = min(tasks, full)
+                edges = [full * i // count for i in range(count + 1)]
+                added = [Task(calls, *edges[i : i + 2]) for i in range(count)]
+            if rest:
+                added.append(Task((yield from self._body(slice(length - rest, length))), 0, 1))
+            self._stage.tasks += added
+
+    def _body(self, part: slice) -> Any:
+        calls = self._calls = []
+        self._scratch_used = 0
+        yield part
+        self._calls = None
+        return calls
+
+
+def _interpolate(first: Call, last: Call, distance: int) -> Call:
+    arguments = []
+    for (block, start, _), (other, end, _) in zip(first.arguments, last.arguments, strict=True):
+        step, remainder = divmod(end - start, distance)
+        same = block is other or (block and other and block.kind == other.kind == "scratch")
+        if remainder or not same or first.kernel != last.kernel:
+            raise AssertionError("The body of a loop over blocks must be linear in its slice.")
+        arguments.append((block, start, step))
+    return Call(first.kernel, arguments)

@@ -1,0 +1,125 @@
+"""Modules that only hold other modules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from typing import Any, Self
+
+from autograd_nn.nn.module import Module
+
+
+def _checked(module: Any) -> Module:
+    if not isinstance(module, Module):
+        called = f" Did you mean {module.__name__}()?" if isinstance(module, type) else ""
+        raise TypeError(f"Expected a Module, but got {module!r}.{called}")
+    return module
+
+
+class _Container(Module):
+    """Its modules appear in the state dict directly under their keys."""
+
+    _items: dict[str, Module]
+
+    def _members(self) -> Iterator[tuple[str, Any]]:
+        yield from self._items.items()
+        yield from (pair for pair in super()._members() if pair[0] != "_items")
+
+    def add_module(self, name: str, module: Module) -> None:
+        self._items[name] = _checked(module)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return vars(self)["_items"][name]
+        except KeyError:
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self).get("_items", ()):
+            self.add_module(name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+
+class ModuleList(_Container):
+    """A list of modules. A plain list works too; this is for code that comes from PyTorch."""
+
+    def __init__(self, modules: Iterable[Module] = ()) -> None:
+        self._items = {}
+        self.extend(modules)
+
+    def append(self, module: Module) -> Self:
+        number = len(self)
+        while str(number) in self._items:  # A slice keeps its modules' numbers.
+            number += 1
+        self.add_module(str(number), module)
+        return self
+
+    def extend(self, modules: Iterable[Module]) -> Self:
+        for module in modules:
+            self.append(module)
+        return self
+
+    def __iter__(self) -> Iterator[Module]:
+        return iter(self._items.values())
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return self._part(dict(list(self._items.items())[index]))
+        return list(self._items.values())[index]
+
+    def __setitem__(self, index: int, module: Module) -> None:
+        self.add_module(list(self._items)[index], module)
+
+    def _part(self, items: dict[str, Module]) -> ModuleList:
+        return ModuleList(items.values())
+
+
+class Sequential(ModuleList):
+    """Modules that are applied one after another. Give them in order, or as one dict by name.
+
+    >>> from autograd_nn import nn
+    >>> model = nn.Sequential(nn.Linear(2, 8), nn.ReLU(), nn.Linear(8, 3))
+    >>> model([[0.5, -1.0]]).shape
+    (1, 3)
+    """
+
+    def __init__(self, *modules: Any) -> None:
+        named = len(modules) == 1 and type(modules[0]) is not ModuleDict
+        if named and isinstance(modules[0], Mapping):
+            self._items = {name: _checked(module) for name, module in modules[0].items()}
+        else:
+            super().__init__(modules)
+
+    def forward(self, x: Any) -> Any:
+        for module in self._items.values():
+            x = module(x)
+        return x
+
+    def _part(self, items: dict[str, Module]) -> Sequential:
+        return Sequential(items)
+
+
+class ModuleDict(_Container, MutableMapping[str, Module]):
+    """A dict of modules. A plain dict works too; this is for code that comes from PyTorch."""
+
+    __hash__ = Module.__hash__
+    __eq__ = Module.__eq__
+
+    def __init__(self, modules: Any = ()) -> None:
+        self._items = {}
+        self.update(modules)
+
+    def __getitem__(self, name: str) -> Module:
+        return self._items[name]
+
+    def __setitem__(self, name: str, module: Module) -> None:
+        self.add_module(name, module)
+
+    def __delitem__(self, name: str) -> None:
+        del self._items[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)

@@ -1,0 +1,70 @@
+"""The fully connected layer, and the layers without weights that go around it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_index
+
+from autograd_nn.core import ShapeError, Tensor, as_tensor
+from autograd_nn.nn import functional as F
+from autograd_nn.nn.arguments import probability, whole_number
+from autograd_nn.nn.module import Module
+from autograd_nn.nn.parameter import uniform_parameter
+
+
+class Linear(Module):
+    """x @ weight.T + bias, from (..., in_features) to (..., out_features)."""
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, *, dtype: Any = None
+    ) -> None:
+        self.in_features = whole_number("in_features", in_features)
+        self.out_features = whole_number("out_features", out_features)
+        # With the outputs adjacent in memory, the product reads the weight where it lies.
+        self.weight = uniform_parameter((out_features, in_features), in_features, dtype, (1, 0))
+        self.bias = uniform_parameter((out_features,), in_features, dtype) if bias else None
+
+    def forward(self, x: Any) -> Tensor:
+        return F.linear(x, self.weight, self.bias)
+
+    def extra_repr(self) -> str:
+        return f"{self.in_features}, {self.out_features}" + ", bias=False" * (self.bias is None)
+
+
+class Flatten(Module):
+    """Join the axes from `start_dim` to `end_dim`: by default, all but the batch."""
+
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        self.start_dim = start_dim
+        self.end_dim = end_dim
+
+    def forward(self, x: Any) -> Tensor:
+        x = as_tensor(x)
+        shape = x.shape
+        start = normalize_axis_index(self.start_dim, len(shape), "Flatten")
+        stop = normalize_axis_index(self.end_dim, len(shape), "Flatten") + 1
+        if start >= stop:
+            raise ShapeError(f"Flatten's start_dim comes after its end_dim for shape {shape}.")
+        return x.reshape((*shape[:start], math.prod(shape[start:stop]), *shape[stop:]))
+
+
+class Identity(Module):
+    """Gives back its input."""
+
+    def forward(self, x: Any) -> Tensor:
+        return as_tensor(x)
+
+
+class Dropout(Module):
+    """In training, zero each element with probability p and divide the rest by 1 - p."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = probability("The dropout probability", p)
+
+    def forward(self, x: Any) -> Tensor:
+        return F.dropout(x, self.p, self.training)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}"

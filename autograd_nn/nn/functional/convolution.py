@@ -1,0 +1,107 @@
+"""Two-dimensional convolution. It and its two gradients are one another's rules."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+from autograd_nn.core import Op, ShapeError, Tensor, apply, builtin
+from autograd_nn.kernels import convolution, fused_sum
+from autograd_nn.kernels.loops import identity
+from autograd_nn.kernels.windows import Window
+from autograd_nn.nn.arguments import as_input, pair, whole_number
+from autograd_nn.nn.functional.dense import as_bias
+
+conv2d_op: Op = builtin(
+    "conv2d",
+    convolution.convolve,
+    lambda g, out, x, weight, bias=None, **how: input_gradient(g, weight, image=x.shape[2:], **how),
+    lambda g, out, x, weight, bias=None, **how: weight_gradient(x, g, **how),
+    lambda g, out, x, weight, bias, **how: fused_sum(identity, g, axis=(0, 2, 3)).reshape(-1),
+    reads="inputs",
+)
+input_gradient: Op = builtin(
+    "conv2d_input_gradient",
+    convolution.input_gradient,
+    lambda h, out, g, weight, image, **how: conv2d_op(h, weight, **how),
+    lambda h, out, g, weight, image, **how: weight_gradient(h, g, **how),
+    reads="inputs",
+)
+weight_gradient: Op = builtin(
+    "conv2d_weight_gradient",
+    convolution.weight_gradient,
+    lambda h, out, x, g, **how: input_gradient(g, h, image=x.shape[2:], **how),
+    lambda h, out, x, g, **how: conv2d_op(x, h, **how),
+    reads="inputs",
+)
+
+
+def window_for(size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> Window:
+    """Checked settings. Padding is a number, a pair, "valid" or "same"."""
+    settings = [tuple(s) if isinstance(s, list) else s for s in (size, stride, padding, dilation)]
+    return _window(*settings)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _window(size: Any, stride: Any, padding: Any, dilation: Any) -> Window:
+    window = Window(pair("kernel_size", size), pair("stride", stride))
+    window = window._replace(dilation=pair("dilation", dilation))
+    if padding == "same":
+        if window.stride != (1, 1):
+            raise ValueError(f'padding="same" needs a stride of 1, but got {stride}.')
+        # An odd total puts the extra row or column last.
+        height, width = window.reach
+        return window._replace(
+            padding=(((height - 1) // 2, height // 2), ((width - 1) // 2, width // 2))
+        )
+    if isinstance(padding, str) and padding != "valid":
+        raise ValueError(f'padding must be numbers, "same" or "valid", but got {padding!r}.')
+    rows, columns = pair("padding", 0 if padding == "valid" else padding, least=0)
+    return window._replace(padding=((rows, rows), (columns, columns)))
+
+
+def check_images(layer: str, shape: tuple[int, ...], window: Window) -> None:
+    """Kernels check no bounds, so every window must fit."""
+    if len(shape) != 4 or 0 in shape[1:]:
+        raise ShapeError(f"{layer} got input of shape {shape}; it needs (N, C, H, W) or (C, H, W).")
+    if min(window.count(shape[2:])) < 1:
+        raise ShapeError(
+            f"{layer} got images of {shape[2:]}, or {window.padded(shape[2:])} with padding; "
+            f"its window covers {window.reach}."
+        )
+
+
+def conv2d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Cross-correlate (N, C, H, W) images with (F, C / groups, kh, kw) filters, in their dtype."""
+    weight = as_input(weight)
+    shape = weight.shape
+    x = as_input(input, weight.dtype)
+    groups = whole_number("groups", groups)
+    if len(shape) != 4 or 0 in shape or shape[0] % groups:
+        raise ShapeError(
+            f"conv2d needs a weight of shape (F, C / groups, kh, kw) with F a multiple of "
+            f"groups={groups}, but got {shape}."
+        )
+    if x.ndim in (3, 4) and x.shape[-3] != shape[1] * groups:
+        last = x.ndim == 4 and x.shape[-1] == shape[1] * groups
+        advice = " Move the channels with x.transpose(0, 3, 1, 2)." if last else ""
+        if x.ndim == 3 and shape[1] * groups == 1:
+            advice = " Add a channel axis with x[:, None]."
+        raise ShapeError(
+            f"Conv2d({shape[1] * groups}, {shape[0]}) got input of shape {x.shape}; it needs "
+            f"(N, {shape[1] * groups}, H, W).{advice}"
+        )
+    if x.ndim == 3:
+        return conv2d(x[None], weight, bias, stride, padding, dilation, groups)[0]
+    window = window_for(shape[2:], stride, padding, dilation)
+    check_images("Conv2d", x.shape, window)
+    biases = () if bias is None else (as_bias(bias, shape[0], weight.dtype),)
+    return apply(conv2d_op, x, weight, *biases, window=window, groups=groups)

@@ -1,0 +1,33 @@
+"""Dropout."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import Op, Tensor, apply, builtin, generator, wrap
+from autograd_nn.kernels import fused
+from autograd_nn.nn.arguments import as_input, probability
+
+dropout_op: Op = builtin(
+    "dropout",
+    fused(lambda x, kept, scale: np.where(kept, x * scale, 0)),
+    lambda g, out, x, kept, scale: dropout_op(g, kept, scale),
+    None,
+    None,
+    flow="selecting",
+    reads="inputs",
+)
+
+
+def dropout(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
+    """In training, zero each element with probability p and divide the rest by 1 - p."""
+    x = as_input(input)
+    if probability("The dropout probability", p) == 0 or not training:
+        return x
+    # Images lie in memory with their channels last, so their mask does too.
+    shape = (x.shape[0], *x.shape[2:], x.shape[1]) if x.ndim == 4 else x.shape
+    kept = generator().random(shape, np.float32) >= p
+    kept = kept.transpose(0, 3, 1, 2) if x.ndim == 4 else kept
+    return apply(dropout_op, x, wrap(kept), float(1 / (1 - p)) if p < 1 else 1.0)

@@ -1,0 +1,117 @@
+"""Max and average pooling."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import Op, Tensor, apply, builtin, constant
+from autograd_nn.kernels import pooling
+from autograd_nn.kernels.windows import Window
+from autograd_nn.nn.arguments import as_input
+from autograd_nn.nn.functional.convolution import check_images, window_for
+
+max_pool: Op = builtin(
+    "max_pool",
+    pooling.max_pool,
+    lambda g, out, x, window: max_unpool(g, constant(x), window=window),
+    flow="selecting",
+    reads="inputs",
+)
+max_unpool: Op = builtin(
+    "max_unpool",
+    pooling.max_unpool,
+    lambda h, out, g, x, window: max_pick(h, x, window=window),
+    None,
+    flow="routing",
+    reads="inputs",
+)
+max_pick: Op = builtin(
+    "max_pick",
+    pooling.max_pick,
+    lambda g, out, values, x, window: max_unpool(g, x, window=window),
+    None,
+    flow="selecting",
+    reads="inputs",
+)
+sum_pool: Op = builtin(
+    "sum_pool",
+    pooling.sum_pool,
+    lambda g, out, x, window: sum_unpool(g, window=window, image=x.shape[2:]),
+    flow="selecting",  # A stride can pass over pixels.
+    reads="shapes",
+)
+sum_unpool: Op = builtin(
+    "sum_unpool",
+    pooling.sum_unpool,
+    lambda h, out, g, window, image: sum_pool(h, window=window),
+    flow="routing",
+    reads="shapes",
+)
+
+
+def max_pool2d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """Each window's maximum. Padding never wins; of equal values the first gets the gradient."""
+    x = as_input(input)
+    if x.ndim == 3:
+        return max_pool2d(x[None], kernel_size, stride, padding, dilation, ceil_mode)[0]
+    window = pooling_window(kernel_size, stride, padding, dilation)
+    return apply(max_pool, x, window=_fitted("MaxPool2d", window, x.shape, ceil_mode))
+
+
+def avg_pool2d(
+    input: Any,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """Each window's mean. Padding counts as zeros, unless `count_include_pad` is False."""
+    x = as_input(input)
+    if x.ndim == 3:
+        return avg_pool2d(x[None], kernel_size, stride, padding, ceil_mode, count_include_pad)[0]
+    asked = pooling_window(kernel_size, stride, padding)
+    window = _fitted("AvgPool2d", asked, x.shape, ceil_mode)
+    total = apply(sum_pool, x, window=window)
+    if count_include_pad and window == asked:
+        return total / math.prod(window.size)
+    counted = np.zeros((1, 1, *window.padded(x.shape[2:])), x.dtype)
+    rows, columns = (
+        map(slice, asked.padded(x.shape[2:])) if count_include_pad else asked.inside(x.shape[2:])
+    )
+    counted[..., rows, columns] = 1
+    return total / pooling.sum_pool(counted, window=Window(window.size, window.stride))
+
+
+def pooling_window(size: Any, stride: Any, padding: Any, dilation: Any = 1) -> Window:
+    window = window_for(size, size if stride is None else stride, padding, dilation)
+    if 2 * window.padding[0][0] > window.size[0] or 2 * window.padding[1][0] > window.size[1]:
+        raise ValueError(
+            f"Padding {padding} is more than half of the pooling window {window.size}."
+        )
+    return window
+
+
+def _fitted(layer: str, window: Window, shape: tuple[int, ...], ceil_mode: bool) -> Window:
+    """With `ceil_mode`, pad further so that a last, partial window fits if it starts inside."""
+    if ceil_mode and len(shape) == 4:
+        padding = []
+        for length, reach, stride, (before, after) in zip(
+            shape[2:], window.reach, window.stride, window.padding, strict=True
+        ):
+            spare = before + length + after - reach
+            last_start = spare + -spare % stride
+            padding.append((before, after + (last_start - spare) * (last_start < before + length)))
+        window = window._replace(padding=(padding[0], padding[1]))
+    check_images(layer, shape, window)
+    return window

@@ -1,0 +1,247 @@
+"""Module: an object that holds parameters and other modules."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from reprlib import recursive_repr
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from autograd_nn.core import StateError, Tensor, as_tensor, value_of, wrap
+from autograd_nn.core.arrays import as_real, simplest
+from autograd_nn.core.edits import change_dtype
+from autograd_nn.core.mode import MODE, Mode
+from autograd_nn.nn.parameter import Parameter
+
+_new_mode = tuple.__new__  # Mode(...) itself costs as much as a small op.
+
+
+class UnmatchedKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+class Module:
+    """The base of layers and models. A subclass sets attributes and defines `forward`.
+
+    Parameters and modules are found in attributes, also inside plain lists, tuples and dicts.
+
+    >>> from autograd_nn import nn
+    >>> class Stack(nn.Module):
+    ...     def __init__(self):
+    ...         self.layers = [nn.Linear(2, 3), nn.Linear(3, 1, bias=False)]
+    ...     def forward(self, x):
+    ...         return self.layers[1](np.tanh(self.layers[0](x)))
+    >>> list(Stack().state_dict())
+    ['layers.0.weight', 'layers.0.bias', 'layers.1.weight']
+    """
+
+    training = True
+    _buffer_names: tuple[str, ...] = ()
+    _unsaved_buffers: tuple[str, ...] = ()
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} needs a forward method.")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        recording, interceptors, scope = MODE.get()
+        token = MODE.set(_new_mode(Mode, (recording, interceptors, (scope, self))))
+        try:
+            return self.forward(*args, **kwargs)
+        finally:
+            MODE.reset(token)
+
+    # What it holds
+
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+        """Add a tensor that is part of the state but is not trained, such as a running mean."""
+        setattr(self, name, None if tensor is None else as_tensor(tensor))
+        self._buffer_names = tuple(dict.fromkeys((*self._buffer_names, name)))
+        if not persistent:
+            self._unsaved_buffers += (name,)
+
+    def register_parameter(self, name: str, parameter: Parameter | None) -> None:
+        setattr(self, name, parameter)
+
+    def add_module(self, name: str, module: Module) -> None:
+        setattr(self, name, module)
+
+    def _members(self) -> Iterator[tuple[str, Any]]:
+        """The attributes to search, by the names that they have in the state dict."""
+        return iter(vars(self).items())
+
+    def _own(self, kind: type) -> Iterator[tuple[str, Any]]:
+        for name, value in self._members():
+            yield from _find(kind, name, value, ())
+
+    def _own_buffers(self) -> Iterator[tuple[str, Tensor]]:
+        for name in self._buffer_names:
+            if getattr(self, name, None) is not None:
+                setattr(self, name, as_tensor(getattr(self, name)))  # It may have been reassigned.
+                yield name, getattr(self, name)
+
+    def _tree(self, prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Module]]:
+        """Each module under each of its names. A reference back to an owner is not followed."""
+        yield prefix, self
+        above = (*above, id(self))
+        for name, child in self._own(Module):
+            if id(child) not in above:
+                yield from child._tree(_join(prefix, name), above)
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        return _once(self._own(Module))
+
+    def named_modules(self) -> Iterator[tuple[str, Module]]:
+        return _once(self._tree())
+
+    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter once, even if it is tied into several layers."""
+        return _once(
+            (_join(prefix, name), parameter)
+            for prefix, module in self.named_modules()
+            for name, parameter in module._own(Parameter)
+        )
+
+    def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
+        return _once(
+            (_join(prefix, name), buffer)
+            for prefix, module in self.named_modules()
+            for name, buffer in module._own_buffers()
+        )
+
+    def children(self) -> Iterator[Module]:
+        return (child for _, child in self.named_children())
+
+    def modules(self) -> Iterator[Module]:
+        return (module for _, module in self.named_modules())
+
+    def parameters(self) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.named_parameters())
+
+    def buffers(self) -> Iterator[Tensor]:
+        return (buffer for _, buffer in self.named_buffers())
+
+    # Changes to all of it
+
+    def apply(self, function: Callable[[Module], Any]) -> Self:
+        """Call `function` on each module, children before their parents."""
+        for child in self.children():
+            child.apply(function)
+        function(self)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout and batch normalisation to training, or with False to evaluation."""
+        # Each child is asked, as it may override this. The mark stops references back to an owner.
+        if "_switching" not in vars(self):
+            self._switching = True
+            try:
+                self.training = mode
+                for child in list(self.children()):
+                    child.train(mode)
+            finally:
+                del self._switching
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze the parameters with False, or thaw them."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def astype(self, dtype: Any) -> Self:
+        """Convert the parameters and float buffers in place, so optimizers still hold them."""
+        if np.dtype(dtype).kind != "f":
+            raise TypeError(f"Parameters must be floats, but got {np.dtype(dtype)}.")
+        for tensor in (*self.parameters(), *self.buffers()):
+            if tensor.dtype.kind == "f":
+                change_dtype(tensor, np.dtype(dtype))
+        return self
+
+    # State
+
+    def _state(self) -> dict[str, Tensor]:
+        return {
+            _join(prefix, name): tensor
+            for prefix, module in self._tree()
+            for name, tensor in (*module._own(Parameter), *module._own_buffers())
+            if name not in module._unsaved_buffers
+        }
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """Copies of the parameters and buffers, under PyTorch's keys. Training leaves them alone."""
+        return {
+            key: wrap(simplest(np.array(tensor._array, order="C")))
+            for key, tensor in self._state().items()
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
+        """Take values from arrays or Tensors. If they do not fit, nothing changes.
+
+        With `strict=False` missing and unexpected keys are returned instead of refused.
+        """
+        own = self._state()
+        values = {key: as_real(value_of(state[key])) for key in own if key in state}
+        unmatched = UnmatchedKeys(
+            [key for key in own if key not in state], [key for key in state if key not in own]
+        )
+        faults = [
+            f"{key} has shape {value.shape}, but the model's has {own[key].shape}"
+            for key, value in values.items()
+            if value.shape != own[key].shape
+        ]
+        if strict:
+            faults += [f"{key} {own[key].shape} is missing" for key in unmatched.missing_keys]
+            faults += [f"{key} is not in the model" for key in unmatched.unexpected_keys]
+        if faults:
+            raise StateError(
+                f"The state does not fit {type(self).__name__}, so nothing was loaded:\n  "
+                + "\n  ".join(faults)
+            )
+        for key, value in values.items():
+            own[key].data = value
+        return unmatched
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows in the brackets."""
+        return ""
+
+    @recursive_repr()
+    def __repr__(self) -> str:
+        lines = [f"({name}): {child!r}" for name, child in self.named_children()]
+        if not lines:
+            return f"{type(self).__name__}({self.extra_repr()})"
+        body = "\n".join(filter(None, [self.extra_repr(), *lines]))
+        return f"{type(self).__name__}(\n{textwrap.indent(body, '  ')}\n)"
+
+
+def _join(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def _find(kind: type, name: str, value: Any, above: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, kind):
+        yield name, value
+    elif isinstance(value, list | tuple | deque | dict) and id(value) not in above:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _find(kind, f"{name}.{key}", item, (*above, id(value)))
+    elif isinstance(value, set | frozenset) and any(isinstance(item, kind) for item in value):
+        raise TypeError(f"{name} is a set, whose members have no stable names. Use a list or dict.")
+
+
+def _once(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    seen = set()
+    for name, item in pairs:
+        if id(item) not in seen:
+            seen.add(id(item))
+            yield name, item

@@ -1,0 +1,40 @@
+"""Parameter: a Tensor that a Module trains."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import Tensor, generator, value_of
+from autograd_nn.core.arrays import as_real
+
+
+class Parameter(Tensor):
+    """A leaf that requires grad and that `Module.parameters()` finds.
+
+    It is float32 unless `dtype` says otherwise, or `data` is a Tensor of floats.
+    """
+
+    __slots__ = ()
+
+    def __init__(
+        self, data: Any, requires_grad: bool = True, name: str | None = None, dtype: Any = None
+    ) -> None:
+        if dtype is None:
+            dtype = (
+                data.dtype if isinstance(data, Tensor) and data.dtype.kind == "f" else np.float32
+            )
+        super().__init__(as_real(value_of(data)), requires_grad, name, dtype)
+
+
+def uniform_parameter(
+    shape: Sequence[int], fan_in: int, dtype: Any, order: Sequence[int] | None = None
+) -> Parameter:
+    """PyTorch's default: uniform within ±1/sqrt(fan_in). `order` lays the axes out in memory."""
+    bound = fan_in**-0.5
+    values = generator().uniform(-bound, bound, shape)
+    if order is not None:
+        values = np.ascontiguousarray(values.transpose(order)).transpose(np.argsort(order))
+    return Parameter(values, dtype=dtype)

@@ -1,0 +1,88 @@
+"""Adam and AdamW."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.kernels.updates import Update
+from autograd_nn.optim.optimizer import Optimizer
+
+
+def _adam(p: Any, g: Any, mean: Any, square: Any, *rest: Any, decay: str, amsgrad: bool) -> Any:
+    *largest, step_size, new_mean, beta2, new_square, eps, shrink = rest
+    if decay == "gradient":
+        g = g + shrink * p
+    elif decay == "weight":
+        p = p - shrink * p
+    mean = mean + new_mean * (g - mean)
+    square = beta2 * square + new_square * g * g
+    largest = [np.maximum(largest[0], square)] if amsgrad else []
+    scale = np.sqrt(largest[0] if amsgrad else square) + eps
+    return p - step_size * mean / scale, mean, square, *largest
+
+
+_UPDATES = {
+    (decay, amsgrad): Update(
+        _adam,
+        ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 2 + amsgrad],
+        (("decay", decay), ("amsgrad", amsgrad)),
+    )
+    for decay in ("none", "gradient", "weight")
+    for amsgrad in (False, True)
+}
+
+
+class Adam(Optimizer):
+    """p -= lr * m / (sqrt(v) + eps), where m and v are unbiased running means of g and g ** 2.
+
+    `weight_decay * p` is added to the gradient.
+    """
+
+    _decays = "gradient"
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+    ) -> None:
+        defaults = {"lr": lr, "betas": betas, "eps": eps}
+        super().__init__(params, defaults | {"weight_decay": weight_decay, "amsgrad": amsgrad})
+
+    def check(self, group: dict[str, Any]) -> None:
+        super().check(group)
+        if np.shape(group["betas"]) != (2,) or max(group["betas"]) >= 1:
+            raise ValueError(f"betas must be two numbers below 1, but got {group['betas']!r}.")
+
+    def update_for(self, group: dict[str, Any], step: int) -> tuple[Update, Sequence[float]]:
+        lr, (beta1, beta2), decay = group["lr"], group["betas"], group["weight_decay"]
+        # Both bias corrections go into two numbers, which spares each element a division.
+        root = math.sqrt(1 - beta2**step)
+        step_size = lr * root / (1 - beta1**step)
+        shrink = decay * lr if self._decays == "weight" else decay
+        update = _UPDATES[self._decays if decay else "none", bool(group["amsgrad"])]
+        return update, (step_size, 1 - beta1, beta2, 1 - beta2, group["eps"] * root, shrink)
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the weights directly, by `lr * weight_decay`."""
+
+    _decays = "weight"
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad)

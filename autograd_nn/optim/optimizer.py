@@ -1,0 +1,203 @@
+"""What all optimizers share: parameter groups, state, and applying an update."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import StateError, Tensor, enable_grad, value_of
+from autograd_nn.core.arrays import as_real, is_unshared, simplest
+from autograd_nn.core.edits import replace_array
+from autograd_nn.kernels.elementwise import LARGE_ARRAY
+from autograd_nn.kernels.loops import FLOATS
+from autograd_nn.kernels.updates import Update, update_in_place
+
+
+class Optimizer:
+    """The base of the optimizers. A subclass gives its `defaults` and defines `update_for`.
+
+    `params` is an iterable of parameters, or of dicts with "params" and that group's own settings.
+    `param_groups[i]["lr"]` and the other settings may be changed between steps.
+    """
+
+    def __init__(self, params: Iterable[Any], defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor | Mapping) or not isinstance(params, Iterable):
+            raise TypeError(
+                f"An optimizer takes a list of parameters or of groups, such as "
+                f"model.parameters(), but got a {type(params).__name__}."
+            )
+        self.defaults = defaults
+        self.param_groups: list[dict[str, Any]] = []
+        # For each parameter: "step", and the arrays that its update names.
+        self.state: dict[Tensor, dict[str, Any]] = {}
+        given = list(params)
+        for group in given if given and isinstance(given[0], Mapping) else [{"params": given}]:
+            self.add_param_group(group)
+        if not any(group["params"] for group in self.param_groups):
+            raise ValueError("The optimizer got no parameters. Was the iterator already used up?")
+
+    def update_for(self, group: dict[str, Any], step: int) -> tuple[Update, Sequence[float]]:
+        """The formula for a group's parameters at their `step`, from 1, and its numbers."""
+        raise NotImplementedError
+
+    def add_param_group(self, group: Mapping[str, Any]) -> None:
+        """Add parameters with their own settings. The dict is copied."""
+        params = group["params"]
+        params = [params] if isinstance(params, Tensor) else list(params)
+        for parameter in params:
+            if not isinstance(parameter, Tensor) or not parameter.is_leaf:
+                kind = (
+                    "computed tensor" if isinstance(parameter, Tensor) else type(parameter).__name__
+                )
+                raise TypeError(f"An optimizer can update only leaf tensors, but got a {kind}.")
+        if not set(params).isdisjoint(p for other in self.param_groups for p in other["params"]):
+            raise ValueError("A parameter is in two groups, so it would be updated twice.")
+        # A weight that is tied into two layers is updated once.
+        complete = {**self.defaults, **group, "params": list(dict.fromkeys(params))}
+        self.check(complete)
+        self.param_groups.append(complete)
+
+    def check(self, group: dict[str, Any]) -> None:
+        """Refuse settings that make no sense."""
+        for name in self.defaults:
+            if not np.all(np.asarray(group[name]) >= 0):
+                raise ValueError(f"{name} must be 0 or more, but got {group[name]!r}.")
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients, or with `set_to_none=False` make them zeros."""
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                node = parameter._node
+                if node is not None and node.grad is not None:
+                    node.grad = None if set_to_none else np.zeros_like(node.grad)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. Returns what `closure`, run first, gives."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        for update, numbers, parameters in self.next_updates():
+            self.carry_out(update, numbers, parameters)
+        return loss
+
+    def next_updates(self) -> list[tuple[Update, Sequence[float], list[Tensor]]]:
+        """What the next step does, with the parameters that share a formula and a dtype together."""
+        updates = []
+        for group in self.param_groups:
+            alike: dict[tuple[int, np.dtype], list[Tensor]] = {}
+            for parameter in group["params"]:
+                node = parameter._node
+                if node is not None and node.grad is not None:
+                    step = self.state[parameter]["step"] if parameter in self.state else 0
+                    alike.setdefault((step + 1, node.dtype), []).append(parameter)
+            for (step, _), parameters in alike.items():
+                updates.append((*self.update_for(group, step), parameters))
+        return updates
+
+    def carry_out(self, update: Update, numbers: Sequence[float], parameters: list[Tensor]) -> None:
+        large = sum([p._array.size for p in parameters]) >= LARGE_ARRAY
+        in_place = [p for p in parameters if large and can_update_in_place(p)]
+        if in_place:
+            arrays = []
+            for parameter in in_place:
+                own_array(parameter)
+                state = self.state_arrays(parameter, update)
+                arrays += [parameter._array, parameter.grad._array, *state]
+            update_in_place(update, numbers, arrays)
+        for parameter in parameters:
+            if not (large and can_update_in_place(parameter)):
+                self._update_with_numpy(update, numbers, parameter)
+            self.state[parameter]["step"] += 1
+
+    def state_arrays(self, parameter: Tensor, update: Update) -> list[np.ndarray]:
+        """The arrays that `update` keeps for a parameter. They start as zeros."""
+        state = self.state.get(parameter) or self.state.setdefault(parameter, {"step": 0})
+        # Squared gradients and eps underflow in float16.
+        dtype = parameter.dtype if parameter.itemsize > 2 else np.float32
+        for name in update.state:
+            if name not in state or state[name].dtype != dtype:
+                state[name] = np.full_like(parameter._array, state.get(name, 0), dtype)
+        return [state[name] for name in update.state]
+
+    def _update_with_numpy(self, update: Update, numbers: Sequence[float], p: Tensor) -> None:
+        values = [p._array, p.grad._array]
+        if p.itemsize == 2:
+            values = [value.astype(np.float32) for value in values]
+        new, *state = update(*values, *self.state_arrays(p, update), *map(float, numbers))
+        # The copy keeps a state that is the gradient itself from being written later.
+        self.state[p].update(zip(update.state, map(np.array, state), strict=True))
+        if p._view is None and new.dtype == p.dtype:
+            replace_array(p, simplest(new))
+        else:
+            p.data = new
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the settings and the state, with parameters by number, as PyTorch has it."""
+        numbers = {p: i for i, p in enumerate(self._parameters())}
+        return {
+            "state": {
+                numbers[p]: {
+                    name: value if name == "step" else np.array(value, order="C")
+                    for name, value in state.items()
+                }
+                for p, state in self.state.items()
+            },
+            "param_groups": [
+                copy.deepcopy(group | {"params": [numbers[p] for p in group["params"]]})
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Continue from a `state_dict()`. If it does not fit, nothing changes."""
+        saved_groups = state_dict["param_groups"]
+        ours, theirs = ([len(g["params"]) for g in gs] for gs in (self.param_groups, saved_groups))
+        if ours != theirs:
+            raise StateError(f"The state has groups of {theirs} parameters; the optimizer {ours}.")
+        if missing := [name for name in self.defaults if name not in saved_groups[0]]:
+            raise StateError(f"The state lacks {missing}. Is it from a {type(self).__name__}?")
+        numbers = [number for group in saved_groups for number in group["params"]]
+        state = {
+            parameter: _loaded(state_dict["state"][number], parameter, number)
+            for number, parameter in zip(numbers, self._parameters(), strict=True)
+            if number in state_dict["state"]
+        }
+        self.state = state
+        for group, saved in zip(self.param_groups, saved_groups, strict=True):
+            group.update(copy.deepcopy(dict(saved)), params=group["params"])
+
+    def _parameters(self) -> list[Tensor]:
+        return [parameter for group in self.param_groups for parameter in group["params"]]
+
+    def __repr__(self) -> str:
+        settings = [f"{name}={self.param_groups[0][name]!r}" for name in self.defaults]
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def can_update_in_place(parameter: Tensor) -> bool:
+    plain = parameter._view is None and not parameter._views
+    return plain and parameter.dtype in FLOATS and type(parameter._array) is np.ndarray
+
+
+def own_array(parameter: Tensor) -> None:
+    """Leave the old array to whoever else holds it, such as a graph that is still alive."""
+    if not is_unshared(parameter):
+        parameter._array = np.array(parameter._array)
+
+
+def _loaded(saved: Mapping[str, Any], parameter: Tensor, number: int) -> dict[str, Any]:
+    # PyTorch's SGD counts no steps, and has a state only after the first.
+    state: dict[str, Any] = {"step": int(saved.get("step", 1))}
+    for name, value in saved.items():
+        if name != "step" and value is not None:
+            value = as_real(value_of(value))
+            if value.shape != parameter.shape:
+                raise StateError(
+                    f"{name} of parameter {number} has shape {value.shape}, not {parameter.shape}."
+                )
+            state[name] = np.full_like(parameter._array, value, value.dtype)
+    return state

@@ -163,6 +163,6 @@ def _positions(argnums: Argnums, count: int) -> list[int]:
 def _split_aux(result: Any) -> Sequence[Any]:
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise TypeError(
-            f"With has_aux=True the function must return a pair, but gave a {type(result).__name__}."
+            f"With has_aux=True the function must return a pair, not a {type(result).__name__}."
         )
     return result

@@ -1,0 +1,226 @@
+"""np.linalg: equations, inverses, determinants and products. Matrices may come in stacks."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from autograd_nn.core import Op, as_tensor, builtin, implements, value_of
+
+# NumPy does not export its result types.
+SlogdetResult = type(np.linalg.slogdet(np.empty((0, 0))))
+
+
+def per_matrix(x: Any) -> Any:
+    """One number for each matrix of a stack, shaped to broadcast against it."""
+    return x[..., None, None] if x.ndim else x
+
+
+def require_matrices(a: Any, name: str, square: bool = False) -> None:
+    if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
+        expected = "(..., n, n)" if square else "(..., m, n)"
+        raise LinAlgError(f"{name} got shape {a.shape}; it needs matrices of shape {expected}.")
+
+
+def _solve_shares(g: Any, x: Any, a: Any, b: Any) -> list[Any]:
+    b_share = _solve(a.mT, g)
+    return [-b_share @ x.mT, b_share]
+
+
+_solve: Op = builtin("solve", np.linalg.solve, _solve_shares, variadic=True)
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    b = as_tensor(b)
+    return _solve(a, b[:, None])[..., 0] if b.ndim == 1 else _solve(a, b)
+
+
+inv = builtin("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), reads="out")
+implements(np.linalg.inv)(inv)
+
+
+def _cofactors_forward(a: np.ndarray) -> np.ndarray:
+    determinant = np.linalg.det(a)
+    if (abs(determinant) >= np.finfo(a.dtype).tiny).all():
+        cofactors = per_matrix(determinant) * np.linalg.inv(a).mT
+        if np.isfinite(cofactors).all():
+            return cofactors
+    # In the bases of the SVD, each cofactor is the product of the other singular values.
+    finite = per_matrix(np.isfinite(a).all((-2, -1)))
+    u, s, vh = np.linalg.svd(np.where(finite, a, 0))
+    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
+    sign = per_matrix(np.sign(np.linalg.det(u @ vh)))
+    return np.where(finite, sign * (u * others[..., None, :]) @ vh, np.nan)
+
+
+def _cofactors_share(g: Any, out: Any, a: Any) -> Any:
+    """The second derivative of det, by a formula for invertible matrices.
+
+    If `lift` has rank k, the answer at `a + t * lift` is a polynomial of degree k in t. So for a
+    singular matrix it can be interpolated, exactly, from invertible neighbours.
+    """
+
+    def at(a: Any) -> Any:
+        inverse = inv(a).mT
+        trace = (inverse * g).sum((-2, -1), keepdims=True)
+        return per_matrix(det(a)) * (trace * inverse - inverse @ g.mT @ inverse)
+
+    if a.shape[-1] < 2:
+        return 0 * g
+    lift, rank = _lift(value_of(a))
+    if not rank:
+        return at(a)
+    count = rank + 1 + (rank + 1) % 2  # An even number of Chebyshev nodes leaves out t = 0.
+    nodes = [math.cos(math.pi * (i + 0.5) / count) for i in range(count)]
+    return sum(math.prod(u / (u - t) for u in nodes if u != t) * at(a + t * lift) for t in nodes)
+
+
+def _lift(a: np.ndarray) -> tuple[np.ndarray, int]:
+    """A matrix that raises the singular values at which the formula would cancel, and its rank."""
+    u, s, vh = np.linalg.svd(np.nan_to_num(a, posinf=0, neginf=0))
+    eps = np.finfo(a.dtype).eps
+    small = (s <= 1e-2 * s[..., -2:-1]) | (s <= a.shape[-1] * eps * s[..., :1])
+    height = np.where(small, np.inf, s).min(-1, keepdims=True)
+    heights = small * np.where(np.isinf(height), 1, height)
+    return (u * heights[..., None, :]) @ vh, int(small.sum(-1).max(initial=0))
+
+
+_cofactors = builtin("cofactors", _cofactors_forward, _cofactors_share, reads="inputs")
+det: Op = builtin(
+    "det", np.linalg.det, lambda g, out, a: per_matrix(g) * _cofactors(a), reads="inputs"
+)
+implements(np.linalg.det)(det)
+
+_slogdet = builtin(
+    "slogdet",
+    lambda a: np.array(np.linalg.slogdet(a)),
+    lambda g, out, a: per_matrix(g[1]) * inv(a).mT,
+    reads="inputs",
+)
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Any) -> Any:
+    sign, logarithm = _slogdet(a)
+    return SlogdetResult(sign.detach(), logarithm)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: int) -> Any:
+    require_matrices(a, "matrix_power", square=True)
+    n = operator.index(n)
+    if n == 0:
+        return np.where(False, a, np.eye(a.shape[-1], dtype=a.dtype))
+    if n < 0:
+        a, n = inv(a), -n
+    power = a
+    for bit in f"{n:b}"[1:]:
+        power = power @ power @ a if bit == "1" else power @ power
+    return power
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Sequence[Any]) -> Any:
+    """The product of a chain of matrices, bracketed so as to take the fewest multiplications."""
+    arrays = [as_tensor(a) for a in arrays]
+    if len(arrays) < 2:
+        raise ValueError(f"multi_dot got {len(arrays)} array(s); it needs at least two.")
+    if len(arrays) == 2:
+        return np.dot(*arrays)
+    first, *middle, last = arrays
+    if any(a.ndim != 2 for a in middle) or not {first.ndim, last.ndim} <= {1, 2}:
+        shapes = [a.shape for a in arrays]
+        raise LinAlgError(f"multi_dot got shapes {shapes}; only the two ends may be vectors.")
+    sides = [math.prod(first.shape[:-1]), *map(len, arrays[1:]), math.prod(last.shape[1:])]
+
+    @functools.cache
+    def best(start: int, stop: int) -> tuple[int, int]:
+        """The least cost of a part of the chain, and where to split it."""
+        costs = [
+            (best(start, k)[0] + best(k, stop)[0] + sides[start] * sides[k] * sides[stop], k)
+            for k in range(start + 1, stop)
+        ]
+        return min(costs, default=(0, start))
+
+    def product(start: int, stop: int) -> Any:
+        split = best(start, stop)[1]
+        return arrays[start] if split == start else product(start, split) @ product(split, stop)
+
+    if first.ndim == 1:
+        arrays[0] = first[None]
+    if last.ndim == 1:
+        arrays[-1] = last[:, None]
+    return product(0, len(arrays)).reshape(first.shape[:-1] + last.shape[1:])
+
+
+@implements(np.linalg.tensorinv)
+def tensorinv(a: Any, ind: int = 2) -> Any:
+    if ind <= 0:
+        raise ValueError(f"tensorinv got ind={ind}; it must be positive.")
+    return inv(a.reshape(math.prod(a.shape[ind:]), -1)).reshape(a.shape[ind:] + a.shape[:ind])
+
+
+@implements(np.linalg.tensorsolve)
+def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Any:
+    a, b = as_tensor(a), as_tensor(b)
+    if axes is not None:
+        a = np.moveaxis(a, axes, range(-len(axes), 0))
+    shape = a.shape[b.ndim :]
+    return solve(a.reshape(-1, math.prod(shape)), b.ravel()).reshape(shape)
+
+
+# The array API's spellings of functions from the main namespace.
+
+
+@implements(np.linalg.matmul)
+def _matmul(x1: Any, x2: Any, /) -> Any:
+    return np.matmul(x1, x2)
+
+
+@implements(np.linalg.matrix_transpose)
+def _matrix_transpose(x: Any, /) -> Any:
+    return x.mT
+
+
+@implements(np.linalg.outer)
+def _outer(x1: Any, x2: Any, /) -> Any:
+    if np.ndim(x1) != 1 or np.ndim(x2) != 1:
+        raise ValueError(f"outer got shapes {np.shape(x1)} and {np.shape(x2)}; it needs vectors.")
+    return np.outer(x1, x2)
+
+
+@implements(np.linalg.cross)
+def _cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    if np.shape(x1)[axis] != 3 or np.shape(x2)[axis] != 3:
+        raise ValueError(
+            f"cross got shapes {np.shape(x1)} and {np.shape(x2)}; axis {axis} must have length 3."
+        )
+    return np.cross(x1, x2, axis=axis)
+
+
+@implements(np.linalg.diagonal)
+def _diagonal(x: Any, /, *, offset: int = 0) -> Any:
+    return np.diagonal(x, offset, -2, -1)
+
+
+@implements(np.linalg.trace)
+def _trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Any:
+    return _diagonal(x, offset=offset).sum(-1, dtype)
+
+
+@implements(np.linalg.tensordot)
+def _tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Any:
+    return np.tensordot(x1, x2, axes)
+
+
+@implements(np.linalg.vecdot)
+def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    x1, x2 = (np.moveaxis(as_tensor(x), axis, -1) for x in (x1, x2))
+    return np.vecdot(x1, x2)

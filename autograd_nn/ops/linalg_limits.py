@@ -1,0 +1,38 @@
+"""Two identity ops that mark the elements at which linear algebra is not smooth.
+
+They are elementwise, so the engine drops what they do to an element that the result never uses.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import builtin
+
+_no_slope = builtin(
+    "no_slope",
+    lambda x, at: x,
+    lambda g, out, x, at: g * np.where(at, np.nan, 1).astype(g.dtype),
+    flow="elementwise",
+    reads="shapes",
+)
+# The factor is a constant, but depends on x in the graph so that its own derivative can be NaN.
+_cusp = builtin(
+    "cusp",
+    lambda x, at: x,
+    lambda g, out, x, at: g * np.where(at, without_slope(x, at), 1),
+    flow="elementwise",
+    reads="inputs",
+)
+
+
+def without_slope(x: Any, at: Any) -> Any:
+    """`x`, with a derivative of NaN where the mask `at` is true."""
+    return _no_slope(x, at=at) if at.any() else x
+
+
+def with_cusps(x: Any, at: Any) -> Any:
+    """`x`, whose zeros at the mask `at` get the derivative 0 and the second derivative NaN."""
+    return _cusp(x, at=at) if at.any() else x

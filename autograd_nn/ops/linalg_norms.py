@@ -1,0 +1,123 @@
+"""np.linalg: norms and condition numbers.
+
+At the zero vector a norm has the gradient 0, as `abs` has.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from autograd_nn.core import builtin, implements, value_of
+from autograd_nn.core.primitives import restore_axes
+from autograd_nn.ops.linalg import inv, require_matrices
+from autograd_nn.ops.linalg_limits import with_cusps
+from autograd_nn.ops.linalg_spectra import svdvals
+
+Axes = tuple[int, ...]
+
+
+@implements(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    axes = _axes(x, axis)
+    if axis is None and ord is None:
+        return _of_vectors(x, 2, axes, keepdims)
+    if len(axes) == 1:
+        return _of_vectors(x, 2 if ord is None else ord, axes, keepdims)
+    if len(axes) == 2:
+        return _of_matrices(x, "fro" if ord is None else ord, axes, keepdims)
+    raise ValueError(f"norm got {len(axes)} axes; it needs one for vectors or two for matrices.")
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    return _of_vectors(x, 2 if ord is None else ord, _axes(x, axis), keepdims)
+
+
+@implements(np.linalg.matrix_norm)
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    return norm(x, ord, (-2, -1), keepdims)
+
+
+@implements(np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Any:
+    require_matrices(x, "cond", square=p not in (None, 2, -2))
+    if p not in (None, 2, -2):
+        return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+    s = svdvals(x)
+    with np.errstate(divide="ignore"):
+        return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+
+
+def _axes(x: Any, axis: Any) -> Axes:
+    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+
+
+def _of_vectors(x: Any, order: Any, axes: Axes, keepdims: bool) -> Any:
+    if isinstance(order, str):
+        raise ValueError(f"The order of a vector norm is a number, not {order!r}.")
+    if x.dtype.kind != "f":
+        x = x.astype(np.float64)
+    if order == 2:
+        length = _length(x, axis=axes, keepdims=keepdims)
+        if _is_ordinary(value_of(length)):
+            return length
+    if order == 0:
+        return (x != 0).sum(axes, keepdims=keepdims).astype(x.dtype)
+    if order == 1 or (order > 0 and not x.size):
+        return abs(x).sum(axes, keepdims=keepdims)
+    if abs(order) == np.inf:
+        return (np.max if order > 0 else np.min)(abs(x), axes, keepdims=keepdims)
+    return _root_of_powers(x, float(order), axes, keepdims)
+
+
+@np.errstate(over="ignore", under="ignore")
+def _length_forward(x: Any, axis: Axes, keepdims: bool) -> Any:
+    if len(axis) == x.ndim and not keepdims:
+        flat = x.ravel("K")
+        return np.sqrt(flat.dot(flat))
+    return np.sqrt(np.add.reduce(x * x, axis, keepdims=keepdims))
+
+
+_length = builtin(
+    "norm",
+    _length_forward,
+    lambda g, out, x, axis, keepdims: x * restore_axes(g / out, x.shape, axis),
+)
+
+
+def _is_ordinary(length: Any) -> bool:
+    """Whether no length is zero or NaN, and none came from squares too large or too small."""
+    ordinary = (length > np.finfo(length.dtype).tiny ** 0.4) & (length < np.inf)
+    return ordinary.all() if ordinary.ndim else ordinary
+
+
+def _root_of_powers(x: Any, order: float, axes: Axes, keepdims: bool) -> Any:
+    # A norm is proportional to x, so a constant scale keeps the powers in range and cancels.
+    extreme, start = (np.max, 0) if order > 0 else (np.min, np.inf)
+    scale = extreme(abs(value_of(x)), axes, keepdims=True, initial=start)
+    scale = np.where((scale > 0) & (scale < np.inf), scale, 1)
+    scaled = x / scale
+    # The kink of abs would hide the curvature that an even power has at 0.
+    total = ((scaled if order % 2 == 0 else abs(scaled)) ** order).sum(axes, keepdims=keepdims)
+    zero = value_of(total) == 0
+    root = np.where(zero, with_cusps(total, zero), np.where(zero, 1, total) ** (1 / order))
+    return root * scale.reshape(total.shape)
+
+
+def _of_matrices(x: Any, order: Any, axes: Axes, keepdims: bool) -> Any:
+    if order in ("fro", "f"):
+        return _of_vectors(x, 2, axes, keepdims)
+    matrices = np.moveaxis(x, axes, (-2, -1))
+    if order in ("nuc", 2, -2):
+        sizes = svdvals(matrices)
+    elif order in (1, -1, np.inf, -np.inf):
+        sizes = _of_vectors(matrices, 1, (x.ndim - (2 if order in (1, -1) else 1),), False)
+    else:
+        raise ValueError(
+            f"The order of a matrix norm is 'fro', 'nuc', ±1, ±2 or ±inf, not {order!r}."
+        )
+    result = _of_vectors(sizes, 1 if order == "nuc" else order * np.inf, (x.ndim - 2,), False)
+    return np.expand_dims(result, axes) if keepdims else result

@@ -13,8 +13,11 @@ from autograd_nn.ops.shapes import with_shape
 
 
 @implements(np.full)
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None
+) -> Any:
     """NumPy hands this call over only if it has `like=tensor`."""
+    require_choice("full", "device", device, None, "cpu")
     return np.copy(np.broadcast_to(cast(as_tensor(fill_value), dtype), shape), order)
 
 
@@ -75,8 +78,7 @@ def logspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Any:
-    start, stop = _end_points(start, stop)
-    if not isinstance(base, int | float):
+    if np.ndim(base):
         start, stop, base = np.broadcast_arrays(start, stop, base)
     return cast(np.moveaxis(base ** linspace(start, stop, num, endpoint), 0, axis), dtype)
 

@@ -103,3 +103,32 @@ def indices(x):
     rows = st.lists(st.integers(-len(x), len(x) - 1), max_size=5)
     arrays = hnp.integer_array_indices(x.shape, result_shape=shapes(max_dims=2, max_side=3))
     return basic | rows | arrays | hnp.arrays(bool, x.shape)
+
+
+def calls(function, *forms, inputs=None, also=(), name=None, **traits):
+    """Add the row of a NumPy function that is called in a few fixed ways.
+
+    A form is `lambda f, *inputs: f(...)`; without any, the function gets just the inputs. `inputs`
+    holds a shape for each input, or is a strategy for the list of them. `also` is what else the row
+    covers.
+    """
+    if not isinstance(inputs, st.SearchStrategy):
+        inputs = several(inputs) if inputs else st.tuples(arrays())
+    forms = forms or [lambda f, *xs: f(*xs)]
+    traits.setdefault("dtypes", WITH_INTEGERS)
+    callable_ = getattr(*function) if isinstance(function, tuple) else function
+    if name is None:
+        parts = (function[0].__name__, function[1]) if isinstance(function, tuple) else None
+        name = ".".join(parts) if parts else function.__name__
+
+    @row(name, function, *also, **traits)
+    def _(draw):
+        # Every form runs in every case, so that few examples miss none of them.
+        def run(*xs):
+            results = [form(callable_, *xs) for form in forms]
+            return [x for r in results for x in (r if isinstance(r, list | tuple) else [r])]
+
+        return Case(run, *draw(inputs))
+
+
+FLOATS = (np.float64, np.float32)

@@ -1,0 +1,107 @@
+"""DataLoader: a data set in mini-batches."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import ShapeError, Tensor, generator, value_of, wrap
+from autograd_nn.core.arrays import as_real, is_unshared
+from autograd_nn.data.columns import as_numbers, count_rows
+
+
+class DataLoader:
+    """Yields a tuple of Tensors for each mini-batch. One pass over it is one epoch.
+
+    Only a batch's own rows are read, so a memory map may be larger than memory. The order and the
+    augmentation come from the library's generator, and the loader itself never changes.
+
+    Args:
+        arrays: A tuple of arrays, memory maps, lists, DataFrames or Tensors of equal length.
+        batch_size: The rows in a batch. The last one may have fewer.
+        shuffle: Draw a new order for each epoch.
+        drop_last: Leave out a last batch that is short.
+        transform: A function of the first array's batch, such as `data.RandomShift(2)`.
+
+    >>> loader = DataLoader(([[0.0], [0.1], [0.2]], [7, 8, 9]), batch_size=2)
+    >>> [y for x, y in loader]
+    [Tensor([7, 8]), Tensor([9])]
+    """
+
+    def __init__(
+        self,
+        arrays: tuple[Any, ...],
+        batch_size: int = 32,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        transform: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self.row_count = count_rows(arrays)
+        if not hasattr(batch_size, "__index__") or batch_size < 1:
+            raise ValueError(f"batch_size must be a whole number above 0, but got {batch_size!r}.")
+        if transform is not None and not callable(transform):
+            raise TypeError(
+                f"transform must be a function of a batch, but got {transform!r}. "
+                "Join several with data.Compose."
+            )
+        self.arrays = tuple(as_numbers(array, position) for position, array in enumerate(arrays))
+        self.batch_size = operator.index(batch_size)
+        self.shuffle = shuffle
+        self.drop_last = drop_last
+        self.transform = transform
+        if not self.row_count:
+            raise ValueError("The arrays have no rows, so there would be no batch.")
+        if not len(self):
+            raise ValueError(
+                f"drop_last=True would drop all {self.row_count} rows, as they do not fill a batch "
+                f"of {batch_size}. Use a smaller batch_size."
+            )
+
+    def __len__(self) -> int:
+        """The number of batches in an epoch."""
+        full, left_over = divmod(self.row_count, self.batch_size)
+        return full + (left_over > 0 and not self.drop_last)
+
+    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
+        return map(self.gather, self.index_batches())
+
+    def index_batches(self) -> list[np.ndarray]:
+        """The row numbers of each batch of one epoch. With `shuffle`, each call draws an order."""
+        count, size = self.row_count, self.batch_size
+        order = generator().permutation(count) if self.shuffle else np.arange(count)
+        return [order[start : start + size] for start in range(0, len(self) * size, size)]
+
+    def gather(self, rows: Any) -> tuple[Tensor, ...]:
+        """The batch of the given row numbers, with `transform` applied."""
+        rows = np.asarray(rows)
+        if rows.ndim != 1 or rows.dtype.kind not in "iu":
+            raise TypeError(
+                f"Expected a list of row numbers, but got {rows.dtype} of shape {rows.shape}."
+            )
+        if self.transform is None:
+            return tuple([_owned(_take(array, rows)) for array in self.arrays])
+        first = _owned(self.transform(_take(self.arrays[0], rows)))
+        if first.shape[:1] != rows.shape:
+            raise ShapeError(
+                f"transform turned a batch of {len(rows)} rows into shape {first.shape}. "
+                "It must return one row for each that it is given."
+            )
+        if not first.requires_grad and not is_unshared(first):
+            first = wrap(first._array.copy("K"))  # The transform may write to its result again.
+        return first, *[_owned(_take(array, rows)) for array in self.arrays[1:]]
+
+
+def _take(array: Any, rows: np.ndarray) -> Any:
+    """A new array of these rows, or a Tensor if gradients must flow back to them."""
+    if isinstance(array, Tensor) and array.requires_grad:
+        return array[rows]
+    # np.take would first copy the whole of an array that is not contiguous.
+    batch = value_of(array)[rows]
+    return batch if batch.dtype.isnative else batch.astype(batch.dtype.newbyteorder("="))
+
+
+def _owned(batch: Any) -> Tensor:
+    return batch if isinstance(batch, Tensor) else wrap(as_real(batch))

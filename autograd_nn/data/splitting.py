@@ -1,0 +1,71 @@
+"""Dividing a data set into training, validation and test parts."""
+
+from __future__ import annotations
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import generator
+from autograd_nn.data.columns import count_rows
+
+
+def split(
+    arrays: tuple[Any, ...],
+    validation: float | None = None,
+    test: float | None = None,
+    *,
+    seed: int | None = None,
+    shuffle: bool = True,
+) -> tuple[tuple[Any, ...], ...]:
+    """The training part, then the validation and test parts if their sizes are given.
+
+    Each part is a tuple like `arrays`, and each row goes to exactly one of them.
+
+    Args:
+        arrays: A tuple of arrays, lists, DataFrames or Tensors of equal length.
+        validation: A number of rows, or as a float a fraction of them.
+        test: The same for the test part. Its rows do not depend on `validation`.
+        seed: Fixes the division. Without one it is drawn from the library's generator.
+        shuffle: With False the parts are consecutive slices, so a memory map stays on disk.
+
+    >>> x, y = np.zeros((10, 3)), np.arange(10)
+    >>> [y_part.tolist() for x_part, y_part in split((x, y), 0.2, 3, shuffle=False)]
+    [[0, 1, 2, 3, 4], [5, 6], [7, 8, 9]]
+    """
+    count = count_rows(arrays)
+    given = {"validation": validation, "test": test}
+    sizes = [_row_count(name, size, count) for name, size in given.items() if size is not None]
+    if not sizes:
+        raise TypeError("split needs the size of a part, such as validation=0.2 or test=1000.")
+    if sum(sizes) >= count:
+        raise ValueError(
+            f"Holding out {sum(sizes)} of {count} rows leaves none to train on. Ask for fewer."
+        )
+    edges = np.cumsum([0, count - sum(sizes), *sizes]).tolist()
+    parts: list[Any] = list(map(slice, edges, edges[1:]))
+    if shuffle:
+        order = (generator() if seed is None else np.random.default_rng(seed)).permutation(count)
+        parts = [order[part] for part in parts]
+    return tuple(tuple(_rows(array, part) for array in arrays) for part in parts)
+
+
+def _row_count(name: str, size: Any, count: int) -> int:
+    if isinstance(size, Integral) and not isinstance(size, bool):
+        rows = int(size)
+    elif isinstance(size, Real) and 0 < float(size) < 1:
+        rows = round(float(size) * count)
+    else:
+        raise ValueError(
+            f"{name} must be a whole number of rows or a fraction between 0 and 1, not {size!r}."
+        )
+    if rows < 1:
+        raise ValueError(f"{name}={size!r} selects none of the {count} rows. Ask for more.")
+    return rows
+
+
+def _rows(array: Any, part: Any) -> Any:
+    if isinstance(array, list | tuple | range) and not isinstance(part, slice):
+        return [array[row] for row in part]
+    return getattr(array, "iloc", array)[part]  # pandas would index by label.

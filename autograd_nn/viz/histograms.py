@@ -1,0 +1,100 @@
+"""Histograms of activations and gradients: one row for each layer, on one shared scale."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.nn import Module, activations
+from autograd_nn.viz.axes import COLOURS, axes_or_new, literal, numbers
+from autograd_nn.viz.probing import label_of, layer_outputs
+
+
+def plot_activations(
+    model: Any, x: Any = None, ax: Any = None, *, layers: Any = None, bins: int = 50
+) -> Any:
+    """Plot how each layer's outputs for the batch `x` are spread, and return the axes.
+
+    The model runs in its present mode, so in training mode this shows what training sees.
+
+    Args:
+        model: A Module; or, without `x`, a mapping from names to values.
+        layers: A name, module or class, or a list of them. By default the activation layers, or
+            every layer if the model has none.
+
+    >>> from autograd_nn import nn
+    >>> model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 8), nn.ReLU())
+    >>> [row.get_text() for row in plot_activations(model, np.eye(4)).get_yticklabels()]
+    ['1 Tanh', '3 ReLU']
+    """
+    if isinstance(model, Module):
+        if x is None:
+            raise TypeError("plot_activations needs a batch to run: plot_activations(model, x).")
+        if layers is None:
+            leaves = [layer for layer in model.modules() if not list(layer.children())]
+            layers = [layer for layer in leaves if _is_activation(layer)] or leaves
+        model = layer_outputs(model, x, layers, evaluating=False)
+    return _plot_rows(model, ax, bins, "activation", logarithmic=False)
+
+
+def plot_gradients(model: Any, ax: Any = None, *, bins: int = 50) -> Any:
+    """Plot the sizes in each layer's `.grad` on a log scale, and return the axes.
+
+    Args:
+        model: A Module after `backward()`, or a mapping from names to gradients.
+    """
+    if isinstance(model, Module):
+        grads: dict[str, list[np.ndarray]] = {}
+        layers = dict(model.named_modules())
+        for name, parameter in model.named_parameters():
+            if parameter.grad is not None:
+                owner = name.rpartition(".")[0]
+                row = label_of(owner, layers[owner]) if owner and owner in layers else name
+                grads.setdefault(row, []).append(parameter.grad.numpy().ravel())
+        if not grads:
+            raise ValueError("No parameter has a gradient. Call loss.backward() before plotting.")
+        model = {row: np.concatenate(parts) for row, parts in grads.items()}
+    return _plot_rows(model, ax, bins, "size of gradient", logarithmic=True)
+
+
+def _is_activation(layer: Module) -> bool:
+    return any(kind.__module__ == activations.__name__ for kind in type(layer).__mro__)
+
+
+def _plot_rows(named: Any, ax: Any, bins: int, quantity: str, logarithmic: bool) -> Any:
+    if not isinstance(named, Mapping):
+        raise TypeError(f"Expected a Module or a dict of arrays, but got {type(named).__name__}.")
+    rows = [numbers(values).astype(np.float64).ravel() for values in named.values()]
+    if not rows or not all(row.size for row in rows):
+        raise ValueError("There are no values to plot: each layer needs at least one.")
+    # Zeros are counted in words, as the spike that ReLU makes would flatten every other bar.
+    drawn = [row[np.isfinite(row) & (row != 0)] for row in rows]
+    if logarithmic:
+        drawn = [np.log10(abs(row)) for row in drawn]
+    edges = np.histogram_bin_edges(np.concatenate(drawn), bins)
+
+    ax = axes_or_new(ax)
+    for place, (row, values) in enumerate(zip(rows, drawn, strict=True)):
+        counts, _ = np.histogram(values, edges)
+        tops = place - 0.7 * counts / max(counts.max(), 1)
+        ax.stairs(
+            tops, 10**edges if logarithmic else edges, baseline=place, fill=True, color=COLOURS[0]
+        )
+        ax.axhline(place, color="0.7", linewidth=0.5)
+        where = {"transform": ax.get_yaxis_transform(), "ha": "right", "va": "center"}
+        ax.text(0.99, place - 0.84, _summary(row), fontsize="small", color="0.3", **where)
+    ax.set_yticks(range(len(rows)), map(literal, named))
+    ax.set(xlabel=quantity, ylim=(len(rows) - 0.9, -1), xscale="log" if logarithmic else "linear")
+    return ax
+
+
+def _summary(values: np.ndarray) -> str:
+    finite = values[np.isfinite(values)]
+    parts = [f"std {finite.std():.2g}"] if finite.size else []
+    if not values.all():
+        parts.append(f"{100 * np.mean(values == 0):.3g}% zero")
+    if finite.size < values.size:
+        parts.append(f"{values.size - finite.size} NaN or inf")
+    return ", ".join(parts)

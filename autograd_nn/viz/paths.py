@@ -1,0 +1,57 @@
+"""The paths that optimizers take, on the contours of the function that they minimise."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import ShapeError
+from autograd_nn.viz.axes import axes_or_new, literal, numbers, style
+from autograd_nn.viz.plane import Limits, grid_around
+from autograd_nn.viz.probing import undisturbed
+
+
+def plot_paths(
+    f: Callable[[Any], Any], paths: Any, ax: Any = None, *, xlim: Limits = None, ylim: Limits = None
+) -> Any:
+    """Plot paths on the contours of `f`, and return the axes. A ring marks where each ends.
+
+    Args:
+        f: Takes one point, an array of shape (2,), and gives a number.
+        paths: Points of shape (steps, 2), or a mapping from names to such paths.
+        xlim, ylim: The region to show. By default it holds every finite point.
+
+    >>> ax = plot_paths(lambda p: (p**2).sum(), {"halving": [[4, 2], [2, 1], [1, 0.5]]})
+    """
+    named = paths if isinstance(paths, Mapping) else {"path": paths}
+    named = {name: numbers(path) for name, path in named.items()}
+    if not named:
+        raise ValueError("There are no paths to plot. Pass points of shape (steps, 2).")
+    for name, path in named.items():
+        if path.shape[1:] != (2,) or not path.size:
+            raise ShapeError(f"{name!r} has shape {path.shape}; a path needs (steps, 2).")
+
+    grid = grid_around(np.concatenate(list(named.values())), xlim, ylim, 80)
+    # The grid may reach outside the function's domain, where no contour is drawn.
+    with undisturbed(f, evaluating=True), np.errstate(all="ignore"):
+        heights = numbers([f(point) for point in grid.reshape(-1, 2).copy()])
+    if heights.size != grid.size // 2:
+        raise ShapeError(f"f must give one number for a point, but gave shape {heights.shape[1:]}.")
+    heights = heights.reshape(grid.shape[:2])
+
+    ax = axes_or_new(ax)
+    if np.isfinite(heights).any():
+        # Levels that enclose set shares of the area show a narrow valley as well as its walls.
+        levels = np.quantile(heights[np.isfinite(heights)], np.linspace(0.05, 0.97, 14) ** 2)
+        lines = {"colors": "0.75", "linewidths": 0.7, "linestyles": "solid"}
+        ax.contour(grid[..., 0], grid[..., 1], heights, np.unique(levels), **lines)
+    for number, (name, path) in enumerate(named.items()):
+        look = style(number)
+        ax.plot(*path.T, label=literal(name), markersize=3, linewidth=1, **look)
+        ax.scatter(*path[-1], s=90, facecolors="none", edgecolors=look["color"], zorder=3)
+    ax.set(xlim=grid[0, [0, -1], 0], ylim=grid[[0, -1], 0, 1])
+    if isinstance(paths, Mapping):
+        ax.legend()
+    return ax

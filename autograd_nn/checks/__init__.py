@@ -1,0 +1,35 @@
+"""Checks of gradients. Read `ladder`, `comparison`, `blame` and `gradients`, in that order."""
+
+from autograd_nn.checks.anomaly import AnomalyError, detect_anomaly
+from autograd_nn.checks.by_hand import check_gradient
+from autograd_nn.checks.experiments import (
+    NumericalGradient,
+    StepSweep,
+    TaylorTest,
+    numerical_gradient,
+    step_sweep,
+    taylor_test,
+)
+from autograd_nn.checks.gradients import gradcheck
+from autograd_nn.checks.properties import property_test
+from autograd_nn.checks.report import Culprit, Cut, Entry, GradcheckError, Report, Row
+
+__all__ = [
+    "AnomalyError",
+    "Culprit",
+    "Cut",
+    "Entry",
+    "GradcheckError",
+    "NumericalGradient",
+    "Report",
+    "Row",
+    "StepSweep",
+    "TaylorTest",
+    "check_gradient",
+    "detect_anomaly",
+    "gradcheck",
+    "numerical_gradient",
+    "property_test",
+    "step_sweep",
+    "taylor_test",
+]

@@ -1,0 +1,229 @@
+"""Each recorded op, checked alone on the inputs that it really had."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.checks.comparison import FIRST_STEP, KINK, SMALL, UNSEEN, WRONG, Comparison
+from autograd_nn.checks.entries import hint, worst_entry
+from autograd_nn.checks.ladder import NEGLIGIBLE
+from autograd_nn.checks.lines import Pushforward, choose_lines
+from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, leaf, tamed, weights
+from autograd_nn.checks.report import Culprit
+from autograd_nn.checks.state import State
+from autograd_nn.checks.subject import Subject
+from autograd_nn.checks.tape import Call
+from autograd_nn.core import Tensor, apply, value_of
+from autograd_nn.core.arrays import simplest
+from autograd_nn.core.backward import backpropagate
+from autograd_nn.core.node import Node
+from autograd_nn.core.op import BUILTIN_OPS
+from autograd_nn.core.primitives import Piece
+
+MOST_THOROUGH_CALLS = 20  # of one user-defined op, when nothing is suspected
+MOST_CULPRITS = 10
+
+
+@dataclass
+class Findings:
+    checked: int = 0
+    faulty: list[Culprit] = field(default_factory=list)
+    kinks: list[Culprit] = field(default_factory=list)
+    unseen: list[Culprit] = field(default_factory=list)  # neither confirmed nor refuted
+    confirmed_nearby: list[str] = field(default_factory=list)
+
+
+def is_custom(call: Call) -> bool:
+    return BUILTIN_OPS.get(call.op.name) is not call.op
+
+
+def check_ops(graph: list[Call], state: State, thorough: bool, tolerate_nan: bool) -> Findings:
+    """Check every call. Unless `thorough`, one random direction is enough for a built-in op.
+
+    `tolerate_nan` says that whatever inf or NaN the rules gave did not reach the gradient.
+    """
+    findings = Findings()
+    examined: Counter[Any] = Counter()
+    blamed = set()
+    for call in graph:
+        if len(blamed) == MOST_CULPRITS:
+            break
+        findings.checked += 1
+        if (call.op, call.source) in blamed:
+            continue
+        suspect = thorough or (is_custom(call) and examined[call.op] < MOST_THOROUGH_CALLS)
+        if suspect or not _agrees_in_one_direction(call):
+            examined[call.op] += 1
+            if _examine(call, state, tolerate_nan, findings):
+                blamed.add((call.op, call.source))
+    return findings
+
+
+def _parents(call: Call) -> Any:
+    assert call.node is not None
+    return call.node.parents
+
+
+def _agrees_in_one_direction(call: Call) -> bool:
+    op, inputs, settings, out, _, _ = call
+    parents = _parents(call)
+    g = simplest(weights(out.shape, 1))
+    ahead, behind, claim = list(inputs), list(inputs), 0.0
+    try:
+        shares = Node(out.shape, out.dtype, op, parents, inputs, out, settings).shares(g, parents)
+        for i, share in enumerate(shares):
+            if share is not None:
+                x = inputs[i]
+                move = (x + (x == 0)) * weights(x.shape, 2 + i % 2) * FIRST_STEP
+                ahead[i], behind[i] = x + move, x - move
+                if type(share) is Piece:
+                    share, move = share.values, move[share.at]
+                claim += 2 * np.add.reduce(share * move, None)
+        change = np.vdot(g, op.forward(*ahead, **settings) - op.forward(*behind, **settings))
+    except Exception:  # The step left the op's domain, which the thorough check can cope with.
+        return False
+    return bool(abs(change - claim) < NEGLIGIBLE * abs(claim))
+
+
+def varied_inputs(call: Call) -> list[int]:
+    return [i for i, parent in enumerate(_parents(call)) if parent is not None]
+
+
+def op_subject(call: Call, state: State, inputs: list[Any]) -> Subject:
+    """The op as a function of those of its inputs that require grad."""
+    varied = varied_inputs(call)
+
+    def function(leaves: list[Tensor]) -> Tensor:
+        return apply(call.op, *_replaced(inputs, varied, leaves), **call.settings)
+
+    points = [np.asarray(inputs[i], FLOAT64) for i in varied]
+    return Subject(function, [f"input {i}" for i in varied], points, state)
+
+
+def _replaced(inputs: list[Any], places: list[int], values: Any) -> list[Any]:
+    inputs = list(inputs)
+    for i, value in zip(places, values, strict=True):
+        inputs[i] = value
+    return inputs
+
+
+def _compare(call: Call, state: State, inputs: list[Any], tolerate_nan: bool) -> list[Comparison]:
+    subject, varied = op_subject(call, state, inputs), varied_inputs(call)
+    trace = subject.trace(subject.points)
+    problem = subject.problem(trace)
+
+    def on_arrays(points: Points) -> Any:
+        state.rewind()
+        return call.op.forward(*_replaced(inputs, varied, map(simplest, points)), **call.settings)
+
+    problem.function = on_arrays
+    # One op has no other check behind it, but a graph has many ops: each gets a part of the work.
+    problem.cost = max(problem.cost, 100 * OP_COST)
+    comparisons = []
+    for lines in choose_lines(problem, lambda: _forward_mode(problem, trace.output, trace.leaves)):
+        comparison = Comparison(lines)
+        if tolerate_nan:
+            comparison.status[~np.isfinite(lines.claims)] = 0
+        comparisons.append(comparison.climb())
+    return comparisons
+
+
+def _forward_mode(problem: Problem, output: Tensor, leaves: list[Node]) -> Pushforward | None:
+    """The rules' claim for every output along a direction, if they can be differentiated by g."""
+    g = weights(output.shape, 1)
+    seed = leaf(g)
+    root: Any = output._node
+    seed_node: Any = seed._node
+
+    def pushforward(i: int, direction: np.ndarray) -> np.ndarray:
+        node = shares[leaves[i]]._node
+        grads = backpropagate([(node, simplest(direction))], [seed_node]) if node else {}
+        return np.ravel(grads.get(seed_node, np.zeros(g.shape)))
+
+    try:
+        shares = backpropagate([(root, seed)], leaves, create_graph=True)
+        # This stands in for the ordinary pass only if the two make the same linear map.
+        for i, plain in enumerate(problem.pullback(g.ravel())):
+            direction = weights(plain.shape, 2)
+            gap = np.vdot(plain, direction) - np.vdot(g, pushforward(i, direction))
+            same = np.allclose(value_of(shares[leaves[i]]), plain, 1e-9, 0, equal_nan=True)
+            if not same or abs(gap) > 1e-11 * np.abs(plain).sum():
+                return None
+    except Exception:  # A rule written for arrays alone is fine at first order.
+        return None
+    return pushforward
+
+
+def _examine(call: Call, state: State, tolerate_nan: bool, findings: Findings) -> bool:
+    """Check one call entry by entry, add to `findings`, and say whether a rule is wrong."""
+    comparisons = _compare(call, state, call.inputs, tolerate_nan)
+    worst = max(comparison.worst for comparison in comparisons)
+    doubtful = worst in (SMALL, UNSEEN) or (is_custom(call) and any(map(_may_hide, comparisons)))
+    nearby = _compare_nearby(call, state) if doubtful and worst != WRONG else []
+
+    for found, moved in ((comparisons, False), (nearby, True)):
+        faulty = [c for c in found if c.worst == WRONG]
+        findings.faulty += [culprit(call, "rule", c, hint(c), moved) for c in faulty]
+        if faulty:
+            return True
+    kinked = [c for c in comparisons if (c.status == KINK).any()]
+    if kinked:
+        findings.kinks.append(culprit(call, "kink", kinked[0], status=KINK))
+    if worst in (SMALL, UNSEEN):
+        seen_nearby = bool(nearby) and all(c.worst < UNSEEN for c in nearby)
+        unseen = [c for c in comparisons if c.worst == UNSEEN and (not seen_nearby or _jumps(c))]
+        if unseen:
+            findings.unseen.append(culprit(call, "unseen", unseen[0]))
+        elif seen_nearby:
+            findings.confirmed_nearby.append(call.op.name)
+    return False
+
+
+def _compare_nearby(call: Call, state: State) -> list[Comparison]:
+    """The comparison at inputs of ordinary size, or nothing if the op has no value there."""
+    floats = [i for i, x in enumerate(call.inputs) if np.asarray(x).dtype.kind == "f"]
+    # A constant may be a setting that the rule relies on, so it moves only if it has to.
+    varied = varied_inputs(call)
+    for places in (varied, floats) if floats != varied else (varied,):
+        points = tamed([np.asarray(call.inputs[i], FLOAT64) for i in places])
+        try:
+            found = _compare(call, state, _replaced(call.inputs, places, points), True)
+        except Exception:  # The op refuses these inputs, as it may any that it was not given.
+            return []
+        if max(comparison.worst for comparison in found) != UNSEEN:
+            break
+    return found if all(np.isfinite(c.lines.value).any() for c in found) else []
+
+
+def _may_hide(comparison: Comparison) -> bool:
+    """Whether an entry that seems to be 0 could be one that rounding or larger entries hide."""
+    lines = comparison.lines
+    sizes = np.abs(lines.point[lines.point != 0])
+    uneven = sizes.size > 0 and sizes.max() > 1e6 * sizes.min()
+    return bool(uneven or ((comparison.peers == 0) & (lines.centre != 0)).any())
+
+
+def _jumps(comparison: Comparison) -> bool:
+    """Whether there is no slope at all, although the floats near the inputs are dense."""
+    lost = np.isnan(comparison.numerical) & (comparison.status == UNSEEN)
+    return bool((lost.any(1) & (np.abs(comparison.lines.places) < 1e9)).any())
+
+
+def culprit(
+    call: Call,
+    kind: Any,
+    comparison: Comparison,
+    advice: str | None = None,
+    nearby: bool = False,
+    status: int | None = None,
+) -> Culprit:
+    argument = varied_inputs(call)[comparison.lines.argument]
+    entry = worst_entry(comparison, status)
+    name = _parents(call)[argument].name
+    return Culprit(
+        call.op.name, kind, call.source, call.node, argument, name, entry, advice, nearby
+    )

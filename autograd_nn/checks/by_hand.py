@@ -1,0 +1,162 @@
+"""`check_gradient`: the same check for a gradient derived by hand, with no Tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.checks.comparison import KINK, SMALL, UNSEEN, WRONG, Comparison
+from autograd_nn.checks.entries import hint
+from autograd_nn.checks.lines import choose_lines
+from autograd_nn.checks.nests import branches, counterparts, rebuilt
+from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, tamed
+from autograd_nn.checks.report import Report
+from autograd_nn.checks.state import State
+from autograd_nn.checks.subject import argument_names
+from autograd_nn.checks.verdicts import listed, row_of, unrepeatable
+from autograd_nn.core import ShapeError, value_of
+from autograd_nn.core.arrays import as_real, simplest
+
+
+def check_gradient(
+    function: Callable[..., Any], gradient: Any, inputs: Any, raise_exception: bool = True
+) -> Report:
+    """Check a claimed gradient of a function on plain arrays, as `gradcheck` would.
+
+    Args:
+        function: `function(*inputs)` gives a number or an array.
+        gradient: A function of the same arguments, or its result at `inputs`: an array for each
+            input, shaped like it. If `function` gives an array, each is a Jacobian, of shape
+            `output.shape + input.shape`.
+        inputs: An array, or a tuple of arguments, which may be dicts or lists of arrays.
+        raise_exception: Raise `GradcheckError` unless the verdict is "pass".
+
+    >>> check_gradient(lambda x: np.sum(x**3), lambda x: 3 * x**2, [1e-6, 2.0]).verdict
+    'pass'
+    """
+    with State() as state, np.errstate(all="ignore"):
+        bound = ArrayFunction(function, inputs, state)
+        problem = bound.problem(gradient, bound.points)
+        report = unrepeatable(problem)
+        if report is None and not np.isfinite(problem.value).all():
+            report = Report("inconclusive", "The result holds inf or NaN, so it has no slope here.")
+        if report is None:
+            state.ignore_idle_streams()
+            report = _weigh(bound, problem, gradient)
+            if not report and (changed := unrepeatable(problem)) is not None:
+                report = changed
+    return report.require_pass() if raise_exception else report
+
+
+class ArrayFunction:
+    """A function on arrays, as a function of a flat list of float64 points."""
+
+    def __init__(self, function: Callable[..., Any], inputs: Any, state: State) -> None:
+        if not callable(function):
+            raise TypeError(f"Expected a function, but got {type(function).__name__}.")
+        self.function, self.state = function, state
+        self.inputs = inputs if isinstance(inputs, tuple) else (inputs,)
+        labels = argument_names(function, len(self.inputs))
+        found = [
+            b for x, label in zip(self.inputs, labels, strict=True) for b in branches(x, label)
+        ]
+        if not found:
+            raise ValueError("There are no inputs. Give an array, or a tuple of arrays.")
+        self.names = [name for name, _ in found]
+        self.points = [as_real(value_of(x), FLOAT64, copy=True) for _, x in found]
+
+    def call(self, function: Callable[..., Any], points: Points) -> Any:
+        self.state.rewind()
+        # The copies let the function write to its arguments.
+        return function(*rebuilt(self.inputs, (simplest(np.array(point)) for point in points)))
+
+    def __call__(self, points: Points) -> np.ndarray:
+        result = self.call(self.function, points)
+        if result is None:
+            raise TypeError("The function returned None; it must return a number or an array.")
+        return as_real(value_of(result), FLOAT64, copy=True)
+
+    def problem(self, gradient: Any, points: Points) -> Problem:
+        value = self(points)
+        claimed = self.call(gradient, points) if callable(gradient) else gradient
+        matrices = []
+        for name, point, part in zip(self.names, points, self._parts(claimed), strict=True):
+            array = as_real(value_of(part), FLOAT64, copy=True)
+            expected = value.shape + point.shape
+            if array.shape != expected and not (value.size == 1 and array.shape == point.shape):
+                raise ShapeError(
+                    f"The gradient for {name} has shape {array.shape}; it must have {expected}, "
+                    "the output's shape followed by the input's."
+                )
+            matrices.append(array.reshape(value.size, point.size))
+
+        def pullback(seed: np.ndarray) -> list[np.ndarray]:
+            rows = np.flatnonzero(seed)  # An inf in one row must not spoil the others.
+            pairs = zip(matrices, points, strict=True)
+            return [(seed[rows] @ matrix[rows]).reshape(point.shape) for matrix, point in pairs]
+
+        # What a call costs is unknown. It reads every input at the least, and likely several times.
+        cost = 10 * (OP_COST + value.size + sum(point.size for point in points))
+        return Problem(points, value, self, pullback, cost)
+
+    def _parts(self, claimed: Any) -> list[Any]:
+        """The claimed arrays, in the order of the points."""
+        if len(self.inputs) == 1 and not (isinstance(claimed, tuple) and len(claimed) == 1):
+            claimed = (claimed,)
+        try:
+            return counterparts(self.inputs, claimed)
+        except LookupError:
+            raise ValueError(
+                f"The gradient must have a part for each of {listed(self.names)}, arranged as "
+                "the inputs are. Bind what is not differentiated, such as labels, in a lambda."
+            ) from None
+
+
+def _compare(problem: Problem) -> list[Comparison]:
+    return [Comparison(lines).climb() for lines in choose_lines(problem)]
+
+
+def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
+    found = _compare(problem)
+    worst = max(comparison.worst for comparison in found)
+    report = Report("pass", "The gradient agrees with finite differences.")
+    for name, comparison in zip(bound.names, found, strict=True):
+        advice = hint(comparison) if comparison.worst == WRONG else None
+        report.rows.append(row_of(name, comparison)._replace(hint=advice))
+    names = [name for name, c in zip(bound.names, found, strict=True) if c.worst == worst]
+
+    if worst == WRONG:
+        report.verdict, report.reason = "fail", f"The gradient of {listed(names)} is wrong."
+    elif worst == UNSEEN:
+        report.verdict = "inconclusive"
+        report.reason = (
+            f"Differences can neither confirm nor refute the gradient of {listed(names)}: the "
+            "function jumps here, or rounding hides its slope, as float32 arithmetic inside it "
+            "would. Try inputs of more even size."
+        )
+    elif worst == SMALL:
+        if callable(gradient) and _is_wrong_nearby(bound, gradient):
+            report.verdict = "inconclusive"
+            report.reason = (
+                f"Rounding hides some entries of the gradient of {listed(names)} here, and at "
+                "inputs of moderate size the gradient is wrong. Check it there."
+            )
+        bound_on_error = max(
+            (c.misses + c.margins)[c.status == SMALL].max(initial=0) for c in found
+        )
+        report.notes.append(
+            f"Some entries are too near 0 for six digits. They are right to {bound_on_error:.0e}."
+        )
+    if any((comparison.status == KINK).any() for comparison in found):
+        report.notes.append("The point is on a kink, where any slope from left to right passes.")
+    return report
+
+
+def _is_wrong_nearby(bound: ArrayFunction, gradient: Callable[..., Any]) -> bool:
+    try:
+        problem = bound.problem(gradient, tamed(bound.points))
+    except Exception:  # The function refuses these inputs, as it may any that it was not given.
+        return False
+    return any(comparison.worst == WRONG for comparison in _compare(problem))

@@ -1,0 +1,163 @@
+"""Claimed slopes against differences: a glance at every entry, and the ladder for those left."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.checks.ladder import (
+    EPS,
+    RATIO,
+    RESOLUTION,
+    TINY,
+    Samples,
+    Status,
+    confirms,
+    judge,
+)
+from autograd_nn.checks.lines import Lines
+
+FIRST_STEP = 7.3e-6  # near the cube root of EPS, where a central difference is at its best
+COSTLY = 300_000  # elements in a call, above which ladders are short
+MOST_CLIMBERS = 512  # readings on one ladder
+MOST_WRONG_LINES = 4
+RIGHT, KINK, SMALL, UNSEEN, WRONG = map(int, Status)  # NumPy is slow to compare with an enum.
+
+
+class Comparison:
+    """The status of each claim in `lines`, with the numerical slope and its margin of error."""
+
+    def __init__(self, lines: Lines) -> None:
+        self.lines = lines
+        self.claims = claims = lines.claims
+        self.status = np.full(claims.shape, UNSEEN, np.int8)
+        self.numerical = np.zeros(claims.shape)
+        self.margins = np.zeros(claims.shape)
+        self.bends = np.zeros(claims.shape)  # half the gap between the left and right quotients
+        self.peers = np.fmax.reduce(lines.sizes, initial=0)
+        self.costly = lines.problem.cost > COSTLY
+        self.worst = RIGHT
+        if not claims.size:
+            return
+
+        self._glance(np.arange(len(claims)), FIRST_STEP, first=True)
+        if self.status.any():
+            # An element that is inf or NaN has no slope. Whether that matters is not decided here.
+            self.status[:, ~np.isfinite(lines.centre)] = RIGHT
+            self.status[~np.isfinite(lines.places)] = RIGHT
+            self._glance(self._open_lines(), FIRST_STEP / 30)
+            if not self.costly:
+                self._glance(self._open_lines(), FIRST_STEP * 20)
+            self._confirm_constants()
+            self.worst = int(self.status.max())
+
+    def climb(self, only_if_smooth: bool = False, to_the_end: bool = False) -> Comparison:
+        """Settle what the glance left open, or enough of it to show that the claim is wrong.
+
+        `only_if_smooth` leaves alone the misses that kinks can explain.
+        """
+        if self.worst == RIGHT:
+            return self
+        excess = np.nan_to_num(self.misses - np.abs(self.bends) - self.margins, nan=np.inf)
+        excess[self.status == RIGHT] = -np.inf
+        wrong_lines = 0
+        for line in sorted(self._open_lines(), key=lambda line: -excess[line].max()):
+            readings = np.flatnonzero(self.status[line])
+            if only_if_smooth:
+                gaps = self.misses[line] - 100 * np.abs(self.bends[line]) - self.margins[line]
+                readings = readings[~(gaps <= RESOLUTION * self.lines.sizes[line])[readings]]
+            readings = readings[np.argsort(-excess[line, readings], kind="stable")]
+            readings, rest = np.split(readings, [len(readings) if to_the_end else MOST_CLIMBERS])
+            unsettled = readings
+            for whole_range in (False, True):
+                if unsettled.size:
+                    self._climb_line(line, unsettled, whole_range)
+                    unsettled = unsettled[self.status[line, unsettled] > KINK]
+            if rest.size and not unsettled.size:
+                # The most suspect readings proved sound, so the others' one bracket is believed.
+                bracketed = excess[line, rest] <= RESOLUTION * self.lines.sizes[line, rest]
+                self.status[line, rest[bracketed]] = self.status[line, readings].max()
+            wrong_lines += bool((self.status[line] == WRONG).any())
+            if wrong_lines == (1 if self.costly else MOST_WRONG_LINES) and not to_the_end:
+                break
+        self.worst = int(self.status.max())
+        return self
+
+    @property
+    def misses(self) -> np.ndarray:
+        return np.abs(self.numerical - self.claims)
+
+    def worst_entry(self, status: int | None = None) -> tuple[int, int]:
+        """The line and reading that miss by most among those of a status, by default the worst."""
+        status, misses = status or self.worst, self.misses
+        if status != RIGHT:
+            misses = np.where(self.status == status, misses, -1)
+        return divmod(int(misses.argmax()), misses.shape[1])
+
+    def _open_lines(self) -> np.ndarray:
+        return np.flatnonzero(self.status.any(1))
+
+    def _glance(self, which: np.ndarray, step: float, first: bool = False) -> None:
+        """One central difference. Its truncation error is unknown, so it can only confirm."""
+        if not which.size:
+            return
+        lines = self.lines
+        at: Any = slice(None) if first else which
+        steps = lines.exact(at, step * lines.scales[at])
+        rise, fall = lines.changes(which.tolist(), steps)
+        spans = 2 * steps[:, None]
+        slopes, bends = (rise + fall) / spans, (rise - fall) / spans
+        errors = (EPS * np.abs(lines.centre) + TINY) / spans
+        claims, sizes = self.claims[at], lines.sizes[at]
+        right = confirms(slopes, errors, claims, sizes) & (np.abs(bends) <= 1e-2 * sizes)
+        if not right.all():
+            unmoved = (rise == 0) & (fall == 0) & (claims == 0)
+            right |= unmoved & ((errors <= RESOLUTION * self.peers) | (lines.centre == 0))
+        if first:
+            self.numerical, self.margins, self.bends = slopes, errors, bends
+        else:
+            news = right & (self.status[at] != RIGHT)
+            self.numerical[at] = np.where(news, slopes, self.numerical[at])
+            self.margins[at] = np.where(news, errors, self.margins[at])
+        self.status[at] *= ~right
+
+    def _confirm_constants(self) -> None:
+        """Accept a claimed 0 for an output that even a long step leaves exactly as it is."""
+        lines = self.lines
+        zeros = (self.status != RIGHT) & (self.claims == 0) & (self.numerical == 0)
+        zeros &= self.bends == 0
+        which = np.flatnonzero(zeros.any(1))
+        if which.size:
+            reach = np.maximum(lines.scales[which], 1)
+            rise, fall = lines.changes(which.tolist(), 0.37 * reach)
+            visible = EPS * np.abs(lines.centre) <= RESOLUTION * np.maximum(self.peers, 1)
+            self.status[which] *= ~(zeros[which] & (rise == 0) & (fall == 0) & visible)
+
+    def _climb_line(self, line: int, readings: np.ndarray, whole_range: bool) -> None:
+        lines = self.lines
+        scale = float(lines.scales[line])
+        size = abs(float(lines.places[line])) or scale
+        claims, sizes = self.claims[line, readings], lines.sizes[line, readings]
+        centre = lines.centre[readings]
+        if whole_range:
+            # From x's last digits up to where a slope outgrows the rounding of a large output.
+            needed = np.nan_to_num(1e-6 * np.abs(centre) / sizes, posinf=0).max()
+            low = 2 * EPS * size * (1 if lines.places[line] else 1e-8)
+            high = min(max(100 * size, 100, needed), 1e30 * max(size, 1))
+        elif self.costly:
+            low, high = 1e-11 * size, 1e-4 * scale
+        else:
+            low, high = 1e-7 * size, scale
+        low = max(low, 1e-305)
+        decades = math.log10(high) - math.log10(low)
+        most = (40 if whole_range else 13) if self.costly else 200
+        count = min(max(math.ceil(decades / math.log10(RATIO)), 13), most)
+        steps = np.unique(lines.exact(line, np.geomspace(low, max(high, 1e4 * low), count)))
+        rise, fall = lines.changes([line] * len(steps), steps, readings)
+        samples = Samples(steps[:, None], centre, rise, fall, size)
+        status, slope = judge(samples, claims, sizes, self.peers[readings])
+        self.status[line, readings] = status
+        self.numerical[line, readings] = slope.value
+        self.margins[line, readings] = slope.margin

@@ -1,0 +1,287 @@
+"""`gradcheck`: the whole function against differences, each op alone, and the verdict from both."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.checks.anomaly import AnomalyError, detect_anomaly
+from autograd_nn.checks.blame import Findings, check_ops, is_custom, op_subject, varied_inputs
+from autograd_nn.checks.comparison import KINK, RIGHT, SMALL, UNSEEN, WRONG, Comparison
+from autograd_nn.checks.cuts import find_cut
+from autograd_nn.checks.entries import seed_of
+from autograd_nn.checks.ladder import EPS
+from autograd_nn.checks.lines import choose_lines
+from autograd_nn.checks.problem import leaf, pullback_of
+from autograd_nn.checks.report import Culprit, Report
+from autograd_nn.checks.state import State
+from autograd_nn.checks.subject import Subject, Trace, make_subject
+from autograd_nn.checks.verdicts import listed, row_of, unrepeatable
+from autograd_nn.core.arrays import simplest
+from autograd_nn.core.backward import backpropagate
+from autograd_nn.core.mode import changed_mode
+from autograd_nn.core.node import ancestors
+
+SMALL_GRAPH = 1000  # ops, up to which each is checked even if the whole is right
+
+
+def gradcheck(
+    function: Callable[..., Any],
+    inputs: Any = (),
+    order: int = 1,
+    raise_exception: bool = True,
+    *,
+    parameters: Any = None,
+    argnums: int | Sequence[int] | None = None,
+) -> Report:
+    """Check the gradients of a function or a Module against finite differences, in float64.
+
+    Parameters, buffers, `.grad` and random state are left as they were.
+
+    Args:
+        function: Takes Tensors, and returns a Tensor or a tuple, list or dict of them.
+        inputs: A tuple of arguments. Floats are checked; labels and settings are passed on.
+            If some Tensors require grad, those that do not are left out.
+        order: Check every derivative up to this order.
+        raise_exception: Raise `GradcheckError` unless the verdict is "pass".
+        parameters: A Module, or a dict or list of leaves, that the function closes over and
+            whose gradients are to be checked too.
+        argnums: Check only the inputs at these positions.
+
+    >>> import autograd_nn as ag
+    >>> ag.gradcheck(np.log, (1e-7,)).verdict
+    'pass'
+    >>> cube = ag.primitive(lambda x: x**3, lambda g, out, x: 2 * x**2 * g, name="cube")
+    >>> report = ag.gradcheck(lambda x: np.sin(cube(x)), ([0.5, 2.0],), raise_exception=False)
+    >>> report.verdict, report.culprits[0].op
+    ('fail', 'cube')
+    """
+    if not isinstance(order, int | np.integer) or order < 1:
+        raise ValueError(f"order must be a whole number from 1 up, but got {order!r}.")
+    with State() as state, changed_mode(recording=True, interceptors=()), np.errstate(all="ignore"):
+        subject = make_subject(function, inputs, argnums, parameters, state)
+        report, first = _check(subject, 1)
+        for level in range(2, order + 1):
+            if not report:
+                break
+            assert report.output is not None
+            subject = subject.derivative(report.output.shape)
+            lower, (report, _) = report, _check(subject, level)
+            report.rows = lower.rows + report.rows
+            report.notes = list(dict.fromkeys(lower.notes + report.notes))
+            report.reason = f"At order {level}: {report.reason}"
+            if report.verdict == "fail" and not report.culprits:
+                report.culprits = _rules_that_cut(first, state, level)
+            if report:
+                report.kinks = lower.kinks
+    if report and order > 1:
+        report.output = first.output
+    _number(report)
+    return report.require_pass() if raise_exception else report
+
+
+def _check(subject: Subject, order: int) -> tuple[Report, Trace]:
+    trace = subject.trace(subject.points)
+    problem = subject.problem(trace)
+    report = unrepeatable(problem)
+    if report is None and not np.isfinite(problem.value).all():
+        reason = "The result holds inf or NaN at these inputs, so there is no slope to check."
+        report = Report("inconclusive", reason, culprits=_anomaly(subject, None))
+    if report is None:
+        subject.state.ignore_idle_streams()
+        whole = [Comparison(lines) for lines in choose_lines(problem)]
+        for comparison in whole:
+            comparison.climb(only_if_smooth=comparison.costly)
+        report = _weigh(subject, trace, whole, order)
+        if not report and (changed := unrepeatable(problem)) is not None:
+            report = changed
+    report.output = trace.output
+    return report, trace
+
+
+def _weigh(subject: Subject, trace: Trace, whole: list[Comparison], order: int) -> Report:
+    worst = max(comparison.worst for comparison in whole)
+    finite = worst == RIGHT or all(np.isfinite(c.claims).all() for c in whole)
+    ops = Findings()
+    if worst != RIGHT or len(trace.graph) <= SMALL_GRAPH:
+        thorough = worst != RIGHT and not whole[0].costly
+        ops = check_ops(trace.graph, subject.state, thorough, tolerate_nan=finite)
+    report = Report("pass", "", culprits=ops.faulty, kinks=ops.kinks)
+
+    if worst > KINK and not ops.faulty and finite:
+        report.cut = find_cut(subject, trace)
+        for comparison in whole:
+            if report.cut is None:
+                _excuse_rounding(comparison, trace)
+            else:
+                comparison.climb()
+    elif ops.faulty and worst == UNSEEN:
+        for comparison in whole:
+            comparison.climb()
+    report.rows = [row_of(name, c, order) for name, c in zip(subject.names, whole, strict=True)]
+    wrong = [row.name for row in report.rows if row.verdict == "fail"]
+    unsure = [row.name for row in report.rows if row.verdict == "inconclusive"]
+
+    if ops.faulty:
+        report.verdict = "fail"
+        report.reason = f"The derivative of {listed([c.op for c in ops.faulty])} is wrong"
+        if wrong:
+            report.reason += f", which spoils the gradient of {listed(wrong)}."
+        else:
+            report.reason += ", although that does not show in the whole at these inputs."
+    elif not finite:
+        broken = next(c for c in whole if not np.isfinite(c.claims).all())
+        seed = seed_of(broken.lines, int(np.isfinite(broken.claims).all(0).argmin()))
+        report.culprits = _anomaly(subject, seed)
+        report.verdict = "fail" if wrong else "inconclusive"
+        report.reason = f"The gradient of {listed(wrong or unsure or subject.names)} holds inf or "
+        report.reason += "NaN where the slope is finite." if wrong else "NaN, and so may the slope."
+    elif wrong:
+        _explain_failure(report, ops, listed(wrong))
+    elif unsure and (report.cut or ops.unseen):
+        report.verdict, report.culprits = "inconclusive", ops.unseen
+        report.reason = (
+            f"Differences can neither confirm nor refute the gradient of {listed(unsure)}: "
+        )
+        report.reason += "the function jumps here, or rounding hides its slope."
+    elif worst == SMALL and report.cut and report.cut.op and not _all_zero(whole):
+        report.verdict = "inconclusive"
+        report.reason = "The graph seems to be cut, but rounding hides what that does to the slope."
+    else:
+        _explain_pass(report, ops, whole, trace)
+    return report
+
+
+def _all_zero(whole: list[Comparison]) -> bool:
+    return not any(comparison.claims.any() for comparison in whole)
+
+
+def _explain_failure(report: Report, ops: Findings, wrong: str) -> None:
+    """Say why the whole is wrong when no rule is."""
+    report.verdict = "fail"
+    if report.cut and (report.cut.op or not ops.kinks):
+        report.reason = (
+            f"The gradient of {wrong} is wrong although every op is right, so the graph was cut. "
+            "Look for .detach(), .item(), .numpy(), .data or no_grad()."
+        )
+    elif ops.kinks:
+        report.cut, report.culprits = None, ops.kinks
+        report.reason = (
+            f"The gradient of {wrong} is not the slope, because of the kinks in "
+            f"{listed([kink.op for kink in ops.kinks])}. Each takes a valid slope for itself, but "
+            "together these are not a slope of the whole. Move the inputs off the kinks, or write "
+            "the function without them."
+        )
+    else:
+        report.verdict = "inconclusive"
+        report.reason = (
+            f"The gradient of {wrong} disagrees with differences, yet each op is right and the "
+            "graph is whole. An op may depend on something besides its inputs, or the function "
+            "may pick a special case at exactly this point."
+        )
+        report.rows = [
+            row._replace(verdict="inconclusive") if row.verdict == "fail" else row
+            for row in report.rows
+        ]
+
+
+def _explain_pass(report: Report, ops: Findings, whole: list[Comparison], trace: Trace) -> None:
+    report.cut = None
+    report.reason = "The gradient agrees with finite differences"
+    report.reason += f", as does each of its {ops.checked} ops." if ops.checked > 1 else "."
+    by_ops = [i for i, comparison in enumerate(whole) if comparison.worst > KINK]
+    for i in by_ops:
+        report.rows[i] = report.rows[i]._replace(verdict="pass", method="op by op", worst=None)
+    if by_ops:
+        report.notes.append(
+            "Rounding or nearby bends hide some entries from differences of the whole. They follow "
+            "by the chain rule, as every op is right and the graph is whole."
+        )
+    if ops.confirmed_nearby:
+        report.notes.append(
+            f"Some slopes of {listed(ops.confirmed_nearby)} are too fine for differences here. "
+            "The rules behind them were confirmed at inputs of moderate size."
+        )
+    if ops.kinks or any(comparison.worst == KINK for comparison in whole):
+        report.notes.append(
+            "At a kink there is no one slope. Any value from the left slope to the right passes."
+        )
+    used = {parent for call in trace.graph if call.node for parent in call.node.parents}
+    used.add(trace.output._node)
+    # The rows of a higher order may well be constant, as a linear function's are.
+    rows = zip(report.rows, trace.leaves, strict=True)
+    if idle := [row.name for row, node in rows if node not in used and row.order == 1]:
+        report.notes.append(f"The result does not depend on {listed(idle)}.")
+
+
+def _excuse_rounding(comparison: Comparison, trace: Trace) -> None:
+    """Withdraw the refutations that rounding inside the graph can account for.
+
+    Each value is off by up to EPS of its size, which reaches the output times its gradient.
+    """
+    lines = comparison.lines
+    root: Any = trace.output._node
+    values = {call.node: call.out for call in trace.graph if call.node}
+    values.update(zip(trace.leaves, trace.values, strict=True))
+    while comparison.worst == WRONG:
+        _, reading = comparison.worst_entry()
+        seed = simplest(seed_of(lines, reading).reshape(root.shape))
+        grads = backpropagate([(root, seed)], values)
+        noise = EPS * sum(np.nansum(np.abs(g * values[node])) for node, g in grads.items())
+        # A miss is beyond doubt if it shows at a step far shorter than any bend in an op.
+        reach = 1e-6 * np.where(lines.places != 0, np.abs(lines.places), lines.scales)
+        wrong = comparison.status[:, reading] == WRONG
+        plain = comparison.misses[:, reading] * np.minimum(reach, 1e-3) > 10 * noise
+        if (wrong & plain).any():
+            return
+        comparison.status[wrong, reading] = UNSEEN
+        comparison.worst = int(comparison.status.max())
+
+
+def _anomaly(subject: Subject, seed: np.ndarray | None) -> list[Culprit]:
+    """Where the inf or NaN began, in the result or else in the gradient for this seed."""
+    subject.state.rewind()
+    leaves = list(map(leaf, subject.points))
+    nodes: list[Any] = [tensor._node for tensor in leaves]
+    try:
+        with detect_anomaly():
+            output = subject.function(leaves)
+            if seed is not None:
+                pullback_of(output, nodes)(seed)
+    except AnomalyError as error:
+        return [Culprit(error.op, "anomaly", error.source, None, hint=error.advice)]
+    return []
+
+
+def _rules_that_cut(first: Trace, state: State, order: int) -> list[Culprit]:
+    """The user's ops whose rules have right values, but hide them from the next derivative."""
+    culprits = []
+    for call in {call.op: call for call in first.graph if is_custom(call)}.values():
+        subject, shape = op_subject(call, state, call.inputs), call.out.shape
+        for _ in range(order - 1):
+            subject = subject.derivative(shape)
+            shape = subject.trace(subject.points).output.shape
+        report, _ = _check(subject, order)
+        if report.verdict == "fail":
+            advice = "its value is right but its derivative is not; keep the rule in the graph"
+            varied = varied_inputs(call)
+            argument = varied[0] if len(varied) == 1 else None
+            culprits.append(
+                Culprit(call.op.name, "rule", call.source, call.node, argument, hint=advice)
+            )
+    return culprits
+
+
+def _number(report: Report) -> None:
+    marked = [*report.culprits, *report.kinks]
+    if marked and report.output is not None and report.output._node is not None:
+        nodes = ancestors([report.output._node])[::-1]
+        counts: dict[str, int] = {}
+        places = {}
+        for node in nodes:
+            if node.op is not None:
+                places[node] = counts[node.op.name] = counts.get(node.op.name, -1) + 1
+        for culprit in marked:
+            culprit.occurrence = places.get(culprit.node) if culprit.node else None

@@ -1,0 +1,177 @@
+"""A slope from a ladder of steps: extrapolated, with an error that is measured and not assumed.
+
+Every array here has a row for each step, smallest first, and a column for each function.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+EPS = float(np.finfo(np.float64).eps)
+TINY = 16 * float(np.finfo(np.float64).smallest_subnormal)
+
+RESOLUTION = 1e-6  # An entry is confirmed only if an error of this relative size would have shown.
+NEGLIGIBLE = 1e-7  # A smaller relative difference is put down to the rounding in a rule.
+SAFETY = 8  # A claim is refuted only if it misses by this many times the estimated error.
+
+# Steps in a ratio of exactly 2 would all round alike, and fall in time with periodic functions.
+RATIO = 2.13
+LEVELS = 4  # of Richardson extrapolation
+WARM_UP = 3  # The lowest rungs only measure the noise.
+
+
+class Status(IntEnum):
+    """What differences say about one claimed derivative, from best to worst."""
+
+    RIGHT = 0
+    KINK = 1  # The slopes to the left and right differ, and the claim is one of them or between.
+    SMALL = 2  # Too small to confirm, but any error is negligible beside the other entries.
+    UNSEEN = 3  # Neither confirmed nor refuted.
+    WRONG = 4
+
+
+class Samples(NamedTuple):
+    """Values of some functions around one point."""
+
+    steps: np.ndarray  # (rungs, 1)
+    centre: np.ndarray  # (functions,)
+    rise: np.ndarray  # f(x + step) - f(x)
+    fall: np.ndarray  # f(x) - f(x - step)
+    size: float  # |x|, or a typical size if x is 0
+
+
+class Slope(NamedTuple):
+    value: np.ndarray
+    error: np.ndarray  # the likely error
+    margin: np.ndarray  # a generous bound on it
+
+
+def confirms(
+    value: np.ndarray, error: np.ndarray, claim: np.ndarray, size: np.ndarray
+) -> np.ndarray:
+    """Whether an estimate agrees with the claim, and is sharp enough for that to mean something."""
+    miss = np.abs(value - claim)
+    return (miss <= NEGLIGIBLE * size + error) & (miss + 2 * error < 0.9 * RESOLUTION * size)
+
+
+def refutes(value: np.ndarray, margin: np.ndarray, claim: np.ndarray) -> np.ndarray:
+    return np.abs(value - claim) > margin + NEGLIGIBLE * np.abs(value)
+
+
+def richardson(quotients: np.ndarray, steps: np.ndarray, power: int) -> tuple[np.ndarray, ...]:
+    """Extrapolate each run of rungs to step 0, and say by how much the results still move.
+
+    The quotients' error is a series in `step ** power`. Row k comes from rungs k to k + LEVELS.
+    """
+    table = lower = quotients
+    for level in range(1, LEVELS + 1):
+        lower = table[:-1]
+        table = lower + (lower - table[1:]) / ((steps[level:] / steps[:-level]) ** power - 1)
+    movement = np.abs(table - lower)
+    movement[1:] = np.maximum(movement[1:], np.abs(table[1:] - table[:-1]))
+    return table, movement
+
+
+def estimate(samples: Samples, side: int, claim: np.ndarray, size: np.ndarray) -> Slope:
+    """The slope from the right (`side` 1), the left (-1) or both (0); NaN where there is none."""
+    steps, centre, rise, fall, reach = samples
+    change = (rise + fall) / 2 if side == 0 else rise if side > 0 else fall
+    values, movement = richardson(change / steps, steps, 1 if side else 2)
+    steps = steps[:-LEVELS]
+    swing = np.abs(change) if side else np.maximum(np.abs(rise), np.abs(fall))
+
+    # Noise in f is the same at every step, and truncation only grows. So the largest movement
+    # up to a rung, in units of f, covers both, and no rung looks exact by luck.
+    noise = np.fmax.accumulate(np.where(np.isfinite(movement), movement * steps, 0))
+    rounding = EPS * (np.abs(centre) + swing[:-LEVELS]) + TINY
+    errors = np.maximum(noise / 2, rounding / 2) / steps
+    errors[:WARM_UP] = errors[~np.isfinite(movement)] = np.inf
+    # What f computes from x is rounded too, which acts like a shift of x.
+    shift = EPS * reach * np.where(np.isfinite(claim), np.abs(claim), 0)
+    margins = SAFETY * (2 * errors + shift / steps)
+
+    # A long step may span a kink or many waves, and then gives a sharp but unrelated slope.
+    # So a rung counts only while it agrees with all the rungs below it.
+    floor = np.fmax.accumulate(values - margins)
+    ceiling = np.fmin.accumulate(values + margins)
+    ranks = np.where((floor > ceiling) | ~np.isfinite(margins), np.inf, margins)
+    columns = np.arange(len(centre))
+    best = ranks.argmin(0)
+    refuted = refutes(values[best, columns], margins[best, columns], claim)
+
+    confirming = confirms(values, errors, claim, size)
+    sharp = np.where(confirming & np.isfinite(ranks), errors, np.inf)
+    best = np.where(~refuted & np.isfinite(sharp.min(0)), sharp.argmin(0), best)
+
+    # Rounding inside f, as in (1 + x) - 1, makes stairs whose treads fool the short steps.
+    # Long steps overrule them if they bear the claim out and the stairs are low enough.
+    unit = np.maximum(np.abs(centre), 1)
+    on_tread = swing[WARM_UP] == 0
+    supporting = ~refutes(values, margins, claim) & (margins < 0.1 * np.abs(values))
+    low_stairs = supporting & (noise < np.where(on_tread, 1e-5, 1e-13) * unit)
+    overruled = refuted & low_stairs.any(0)
+    best = np.where(overruled, np.where(low_stairs, errors, np.inf).argmin(0), best)
+    value, error, margin = values[best, columns], errors[best, columns], margins[best, columns]
+
+    # A slope that moves f by less than its rounding may come and go between any two samples.
+    extent = np.where(np.abs(value) > margin, max(reach, 1), reach)
+    margin = np.maximum(margin, 4 * SAFETY * EPS * np.abs(centre) / extent)
+
+    # No slope can be had where f jumps or oscillates even between the closest samples. Nor is
+    # it clear whom to believe where high stairs, or fine ripples, lie on the claimed slope.
+    finest = noise[WARM_UP]
+    widest = np.fmax.reduce(np.where(np.isfinite(swing), swing, 0))
+    erratic = (finest > 1e-3 * widest) & (finest > 1e-9 * np.abs(centre))
+    crossings = (np.diff(np.sign(values - claim), axis=0) != 0) & supporting[1:]
+    rippled = (supporting & (noise < 1e-5 * unit)).any(0) & (crossings.sum(0) > 2)
+    lost = (erratic & ~confirming[best, columns]) | (refuted & ~overruled & rippled)
+    lost |= ~np.isfinite(margin)
+    return Slope(np.where(lost, np.nan, value), error, margin)
+
+
+def judge(
+    samples: Samples, claim: np.ndarray, size: np.ndarray, peers: np.ndarray
+) -> tuple[np.ndarray, Slope]:
+    """The `Status` of each claimed slope, and the estimate that it rests on.
+
+    `size` is what an error is measured against, and `peers` the size of the entries beside it.
+    """
+    central = estimate(samples, 0, claim, size)
+    left, right = estimate(samples, -1, claim, size), estimate(samples, 1, claim, size)
+
+    # At a stationary point all entries are 0, so the slope a short way off sets the scale.
+    away = np.searchsorted(samples.steps[:, 0], 0.1 * max(samples.size, 1)) - 1
+    swing = np.fmax(np.abs(samples.rise[away]), np.abs(samples.fall[away]))
+    flat = (samples.rise[WARM_UP] == 0) & (samples.fall[WARM_UP] == 0) & (claim == 0)
+    scale = np.fmax(np.fmax(peers, swing / samples.steps[away]), flat / max(samples.size, 1))
+
+    def status_by(slope: Slope) -> np.ndarray:
+        status = np.full(claim.shape, Status.UNSEEN, np.int8)
+        small = np.abs(slope.value - claim) + slope.margin <= RESOLUTION * scale
+        status[small] = Status.SMALL
+        status[small & flat | confirms(slope.value, slope.error, claim, size)] = Status.RIGHT
+        status[refutes(slope.value, slope.margin, claim)] = Status.WRONG
+        return status
+
+    status, on_left, on_right = status_by(central), status_by(left), status_by(right)
+
+    bends = np.abs(right.value - left.value) > 100 * (left.margin + right.margin)
+    between = (left.value < claim) != (right.value < claim)
+    touches = (on_left != Status.WRONG) | (on_right != Status.WRONG)
+    status[bends] = np.where(between | touches, Status.KINK, Status.WRONG)[bends]
+    nearer = np.where(np.abs(left.value - claim) < np.abs(right.value - claim), *(left, right))
+    slope = np.where(bends, nearer, central)
+
+    # At a jump, or at the edge of the domain, one side is all that there is.
+    for own, by_own, other in ((left, on_left, right), (right, on_right, left)):
+        alone = np.isnan(other.value) & np.isnan(central.value)
+        status[alone] = np.where(by_own <= Status.SMALL, Status.KINK, by_own)[alone]
+        slope = np.where(alone, own, slope)
+
+    known = slope[2] <= 1e-3 * np.fmax(np.abs(slope[0]), scale)
+    known &= ~np.isnan(slope[0])
+    status[~np.isfinite(claim)] = np.where(known, Status.WRONG, Status.UNSEEN)[~np.isfinite(claim)]
+    return status, Slope(*slope)

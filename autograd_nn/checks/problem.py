@@ -1,0 +1,108 @@
+"""A function on arrays and its claimed derivative, which is all that differences need to know."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import Tensor, wrap
+from autograd_nn.core.arrays import simplest
+from autograd_nn.core.backward import backpropagate
+from autograd_nn.core.node import Node
+
+FLOAT64 = np.dtype(np.float64)
+OP_COST = 2000  # Calling an op takes about as long as computing this many elements.
+
+Points = Sequence[np.ndarray]
+
+
+@dataclass
+class Problem:
+    """A function at a point. Outputs, and the seeds that go with them, are flattened."""
+
+    points: Points  # the arguments, in float64
+    value: np.ndarray  # the output there, with its shape
+    function: Callable[[Points], Any]
+    pullback: Callable[[np.ndarray], list[np.ndarray]]  # from a seed to each argument's gradient
+    cost: int  # of one call, in elements
+
+    def moved(self, argument: int, point: np.ndarray) -> np.ndarray:
+        """The flat output with one argument replaced; NaN if the function has no value there."""
+        points = list(self.points)
+        points[argument] = point
+        try:
+            value = self.function(points)
+        except Exception:  # Functions refuse points outside their domain in every possible way.
+            value = None
+        if value is None or value.shape != self.value.shape:
+            return np.full(self.value.size, np.nan)
+        return value.ravel()
+
+
+def leaf(point: np.ndarray) -> Tensor:
+    """A new leaf on a float64 array that nobody writes."""
+    return wrap(simplest(point), Node(point.shape, FLOAT64))
+
+
+def pullback_of(output: Tensor, leaves: Sequence[Node]) -> Callable[..., list[np.ndarray]]:
+    """The engine's backward pass from `output` to `leaves`, as a function of a flat seed."""
+    root, shape = output._node, output.shape
+
+    def pullback(seed: np.ndarray) -> list[np.ndarray]:
+        grads = backpropagate([(root, simplest(seed.reshape(shape)))], leaves) if root else {}
+        return [grads[node] if node in grads else np.zeros(node.shape) for node in leaves]
+
+    return pullback
+
+
+def weights(shape: tuple[int, ...], draw: int = 0) -> np.ndarray:
+    """Fixed pseudo-random numbers of either sign, from 0.5 to 1.5 in size.
+
+    None is near 0, so each element counts, and the same check always gives the same report.
+    """
+    count = 1
+    for length in shape:
+        count *= length
+    table = _stock(draw) if count <= _STOCK else _draw_weights(count, draw)
+    return table[:count].reshape(shape)
+
+
+_STOCK = 4096
+
+
+def _draw_weights(count: int, draw: int) -> np.ndarray:
+    uniform = np.random.default_rng(draw).uniform(-1, 1, count)
+    uniform += np.copysign(0.5, uniform)
+    uniform.flags.writeable = False
+    return uniform
+
+
+@cache
+def _stock(draw: int) -> np.ndarray:
+    return _draw_weights(_STOCK, draw)
+
+
+def step_scales(point: np.ndarray) -> np.ndarray:
+    """The scale of the first step for each element: its own size, or its neighbours' up to 1."""
+    sizes = np.abs(point)
+    largest = sizes.max(initial=0)
+    if not largest < np.inf:
+        sizes = np.where(np.isfinite(sizes), sizes, 0)
+        largest = sizes.max()
+    return np.maximum(sizes, min(largest, 1) or 1)
+
+
+def tamed(points: Points) -> list[np.ndarray]:
+    """The same points with every size drawn towards 1, keeping signs, order and symmetry.
+
+    Differences that are blind at the real inputs, as for tanh at 30, can see a rule here.
+    """
+    result = []
+    for point in points:
+        digits = np.log10(np.abs(point), where=point != 0, out=np.full(point.shape, -20.0))
+        result.append(np.asarray(np.copysign(0.8 * 2 ** np.tanh(digits / 8), point)))
+    return result

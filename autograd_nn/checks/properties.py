@@ -1,0 +1,114 @@
+"""`property_test`: `gradcheck` on the shapes and values that Hypothesis comes up with."""
+
+from __future__ import annotations
+
+import inspect
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.checks.gradients import gradcheck
+from autograd_nn.checks.report import GradcheckError, Report
+from autograd_nn.core import Op
+
+
+def property_test(
+    function: Callable[..., Any],
+    *shapes: Sequence[int | str],
+    low: float = -10.0,
+    high: float = 10.0,
+    broadcast: bool = False,
+    order: int = 1,
+    examples: int = 100,
+    seed: int = 0,
+) -> Report:
+    """Check an op's gradients on many inputs, and shrink any failure to a simple one.
+
+    Raises `GradcheckError` on a failure, or if fewer than half the inputs gave a verdict.
+
+    Args:
+        shapes: One for each input. A name stands for a length that is drawn, as in
+            `("n", "k"), ("k", "m")`. By default all inputs have one shape, with up to three axes.
+        low, high: The range of the elements.
+        broadcast: With no `shapes`, draw different shapes that broadcast together.
+        order: As in `gradcheck`.
+
+    >>> import autograd_nn as ag
+    >>> cube = ag.primitive(lambda x: x**3, lambda g, out, x: 3 * x**2 * g, name="cube")
+    >>> ag.property_test(cube, examples=10).verdict
+    'pass'
+    """
+    try:
+        import hypothesis
+    except ImportError as error:
+        raise ImportError("property_test needs Hypothesis: pip install hypothesis") from error
+    if not low < high:
+        raise ValueError(f"low must be below high, but got {low} and {high}.")
+    verdicts: Counter[str] = Counter()
+    undecided: list[Report] = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=examples,
+        deadline=None,
+        database=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+    )
+    @hypothesis.given(_inputs(shapes, len(shapes) or _arity(function), low, high, broadcast))
+    def gradients_are_right(inputs: tuple[np.ndarray, ...]) -> None:
+        report = gradcheck(function, inputs, order, raise_exception=False)
+        verdicts[report.verdict] += 1
+        if report.verdict == "fail":
+            report.notes.append(f"The inputs were {tuple(x.tolist() for x in inputs)}.")
+            raise GradcheckError(report)
+        if not report:
+            undecided[:] = [report]
+
+    gradients_are_right()
+    summary = f"{verdicts['pass']} of {verdicts.total()} inputs passed, and none failed."
+    if 2 * verdicts["pass"] < verdicts.total():
+        advice = "Keep them in the function's domain with low= and high=. The last other said:"
+        raise GradcheckError(Report("inconclusive", f"{summary} {advice} {undecided[0].reason}"))
+    return Report("pass", summary)
+
+
+def _arity(function: Callable[..., Any]) -> int:
+    if isinstance(function, np.ufunc):
+        return function.nin
+    if isinstance(function, Op):
+        return len(function.rules)
+    required = [
+        parameter
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.default is parameter.empty
+        and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+    ]
+    return len(required) or 1
+
+
+def _inputs(shapes: Any, count: int, low: float, high: float, broadcast: bool) -> Any:
+    from hypothesis import strategies as st
+    from hypothesis.extra import numpy as hnp
+
+    # Hypothesis favours values such as 1e-300, whose squares underflow in any rule.
+    elements = st.floats(low, high).map(lambda x: x if abs(x) > 1e-30 else min(max(0.0, low), high))
+
+    @st.composite
+    def inputs(draw: Any) -> tuple[np.ndarray, ...]:
+        if shapes:
+            names = dict.fromkeys(n for shape in shapes for n in shape if isinstance(n, str))
+            lengths = {name: draw(st.integers(1, 4)) for name in names}
+            drawn = [tuple(lengths.get(n, n) for n in shape) for shape in shapes]
+        elif broadcast:
+            several = hnp.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=3)
+            drawn = draw(several).input_shapes
+        else:
+            drawn = [draw(hnp.array_shapes(min_dims=0, max_dims=3, max_side=3))] * count
+        arrays = (hnp.arrays(float, shape, elements=elements, fill=st.nothing()) for shape in drawn)
+        return tuple(map(draw, arrays))
+
+    return inputs()

@@ -1,0 +1,36 @@
+"""The line of the user's code that called an op."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+_LIBRARIES = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    os.path.dirname(np.__file__) + os.sep,
+)
+
+
+class Source(NamedTuple):
+    file: str
+    line: int
+
+    @property
+    def code(self) -> str:
+        """The text of the line, or "" if its file cannot be read."""
+        return linecache.getline(self.file, self.line).strip()
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def calling_line() -> Source:
+    """The innermost line being run that belongs neither to this library nor to NumPy."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame = frame.f_back
+    return Source(frame.f_code.co_filename, frame.f_lineno)

@@ -15,12 +15,11 @@ Part = tuple[np.ndarray, np.ndarray]
 Folder = str | os.PathLike[str]
 
 # Both data sets use these names, so a name never tells which of them a file belongs to.
-_FILES = (
-    "train-images-idx3-ubyte",
-    "train-labels-idx1-ubyte",
-    "t10k-images-idx3-ubyte",
-    "t10k-labels-idx1-ubyte",
+_PARTS = (
+    ("train-images-idx3-ubyte", "train-labels-idx1-ubyte"),
+    ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"),
 )
+_FILES = (*_PARTS[0], *_PARTS[1])
 
 
 class _Source(NamedTuple):
@@ -93,10 +92,13 @@ def _load(
             f"{source.title} is not complete in {root}: found no {', '.join(missing)}. "
             "Put the files there, gzipped or not, or pass download=True."
         )
+    if missing and folder in (root, root / "raw"):
+        # Stray files here could belong to any data set, so downloads never join them.
+        folder, found, missing = root / source.folder / "raw", {}, list(_FILES)
     for name in missing:
         found[name] = _download(source, name, folder, url or source.url)
-    train_images, train_labels, test_images, test_labels = (found[name] for name in _FILES)
-    return _read_part(train_images, train_labels), _read_part(test_images, test_labels)
+    train, test = (_read_part(found[images], found[labels]) for images, labels in _PARTS)
+    return train, test
 
 
 def _cache_folder() -> Path:
@@ -109,7 +111,7 @@ def _best_folder(root: Path, source: _Source, other: _Source) -> tuple[Path, dic
     """The folder with most of the files, and those files. Two folders' files are never mixed."""
     named = [path for path in _entries(root) if _plain(path.name) == _plain(source.folder)]
     candidates = [place for base in (*named, root) for place in (base / "raw", base)]
-    best: tuple[Path, dict[str, Path]] = root / source.folder / "raw", {}
+    best: tuple[Path, dict[str, Path]] = root, {}
     for folder in candidates:
         found = _files_in(folder)
         if len(found) <= len(best[1]):
@@ -119,9 +121,7 @@ def _best_folder(root: Path, source: _Source, other: _Source) -> tuple[Path, dic
                 f"{folder} holds {other.title}, not {source.title}; their files have the same "
                 f"names. Give {source.title} a folder of its own, such as {root / source.folder}."
             )
-        # Images without labels cannot be told apart, so downloads join them only in our own folder.
-        if any("labels" in name for name in found) or folder not in (root, root / "raw"):
-            best = folder, found
+        best = folder, found
     return best
 
 
@@ -148,9 +148,9 @@ def _plain(name: str) -> str:
 
 def _holds(source: _Source, found: dict[str, Path]) -> bool:
     return any(
-        read_idx(found[name], ()).tobytes().startswith(first)
-        for name, first in zip(_FILES[1::2], source.first_labels, strict=True)
-        if name in found
+        read_idx(found[labels], ()).tobytes().startswith(first)
+        for (_, labels), first in zip(_PARTS, source.first_labels, strict=True)
+        if labels in found
     )
 
 

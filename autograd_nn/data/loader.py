@@ -81,17 +81,12 @@ class DataLoader:
             raise TypeError(
                 f"Expected a list of row numbers, but got {rows.dtype} of shape {rows.shape}."
             )
-        if self.transform is None:
-            return tuple([_owned(_take(array, rows)) for array in self.arrays])
-        first = _owned(self.transform(_take(self.arrays[0], rows)))
-        if first.shape[:1] != rows.shape:
-            raise ShapeError(
-                f"transform turned a batch of {len(rows)} rows into shape {first.shape}. "
-                "It must return one row for each that it is given."
-            )
-        if not first.requires_grad and not is_unshared(first):
-            first = wrap(first._array.copy("K"))  # The transform may write to its result again.
-        return first, *[_owned(_take(array, rows)) for array in self.arrays[1:]]
+        first, *others = [_take(array, rows) for array in self.arrays]
+        if self.transform is not None:
+            first = _as_batch(self.transform(first), len(rows))
+            if not first.requires_grad and not is_unshared(first):
+                first = wrap(first._array.copy("K"))  # The transform may write to its result again.
+        return tuple([x if isinstance(x, Tensor) else wrap(x) for x in (first, *others)])
 
 
 def _take(array: Any, rows: np.ndarray) -> Any:
@@ -103,5 +98,13 @@ def _take(array: Any, rows: np.ndarray) -> Any:
     return batch if batch.dtype.isnative else batch.astype(batch.dtype.newbyteorder("="))
 
 
-def _owned(batch: Any) -> Tensor:
-    return batch if isinstance(batch, Tensor) else wrap(as_real(batch))
+def _as_batch(result: Any, row_count: int) -> Tensor:
+    if result is None:
+        raise TypeError("transform must return the new batch, but it returned None.")
+    batch = result if isinstance(result, Tensor) else wrap(as_real(result))
+    if batch.shape[:1] != (row_count,):
+        raise ShapeError(
+            f"transform turned a batch of {row_count} rows into shape {batch.shape}. "
+            "It must return one row for each that it is given."
+        )
+    return batch

@@ -44,5 +44,9 @@ def test_second_derivative_matches_finite_differences(program):
     expected = slope(lambda xs: flat(gradient(*xs)), program.inputs, along)
     forward_over_reverse = flat(ag.jvp(gradient, program.inputs, along)[1])
     reverse_over_reverse = flat(ag.hvp(lambda xs: program.function(*xs), [program.inputs], [along]))
-    for found in (forward_over_reverse, reverse_over_reverse):
+    whole = [
+        sum(np.tensordot(block, v, v.ndim) for block, v in zip(row, along, strict=True))
+        for row in ag.hessian(program.function, range(len(along)))(*program.inputs)
+    ]
+    for found in (forward_over_reverse, reverse_over_reverse, flat(whole)):
         np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6, equal_nan=False)

@@ -188,6 +188,11 @@ def test_jacobian_takes_the_cheaper_direction(rows, columns):
     assert len(calls) <= 2
 
 
+def test_a_jacobian_too_large_for_one_stacked_pass():
+    x = np.linspace(0, 1, 300)
+    assert_allclose(ag.jacobian(lambda x: np.sin(x)[::-1])(x), np.diag(np.cos(x))[::-1])
+
+
 def test_jacobian_needs_no_more_of_a_rule_than_grad_does():
     sine = ag.primitive(np.sin, lambda g, out, x: np.asarray(g) * np.cos(x))
     t = np.arange(20.0)

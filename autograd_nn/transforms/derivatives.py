@@ -83,7 +83,16 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     array([[6., 2.],
            [2., 0.]])
     """
-    return jacobian(jacobian(f, argnums), argnums)
+    _require_function(f)
+
+    def hessian_of_f(*args: Any, **kwargs: Any) -> Any:
+        trace = Trace(f, args, kwargs, argnums)
+        first = LinearMap(trace.inputs, trace.outputs, create_graph=True).blocks()
+        second = [LinearMap(trace.inputs, row, trace.is_connected).blocks() for row in first]
+        exported = [[trace.export(trace.primals, row) for row in rows] for rows in second]
+        return rebuild(trace.result, [rebuild(trace.primals, rows) for rows in exported])
+
+    return hessian_of_f
 
 
 def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:

@@ -9,9 +9,11 @@ import numpy as np
 
 from autograd_nn.core import GraphCutError, Op, Tensor, wrap
 from autograd_nn.core.arrays import simplest
-from autograd_nn.core.backward import backpropagate
+from autograd_nn.core.backward import backpropagate, seed_for
+from autograd_nn.core.mode import MODE
 from autograd_nn.core.node import Node
 from autograd_nn.core.totals import conform
+from autograd_nn.transforms.stacked import jacobian_rows
 
 identity = Op("identity", lambda x: x, (lambda g, out, x: g,), "elementwise", "shapes")
 _argument = Op("argument", lambda: None, ())
@@ -63,7 +65,7 @@ class LinearMap:
 
     def blocks(self) -> list[list[Any]]:
         """J itself: `blocks[i][j]` has the axes of output i and then those of input j."""
-        columns, rows = (sum(x.size for x in side) for side in (self.inputs, self.outputs))
+        columns, rows = sum([x.size for x in self.inputs]), sum([y.size for y in self.outputs])
         if columns + _COST_OF_TRANSPOSING >= rows:
             return self._blocks_by_rows()
         try:
@@ -76,25 +78,31 @@ class LinearMap:
         ]
 
     def _blocks_by_rows(self) -> list[list[Any]]:
-        blocks = []
-        for y in self.outputs:
-            alone = LinearMap(self.inputs, [y], self.create_graph)
+        return [self._blocks_of(y) for y in self.outputs]
+
+    def _blocks_of(self, y: Tensor) -> list[Any]:
+        alone = LinearMap(self.inputs, [y], self.create_graph)
+        if not y.ndim:
+            return alone.pull([seed_for(y, None, self.create_graph)])
+        targets: list[Any] = [x._node for x in self.inputs]
+        stacks = None
+        # Interceptors are promised gradients of their nodes' own shapes.
+        if targets and y._node and not (self.create_graph or MODE.get().interceptors):
+            stacks = jacobian_rows(y._node, targets)
+        if stacks is None:
             rows = [alone.pull([self._unit(y, k)]) for k in range(y.size)]
-            blocks.append(
-                [self._join([row[j] for row in rows], y, x) for j, x in enumerate(self.inputs)]
-            )
-        return blocks
+            stacks = [self._stack([row[j] for row in rows], x) for j, x in enumerate(self.inputs)]
+        return [s.reshape(y.shape + x.shape) for s, x in zip(stacks, self.inputs, strict=True)]
 
     def _unit(self, y: Tensor, position: int) -> Any:
         seed = np.zeros(y.shape, y.dtype)
         seed.flat[position] = 1
         return self._constant(seed)
 
-    def _join(self, rows: list[Any], y: Tensor, x: Tensor) -> Any:
-        shape = y.shape + x.shape
+    def _stack(self, rows: list[Any], x: Tensor) -> Any:
         if self.create_graph and rows:
-            return np.stack(rows).reshape(shape)
-        return self._constant(np.array(rows, x.dtype).reshape(shape))
+            return np.stack(rows)
+        return self._constant(np.array(rows, x.dtype))
 
     def _constant(self, array: np.ndarray) -> Any:
         return wrap(simplest(array)) if self.create_graph else simplest(array)

@@ -11,12 +11,12 @@ import numpy as np
 from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, value_of, wrap
 from autograd_nn.core.arrays import as_real, simplest
 from autograd_nn.core.mode import enable_grad, is_grad_enabled
-from autograd_nn.core.node import ancestors
 from autograd_nn.core.totals import conform
 from autograd_nn.transforms.containers import leaves, leaves_like, rebuild
 from autograd_nn.transforms.linear import LinearMap, float_type, identity, variable
 
-Argnums = int | Sequence[int]
+Argnums = int | tuple[int, ...] | list[int] | range
+_SEVERAL = (tuple, list, range)
 
 
 class Trace:
@@ -47,7 +47,7 @@ class Trace:
         recording = is_grad_enabled()
         positions = _positions(argnums, len(args))
         chosen = [args[i] for i in positions]
-        self.primals = tuple(chosen) if isinstance(argnums, Sequence) else chosen[0]
+        self.primals = tuple(chosen) if isinstance(argnums, _SEVERAL) else chosen[0]
 
         self.inputs: list[Tensor] = []
         args = list(args)
@@ -71,12 +71,15 @@ class Trace:
     def _reaches_outside(self) -> bool:
         start = self.inputs[0]._node.number if self.inputs else sys.maxsize  # type: ignore[union-attr]
         ends = [y for y in self.outputs + leaves(self.aux) if isinstance(y, Tensor)]
-        for node in ancestors([y._node for y in ends if y._node is not None], start):
-            if node.op is None or node.number < start:
+        found = [y._node for y in ends if y._node is not None]
+        seen = {None, *found}
+        for node in found:
+            if node.number < start or node.op is None:
                 return True
             for parent in node.parents:
-                if parent is not None and parent.number < start:
-                    return True
+                if parent not in seen:
+                    seen.add(parent)
+                    found.append(parent)  # type: ignore[arg-type]
         return False
 
     def derivative(self) -> LinearMap:
@@ -147,7 +150,7 @@ def _holds_tensor(tree: Any) -> bool:
 
 
 def _positions(argnums: Argnums, count: int) -> list[int]:
-    chosen = argnums if isinstance(argnums, Sequence) else (argnums,)
+    chosen = argnums if isinstance(argnums, _SEVERAL) else (argnums,)
     try:
         positions = [range(count)[i] for i in chosen]
     except IndexError:

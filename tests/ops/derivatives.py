@@ -79,6 +79,21 @@ def check_second_derivative(case):
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-7 * (1 + size), equal_nan=False)
 
 
+def check_third_derivative(case):
+    """This reaches the second derivatives of the ops that run only inside rules."""
+    along = directions(case.inputs)
+
+    def function(inputs):
+        return weighted_sum(case.function(*inputs))
+
+    def curvature(inputs):
+        return dot(ag.hvp(function, [inputs], [along]), along)
+
+    expected = slope(curvature, case.inputs, along)
+    found = dot(ag.grad(curvature)(case.inputs), along)
+    assert found == pytest.approx(expected, rel=1e-6, abs=1e-7 * (1 + abs(curvature(case.inputs))))
+
+
 def check_forward_against_reverse(case):
     """<u, J v> from forward mode must equal <u J, v> from reverse mode, to rounding."""
 
@@ -91,3 +106,9 @@ def check_forward_against_reverse(case):
     pulled = ag.vjp(function, *case.inputs)[1](weights)
     size = dot(map(abs, pushed), map(abs, weights))
     assert dot(pushed, weights) == pytest.approx(dot(pulled, along), abs=1e-10 * (1 + size))
+
+    # A Jacobian takes many rows through one pass, which is a third way through the same rules.
+    blocks = ag.jacobian(function, range(len(along)))(*case.inputs)
+    for row, expected in zip(blocks, pushed, strict=True):
+        found = sum(np.tensordot(block, v, v.ndim) for block, v in zip(row, along, strict=True))
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10 * (1 + size))

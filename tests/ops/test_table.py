@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_nn as ag
@@ -12,6 +12,7 @@ from tests.ops.derivatives import (
     check_first_derivative,
     check_forward_against_reverse,
     check_second_derivative,
+    check_third_derivative,
     outputs_of,
 )
 from tests.ops.table import ROWS
@@ -55,6 +56,13 @@ def test_first_derivative_matches_finite_differences_in_both_modes(name, data):
 @given(data=st.data())
 def test_second_derivative_matches_finite_differences(name, data):
     check_second_derivative(data.draw(ROWS[name].cases))
+
+
+@differentiable_rows
+@settings(max_examples=settings().max_examples // 5)
+@given(data=st.data())
+def test_third_derivative_matches_finite_differences(name, data):
+    check_third_derivative(data.draw(ROWS[name].cases))
 
 
 def test_every_op_and_every_numpy_function_has_a_row():

@@ -13,7 +13,13 @@ from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.mode import Interceptor, intercept
 from autograd_nn.core.op import BUILTIN_OPS
 from autograd_nn.core.primitives import Piece
-from tests.ops.derivatives import check_first_derivative, check_second_derivative, gradients
+from autograd_nn.ops.steps import no_share
+from tests.ops.derivatives import (
+    check_first_derivative,
+    check_second_derivative,
+    check_third_derivative,
+    gradients,
+)
 from tests.ops.table import ROWS
 
 
@@ -65,7 +71,7 @@ def test_a_row_runs_what_it_claims_to_cover(name, monkeypatch):
             if row.differentiable:  # Some ops run only inside the rules of others.
                 gradients(case, case.inputs, create_graph=True)
             else:
-                case.function(*map(ag.Tensor, case.inputs))
+                case.function(*(ag.Tensor(x, dtype=row.dtypes[0]) for x in case.inputs))
         if seen >= set(row.covers):
             break
     assert set(row.covers) - seen == set()
@@ -73,6 +79,10 @@ def test_a_row_runs_what_it_claims_to_cover(name, monkeypatch):
 
 def slightly_off(share):
     return share * 1.001
+
+
+def not_quite_zero(share):
+    return share + 0.001
 
 
 def cut_from_the_graph(share):
@@ -95,21 +105,22 @@ def is_wrong(case):
     try:
         check_first_derivative(case)
         check_second_derivative(case)
+        check_third_derivative(case)
     except AssertionError:
         return True
     return False
 
 
-RULES = [
-    pytest.param(op, i, id=f"{op.name}-{i}")
+MUTANTS = [
+    pytest.param(op, i, corrupt, id=f"{op.name}-{i}-{corrupt.__name__}")
     for op in BUILTIN_OPS.values()
     for i, rule in enumerate(op.rules)
     if not rule.__qualname__.startswith("missing_rule")
+    for corrupt in ([not_quite_zero] if rule is no_share else [slightly_off, cut_from_the_graph])
 ]
 
 
-@pytest.mark.parametrize("corrupt", [slightly_off, cut_from_the_graph])
-@pytest.mark.parametrize(("op", "position"), RULES)
+@pytest.mark.parametrize(("op", "position", "corrupt"), MUTANTS)
 def test_the_table_catches_a_corrupted_rule(op, position, corrupt, monkeypatch):
     rules = list(op.rules)
     rules[position] = corrupted(rules[position], corrupt)

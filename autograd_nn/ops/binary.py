@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, builtin, implements, primitives, value_of
+from autograd_nn.core import Op, builtin, constant, implements, primitives, value_of
+from autograd_nn.kernels import fused
+from autograd_nn.kernels.elementwise import LARGE_ARRAY
 from autograd_nn.ops.arguments import cast, operand
-from autograd_nn.ops.elementwise import ufunc_op
+from autograd_nn.ops.elementwise import LN2, ufunc_op
+from autograd_nn.ops.special import sigmoid
 from autograd_nn.ops.steps import no_share
 
 implements(np.add)(primitives.add)
@@ -26,7 +29,7 @@ def _base_share(g: Any, out: Any, base: Any, exponent: Any) -> Any:
             return no_share(g)
         return (base if exponent == 2 else base ** (exponent - 1)) * g * exponent
     exponent = cast(operand(exponent), out.dtype)
-    flat = (value_of(base) == 0) & (value_of(exponent) == 0)
+    flat = (base == 0) & (exponent == 0)
     return base ** (exponent - 1 + flat) * exponent * g
 
 
@@ -82,30 +85,49 @@ def _leg_share(g: Any, out: Any, own: Any, other: Any) -> Any:
     return over_length(own, out) * g
 
 
+@fused
 def _angle_share(g: Any, across: Any, own: Any) -> Any:
-    length = np.hypot(across, own)  # The squares themselves could overflow or vanish.
-    return across / length / length * g
+    # Unscaled, the squares could overflow or vanish.
+    scale = constant(np.maximum(abs(across), abs(own)))
+    across, own = across / scale, own / scale
+    return across / (across * across + own * own) / scale * g
 
 
 hypot = ufunc_op(np.hypot, _leg_share, lambda g, out, a, b: _leg_share(g, out, b, a), reads="both")
 arctan2 = ufunc_op(
     np.arctan2,
     lambda g, out, y, x: _angle_share(g, x, y),
-    lambda g, out, y, x: _angle_share(g, -y, x),
+    lambda g, out, y, x: -_angle_share(g, y, x),
 )
 
 
-def _log_of_sum(ufunc: np.ufunc, exponential: np.ufunc) -> Op:
-    # exp(a - out) would be 1, not 1/2, for equal inputs so large that `out` rounds to them.
-    return ufunc_op(
-        ufunc,
-        lambda g, out, a, b: exponential(-ufunc(0, b - a)) * g,
-        lambda g, out, a, b: exponential(-ufunc(0, a - b)) * g,
-    )
+@fused
+def _log_of_sum_by_vectors(a: Any, b: Any) -> Any:
+    return np.maximum(a, b) + np.log1p(np.exp(np.where(a == b, 0, -abs(a - b))))
 
 
-logaddexp = _log_of_sum(np.logaddexp, np.exp)
-logaddexp2 = _log_of_sum(np.logaddexp2, np.exp2)
+def _log_of_sum(a: Any, b: Any) -> Any:
+    if np.size(a) < LARGE_ARRAY or a.dtype.kind != "f":
+        return np.logaddexp(a, b)
+    with np.errstate(invalid="ignore"):  # Equal infinities have no difference, and need none.
+        return _log_of_sum_by_vectors(a, b)
+
+
+# exp(a - out) would be 1, not 1/2, for equal inputs so large that `out` rounds to them.
+logaddexp = builtin(
+    "logaddexp",
+    _log_of_sum,
+    lambda g, out, a, b: sigmoid(a - b) * g,
+    lambda g, out, a, b: sigmoid(b - a) * g,
+    flow="elementwise",
+    reads="inputs",
+)
+implements(np.logaddexp)(logaddexp)
+logaddexp2 = ufunc_op(
+    np.logaddexp2,
+    lambda g, out, a, b: sigmoid((a - b) * LN2) * g,
+    lambda g, out, a, b: sigmoid((b - a) * LN2) * g,
+)
 ldexp = ufunc_op(np.ldexp, lambda g, out, x, exponent: np.ldexp(g, exponent), None)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Tensor, as_tensor, implements, value_of
+from autograd_nn.core import as_tensor, implements, value_of
 from autograd_nn.ops.arguments import cast, operand, require_choice
 from autograd_nn.ops.shapes import with_shape
 
@@ -116,7 +116,7 @@ def meshgrid(
 
 @implements(np.apply_along_axis)
 def apply_along_axis(
-    func1d: Callable[..., Any], axis: int, arr: Tensor, *args: Any, **kwargs: Any
+    func1d: Callable[..., Any], axis: int, arr: Any, *args: Any, **kwargs: Any
 ) -> Any:
     rows = np.moveaxis(arr, axis, -1)
     others = rows.shape[:-1]

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, builtin, implements, value_of
+from autograd_nn.core import Op, builtin, constant, implements
 from autograd_nn.core.op import Rule
+from autograd_nn.kernels import fused
 
 LN2, LN10 = math.log(2), math.log(10)
+_times_sign = fused(lambda g, x: np.sign(x) * g)
 
 
 def ufunc_op(ufunc: np.ufunc, *rules: Rule | None, reads: str = "inputs") -> Op:
@@ -32,7 +34,7 @@ square = ufunc_op(np.square, lambda g, out, x: g * x * 2)
 sqrt = ufunc_op(np.sqrt, lambda g, out, x: g / out * 0.5, reads="out")
 cbrt = ufunc_op(np.cbrt, lambda g, out, x: g / (3 * out * out), reads="out")
 reciprocal = ufunc_op(np.reciprocal, lambda g, out, x: -g * out * out, reads="out")
-absolute = ufunc_op(np.absolute, lambda g, out, x: np.sign(value_of(x)) * g)
+absolute = ufunc_op(np.absolute, lambda g, out, x: _times_sign(g, constant(x)))
 fabs = ufunc_op(np.fabs, *absolute.rules)
 
 sin = ufunc_op(np.sin, lambda g, out, x: np.cos(x) * g)
@@ -45,15 +47,15 @@ arctan = ufunc_op(np.arctan, lambda g, out, x: g / (x * x + 1))
 
 sinh = ufunc_op(np.sinh, lambda g, out, x: np.cosh(x) * g)
 cosh = ufunc_op(np.cosh, lambda g, out, x: np.sinh(x) * g)
-tanh = ufunc_op(np.tanh, lambda g, out, x: _tanh_slope(out, value_of(x)) * g, reads="both")
+tanh = ufunc_op(np.tanh, lambda g, out, x: _tanh_slope(out, constant(x)) * g, reads="both")
 arcsinh = ufunc_op(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1))
 arccosh = ufunc_op(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 arctanh = ufunc_op(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
 
-for _ufunc in (np.deg2rad, np.radians):
-    ufunc_op(_ufunc, lambda g, out, x: g * (math.pi / 180), reads="shapes")
-for _ufunc in (np.rad2deg, np.degrees):
-    ufunc_op(_ufunc, lambda g, out, x: g * (180 / math.pi), reads="shapes")
+deg2rad = ufunc_op(np.deg2rad, lambda g, out, x: g * (math.pi / 180), reads="shapes")
+rad2deg = ufunc_op(np.rad2deg, lambda g, out, x: g * (180 / math.pi), reads="shapes")
+radians = ufunc_op(np.radians, *deg2rad.rules, reads="shapes")
+degrees = ufunc_op(np.degrees, *rad2deg.rules, reads="shapes")
 
 
 def _one_minus_square(t: Any, x: Any) -> Any:
@@ -68,7 +70,7 @@ def _one_minus_square(t: Any, x: Any) -> Any:
     return slope
 
 
-_tanh_slope = builtin(
+_tanh_slope: Op = builtin(
     "tanh_slope",
     _one_minus_square,
     lambda g, out, t, x: -2 * t * g,

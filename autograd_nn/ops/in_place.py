@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import GraphCutError, ShapeError, Tensor, as_tensor, implements, primitives
+from autograd_nn.core import (
+    GraphCutError,
+    ShapeError,
+    Tensor,
+    as_tensor,
+    builtin,
+    implements,
+    primitives,
+    value_of,
+)
 from autograd_nn.core.arrays import snapshot
 from autograd_nn.ops.arguments import cast, flat_or_axis
 from autograd_nn.ops.indexing import index_along_axis, positions
+from autograd_nn.ops.selection import is_chosen
 
 
 def _edits(key: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -32,6 +43,7 @@ def _edits(key: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
             return value.numpy()
 
         @implements(key)
+        @wraps(edit)
         def call(*args: Any, **kwargs: Any) -> None:
             if args and not isinstance(args[0], Tensor):
                 function(*unwrap(args), **{name: unwrap(value) for name, value in kwargs.items()})
@@ -104,19 +116,49 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     _assign_flat(a, np.flatnonzero(on_diagonal), val)
 
 
-def _scattered(a: Any, indices: Any, b: Any) -> Any:
-    """Zeros in the shape of `a`, with each element of `b` added at its index."""
-    index = snapshot(indices)
-    spread = np.broadcast_to(as_tensor(b), a.numpy()[index].shape)
-    wide = cast(spread, np.result_type(a.dtype, spread.dtype))
-    return primitives.scatter_add(wide, indices=[index], shape=a.shape)
+def _spread(a: Any, index: Any, b: Any) -> Any:
+    """`b` with one element for each place that `index` names in `a`."""
+    b = as_tensor(b)
+    return np.broadcast_to(cast(b, np.result_type(a.dtype, b.dtype)), a.numpy()[index].shape)
+
+
+def _scattered(a: Any, index: Any, b: Any) -> Any:
+    return primitives.scatter_add(_spread(a, index, b), indices=[index], shape=a.shape)
 
 
 @_edits((np.add, "at"))
 def add_at(a: Any, indices: Any, b: Any) -> None:
-    a[...] = a + _scattered(a, indices, b)
+    a[...] = a + _scattered(a, snapshot(indices), b)
 
 
 @_edits((np.subtract, "at"))
 def subtract_at(a: Any, indices: Any, b: Any) -> None:
-    a[...] = a - _scattered(a, indices, b)
+    a[...] = a - _scattered(a, snapshot(indices), b)
+
+
+def _contest(a: Any, b: Any, ufunc: np.ufunc, index: Any) -> np.ndarray:
+    winners = np.array(a, b.dtype)
+    ufunc.at(winners, index, b)
+    return winners
+
+
+def _contest_shares(g: Any, out: Any, a: Any, b: Any, ufunc: np.ufunc, index: Any) -> list[Any]:
+    held, taken = is_chosen(a, out), is_chosen(b, value_of(out)[index])
+    ties = np.array(held, g.dtype)
+    np.add.at(ties, index, taken)
+    g = g / ties
+    return [g * held, g[index] * taken]
+
+
+_extreme_at = builtin("extreme_at", _contest, _contest_shares, flow="selecting", variadic=True)
+
+
+def _keep_extremes(ufunc: np.ufunc) -> None:
+    @_edits((ufunc, "at"))
+    def extreme_at(a: Any, indices: Any, b: Any) -> None:
+        index = snapshot(indices)
+        a[...] = _extreme_at(a, _spread(a, index, b), ufunc=ufunc, index=index)
+
+
+_keep_extremes(np.maximum)
+_keep_extremes(np.minimum)

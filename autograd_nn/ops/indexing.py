@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
 from autograd_nn.core import ShapeError, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.core.primitives import Piece
@@ -60,7 +61,7 @@ def extract(condition: Any, arr: Any) -> Any:
 
 
 @implements(np.trim_zeros)
-def trim_zeros(filt: Any, trim: str = "fb") -> Any:
+def trim_zeros(filt: Any, trim: Any = "fb") -> Any:
     if filt.ndim != 1:
         raise ShapeError(f"trim_zeros on a Tensor needs one axis, but got shape {filt.shape}.")
     values = filt.numpy()
@@ -108,9 +109,28 @@ def diagflat(v: Any, k: int = 0) -> Any:
     return primitives.scatter_add(regroup(v, range(v.ndim)), indices=[index], shape=(side, side))
 
 
+def _window_share(g: Any, out: Any, x: Any, **how: Any) -> Piece:
+    return Piece(g, tuple(sliding_window_view(places, **how) for places in np.indices(x.shape)))
+
+
+_windows = builtin(
+    "sliding_window_view",
+    lambda x, **how: sliding_window_view(x, **how),
+    _window_share,
+    flow="selecting",
+    reads="shapes",
+    makes_view=True,
+)
+
+
+@implements(sliding_window_view)
+def windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
+    return _windows(x, window_shape=window_shape, axis=axis)
+
+
 def _triangle(m: Any, k: int, upper: bool) -> Any:
     m = as_tensor(m)
-    below = np.tri(*m.shape[-2:], k=k - upper, dtype=bool)  # type: ignore[misc]
+    below = np.tri(m.shape[-2:][0], m.shape[-1], k - upper, bool)
     return np.where(~below if upper else below, m, m.dtype.type(0))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_nn import kernels
-from autograd_nn.core import ShapeError, as_tensor, builtin, implements
+from autograd_nn.core import ShapeError, builtin, implements
 from autograd_nn.ops.arguments import operand, require_choice
 from autograd_nn.ops.shapes import regroup, with_shape
 
@@ -138,7 +138,7 @@ def cross(
 ) -> Any:
     if axis is not None:
         axisa = axisb = axisc = axis
-    u, v = list(np.moveaxis(as_tensor(a), axisa, 0)), list(np.moveaxis(as_tensor(b), axisb, 0))
+    u, v = list(np.moveaxis(operand(a), axisa, 0)), list(np.moveaxis(operand(b), axisb, 0))
     if not {len(u), len(v)} <= {2, 3}:
         raise ShapeError(f"cross needs vectors of length 2 or 3, but got {len(u)} and {len(v)}.")
     z = u[0] * v[1] - u[1] * v[0]

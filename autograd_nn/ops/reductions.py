@@ -93,7 +93,7 @@ def prod(
     return cast(product, dtype)
 
 
-def _extreme_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
+def extreme_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
     chosen = is_chosen(x, restore_axes(value_of(out), x.shape, axis))
     g = restore_axes(g, x.shape, axis)
     if np.count_nonzero(chosen) > out.size:
@@ -105,7 +105,7 @@ def _extreme(name: str, ufunc: np.ufunc, *functions: Any) -> Any:
     op: Op = builtin(
         name,
         lambda x, axis, keepdims: ufunc.reduce(x, axis, keepdims=keepdims),
-        _extreme_share,
+        extreme_share,
         flow="selecting",
     )
 

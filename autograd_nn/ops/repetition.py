@@ -12,29 +12,32 @@ from autograd_nn.ops.arguments import along, cast, flat_or_axis, require_choice
 from autograd_nn.ops.shapes import with_shape
 
 
-def _copies(a: Any, spaced: list[int], stretched: list[int], shape: list[int]) -> Any:
-    """`a` with new axes of length 1, stretched along them, and copied into its final shape."""
-    wide = np.broadcast_to(with_shape(a, tuple(spaced)), tuple(stretched))
-    return with_shape(np.copy(wide, "C"), tuple(shape))
-
-
 @implements(np.tile)
 def tile(A: Any, reps: Any) -> Any:
     a, counts = as_tensor(A), np.ravel(value_of(reps)).tolist()
     lengths = [1] * (len(counts) - a.ndim) + list(a.shape)
     pairs = list(zip([1] * (a.ndim - len(counts)) + counts, lengths, strict=True))
-    spaced = [n for length in lengths for n in (1, length)]
-    return _copies(a, spaced, [n for pair in pairs for n in pair], list(map(math.prod, pairs)))
+    spaced = with_shape(a, tuple([n for length in lengths for n in (1, length)]))
+    tiles = np.copy(np.broadcast_to(spaced, [n for pair in pairs for n in pair]), "C")
+    return with_shape(tiles, tuple(map(math.prod, pairs)))
+
+
+def _repeat_share(g: Any, out: Any, x: Any, repeats: int, axis: int) -> Any:
+    copies = g.reshape((*x.shape[: axis + 1], repeats, *x.shape[axis + 1 :]))
+    if axis < x.ndim - 1:
+        return copies.sum(axis + 1)
+    return copies @ np.ones(repeats, g.dtype)  # NumPy is slow to sum a short last axis.
+
+
+_repeat = builtin("repeat", np.repeat, _repeat_share, flow="routing", reads="shapes")
 
 
 @implements(np.repeat)
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     a, axis = flat_or_axis(a, axis)
-    before, length, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
-    if type(repeats) is int and math.prod(after) > 1:
-        spaced, stretched = [*before, length, 1, *after], [*before, length, repeats, *after]
-        return _copies(a, spaced, stretched, [*before, length * repeats, *after])
-    return a[along(axis, np.repeat(np.arange(length), value_of(repeats)))]
+    if type(repeats) is int:
+        return _repeat(a, repeats=repeats, axis=axis)
+    return a[along(axis, np.repeat(np.arange(a.shape[axis]), value_of(repeats)))]
 
 
 @implements(np.resize)
@@ -92,7 +95,12 @@ _pad = builtin(
     reads="shapes",
 )
 
-_STATISTICS = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
+_STATISTICS: dict[str, Any] = {
+    "maximum": np.max,
+    "minimum": np.min,
+    "mean": np.mean,
+    "median": np.median,
+}
 # For each mode, its one keyword and that keyword's default.
 _PAD_KEYWORDS: dict[str, dict[str, Any]] = {
     "constant": {"constant_values": 0},

@@ -63,9 +63,9 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
 @implements(np.ravel)
 def ravel(a: Any, order: str = "C") -> Any:
     require_choice("ravel", "order", order, "C", "F")
-    a = a if order == "C" else a.T
-    # Unlike reshape, ravel copies whatever is not contiguous.
-    return reshape(a if value_of(a).flags.c_contiguous else _copy(a, order="C"), -1)
+    flat = reshape(a if order == "C" else a.T, -1)
+    # Unlike reshape, ravel gives no view with gaps in it.
+    return flat if value_of(flat).flags.c_contiguous else copy(flat)
 
 
 @implements(np.broadcast_to)
@@ -191,4 +191,7 @@ def regroup(x: Any, *groups: Any) -> Any:
 
 
 def with_shape(x: Any, shape: tuple[int, ...]) -> Any:
-    return x if x.shape == shape else primitives.reshape(x, shape=shape)
+    """`x` reshaped, if need be. With no axes it is a scalar, not a view, as NumPy's results are."""
+    if x.shape == shape:
+        return x
+    return primitives.reshape(x, shape=shape) if shape else x[(0,) * x.ndim]

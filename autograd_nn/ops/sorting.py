@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 
 from autograd_nn.core import GraphError, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.ops.arguments import as_float, axes_of, flat_or_axis, needs_grad, operand
+from autograd_nn.ops.reductions import extreme_share
 from autograd_nn.ops.shapes import merge_axes, with_shape
 
 
@@ -74,6 +77,30 @@ def unique(
     return (values, *extras) if extras else values
 
 
+def _ranked_share(g: Any, out: Any, x: Any, ranks: np.ndarray) -> Any:
+    shares = (
+        extreme_share(g[..., i], out[..., i], x, (x.ndim - 1,), False) for i in range(g.shape[-1])
+    )
+    return functools.reduce(operator.add, shares)
+
+
+_ranked = builtin(
+    "order_statistics",
+    lambda x, ranks: np.take_along_axis(np.sort(x), ranks, -1),
+    _ranked_share,
+    flow="selecting",
+)
+
+
+def _at_ranks(rows: Any, *ranks: np.ndarray) -> list[Any]:
+    """For each array of ranks, the elements that sorting each row would put there."""
+    every = np.concatenate(ranks, -1)
+    # Looking for a few values in a row is quicker than undoing its whole sort.
+    few = 0 < every.shape[-1] <= 8
+    found = _ranked(rows, ranks=every) if few else np.take_along_axis(sort(rows), every, -1)
+    return np.split(found, len(ranks), -1)
+
+
 def _ranks(counts: np.ndarray, q: Any, method: Any) -> np.ndarray:
     """The fractional place of each quantile in sorted rows: shape (*counts.shape, q.size)."""
     lengths, which = np.unique(counts, return_inverse=True)
@@ -87,32 +114,27 @@ def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nan:
     rows = merge_axes(a, axes)
     if not rows.shape[-1]:
         rows = np.pad(as_float(rows), [(0, 0)] * (rows.ndim - 1) + [(0, 1)], constant_values=np.nan)
-    rows = sort(rows)
     length = rows.shape[-1]
-    counts = np.asarray(length - np.isnan(value_of(rows)).sum(-1))
+    counts = np.asarray(length - np.count_nonzero(np.isnan(value_of(rows)), -1))
     ranks = _ranks(counts, q, method)
     if not skip_nan:  # Sorting puts a NaN last, and one NaN makes every quantile NaN.
         ranks[counts < length] = length - 1
 
-    lower = np.floor(ranks).astype(np.intp)
-    below = np.take_along_axis(rows, lower, -1)
-    result = below
-    if np.any(ranks != lower):
-        above = np.take_along_axis(rows, np.ceil(ranks).astype(np.intp), -1)
+    lower, upper = np.floor(ranks).astype(np.intp), np.ceil(ranks).astype(np.intp)
+    if np.array_equal(lower, upper):
+        (result,) = _at_ranks(rows, lower)
+    else:
+        below, above = _at_ranks(rows, lower, upper)
         # Halves add up exactly, and keep an infinite element from meeting a weight of 0.
         weight = np.where(value_of(below) == value_of(above), 0.5, ranks - lower)
         result = below * (1 - weight) + above * weight
     if needs_grad(q):
         if method != "linear":
-            raise GraphError(
-                f"A quantile has a derivative in q for method='linear', not {method!r}."
-            )
+            raise GraphError(f"Only method='linear' has a derivative in q, but got {method!r}.")
         gaps = counts[..., None] - 1
         start = np.minimum(lower, gaps - 1).clip(0)
-        rise = np.take_along_axis(rows, start + (gaps > 0), -1) - np.take_along_axis(
-            rows, start, -1
-        )
-        result = result + (q - q.detach()).reshape(-1) * gaps * rise
+        below, above = _at_ranks(rows, start, start + (gaps > 0))
+        result = result + (q - q.detach()).reshape(-1) * gaps * (above - below)
 
     reduced = range(a.ndim) if axes is None else axes
     kept = tuple(1 if i in reduced else n for i, n in enumerate(a.shape))

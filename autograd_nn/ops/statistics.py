@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,7 @@ var, std = _spread(np.var, rooted=False), _spread(np.std, rooted=True)
 
 def _skip_nan(function: Any, reduction: Callable[..., Any]) -> None:
     @implements(function)
+    @wraps(reduction)
     def without_nan(a: Any, *args: Any, where: Any = True, **kwargs: Any) -> Any:
         return reduction(a, *args, where=~np.isnan(a) & where, **kwargs)
 

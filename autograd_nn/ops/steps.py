@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, builtin, implements, primitives, value_of
+from autograd_nn.core import Op, builtin, constant, implements, primitives
 from autograd_nn.ops.elementwise import ufunc_op
 
 
@@ -50,7 +50,7 @@ def angle(z: Any, deg: bool = False) -> Any:
 
 def _divisor_share(g: Any, out: Any, a: Any, b: Any) -> Any:
     # The quotient that goes with this very remainder; floor(a / b) can be one more.
-    return -g * np.rint((value_of(a) - value_of(out)) / value_of(b))
+    return -g * np.rint((constant(a) - constant(out)) / constant(b))
 
 
 remainder = ufunc_op(np.remainder, lambda g, out, a, b: g, _divisor_share, reads="both")
@@ -72,7 +72,7 @@ def modf(x: Any) -> tuple[Any, Any]:
 copysign = builtin(
     "copysign",
     np.copysign,
-    lambda g, out, a, b: np.sign(value_of(a)) * np.sign(value_of(out)) * g,
+    lambda g, out, a, b: np.sign(constant(a)) * np.sign(constant(out)) * g,
     no_share,
     flow="selecting",
 )
@@ -80,7 +80,7 @@ heaviside = builtin(
     "heaviside",
     np.heaviside,
     no_share,
-    lambda g, out, x, at_zero: g * (value_of(x) == 0),
+    lambda g, out, x, at_zero: g * (constant(x) == 0),
     flow="selecting",
     reads="inputs",
 )

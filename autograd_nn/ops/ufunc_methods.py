@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from autograd_nn.core import ShapeError, implements
 from autograd_nn.core.dispatch import NUMPY
-from autograd_nn.ops.arguments import as_float, axes_of, cast, operand
+from autograd_nn.ops.arguments import along, as_float, axes_of, cast, operand
 from autograd_nn.ops.scans import RUNNING_EXTREMES
 from autograd_nn.ops.shapes import merge_axes, with_shape
 
@@ -70,9 +70,6 @@ def _associative(ufunc: np.ufunc) -> None:
 def _inverse(ufunc: np.ufunc, reduction: Any, scan: Any) -> None:
     """Both methods for subtract and divide: the first element, against the total of the rest."""
 
-    def split(a: Any, axis: int) -> tuple[Any, Any]:
-        return tuple(np.split(a, [1], axis))
-
     def reduce_rest(a: Any, axis: Any, *, keepdims: bool = False) -> Any:
         a, axis = np.atleast_1d(a), (0 if axis is None and a.ndim < 2 else axis)
         if not isinstance(axis, int) or not a.shape[axis]:
@@ -80,12 +77,12 @@ def _inverse(ufunc: np.ufunc, reduction: Any, scan: Any) -> None:
                 f"{ufunc.__name__}.reduce needs one axis that is not empty, but got {axis=} for "
                 f"shape {a.shape}."
             )
-        first, rest = split(a, axis)
+        first, rest = np.split(a, [1], axis)
         result = ufunc(first, reduction(rest, axis, a.dtype, keepdims=True))
-        return result if keepdims else result.squeeze(axis)
+        return result if keepdims else result[along(axis % a.ndim, 0)]
 
     def scan_rest(a: Any, axis: int) -> Any:
-        first, rest = split(a, axis)
+        first, rest = np.split(a, [1], axis)
         return np.concatenate([first, ufunc(first, scan(rest, axis, a.dtype))], axis)
 
     _reduce(ufunc, reduce_rest)
@@ -108,7 +105,8 @@ _accumulate(np.add, np.cumsum)
 _accumulate(np.multiply, np.cumprod)
 for _ufunc, _scan in RUNNING_EXTREMES.items():
     _accumulate(_ufunc, _scan)
-for _ufunc in (np.logaddexp, np.logaddexp2, np.hypot):
-    _associative(_ufunc)
+_associative(np.logaddexp)
+_associative(np.logaddexp2)
+_associative(np.hypot)
 _inverse(np.subtract, np.sum, np.cumsum)
 _inverse(np.divide, np.prod, np.cumprod)

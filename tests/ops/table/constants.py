@@ -3,7 +3,7 @@
 import numpy as np
 
 from autograd_nn.ops.constants import UFUNCS
-from tests.ops.rows import FLOATS, WITH_INTEGERS, broadcastable, calls
+from tests.ops.rows import FLOATS, broadcastable, calls
 
 
 def constant(function, *forms, inputs=((3, 3),), **traits):
@@ -11,16 +11,16 @@ def constant(function, *forms, inputs=((3, 3),), **traits):
 
 
 for ufunc in UFUNCS:
-    dtypes = WITH_INTEGERS if any(kinds[0] == "d" for kinds in ufunc.types) else (np.int64,)
+    kind = float if any(kinds[0] == "d" for kinds in ufunc.types) else int
     if ufunc.nin == 1:
-        constant(ufunc, dtypes=dtypes)
+        constant(ufunc, lambda f, x, kind=kind: f(x.astype(kind)))
     else:
         constant(
             ufunc,
-            lambda f, a, b: (f(a, b), f(a, 1), f.outer(a, b)),
+            lambda f, a, b, kind=kind: f(a.astype(kind), b.astype(kind)),
+            lambda f, a, b, kind=kind: f.outer(a.astype(kind), [1, 2]),
             inputs=broadcastable(),
             also=[(ufunc, "outer")],
-            dtypes=dtypes,
         )
 
 for function in (

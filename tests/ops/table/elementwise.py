@@ -3,7 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from tests.ops.rows import FLOATS, arrays, broadcastable, calls
+from autograd_nn.core.op import BUILTIN_OPS
+from tests.ops.rows import Case, arrays, broadcastable, calls, row
 
 
 def within(low, high):
@@ -63,7 +64,34 @@ calls(
     lambda f, x: (x**0, x**1, x**2, x**3, x[..., None] ** np.arange(4), f(x, [2])),
     name="whole powers",
 )
-calls(np.hypot, inputs=broadcastable(), name="over_length", also=["over_length"], dtypes=FLOATS)
+
+
+# The ops inside the rules of others. Only a row of their own takes their second derivatives.
+@row("power_log", "power_log")
+def _(draw):
+    return Case(
+        lambda a, b: BUILTIN_OPS["power_log"](a, b, logs=2),
+        *draw(broadcastable(low=0.5, high=2)),
+        reference=lambda a, b: a**b * np.log(a) ** 2,
+    )
+
+
+@row("over_length", "over_length")
+def _(draw):
+    inputs = draw(broadcastable(low=0.5, high=2))
+    return Case(BUILTIN_OPS["over_length"], *inputs, reference=np.divide)
+
+
+@row("tanh_slope", "tanh_slope")
+def _(draw):
+    return Case(
+        lambda x: BUILTIN_OPS["tanh_slope"](np.tanh(x), x.detach()),
+        draw(arrays()),
+        reference=lambda x: np.cosh(x) ** -2,
+    )
+
+
+calls(np.heaviside, lambda f, x: f(np.array([[-1], [0], [1]]), x), inputs=[(2,)], name="step at 0")
 
 # Each quotient, of these and of 7.5 with them, lies strictly between two integers.
 fractions = st.tuples(broadcastable(low=0, high=0.1), st.sampled_from([1, -1])).map(

@@ -3,6 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
+from autograd_nn.ops.scans import RUNNING_EXTREMES
 from tests.ops.rows import FLOATS, WITH_INTEGERS, Case, arrays, axes, calls, one_axis, row, several
 
 MATRIX = [(3, 4)]
@@ -17,8 +18,9 @@ def reduction(function, *also, min_side=1, dtypes=WITH_INTEGERS):
         return Case(lambda x: function(x, axis, keepdims=keepdims), x)
 
 
-for function in (np.mean, np.var, np.ptp, np.median, np.amax, np.amin):
+for function in (np.mean, np.var, np.ptp, np.amax, np.amin):
     reduction(function)
+reduction(np.median, "order_statistics")
 reduction(np.max, "max")
 reduction(np.min, "min")
 reduction(np.prod, "prod", min_side=0)
@@ -56,7 +58,7 @@ for function in (np.nanmax, np.nanmin, np.nancumsum, np.nancumprod):
         function,
         lambda f, x: [f(with_gaps(x), axis) for axis in (None, 0, 1)],
         inputs=MATRIX,
-        also=[function.__name__],
+        also=[function.__name__] if function in (np.nanmax, np.nanmin) else [],
     )
 
 
@@ -89,7 +91,7 @@ for ufunc in (
         (ufunc, "accumulate"),
         lambda f, x: (f(x), f(x, -1)),
         inputs=inputs,
-        also=[f"running_{ufunc.__name__}"],
+        also=[RUNNING_EXTREMES[ufunc].name] if ufunc in RUNNING_EXTREMES else [],
         dtypes=FLOATS,
     )
 
@@ -128,7 +130,11 @@ def quantiles(function, whole, prepare):
         x = draw(arrays((3, 4)))
         axis, keepdims = draw(axes(x)), draw(st.booleans())
         method = draw(st.sampled_from(METHODS.split()))
-        q = draw(st.sampled_from([0.3 * whole, whole, [0, 0.5 * whole, 0.9 * whole]]))
+        q = draw(
+            st.sampled_from(
+                [0.3 * whole, whole, [0, 0.5 * whole, 0.9 * whole], np.linspace(0, whole, 12)]
+            )
+        )
         return Case(lambda x: function(prepare(x), q, axis, method=method, keepdims=keepdims), x)
 
 

@@ -62,6 +62,7 @@ calls(
     np.repeat,
     lambda f, x: (f(x, 2), f(x, 2, 0), f(x, [1, 0, 3], 0), f(x, 3, -1), f(x[0, 0], 2)),
     inputs=MATRIX,
+    also=["repeat"],
 )
 calls(np.resize, lambda f, x: (f(x, 2), f(x, (3, 5))))
 calls(
@@ -111,6 +112,12 @@ calls(
 )
 calls(np.trace, lambda f, x: (f(x), f(x, 1, 1, 2), f(x, 9), f(x[0])), inputs=CUBE)
 calls(np.diag, lambda f, x: (f(x), f(x, -1), f(x[0]), f(x[0], 2), f(x[0], -1)), inputs=MATRIX)
+calls(
+    np.lib.stride_tricks.sliding_window_view,
+    lambda f, x: (f(x, (2, 3)), f(x, 2, axis=-1)),
+    inputs=MATRIX,
+    also=["sliding_window_view"],
+)
 calls(np.diagflat, lambda f, x: (f(x), f(x, -1)), inputs=[(2, 2)])
 for function in (np.tril, np.triu):
     calls(function, lambda f, x: (f(x), f(x, 1), f(x[0], -1), f(x[0, 0])), inputs=CUBE)
@@ -152,7 +159,7 @@ calls(
 )
 
 
-def edit(function, *forms):
+def edit(function, *forms, **traits):
     def on_a_copy(form):
         def run(f, x, v):
             x = x.copy()
@@ -161,7 +168,7 @@ def edit(function, *forms):
 
         return run
 
-    calls(function, *map(on_a_copy, forms), inputs=[(3, 4), (4,)])
+    calls(function, *map(on_a_copy, forms), inputs=[(3, 4), (4,)], **traits)
 
 
 edit(np.copyto, lambda f, x, v: f(x, v), lambda f, x, v: f(x[1:], v, where=v > 0))
@@ -174,5 +181,10 @@ edit(
     lambda f, x, v: f(x, np.array([[1], [3], [1]]), v[0], -1),
 )
 edit(np.fill_diagonal, lambda f, x, v: f(x, v), lambda f, x, v: f(x.T, v[0], wrap=True))
-for ufunc in (np.add, np.subtract):
-    edit((ufunc, "at"), lambda f, x, v: f(x, [0, 0, 2], v), lambda f, x, v: f(x, ([1, 1], 2), v[0]))
+for ufunc in (np.add, np.subtract, np.maximum, np.minimum):
+    edit(
+        (ufunc, "at"),
+        lambda f, x, v: f(x, [0, 0, 2], v),
+        lambda f, x, v: f(x, ([1, 1], 2), v[:2]),
+        also=["extreme_at"] if ufunc in (np.maximum, np.minimum) else [],
+    )

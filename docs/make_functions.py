@@ -1,0 +1,146 @@
+"""Write docs/functions.md from the table that NumPy's calls go through.
+
+Run `python docs/make_functions.py` after adding a function.
+"""
+
+import inspect
+from pathlib import Path
+
+import numpy as np
+
+from autograd_nn.core.dispatch import NUMPY
+from autograd_nn.ops import constants
+from autograd_nn.ops.steps import no_share
+
+PAGE = Path(__file__).with_name("functions.md")
+# The text names these itself, so that the page is the same under every version of NumPy.
+NEWER = {"unstack", "cumulative_sum", "cumulative_prod", "matvec", "vecmat"}
+FAMILIES = {
+    "Elementwise and selecting": ("elementwise", "steps", "selection"),
+    "Reductions and statistics": ("reductions", "scans", "statistics", "sorting"),
+    "Shapes, joins and repeats": ("shapes", "joining", "repetition"),
+    "Picking by position": ("indexing",),
+    "Products": ("products", "einsum"),
+    "Calculus and polynomials": ("calculus",),
+    "Building tensors": ("creation",),
+    "Editing in place": ("in_place",),
+    "Linear algebra": ("linalg",),
+}
+
+TEXT = """\
+# Supported NumPy functions
+
+<!-- Written by docs/make_functions.py. Edit that, not this. -->
+
+Each function here takes Tensors and can be differentiated to any order, unless it is listed as
+having no gradient. NumPy's aliases work too: `np.abs`, `np.pow`, `np.acos`, `np.mod`, `np.concat`,
+`np.permute_dims` and the rest.
+
+```python
+import numpy as np
+import autograd_nn as ag
+
+x = ag.Tensor([3.0, 1.0, 2.0], requires_grad=True)
+np.trapezoid(np.sort(x) ** 2).backward()
+assert x.grad.tolist() == [3.0, 1.0, 4.0]
+```
+
+- The tables give the parameters that are supported. Any other keyword raises.
+- A function that is not listed raises `GraphCutError` for a tensor that requires grad. Other tensors
+  are passed to it as arrays. Complex numbers and FFTs are not supported.
+- Where NumPy gives a view, so does this. The views from `diagonal`, `diag`, `einsum("ii->i")`,
+  `broadcast_to`, `broadcast_arrays` and `sliding_window_view` are read-only.
+- Elements that tie in `max`, `maximum`, `clip`, `sort`, `median` or a quantile share the gradient
+  equally. `std` of equal elements and `hypot(0, 0)` have the gradient 0.
+- NumPy hands `np.full` and `np.array` over only with `like=tensor`, and `np.full_like`, `np.pad` and
+  `np.take` only if their first argument is a Tensor.
+- `order` is `"C"` or `"F"` in `reshape` and `ravel`. `pad` has every named mode, but not
+  `reflect_type="odd"`.
+
+## Ufuncs
+
+| kind | ufuncs |
+| --- | --- |
+{ufuncs}
+
+{families}
+
+## In newer versions of NumPy
+
+| from | functions |
+| --- | --- |
+| 2.1 | `unstack`, `cumulative_sum`, `cumulative_prod` |
+| 2.2 | `matvec`, `vecmat` |
+
+## Without a gradient
+
+| result | functions |
+| --- | --- |
+| a Tensor that needs no grad | {constants} |
+| what NumPy gives for arrays | {queries} |
+"""
+
+
+def name_of(function):
+    package = function.__module__.removeprefix("numpy").strip(".")
+    public = package in ("linalg", "fft", "lib.stride_tricks")
+    return f"{package}.{function.__name__}" if public else function.__name__
+
+
+def listed(names):
+    return ", ".join(f"`{name}`" for name in sorted(set(names) - NEWER))
+
+
+def ufunc_rows():
+    ufuncs = {key for key in NUMPY if isinstance(key, np.ufunc)} - set(constants.UFUNCS)
+    flat = {key for key in ufuncs if set(getattr(NUMPY[key], "rules", ())) == {no_share}}
+    pairs = [key for key in NUMPY if isinstance(key, tuple)]
+    kinds = {
+        "differentiable": ufuncs - flat,
+        "gradient of 0": flat,
+        "no gradient": constants.UFUNCS,
+        **{
+            f"with `.{method}`": [owner for owner, name in pairs if name == method]
+            for method in ("reduce", "accumulate", "at")
+        },
+    }
+    for kind, members in kinds.items():
+        yield f"| {kind} | {listed(ufunc.__name__ for ufunc in members)} |"
+    yield "| with `.outer` | every elementwise ufunc above that has two inputs and one output |"
+    from_scipy = [name for owner, name in pairs if owner == "scipy.special"]
+    yield f"| from `scipy.special` | {listed(from_scipy)} |"
+
+
+def parameters(function):
+    signature = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty, default=p.empty) for p in signature.parameters.values()]
+    return str(inspect.Signature(bare))[1:-1]
+
+
+def family_tables():
+    rows = {title: [] for title in FAMILIES}
+    for key, ours in NUMPY.items():
+        if isinstance(key, tuple | np.ufunc) or key in (*constants.FUNCTIONS, *constants.QUERIES):
+            continue
+        if key.__name__ not in NEWER:
+            name = name_of(key)
+            module = "linalg" if name.startswith("linalg") else ours.__module__.rpartition(".")[2]
+            (title,) = (title for title, modules in FAMILIES.items() if module in modules)
+            rows[title].append(f"| `{name}` | `{parameters(ours)}` |")
+    for title, lines in rows.items():
+        yield "\n".join(
+            [f"## {title}", "", "| function | parameters |", "| --- | --- |", *sorted(lines)]
+        )
+
+
+def page():
+    return TEXT.format(
+        ufuncs="\n".join(ufunc_rows()),
+        families="\n\n".join(family_tables()),
+        constants=listed(function.__name__ for function in constants.FUNCTIONS),
+        queries=listed(function.__name__ for function in constants.QUERIES),
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,0 +1,130 @@
+"""A run's whole state, and the file that keeps it."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import StateError, Tensor, generator
+from autograd_nn.training.files import FilePath, encode, load, remove_drafts, write_atomically
+from autograd_nn.training.history import History
+from autograd_nn.training.run import Run
+
+
+class CheckpointFile:
+    """Reads the checkpoint that a run may resume, and replaces only that one or its own."""
+
+    def __init__(self, path: FilePath, resume: bool, overwrite: bool) -> None:
+        self.path = Path(path)
+        if self.path.is_dir():
+            raise IsADirectoryError(
+                f"{path} is a folder. Name a file, such as {self.path / 'run.safetensors'}."
+            )
+        self._known = self._identity()
+        if self._known and not (resume or overwrite):
+            raise FileExistsError(
+                f"The checkpoint {path} already exists. Pass resume=True to continue from it, "
+                "overwrite=True to replace it, or another path."
+            )
+        self._saved = load(self.path) if self._known and resume else None
+        if self._saved is not None and not {"model", "history", "random"} <= self._saved.keys():
+            raise StateError(
+                f"{path} is not a checkpoint of fit. To start from its weights, call "
+                "model.load_state_dict(ag.load(path)) and give fit another path."
+            )
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        remove_drafts(self.path)
+
+    def take_saved(self) -> dict[str, Any] | None:
+        """The state to resume from, if there is one."""
+        saved, self._saved = self._saved, None
+        return saved
+
+    def write(self, run: Run) -> None:
+        write_atomically(self.path, encode(state_of(run)), self._refuse_second_writer)
+        self._known = self._identity()
+
+    def _identity(self) -> tuple[int, int, int] | None:
+        if not self.path.exists():
+            return None
+        status = self.path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def _refuse_second_writer(self) -> None:
+        if self._identity() not in (None, self._known):
+            raise FileExistsError(
+                f"Something else wrote {self.path} during this run, so it was left alone. "
+                "Give each run its own checkpoint."
+            )
+
+
+def state_of(run: Run) -> dict[str, Any]:
+    """All that decides how a run goes on. The data's order follows from the random state."""
+    return {
+        "parts": _names(run),
+        "model": run.model.state_dict(),
+        "other_parameters": [p.detach() for p in _other_parameters(run)],
+        "states": [part.state_dict() for part in _parts(run)],
+        "history": dict(run.history),
+        # Users' own transforms and layers often draw from the two global generators.
+        "random": {
+            "autograd_nn": generator().bit_generator.state,
+            "numpy": np.random.get_state(legacy=False),
+            "python": random.getstate(),
+        },
+    }
+
+
+def restore(run: Run, state: Mapping[str, Any]) -> None:
+    """Put a run in a state from `state_of`. If that does not fit, nothing changes."""
+    if state["parts"] != _names(run):
+        raise StateError(
+            f"The checkpoint is of a run with {', '.join(state['parts'])}, but this run has "
+            f"{', '.join(_names(run))}. Resume with the same optimizer, scheduler and callbacks."
+        )
+    theirs, ours = (
+        [p.shape for p in ps] for ps in (state["other_parameters"], _other_parameters(run))
+    )
+    before = state_of(run)
+    run.model.load_state_dict(state["model"])
+    try:
+        if theirs != ours:
+            raise StateError(
+                f"Outside the model, the checkpoint's optimizer has parameters of shapes {theirs}, "
+                f"but this one has {ours}."
+            )
+        _load_all_but_model(run, state)
+    except BaseException:
+        run.model.load_state_dict(before["model"])
+        _load_all_but_model(run, before)
+        raise
+
+
+def _load_all_but_model(run: Run, state: Mapping[str, Any]) -> None:
+    for parameter, value in zip(_other_parameters(run), state["other_parameters"], strict=True):
+        parameter.data = value
+    for part, saved in zip(_parts(run), state["states"], strict=True):
+        part.load_state_dict(saved)
+    run.history = History(state["history"])
+    generator().bit_generator.state = state["random"]["autograd_nn"]
+    np.random.set_state(state["random"]["numpy"])
+    random.setstate(state["random"]["python"])
+
+
+def _parts(run: Run) -> list[Any]:
+    parts = (run.optimizer, run.scheduler, *run.callbacks)
+    return [part for part in parts if hasattr(part, "state_dict")]
+
+
+def _names(run: Run) -> list[str]:
+    return [type(part).__name__ for part in _parts(run)]
+
+
+def _other_parameters(run: Run) -> list[Tensor]:
+    """What the optimizer trains outside the model, such as a temperature in the loss."""
+    own = set(run.model.parameters())
+    return [p for p in run.optimizer._parameters() if p not in own]

@@ -1,0 +1,128 @@
+"""`predict` and `evaluate`: a model's answers, in batches and in eval mode."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import ShapeError, no_grad, value_of
+from autograd_nn.nn import Module
+from autograd_nn.training.batches import Batch, Batches
+from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
+from autograd_nn.training.running import compiled_if, mode, require_module
+from autograd_nn.training.team import Team
+from autograd_nn.transforms.containers import leaves, rebuild
+
+BATCH_SIZE = 256
+
+
+def predict(
+    model: Module, x: Any, batch_size: int = BATCH_SIZE, *, compile: bool | None = None
+) -> Any:
+    """The model's output for each row of `x`, as an array, or as arrays if it has several.
+
+    `x` is an array or its like, or a DataLoader, whose first array is used. The model runs in eval
+    mode and records no graph; afterwards each layer is in the mode that it was in.
+
+    >>> from autograd_nn import nn
+    >>> predict(nn.Linear(2, 3), np.zeros((1000, 2))).shape
+    (1000, 3)
+    """
+    require_module(model)
+    is_array = hasattr(x, "shape") or isinstance(x, list)
+    batches = Batches((x,) if is_array else x, "data", batch_size)
+    if getattr(batches.source, "shuffle", False):
+        raise ValueError("The loader shuffles, so the outputs would not line up with its rows.")
+    forward = compiled_if(compile, model.__call__, model, batches.row_count)
+    pieces = []
+    with mode(model, False), no_grad():
+        for batch in batches.epoch():
+            output = forward(batch[0])
+            pieces.append([value_of(part) for part in leaves(output)])
+            if not all(np.ndim(piece) for piece in pieces[-1]):
+                raise ShapeError("predict joins outputs along their first axis, but got a scalar.")
+    arrays = [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
+    if not all(np.isfinite(array).all() for array in arrays):
+        batches.refuse_nan()
+    return rebuild(output, arrays)
+
+
+def evaluate(
+    model: Module,
+    loss: Callable[..., Any],
+    data: Any,
+    batch_size: int = BATCH_SIZE,
+    *,
+    metrics: Metrics = (),
+    compile: bool | None = None,
+) -> dict[str, float]:
+    """The means of the loss and the metrics over `data`. The arguments are as for `fit`.
+
+    The model runs as in `predict`.
+
+    >>> from autograd_nn import nn
+    >>> data = [[2.0, 0.0], [2.0, 0.0]], [0, 1]
+    >>> result = evaluate(nn.Identity(), nn.CrossEntropyLoss(), data, metrics="accuracy")
+    >>> round(result["loss"], 3), result["accuracy"]
+    (1.127, 0.5)
+    """
+    require_module(model)
+    require_loss(loss)
+    batches = Batches(data, "data", batch_size)
+    return Evaluation(model, loss, batches, named_metrics(metrics), compile, Team())()
+
+
+def require_loss(loss: Any) -> None:
+    if not callable(loss) or isinstance(loss, type):
+        raise TypeError(
+            "The loss must be a function of the output and the target, such as F.cross_entropy "
+            f"or nn.MSELoss(), but got {loss!r:.80}."
+        )
+
+
+def require_one_number(loss: Any) -> None:
+    if getattr(loss, "size", None) != 1:
+        found = f"shape {loss.shape}" if hasattr(loss, "shape") else f"a {type(loss).__name__}"
+        raise ShapeError(f"The loss must be a Tensor of one number, the mean, but got {found}.")
+
+
+class Evaluation:
+    """Measures a model on the same data each time that it is called."""
+
+    def __init__(
+        self,
+        model: Module,
+        loss: Callable[..., Any],
+        batches: Batches,
+        metrics: Mapping[str, Metric],
+        compile: bool | None,
+        team: Team,
+    ) -> None:
+        self._model, self._loss, self._batches, self._metrics = model, loss, batches, metrics
+        self._team = team
+        self._forward = team.forward(model)
+        self._measure = compiled_if(compile, self._output_and_loss, model, batches.row_count)
+        self._labels_checked = False
+
+    def __call__(self) -> dict[str, float]:
+        means = Means(self._metrics)
+        with mode(self._model, False), no_grad():
+            for batch in self._team.same_batches(self._batches.epoch()):
+                output, loss = self._measure(batch)
+                means.add(loss.item(), output, batch)
+        result = means.result()
+        if not math.isfinite(result["loss"]):
+            self._batches.refuse_nan()
+        return result
+
+    def _output_and_loss(self, batch: Batch) -> tuple[Any, Any]:
+        output = self._forward(batch[0])
+        if not self._labels_checked:
+            self._batches.refuse_bad_labels(self._loss, output, batch)
+            self._labels_checked = True
+        loss = self._loss(output, *batch[1:])
+        require_one_number(loss)
+        return output, loss

@@ -1,0 +1,221 @@
+"""`fit`: the training loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from autograd_nn.core import enable_grad
+from autograd_nn.nn import Module
+from autograd_nn.nn.arguments import whole_number
+from autograd_nn.optim import Optimizer
+from autograd_nn.training.batches import Batch, Batches
+from autograd_nn.training.checkpoint import CheckpointFile, restore
+from autograd_nn.training.files import FilePath
+from autograd_nn.training.history import History
+from autograd_nn.training.inference import BATCH_SIZE, Evaluation, require_loss
+from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
+from autograd_nn.training.run import EarlyStopping, Run
+from autograd_nn.training.running import mode, require_module
+from autograd_nn.training.step import Clip, Step
+from autograd_nn.training.team import team_for
+
+
+def fit(
+    model: Module,
+    optimizer: Optimizer,
+    loss: Callable[..., Any],
+    data: Any,
+    epochs: int = 1,
+    batch_size: int = 32,
+    *,
+    shuffle: bool = True,
+    validation: Any = None,
+    metrics: Metrics = (),
+    clip: Clip = None,
+    scheduler: Any = None,
+    scheduler_interval: str = "epoch",
+    callbacks: Iterable[Callable[[Run], Any]] = (),
+    early_stopping: int | EarlyStopping | None = None,
+    checkpoint: FilePath | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool | None = None,
+    compile: bool | None = None,
+    parallel: Any = None,
+) -> History:
+    """Train `model` by minimising `loss(model(x), y)` over the batches of `data`.
+
+    Args:
+        loss: Gives the mean over a batch. Any arrays after `y` are its further arguments.
+        data: A tuple of arrays such as `(x, y)`, or a DataLoader or other iterable of batches,
+            which brings its own batch size and order.
+        epochs: The total to reach, those before a resume included.
+        validation: Data, like `data`, to measure after each epoch as "val_loss" and so on.
+        metrics: "accuracy", "mae" or functions of `(output, y)`, in a list or a dict by name.
+        clip: The largest norm of all gradients together, or a function that is given the list of
+            parameters and clips their gradients.
+        scheduler: From `optim.lr_scheduler`. It steps after each "epoch" or each "step", as
+            `scheduler_interval` says.
+        callbacks: Functions that get the `Run` after each epoch.
+        early_stopping: The epochs to wait for a lower "val_loss", or an `EarlyStopping`. The model
+            ends with its best weights.
+        checkpoint: A file to write after each epoch. If it exists, say `resume=True` to continue
+            from it, bit for bit, or `overwrite=True`.
+        progress: Whether to show a bar. By default only a terminal or a notebook gets one.
+        compile: Whether to run steps through `ag.compile`. By default large jobs do.
+        parallel: Whether to share each batch among MPI ranks, or the communicator to do it on.
+            By default it is shared if mpiexec started several.
+
+    Raises:
+        FloatingPointError: A loss or gradient is not finite. That step has changed nothing.
+
+    >>> from autograd_nn import nn, optim
+    >>> x = np.linspace(-1, 1, 100)[:, None]
+    >>> model = nn.Linear(1, 1)
+    >>> history = fit(model, optim.SGD(model.parameters(), 0.5), nn.MSELoss(), (x, 3 * x), epochs=9)
+    >>> round(model.weight.item(), 3), len(history["loss"])
+    (3.0, 9)
+    """
+    team = team_for(parallel)
+    with team.working(), enable_grad():
+        _check_arguments(model, optimizer, loss, epochs, scheduler, scheduler_interval)
+        named = named_metrics(metrics)
+        run = Run(model, optimizer, scheduler, _all_callbacks(callbacks, early_stopping), team.rank)
+        stoppers = _fresh_stoppers(run, validation is not None)
+        batches = Batches(data, "training data", batch_size, shuffle)
+        step = Step(run, loss, batches, team, clip, bool(named), compile)
+        validate = None
+        if validation is not None:
+            held_out = Batches(validation, "validation data", max(batch_size, BATCH_SIZE))
+            validate = Evaluation(model, loss, held_out, named, compile, team)
+
+        file = _open_checkpoint(checkpoint, resume, overwrite) if team.rank == 0 else None
+        saved = team.from_first(lambda: file and file.take_saved())
+        team.start_alike(model, optimizer)
+        if saved:
+            restore(run, saved)
+            run.stopping = any(stopper.is_out_of_patience for stopper in stoppers)
+
+        with _bar(progress if team.rank == 0 else False, run.epoch, epochs, batches.count) as bar:
+            while run.epoch < epochs and not team.any(run.stopping):
+                rate = {} if scheduler is None else {"lr": optimizer.param_groups[0]["lr"]}
+                epoch = team.same_batches(batches.epoch(step.needs_two_rows))
+                with mode(model, True):
+                    values = _train(run, step, _counted(epoch, bar), named, scheduler_interval)
+                team.end_epoch(model)
+                if validate:
+                    values |= {f"val_{name}": value for name, value in validate().items()}
+                _require_finite(run, values)
+                run.history.add_epoch(values | rate)
+                bar.set_description(f"epoch {run.epoch}/{epochs}", refresh=False)
+                bar.set_postfix(values, refresh=False)
+                if scheduler is not None and scheduler_interval == "epoch":
+                    scheduler.step()
+                for callback in run.callbacks:
+                    callback(run)
+                if file:
+                    file.write(run)
+
+        for stopper in stoppers:
+            if stopper.best_weights is not None:
+                model.load_state_dict(stopper.best_weights)
+        # No rank returns before the checkpoint is there for it to read.
+        team.from_first(lambda: None)
+    return run.history
+
+
+def _train(
+    run: Run, step: Step, batches: Iterator[Batch], metrics: Mapping[str, Metric], interval: str
+) -> dict[str, float]:
+    """One epoch."""
+    means = Means(metrics)
+    scheduler = run.scheduler if interval == "step" else None
+    for number, batch in enumerate(batches, 1):
+        try:
+            loss, output = step(batch)
+        except FloatingPointError as error:
+            raise FloatingPointError(
+                f"The loss or a gradient is not finite in batch {number} of epoch {run.epoch + 1}. "
+                "That step has changed neither the model nor the checkpoint. Try a lower learning "
+                "rate or clip=, or find the op at fault with ag.detect_anomaly()."
+            ) from error
+        means.add(loss.item(), output, batch)
+        if scheduler is not None:
+            scheduler.step()
+    return means.result()
+
+
+def _require_finite(run: Run, values: Mapping[str, float]) -> None:
+    """The last update may have overflowed, which no training loss has shown yet."""
+    if not math.isfinite(values.get("val_loss", 0)):
+        fault = "The validation loss"
+    elif not all(np.isfinite(p.numpy()).all() for p in run.optimizer._parameters()):
+        fault = "A weight"
+    else:
+        return
+    raise FloatingPointError(
+        f"{fault} is not finite after epoch {run.epoch + 1}, so no checkpoint was written for it. "
+        "Try a lower learning rate or clip=."
+    )
+
+
+def _check_arguments(
+    model: Any, optimizer: Any, loss: Any, epochs: Any, scheduler: Any, interval: str
+) -> None:
+    require_module(model)
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"Expected an optimizer from optim, but got a {type(optimizer).__name__}.")
+    require_loss(loss)
+    whole_number("epochs", epochs, 0)
+    if interval not in ("epoch", "step"):
+        raise ValueError(f'scheduler_interval must be "epoch" or "step", but got {interval!r}.')
+    if scheduler is not None and getattr(scheduler, "optimizer", None) is not optimizer:
+        raise ValueError("The scheduler must be one of optim.lr_scheduler's, on this optimizer.")
+
+
+def _all_callbacks(callbacks: Any, early_stopping: int | EarlyStopping | None) -> Sequence[Any]:
+    callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+    if not all(map(callable, callbacks)):
+        raise TypeError(f"Callbacks must be functions of the run, but got {callbacks!r}.")
+    if isinstance(early_stopping, EarlyStopping):
+        callbacks.append(early_stopping)
+    elif early_stopping is True:
+        callbacks.append(EarlyStopping())
+    elif early_stopping is not None and early_stopping is not False:
+        callbacks.append(EarlyStopping(early_stopping))
+    return callbacks
+
+
+def _fresh_stoppers(run: Run, validates: bool) -> list[EarlyStopping]:
+    stoppers = [callback for callback in run.callbacks if isinstance(callback, EarlyStopping)]
+    for stopper in stoppers:
+        if stopper.monitor.startswith("val_") and not validates:
+            raise ValueError(f"Early stopping watches {stopper.monitor}, so fit needs validation=.")
+        stopper.reset()
+    return stoppers
+
+
+def _open_checkpoint(path: FilePath | None, resume: bool, overwrite: bool) -> CheckpointFile | None:
+    if resume and (path is None or overwrite):
+        raise ValueError("resume=True needs checkpoint=, and cannot go with overwrite=True.")
+    return None if path is None else CheckpointFile(path, resume, overwrite)
+
+
+def _bar(shown: bool | None, done: int, epochs: int, steps: int | None) -> Any:
+    return tqdm(
+        initial=min(done, epochs) * (steps or 0),
+        total=steps and epochs * steps,
+        unit="batch",
+        disable=None if shown is None else not shown,
+    )
+
+
+def _counted(batches: Iterator[Batch], bar: Any) -> Iterator[Batch]:
+    for batch in batches:
+        yield batch
+        bar.update()

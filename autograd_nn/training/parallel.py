@@ -1,0 +1,168 @@
+"""Data parallelism over MPI.
+
+Each rank runs the model on its shard of a batch. The ranks then exchange their outputs, and each
+computes the loss of the whole batch. Averaging the shards' losses instead would be wrong for any
+loss that is not a plain mean over rows, as with class weights or ignored labels.
+"""
+
+from __future__ import annotations
+
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+from threadpoolctl import threadpool_limits
+
+from autograd_nn.core import ShapeError, Tensor, generator, primitive, wrap
+from autograd_nn.kernels.pool import thread_count
+from autograd_nn.nn import Module
+from autograd_nn.training.batches import Batch
+from autograd_nn.training.team import Team
+from autograd_nn.transforms.containers import leaves, rebuild
+
+_scale_gradient = primitive(
+    lambda x, factor: x, lambda g, out, x, factor: g * factor, name="scale_gradient"
+)
+
+
+class Ranks(Team):
+    def __init__(self, comm: Any) -> None:
+        self._comm = comm
+        self.rank = comm.rank
+        self._share = 1.0  # this rank's part of the last batch
+        self._buffer = np.empty(0)
+        self._batches_done = 0
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        _end_job_on_uncaught_errors()
+        try:
+            with threadpool_limits(thread_count(), "blas"):
+                yield
+        except BaseException as error:
+            # The others would wait for this rank for ever, even if the caller caught the error.
+            sys.excepthook(type(error), error, error.__traceback__)
+            _end_job()
+
+    def from_first(self, make: Callable[[], Any]) -> Any:
+        return self._comm.bcast(make() if self.rank == 0 else None)
+
+    def any(self, flag: bool) -> bool:
+        return any(self._comm.allgather(flag))
+
+    def start_alike(self, model: Module, optimizer: Any) -> None:
+        tensors = list(dict.fromkeys([*model.parameters(), *optimizer._parameters()]))
+        self._copy_from_first([*tensors, *model.buffers()])
+        optimizer.load_state_dict(self.from_first(optimizer.state_dict))
+        generator().bit_generator.state = self.from_first(lambda: generator().bit_generator.state)
+
+    def end_epoch(self, model: Module) -> None:
+        self._copy_from_first(list(model.buffers()))
+
+    def _copy_from_first(self, tensors: Sequence[Tensor]) -> None:
+        values = self.from_first(lambda: [tensor.numpy() for tensor in tensors])
+        for tensor, value in zip(tensors, values, strict=True):
+            tensor.data = value
+
+    def same_batches(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        for number, batch in enumerate(batches):
+            # Inputs may differ, by an augmentation with its own generator: one rank uses each row.
+            targets = [zlib.crc32(np.ascontiguousarray(part.numpy())) for part in batch[1:]]
+            self._require_same((len(batch[0]), targets))
+            self._batches_done = number
+            yield batch
+        self._require_same(None)
+
+    def _require_same(self, summary: Any) -> None:
+        if any(other != summary for other in self._comm.allgather(summary)):
+            raise ValueError(
+                "The ranks have different data. Give fit the whole data set, in the same order, on "
+                "every rank (seed whatever makes or splits it); fit shares out each batch itself."
+            )
+
+    def forward(self, model: Module, fewest_rows: int = 1) -> Callable[[Tensor], Any]:
+        def on_whole_batch(x: Tensor) -> Any:
+            rows = len(x)
+            busy = max(1, min(self._comm.size, rows // fewest_rows))
+            start, stop = (min(rank, busy) * rows // busy for rank in (self.rank, self.rank + 1))
+            self._share = (stop - start) / rows
+            # A rank without a shard still needs outputs of the right kind, to send none of.
+            shard = x[start:stop] if self._share else x[:fewest_rows]
+            with self._own_random_stream():
+                output = model(shard)
+            return rebuild(output, [self._gather(part, len(shard)) for part in leaves(output)])
+
+        return on_whole_batch
+
+    def _gather(self, part: Tensor, rows: int) -> Any:
+        if not part.ndim:  # A term of the loss, which stays this shard's.
+            return part
+        if len(part) != rows:
+            raise ShapeError(
+                f"The model gave shape {part.shape} for {rows} rows. On several ranks each output "
+                "must have the batch as its first axis, or be a scalar."
+            )
+        # `backward` scales the loss by this rank's share, so that a penalty on the weights counts
+        # once in the sum over ranks. What flows through this rank's own rows must count in full.
+        own = _scale_gradient(part, factor=1 / self._share) if self._share else part[:0]
+        shards = self._comm.allgather(own.numpy())
+        shards[self.rank] = own
+        return np.concatenate(shards)
+
+    @contextmanager
+    def _own_random_stream(self) -> Iterator[None]:
+        """Dropout differs between the shards, while the stream that orders the data stays alike."""
+        bits = generator().bit_generator
+        common = bits.state
+        seed = [common["state"]["state"], self._batches_done, self.rank]
+        bits.state = np.random.PCG64(seed).state
+        try:
+            yield
+        finally:
+            bits.state = common
+
+    def backward(self, loss: Tensor, parameters: Sequence[Tensor]) -> None:
+        (loss * self._share).backward()
+        trained = [p for p in parameters if p.requires_grad]
+        # After the gradients comes a count for each, so that one that no rank has stays None.
+        ends = np.cumsum([p.size for p in trained])
+        dtype = np.result_type(np.float32, *{p.dtype for p in trained})
+        if (self._buffer.size, self._buffer.dtype) != (ends[-1] + len(trained), dtype):
+            self._buffer = np.empty(ends[-1] + len(trained), dtype)
+        *slots, counts = np.split(self._buffer, ends)
+        slots = [_laid_out_like(p.numpy(), slot) for p, slot in zip(trained, slots, strict=True)]
+        for parameter, slot in zip(trained, slots, strict=True):
+            slot[...] = 0 if parameter.grad is None else parameter.grad.numpy()
+        counts[:] = [p.grad is not None for p in trained]
+        self._comm.Allreduce(MPI.IN_PLACE, self._buffer)
+        for parameter, slot, count in zip(trained, slots, counts, strict=True):
+            parameter.grad = wrap(slot) if count else None  # The setter copies.
+
+
+def _laid_out_like(array: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """`flat` with the shape of `array` and its order in memory, so that no copy transposes."""
+    order = np.argsort([-stride for stride in array.strides], kind="stable")
+    return flat.reshape([array.shape[axis] for axis in order]).transpose(np.argsort(order))
+
+
+def _end_job() -> None:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    MPI.COMM_WORLD.Abort(1)
+
+
+@cache
+def _end_job_on_uncaught_errors() -> None:
+    """A rank that fails between two runs would otherwise wait at exit for ranks that wait for it."""
+    report = sys.excepthook
+
+    def report_and_end(*error: Any) -> None:
+        report(*error)
+        _end_job()
+
+    sys.excepthook = report_and_end

@@ -1,0 +1,107 @@
+"""Run: a training run as callbacks see it, and early stopping."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from autograd_nn.nn import Module
+from autograd_nn.nn.arguments import whole_number
+from autograd_nn.optim import Optimizer
+from autograd_nn.training.history import History
+
+
+@dataclass
+class Run:
+    """What `fit` hands to each callback after an epoch. `rank` is 0 except under MPI."""
+
+    model: Module
+    optimizer: Optimizer
+    scheduler: Any
+    callbacks: Sequence[Callable[[Run], Any]]
+    rank: int = 0
+    history: History = field(default_factory=History)
+    stopping: bool = False
+
+    @property
+    def epoch(self) -> int:
+        """How many epochs are finished, those before a resume included."""
+        return self.history.epochs
+
+    def stop(self) -> None:
+        """End the run once this epoch's checkpoint is written."""
+        self.stopping = True
+
+
+class EarlyStopping:
+    """A callback that ends a run after `patience` epochs without progress in `monitor`.
+
+    However the run ends, short of an error, `fit` then gives the model its best weights back.
+
+    Args:
+        monitor: A name in the history.
+        min_delta: A gain of this or less does not restart the wait.
+        mode: "min" or "max". It may be left out for losses, "mae" and accuracies.
+    """
+
+    def __init__(
+        self,
+        patience: int = 5,
+        monitor: str = "val_loss",
+        min_delta: float = 0.0,
+        mode: str | None = None,
+    ) -> None:
+        self.patience = whole_number("patience", patience)
+        if not min_delta >= 0:
+            raise ValueError(f"min_delta must be 0 or more, but got {min_delta!r}.")
+        self.monitor = monitor
+        self.min_delta = min_delta
+        self._sign = direction(monitor, mode)
+        self.reset()
+
+    def reset(self) -> None:
+        self.best_epoch: int | None = None  # counted from 1
+        self.best_weights: dict[str, Any] | None = None
+        self._lowest = self._last_progress = math.inf
+        self._waited = 0
+
+    @property
+    def is_out_of_patience(self) -> bool:
+        return self._waited >= self.patience
+
+    def __call__(self, run: Run) -> None:
+        value = self._sign * run.history[self.monitor][-1]
+        if value < self._lowest:
+            self._lowest, self.best_epoch = value, run.epoch
+            self.best_weights = run.model.state_dict()
+        if value < self._last_progress - self.min_delta:
+            self._last_progress, self._waited = value, 0
+        else:
+            self._waited += 1
+        if self.is_out_of_patience:
+            run.stop()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "best_epoch": self.best_epoch,
+            "best_weights": self.best_weights,
+            "lowest": self._lowest,
+            "last_progress": self._last_progress,
+            "waited": self._waited,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.best_epoch, self.best_weights = state["best_epoch"], state["best_weights"]
+        self._lowest, self._last_progress = state["lowest"], state["last_progress"]
+        self._waited = state["waited"]
+
+
+def direction(name: str, mode: str | None) -> int:
+    """1 if the quantity `name` is better when lower, and -1 if when higher."""
+    if mode is None and name.endswith(("loss", "mae", "accuracy")):
+        mode = "max" if name.endswith("accuracy") else "min"
+    if mode not in ("min", "max"):
+        raise ValueError(f'Say whether the best {name} is the lowest: mode="min" or mode="max".')
+    return 1 if mode == "min" else -1

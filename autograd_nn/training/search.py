@@ -1,0 +1,176 @@
+"""Random search over hyperparameters."""
+
+from __future__ import annotations
+
+import math
+import traceback
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import generator
+from autograd_nn.core.random import own_stream
+from autograd_nn.data import split
+from autograd_nn.nn.arguments import whole_number
+from autograd_nn.training.run import direction
+
+
+@dataclass(frozen=True)
+class LogUniform:
+    """Numbers between `low` and `high`, with each decade as likely as any other."""
+
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.low < self.high < math.inf:
+            raise ValueError(f"A log-uniform range needs 0 < low < high, but got {self}.")
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting and its fate. A failed trial has a NaN `score` and its traceback as `error`."""
+
+    params: dict[str, Any]
+    seed: int
+    score: float
+    history: Mapping[str, Any] | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """The trials from best to worst, with the failed ones last."""
+
+    trials: list[Trial]
+
+    @property
+    def best(self) -> Trial:
+        return self.trials[0]
+
+    @property
+    def failed(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.error is not None]
+
+    def __str__(self) -> str:
+        return "\n".join(map(_describe, self.trials))
+
+
+def random_search(
+    train: Callable[..., Any],
+    space: Mapping[str, LogUniform | Sequence[Any]],
+    data: tuple[Any, ...],
+    trials: int = 20,
+    *,
+    validation: float | tuple[Any, ...] = 0.2,
+    monitor: str = "val_loss",
+    mode: str | None = None,
+    n_jobs: int | None = None,
+    seed: int | None = None,
+) -> SearchResult:
+    """Call `train(training_data, validation_data, **params)` with random settings, and rank them.
+
+    Args:
+        train: Builds and fits a model. It returns the History, whose last `monitor` is the score,
+            or the score itself.
+        space: For each name, a `LogUniform`, or a list or range to choose from.
+        data: A tuple of arrays. All trials get the same split of it.
+        validation: The share of `data` to hold out, or a tuple of other arrays.
+        mode: "min" or "max". It may be left out for losses, "mae" and accuracies.
+        n_jobs: joblib's. `joblib.parallel_config` chooses where trials run, such as on Dask.
+        seed: Fixes the split, the settings and each trial's `manual_seed`, wherever it runs.
+
+    >>> def train(training, validation, width):
+    ...     return abs(width - 3)
+    >>> random_search(train, {"width": range(5)}, (np.zeros(10),), seed=0).best.params
+    {'width': 3}
+    """
+    import joblib
+
+    sign = direction(monitor, mode)
+    rng = np.random.default_rng(generator().integers(2**63) if seed is None else seed)
+    training: Any = data
+    held_out: Any = validation
+    if not isinstance(validation, tuple | list):
+        training, held_out = split(data, validation, seed=int(rng.integers(2**63)))
+    plans = [
+        ({name: _draw(name, r, rng) for name, r in space.items()}, int(rng.integers(2**63)))
+        for _ in range(whole_number("trials", trials))
+    ]
+
+    def calls(numbers: Sequence[int]) -> Any:
+        run = joblib.delayed(_run_trial)
+        return (run(n, train, training, held_out, monitor, *plans[n]) for n in numbers)
+
+    done: dict[int, Trial] = {}
+    try:
+        for number, trial in joblib.Parallel(n_jobs, return_as="generator")(calls(range(trials))):
+            done[number] = trial
+    except Exception:
+        # A worker died, say for want of memory, and took the pool with it. Running the rest one
+        # at a time, still on workers, shows which trial is to blame.
+        for number in sorted(set(range(trials)) - done.keys()):
+            try:
+                done.update(joblib.Parallel(n_jobs)(calls([number])))
+            except Exception:
+                done[number] = Trial(*plans[number], math.nan, error=traceback.format_exc())
+    return _ranked([done[number] for number in range(trials)], sign)
+
+
+def _draw(name: str, choices: Any, rng: np.random.Generator) -> Any:
+    if isinstance(choices, LogUniform):
+        return math.exp(rng.uniform(math.log(choices.low), math.log(choices.high)))
+    # A tuple is refused, as (1e-4, 1e-1) could as well mean a range as two choices.
+    if not isinstance(choices, list | range | np.ndarray) or not len(choices):
+        raise ValueError(
+            f"{name} must be LogUniform(low, high), or a list or range to choose from, but got "
+            f"{choices!r}."
+        )
+    return choices[rng.integers(len(choices))]
+
+
+def _run_trial(
+    number: int,
+    train: Callable[..., Any],
+    training: Any,
+    held_out: Any,
+    monitor: str,
+    params: dict[str, Any],
+    seed: int,
+) -> tuple[int, Trial]:
+    try:
+        with own_stream(seed):
+            outcome = train(training, held_out, **params)
+        history = outcome if isinstance(outcome, Mapping) else None
+        score = float(outcome if history is None else np.ravel(history[monitor])[-1])
+        if not math.isfinite(score):
+            raise FloatingPointError(f"The score is {score}.")
+    except Exception:
+        return number, Trial(params, seed, math.nan, error=traceback.format_exc())
+    return number, Trial(params, seed, score, history)
+
+
+def _ranked(trials: list[Trial], sign: int) -> SearchResult:
+    result = SearchResult(sorted(trials, key=lambda t: math.inf if t.error else sign * t.score))
+    if len(result.failed) == len(trials):
+        raise RuntimeError(f"All {len(trials)} trials failed. The first:\n{trials[0].error}")
+    if result.failed:
+        warnings.warn(
+            f"{len(result.failed)} of {len(trials)} trials failed; the result's .failed has them. "
+            f"The first: {_describe(result.failed[0])}",
+            stacklevel=3,
+        )
+    return result
+
+
+def _describe(trial: Trial) -> str:
+    settings = ", ".join(
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value!r}"
+        for name, value in trial.params.items()
+    )
+    if trial.error:
+        return f"{'failed':>10}  {settings}: {trial.error.strip().splitlines()[-1]}"
+    return f"{trial.score:10.4g}  {settings}"

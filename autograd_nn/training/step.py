@@ -1,0 +1,83 @@
+"""One step of training, which changes either everything or nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from autograd_nn import nn
+from autograd_nn.core import Tensor, as_tensor
+from autograd_nn.nn.normalization import BatchNorm
+from autograd_nn.training.batches import Batch, Batches
+from autograd_nn.training.inference import require_one_number
+from autograd_nn.training.run import Run
+from autograd_nn.training.running import compiled_if
+from autograd_nn.training.team import Team
+
+Clip = float | Callable[[list[Tensor]], Any] | None
+
+
+class Step:
+    """Call it with a batch to update the weights. It gives the loss and, if asked, the output."""
+
+    def __init__(
+        self,
+        run: Run,
+        loss: Callable[..., Any],
+        batches: Batches,
+        team: Team,
+        clip: Clip,
+        keep_output: bool,
+        compile: bool | None,
+    ) -> None:
+        modules = list(run.model.modules())
+        self.needs_two_rows = any(isinstance(module, BatchNorm) for module in modules)
+        self._buffers = [(module, name) for module in modules for name, _ in module._own_buffers()]
+        self._optimizer, self._loss, self._batches, self._team = run.optimizer, loss, batches, team
+        self._parameters = run.optimizer._parameters()
+        self._forward = team.forward(run.model, 2 if self.needs_two_rows else 1)
+        self._clip = _as_function(clip)
+        self._keep_output = keep_output
+        self._labels_checked = False
+        self._update = compiled_if(compile, self._plain_update, run.model, batches.row_count)
+        if set(self._parameters).isdisjoint(own := list(run.model.parameters())) and own:
+            raise ValueError(
+                "The optimizer has none of the model's parameters, so nothing would be learnt. "
+                "Build it from this model's parameters()."
+            )
+
+    def __call__(self, batch: Batch) -> tuple[Tensor, Any]:
+        # The forward pass moves BatchNorm's statistics before the loss is known.
+        before = [as_tensor(getattr(module, name)).detach() for module, name in self._buffers]
+        try:
+            return self._update(batch)
+        except Exception as error:
+            for (module, name), value in zip(self._buffers, before, strict=True):
+                buffer = as_tensor(getattr(module, name))
+                if buffer.shape == value.shape:
+                    buffer.data = value
+            if isinstance(error, FloatingPointError):
+                self._batches.refuse_nan()
+            raise
+
+    def _plain_update(self, batch: Batch) -> tuple[Tensor, Any]:
+        self._optimizer.zero_grad()
+        output = self._forward(batch[0])
+        if not self._labels_checked:
+            self._batches.refuse_bad_labels(self._loss, output, batch)
+            self._labels_checked = True
+        loss = self._loss(output, *batch[1:])
+        require_one_number(loss)
+        self._team.backward(loss, self._parameters)
+        if self._clip:
+            self._clip(self._parameters)
+        self._optimizer.step(only_if_finite=loss)
+        return loss, output if self._keep_output else None
+
+
+def _as_function(clip: Clip) -> Callable[[list[Tensor]], Any] | None:
+    if clip is None or callable(clip):
+        return clip
+    if not clip > 0:
+        raise ValueError(f"clip must be a norm above 0, or a function, but got {clip!r}.")
+    return lambda parameters: nn.utils.clip_grad_norm_(parameters, clip)

@@ -10,7 +10,7 @@ from autograd_nn.core.node import Node
 from autograd_nn.viz.graph.values import Value
 
 # Modules nested deeper than this get no box of their own, which bounds every walk over blocks.
-DEEPEST_MODULE = 32
+DEEPEST_MODULE = 12
 
 
 @dataclass(slots=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 INK = "#1f2933"
 FAINT = "#616e7c"
 LINE = "#7b8794"
-GRADIENT = "#b3261e"
+GRADIENT = "#a31515"
 ALARM = "#a4008c"
 ALARM_FILL = "#f6c9ee"
 BLANK = "#ffffff"
@@ -18,7 +18,7 @@ BLANK = "#ffffff"
 # enough to carry dark text.
 DECADES = (-8, -4, 0, 4, 8)
 _SHADES = np.array(
-    [(74, 144, 217), (166, 206, 240), (246, 244, 236), (253, 196, 120), (236, 125, 30)]
+    [(108, 170, 232), (176, 212, 243), (246, 244, 236), (253, 196, 120), (245, 146, 56)]
 )
 
 

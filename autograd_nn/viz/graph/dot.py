@@ -71,7 +71,7 @@ class Picture:
             self.boxes[name] = box
             with graph.subgraph(name=name) as cluster:
                 style = MODULE_BOX if box.kind == "module" else LOOP_BOX
-                cluster.attr(id=name, label=label, labeljust="l", labelloc="t", **style)
+                cluster.attr(id=name, label=label, labeljust="l", **style)
                 self._add_items(cluster, members, level + 1)
 
     def _add_edge(self, edge: Edge, name: str) -> None:
@@ -82,11 +82,11 @@ class Picture:
             style = {"shape": "circle", "width": "0.26", "fixedsize": "true", "color": LINE}
             for end in "out", "in":
                 self.graph.node(f"{name}{end}", mark, id=f"{name}{end}", **style)
-            self.graph.edge(tail, f"{name}out", label, id=name)
+            self.graph.edge(tail, f"{name}out", label, id=name, weight="150")
             self.graph.edge(f"{name}in", head, id=f"{name}rest", minlen=self._length(edge.head, ()))
         elif not edge.carried:
             # Heavy edges stay straight, so the main line runs level and the leaves join it.
-            weight = "2" if edge.tail.kind == "leaf" else "3"
+            weight = "100" if edge.tail.kind == "leaf" else "150"
             length = self._length(edge.head, edge.tail.boxes)
             self.graph.edge(tail, head, label, id=name, weight=weight, minlen=length)
         elif self.scene.items.index(edge.tail) > self.scene.items.index(edge.head):

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_nn.viz.graph.blocks import Block
-from autograd_nn.viz.graph.values import Value
 
 FEWEST_REPEATS = 3
 FEWEST_BLOCKS = 5  # A shorter loop is easier to read in full.
@@ -71,56 +70,69 @@ def _fold_once(box: Block, exact: bool) -> bool:
     calls = len(box.paths) or sum(box.counts) or 1  # how many times the box itself ran
     box.children, done = [], 0
     for run in sorted(runs):
-        body = [blocks[run.start + i : run.stop : run.period] for i in range(run.period)]
-        first = _short_first_repeat(blocks[done : run.start], body, exact)
-        for place, block in first.items():
-            body[place].insert(0, block)
-        loop = Block("loop", list(map(_merge, body)), counts=[run.repeats + bool(first)] * calls)
-        box.children += [*blocks[done : run.start - len(first)], loop]
+        body = [_merge(blocks[run.start + i : run.stop : run.period]) for i in range(run.period)]
+        taken_in = _take_in_first_repeat(blocks[done : run.start], body, exact)
+        loop = Block("loop", body, counts=[run.repeats + bool(taken_in)] * calls)
+        box.children += [*blocks[done : run.start - taken_in], loop]
         done = run.stop
     box.children += blocks[done:]
     return bool(runs)
 
 
-def _short_first_repeat(
-    before: list[Block], body: list[list[Block]], exact: bool
-) -> dict[int, Block]:
-    """The last blocks `before` a loop, by their place in its `body`, if they are a repeat too.
+def _take_in_first_repeat(before: list[Block], body: list[Block], exact: bool) -> int:
+    """Add the last blocks `before` a loop to its `body` if they are a repeat too. Gives how many.
 
     A loop that starts from a constant state has ops that its first repeat did not record.
     """
-    found: dict[int, Block] = {}
-    missing: set[Value] = set()
-    for place, (model, *_) in reversed(list(enumerate(body))):
-        block = before[-1 - len(found)] if len(found) < len(before) else None
-        if block and _kind(block, exact) == _kind(model, exact):
-            found[place] = block
-        elif model.children or any(
-            x.op is None and not x.is_constant for x in model.values[0].inputs
-        ):
-            return {}  # That would have been recorded.
-        else:
-            missing.add(model.values[0])
+    pairs: dict[Block, Block] = {}
+    count = _align(before, body, pairs, exact)
+    models = [op for block in body for op in block.ops()]
+    missing = {op.values[0] for op in models if op not in pairs}
     stand_ins = [
         own
-        for place, block in found.items()
-        for op, model in zip(block.ops(), body[place][0].ops(), strict=True)
-        for own, usual in zip(op.values[0].inputs, model.values[0].inputs, strict=False)
+        for op in models
+        if op in pairs
+        for own, usual in zip(pairs[op].values[0].inputs, op.values[0].inputs, strict=False)
         if usual in missing
     ]
-    is_repeat = 2 * len(found) >= len(body) and stand_ins and all(x.is_constant for x in stand_ins)
-    return found if is_repeat else {}
+    would_be_recorded = any(
+        source.op is None and not source.is_constant for value in missing for source in value.inputs
+    )
+    if would_be_recorded or 2 * len(missing) > len(models):
+        return 0
+    if not stand_ins or not all(source.is_constant for source in stand_ins):
+        return 0
+    for model, block in pairs.items():
+        model.values[:0], model.counts[:0] = block.values, block.counts
+        model.paths[:0], model.extras[:0] = block.paths, block.extras
+    return count
+
+
+def _align(blocks: list[Block], models: list[Block], pairs: dict[Block, Block], exact: bool) -> int:
+    """Pair the last of `blocks` with `models`, some of which may be left out. Gives how many."""
+    count = 0
+    for model in reversed(models):
+        if count == len(blocks):
+            break
+        block = blocks[-1 - count]
+        inner: dict[Block, Block] = {}
+        alike = _own_kind(block, exact) == _own_kind(model, exact)
+        if alike and _align(block.children, model.children, inner, exact) == len(block.children):
+            pairs |= {model: block, **inner}
+            count += 1
+    return count
 
 
 def _kind(block: Block, exact: bool) -> Any:
     """What must be equal in two blocks for one to stand for both."""
+    if not block.children:
+        return _own_kind(block, exact)
+    return tuple((_own_kind(inner, exact), len(inner.children)) for inner in block.walk())
+
+
+def _own_kind(block: Block, exact: bool) -> Any:
     if block.children:
-        return tuple(
-            _kind(inner, exact)
-            if inner.values
-            else (inner.title, len(inner.children), exact and (*inner.extras[:1], *{*inner.counts}))
-            for inner in block.walk()
-        )
+        return block.title, exact and (*block.extras[:1], *{*block.counts})
     value = block.values[0]
     # Trouble is part of the kind, so that no loop hides the repeat in which it starts.
     return value.op, exact and value.shape, value.alarm, bool(value.non_finite)

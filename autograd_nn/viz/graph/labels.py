@@ -88,7 +88,14 @@ def role_text(edge: Edge) -> str:
 
 
 def module_text(module: Block) -> str:
-    return f"{span(module.paths)}: {module.title}" if any(module.paths) else module.title
+    if not any(module.paths):
+        return module.title
+    parts = [path.split(".") for path in module.paths]
+    if len(set(map(len, parts))) > 1:
+        return f"{span(module.paths)}: {module.title}"
+    # Only the part that changes from repeat to repeat is a range: blocks.0…5.norm.
+    path = ".".join(span(part).replace(" … ", "…") for part in zip(*parts, strict=True))
+    return f"{path}: {module.title}"
 
 
 def loop_text(loop: Block) -> str:

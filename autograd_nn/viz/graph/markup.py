@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ from autograd_nn.viz.graph.values import Value
 MOST_PARAMETER_ROWS = 4
 STRIP_CELLS = 20
 STRIP_WIDTH = 120
+TITLE_WIDTH = 28  # characters
 
 
 def write(
@@ -97,7 +99,7 @@ def edge_label(edge: Edge) -> str:
     is_from_leaf = edge.tail.kind == "leaf"
     role = labels.role_text(edge)
     if is_from_leaf and not values[0].is_scalar:
-        return _stack(write(role, 10, FAINT))
+        return _stack(write(role, 10, FAINT), padding=4)
     name = "" if is_from_leaf or edge.head.kind == "output" else labels.name_text(values)
     size = 14 if len(values) == 1 and values[0].is_scalar else 11
     lines = [
@@ -115,13 +117,16 @@ def edge_label(edge: Edge) -> str:
 def box_label(box: Block, continued: bool) -> str:
     if box.kind == "module":
         title = labels.module_text(box) + (", continued" if continued else "")
-        return _stack(write(title, 13, FAINT, bold=True))
-    count = _cell(write(labels.loop_text(box), 22, bold=True))
+        # Graphviz can lose an edge beside a box whose title is far wider than its contents.
+        path = printable(title, 2 * LONGEST_NAME).replace(".", ".\t")  # A line may end at a dot.
+        lines = textwrap.wrap(path, TITLE_WIDTH, replace_whitespace=False, expand_tabs=False)
+        return _stack(*(write(line.replace("\t", ""), 13, FAINT, bold=True) for line in lines))
+    count = write(labels.loop_text(box), 22, bold=True)
     gradients = _telling_gradients(box)
     # Of a loop that ran several times, the first run is shown.
     gradients = gradients[: len(gradients) * box.counts[0] // sum(box.counts)]
     if len(set(map(number_text, gradients))) < 2:
-        return f"<{_table([count], padding=2)}>"
+        return f"<{_table([_cell(count, align='left', width=STRIP_WIDTH)], padding=2)}>"
     # Each cell takes its most extreme repeat, so that a spike is not lost.
     parts = np.array_split(gradients, min(STRIP_CELLS, len(gradients)))
     shades = [colour_of(max(part, key=lambda g: abs(decade(g)))) for part in parts]
@@ -133,7 +138,7 @@ def box_label(box: Block, continued: bool) -> str:
         _cell(_table([cells]), colspan=2, border=1, color=colours.LINE),
         _cell(first, align="left") + _cell(last, align="right"),
     ]
-    return f"<{_table([count + _cell(_table(strip))], padding=3)}>"
+    return f"<{_table([_cell(count) + _cell(_table(strip))], padding=3)}>"
 
 
 def _telling_gradients(loop: Block) -> list[float]:

@@ -23,6 +23,7 @@ from autograd_nn.viz.graph.text import printable
 # No more pictures are added once they hold this many nodes, or have taken this many ops to make.
 NODE_BUDGET = 2500
 OP_BUDGET = 200_000
+MIXTURE_BUDGET = 600  # nodes. Mixtures are a comfort, and their number grows exponentially.
 
 Closed = frozenset[Block]
 
@@ -56,9 +57,9 @@ def _pictures(
     seen = {start}
     toggled: set[Block] = set()
     node_count = 0
-    while (
-        (waiting or mixtures) and node_count < NODE_BUDGET and len(pictures) * op_count < OP_BUDGET
-    ):
+    while waiting or (mixtures and node_count < MIXTURE_BUDGET):
+        if node_count > NODE_BUDGET or len(pictures) * op_count > OP_BUDGET:
+            break
         closed = (waiting or mixtures).popleft()
         pictures.append(picture := picture_with(closed))
         node_count += len(picture.scene.items)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_right
 from itertools import accumulate, pairwise, zip_longest
 
@@ -11,9 +10,11 @@ from autograd_nn.viz.graph.scene import Item, Scene
 
 # In points. The widths are estimates, since only Graphviz measures text.
 SCREEN_WIDTH = 1300
-ROW_HEIGHT = 170
+ROW_HEIGHT = 150
 EDGE_WIDTH = 85
 MOST_BROKEN_EDGES = 2
+LONGEST_ROW = 50  # in columns
+SPARE_COLUMNS = 3  # The last row may be this much longer, so that no stub is left over.
 
 
 def assign_rows(scene: Scene) -> dict[Item, int]:
@@ -22,28 +23,34 @@ def assign_rows(scene: Scene) -> dict[Item, int]:
     widths = [0] * (columns[-1] + 1)
     for item, column in zip(scene.items, columns, strict=True):
         widths[column] = max(widths[column], _width(item))
-    total = sum(widths)
-    row_count = math.ceil(total / max(SCREEN_WIDTH, math.sqrt(total * ROW_HEIGHT * 16 / 9)))
-    costs = _break_costs(scene)
-    if not costs:
-        return dict.fromkeys(scene.items, 0)
+    costs = _break_costs(scene) if sum(widths) > SCREEN_WIDTH else {}
+    first_column = {place: columns[place - 1] + 1 for place in costs}
 
-    def badness(breaks: set[int]) -> int:
+    def breaks_for(length: int) -> list[int]:
+        """Where rows of about `length` columns start."""
+        breaks, start = [], 0
+        while len(widths) - start > length + SPARE_COLUMNS:
+            misses = {
+                place: costs[place] + EDGE_WIDTH * abs(column - start - length)
+                for place, column in first_column.items()
+                if column > start + 1
+            }
+            if not misses:
+                break
+            breaks.append(min(misses, key=misses.__getitem__))
+            start = first_column[breaks[-1]]
+        return breaks
+
+    def badness(breaks: list[int]) -> float:
         # Graphviz lines up the columns of all rows, so wide nodes are best above one another.
-        starts = [0, *sorted(columns[place - 1] + 1 for place in breaks), len(widths)]
+        starts = [0, *map(first_column.__getitem__, breaks), len(widths)]
         rows = [widths[start:stop] for start, stop in pairwise(starts)]
-        return sum(map(max, zip_longest(*rows, fillvalue=0))) + sum(map(costs.__getitem__, breaks))
+        width = sum(map(max, zip_longest(*rows, fillvalue=0)))
+        screen = max(SCREEN_WIDTH, width, len(rows) * ROW_HEIGHT * 16 / 9)
+        return screen + sum(map(costs.__getitem__, breaks)) / len(rows) + 20 * len(rows)
 
-    ends = list(accumulate(widths))
-    breaks = {
-        min(costs, key=lambda place: abs(ends[columns[place - 1]] - total * row / row_count))
-        for row in range(1, row_count)
-    }
-    for place in sorted(breaks):  # Each break moves to where it does best, or goes.
-        others = breaks - {place}
-        breaks = min([others, *(others | {moved} for moved in costs)], key=badness)
-    starts = sorted(breaks)
-    return {item: bisect_right(starts, place) for place, item in enumerate(scene.items)}
+    breaks = min([[], *map(breaks_for, range(3, min(len(widths), LONGEST_ROW)))], key=badness)
+    return {item: bisect_right(breaks, place) for place, item in enumerate(scene.items)}
 
 
 def _break_costs(scene: Scene) -> dict[int, int]:
@@ -62,7 +69,7 @@ def _break_costs(scene: Scene) -> dict[int, int]:
             and all(box.kind != "loop" for box in shared)
         ):
             is_activation = item.kind == "module" and not item.parameters
-            costs[place] = 60 * (len(shared) + len(crossing) + is_activation)
+            costs[place] = 60 * (len(shared) + len(crossing)) + 200 * is_activation
     return costs
 
 

@@ -80,6 +80,8 @@ def measure(array: Any) -> float:
 
 
 def norm(array: Any) -> float:
+    if array.itemsize > 2 and 1e-20 < (squares := float(np.vdot(array, array))) < math.inf:
+        return math.sqrt(squares)
     # The squares of a vanishing or an exploding gradient are out of range unless it is scaled.
     largest = _largest(np.asarray(array))
     if largest == 0 or is_bad(largest):

@@ -19,10 +19,10 @@ from autograd_nn.training.files import FilePath
 from autograd_nn.training.history import History
 from autograd_nn.training.inference import BATCH_SIZE, Evaluation, require_loss
 from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
+from autograd_nn.training.parallel import team_for
 from autograd_nn.training.run import EarlyStopping, Run
 from autograd_nn.training.running import mode, require_module
 from autograd_nn.training.step import Clip, Step
-from autograd_nn.training.team import team_for
 
 
 def fit(

@@ -7,6 +7,8 @@ loss that is not a plain mean over rows, as with class weights or ignored labels
 
 from __future__ import annotations
 
+import multiprocessing
+import os
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -15,19 +17,55 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 from threadpoolctl import threadpool_limits
 
 from autograd_nn.core import ShapeError, Tensor, generator, primitive, wrap
 from autograd_nn.kernels.pool import thread_count
 from autograd_nn.nn import Module
 from autograd_nn.training.batches import Batch
+from autograd_nn.training.running import own_stream
 from autograd_nn.training.team import Team
 from autograd_nn.transforms.containers import leaves, rebuild
 
 _scale_gradient = primitive(
     lambda x, factor: x, lambda g, out, x, factor: g * factor, name="scale_gradient"
 )
+
+
+def team_for(parallel: Any) -> Team:
+    """The team that fit's `parallel` argument means."""
+    launched = _launched_ranks()
+    if parallel is False or (parallel is None and launched < 2):
+        return Team()
+    if parallel is None or parallel is True:
+        parallel = _mpi().COMM_WORLD
+        if parallel.size < launched:
+            raise RuntimeError(
+                f"mpiexec started {launched} ranks, but mpi4py sees {parallel.size}. Use the "
+                "mpiexec of the MPI library that mpi4py loads."
+            )
+    if not isinstance(parallel, _mpi().Intracomm):
+        raise TypeError(f"parallel must be None, a bool or a communicator, but got {parallel!r}.")
+    return Ranks(parallel) if parallel.size > 1 else Team()
+
+
+def _launched_ranks() -> int:
+    # A rank's worker processes, such as joblib's, inherit its variables but are no ranks.
+    if multiprocessing.parent_process() is not None:
+        return 1
+    return int(os.environ.get("OMPI_COMM_WORLD_SIZE") or os.environ.get("PMI_SIZE") or 1)
+
+
+@cache
+def _mpi() -> Any:
+    try:
+        from mpi4py import MPI  # Importing it starts MPI.
+    except ImportError as error:
+        raise ImportError(
+            "Training on several ranks needs mpi4py and an MPI library: pip install "
+            "'autograd_nn[mpi]'. For a separate run on each rank, pass parallel=False."
+        ) from error
+    return MPI
 
 
 class Ranks(Team):
@@ -93,7 +131,9 @@ class Ranks(Team):
             self._share = (stop - start) / rows
             # A rank without a shard still needs outputs of the right kind, to send none of.
             shard = x[start:stop] if self._share else x[:fewest_rows]
-            with self._own_random_stream():
+            # Dropout must differ between shards, while the stream that orders the data stays alike.
+            common = generator().bit_generator.state["state"]["state"]
+            with own_stream([common, self._batches_done, self.rank]):
                 output = model(shard)
             return rebuild(output, [self._gather(part, len(shard)) for part in leaves(output)])
 
@@ -114,18 +154,6 @@ class Ranks(Team):
         shards[self.rank] = own
         return np.concatenate(shards)
 
-    @contextmanager
-    def _own_random_stream(self) -> Iterator[None]:
-        """Dropout differs between the shards, while the stream that orders the data stays alike."""
-        bits = generator().bit_generator
-        common = bits.state
-        seed = [common["state"]["state"], self._batches_done, self.rank]
-        bits.state = np.random.PCG64(seed).state
-        try:
-            yield
-        finally:
-            bits.state = common
-
     def backward(self, loss: Tensor, parameters: Sequence[Tensor]) -> None:
         (loss * self._share).backward()
         trained = [p for p in parameters if p.requires_grad]
@@ -139,7 +167,7 @@ class Ranks(Team):
         for parameter, slot in zip(trained, slots, strict=True):
             slot[...] = 0 if parameter.grad is None else parameter.grad.numpy()
         counts[:] = [p.grad is not None for p in trained]
-        self._comm.Allreduce(MPI.IN_PLACE, self._buffer)
+        self._comm.Allreduce(_mpi().IN_PLACE, self._buffer)
         for parameter, slot, count in zip(trained, slots, counts, strict=True):
             parameter.grad = wrap(slot) if count else None  # The setter copies.
 
@@ -153,12 +181,12 @@ def _laid_out_like(array: np.ndarray, flat: np.ndarray) -> np.ndarray:
 def _end_job() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
-    MPI.COMM_WORLD.Abort(1)
+    _mpi().COMM_WORLD.Abort(1)
 
 
 @cache
 def _end_job_on_uncaught_errors() -> None:
-    """A rank that fails between two runs would otherwise wait at exit for ranks that wait for it."""
+    """A rank that fails between two runs would wait at exit for ranks that wait for it."""
     report = sys.excepthook
 
     def report_and_end(*error: Any) -> None:

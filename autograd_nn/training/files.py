@@ -54,7 +54,7 @@ def load(path: FilePath) -> dict[Any, Any]:
             metadata = file.metadata() or {}
             _check_version(metadata.get(_VERSION_KEY, "1"), path)
             for key in file.keys():  # noqa: SIM118 (it is no dict)
-                if (stored := file.get_slice(key).get_dtype()).startswith(("F8", "F6", "F4")):
+                if (stored := file.get_slice(key).get_dtype()).startswith(("F8_", "F6_", "F4")):
                     raise ValueError(
                         f"{key} in {path} is {stored}, but floats must have at least 16 bits. "
                         "Convert it before saving."

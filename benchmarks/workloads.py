@@ -24,7 +24,9 @@ def mlp(*sizes: int, between: Any = lambda width: [RELU]) -> list[tuple[Any, ...
     return [*layers, ("Linear", *sizes[-2:])]
 
 
-def conv(inputs: int, outputs: int, size: int = 3, stride: int = 1, padding: int = 1, groups: int = 1) -> Any:
+def conv(
+    inputs: int, outputs: int, size: int = 3, stride: int = 1, padding: int = 1, groups: int = 1
+) -> Any:
     return ("Conv2d", inputs, outputs, size, stride, padding, 1, groups)
 
 
@@ -100,7 +102,9 @@ def build(nn: Any, layers: list[tuple[Any, ...]]) -> Any:
             return x + self.inner(x)
 
     classes = {"Residual": Residual}
-    return nn.Sequential(*((classes.get(name) or getattr(nn, name))(*args) for name, *args in layers))
+    return nn.Sequential(
+        *((classes.get(name) or getattr(nn, name))(*args) for name, *args in layers)
+    )
 
 
 def initial_weights(layers: list[tuple[Any, ...]], prefix: str = "") -> dict[str, np.ndarray]:
@@ -114,7 +118,9 @@ def initial_weights(layers: list[tuple[Any, ...]], prefix: str = "") -> dict[str
             weights[f"{prefix}{i}.weight"] = np.ones(args[0], np.float32)
             weights[f"{prefix}{i}.bias"] = np.zeros(args[0], np.float32)
         elif name in ("Linear", "Conv2d"):
-            shape = args[1::-1] if name == "Linear" else [args[1], args[0] // args[6], *[args[2]] * 2]
+            shape = (
+                args[1::-1] if name == "Linear" else [args[1], args[0] // args[6], *[args[2]] * 2]
+            )
             scale = np.float32(2 / np.prod(shape[1:])) ** 0.5
             weights[f"{prefix}{i}.weight"] = rng.standard_normal(shape, np.float32) * scale
             weights[f"{prefix}{i}.bias"] = np.zeros(args[1], np.float32)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc
 
 def _method(function: Any) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if function in NUMPY:
+        if function in NUMPY and "out" not in kwargs:
             return NUMPY[function](self, *args, **kwargs)
         return call_function(function, (self, *args), kwargs)
 
@@ -40,6 +40,13 @@ def _equality(ufunc: np.ufunc) -> Callable[..., Any]:
 def _gathered(args: tuple[Any, ...]) -> Any:
     """`x.reshape(2, 3)` and `x.reshape((2, 3))` mean the same."""
     return args[0] if len(args) == 1 else args
+
+
+class Operand:
+    """A value that decides how an op is applied to it: a Tensor, or a symbol of the compiler."""
+
+    __slots__ = ()
+    _apply: ClassVar[Any]  # (op, *inputs, **settings)
 
 
 class ArrayMethods:
@@ -117,8 +124,11 @@ class ArrayMethods:
     def flatten(self, order: str = "C") -> Any:
         return self.ravel(order).copy()
 
-    def clip(self, min: Any = None, max: Any = None) -> Any:
-        return call_function(np.clip, (self, min, max), {})
+    def copy(self, order: str = "C") -> Any:
+        return NUMPY[np.copy](self, order)
+
+    def clip(self, min: Any = None, max: Any = None, **kwargs: Any) -> Any:
+        return call_function(np.clip, (self, min, max), kwargs)
 
     def compress(self, condition: Any, axis: int | None = None) -> Any:
         return call_function(np.compress, (condition, self, axis), {})
@@ -128,6 +138,9 @@ class ArrayMethods:
 
     def sort(self, axis: int = -1, **kwargs: Any) -> None:
         self[...] = call_function(np.sort, (self, axis), kwargs)
+
+    def partition(self, kth: Any, axis: int = -1, **kwargs: Any) -> None:
+        self[...] = call_function(np.partition, (self, kth, axis), kwargs)
 
     T = property(_method(np.transpose))
     mT = property(_method(np.matrix_transpose))
@@ -159,8 +172,10 @@ class ArrayMethods:
     sum, prod, mean = _method(np.sum), _method(np.prod), _method(np.mean)
     max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
     cumsum, cumprod = _method(np.cumsum), _method(np.cumprod)
-    astype, copy, __copy__ = _method(np.astype), _method(np.copy), _method(np.copy)
+    astype, __copy__ = _method(np.astype), _method(np.copy)
     ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
     take, repeat, diagonal = _method(np.take), _method(np.repeat), _method(np.diagonal)
     dot, trace, round = _method(np.dot), _method(np.trace), _method(np.round)
+    put, choose = _method(np.put), _method(np.choose)
+    searchsorted, argpartition = _method(np.searchsorted), _method(np.argpartition)
     conj = conjugate = _method(np.conjugate)

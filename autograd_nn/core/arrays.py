@@ -33,7 +33,7 @@ def require_real(dtype: np.dtype) -> None:
 
 def simplest(array: Any) -> Any:
     """A 0-d array as a NumPy scalar, whose arithmetic is ten times as fast; others as they are."""
-    return array if array.ndim else array[()]
+    return array[()] if type(array) is np.ndarray and not array.ndim else array
 
 
 def read_only(value: Any) -> Any:
@@ -75,10 +75,11 @@ class _SoleHolder:
 _SOLE = _references(_SoleHolder)
 
 
-def is_unshared(tensor: Any) -> bool:
-    """Whether nothing but `tensor` can see its array: no graph, view or `.numpy()` result."""
+def is_unshared(tensor: Any, known: int = 0) -> bool:
+    """Whether nothing can see `tensor`'s array (no graph, view or `.numpy()` result) but the
+    tensor itself and so many `known` references."""
     return (
-        _references(tensor) == _SOLE
+        _references(tensor) == _SOLE + known
         and type(tensor._array) is np.ndarray
         and tensor._array.flags.owndata
         and tensor._array.flags.writeable

@@ -11,6 +11,7 @@ from autograd_nn.core.arrays import simplest
 from autograd_nn.core.errors import GraphError, ShapeError
 from autograd_nn.core.mode import MODE, set_grad_enabled
 from autograd_nn.core.node import Node, ancestors
+from autograd_nn.core.pending import TAPE, Pending
 from autograd_nn.core.primitives import Piece
 from autograd_nn.core.tensor import Tensor, as_tensor, value_of, wrap
 from autograd_nn.core.totals import Totals, conform
@@ -20,6 +21,8 @@ Seeds = Sequence[tuple[Node, Any]]
 Watcher = Callable[[Node, Any, Sequence[Any]], None]
 # The nodes to visit, in order, each with the parents that its gradient must go on to.
 Route = dict[Node, Sequence[Node | None]]
+
+_VALUES = (np.ndarray, np.generic, Pending)
 
 
 def accumulate_grads(root: Tensor, gradient: Any, retain_graph: bool, create_graph: bool) -> None:
@@ -32,11 +35,13 @@ def accumulate_grads(root: Tensor, gradient: Any, retain_graph: bool, create_gra
     seeds = [(root._node, seed_for(root, gradient, create_graph))]
     route: Route = {node: node.parents for node in ancestors([root._node])}
     with set_grad_enabled(create_graph):
-        for node, g in _differentiate(route, seeds, None, create_graph, ()).items():
-            if node.grad is not None:
-                g = g + (node.grad if create_graph else node.grad._array)
+        for node, g in differentiate(route, seeds, None, create_graph, ()).items():
             # A new Tensor each time, so that editing one `.grad` leaves every other alone.
-            node.grad = wrap(g._array, g._node) if isinstance(g, Tensor) else wrap(simplest(g))
+            grad = wrap(g._array, g._node) if isinstance(g, Tensor) else wrap(simplest(g))
+            if node.grad is not None:
+                grad = grad + node.grad
+                grad._computed = False
+            node.grad = grad
     if not retain_graph:
         for node in route:
             if node.op is not None:
@@ -65,7 +70,7 @@ def backpropagate(
             route[node] = ()
     route = dict(reversed(route.items()))
     with set_grad_enabled(create_graph):
-        return _differentiate(route, seeds, wanted, create_graph, (watcher,) if watcher else ())
+        return differentiate(route, seeds, wanted, create_graph, (watcher,) if watcher else ())
 
 
 def seed_for(root: Tensor, gradient: Any, create_graph: bool) -> Any:
@@ -85,26 +90,30 @@ def seed_for(root: Tensor, gradient: Any, create_graph: bool) -> Any:
         return conform(seed if create_graph else seed._array, root.shape, root.dtype)
 
 
-def _differentiate(
+def differentiate(
     route: Route,
     seeds: Seeds,
     wanted: set[Node] | None,
     create_graph: bool,
     watchers: Sequence[Watcher],
 ) -> dict[Node, Any]:
+    """The gradients of the `wanted` nodes; if that is None, of all that retain theirs."""
     watchers = [*watchers, *(interceptor.backward for interceptor in MODE.get().interceptors)]
+    tape = TAPE.get()
+    if tape is not None and not create_graph:
+        return tape.differentiate(route, seeds, wanted, watchers)
     # An inf or NaN on the way is either dropped again or shows in the result.
     with np.errstate(all="ignore"):
         # Tracking the unused elements can only turn a NaN into a number, so an ordinary pass tries
         # without. A recorded pass cannot: the NaN may first show in the next derivative.
         if not (create_graph or watchers):
-            grads = _sweep(route, seeds, wanted, False, None, ())
+            grads = sweep(route, seeds, wanted, False, None, ())
             if not any(map(_has_nan, grads.values())):
                 return grads
-        return _sweep(route, seeds, wanted, create_graph, UsedElements(seeds), watchers)
+        return sweep(route, seeds, wanted, create_graph, UsedElements(seeds), watchers)
 
 
-def _sweep(
+def sweep(
     route: Route,
     seeds: Seeds,
     wanted: set[Node] | None,
@@ -152,7 +161,7 @@ def _sweep(
 def _recorded_values(node: Node) -> list[Any]:
     """The output and the inputs as Tensors in their old places in the graph."""
     return [
-        wrap(value, place, True) if isinstance(value, np.ndarray | np.generic) else value
+        wrap(value, place, True) if isinstance(value, _VALUES) else value
         for value, place in zip((node.out, *node.inputs), (node, *node.parents), strict=True)
     ]
 

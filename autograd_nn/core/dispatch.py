@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from autograd_nn.core.errors import GraphCutError
+from autograd_nn.core.errors import GraphCutError, ShapeError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,7 +27,9 @@ def implements(*keys: Any) -> Callable[[Function], Function]:
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if function in NUMPY:
-        return NUMPY[function](*args, **kwargs)
+        out = kwargs.pop("out", None)
+        result = NUMPY[function](*args, **kwargs)
+        return result if out is None else _write(result, out, function.__name__)
     name = f"{function.__module__}.{function.__name__}".replace("numpy", "np")
     return _call_on_arrays(function, name, args, kwargs)
 
@@ -45,7 +47,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
             raise TypeError(f"{name} cannot edit a Tensor. Use item assignment.")
         return _call_on_arrays(getattr(ufunc, method), name, inputs, kwargs)
     outs = kwargs.pop("out", None)
-    if direct and kwargs:
+    if direct and kwargs and ufunc.signature is None:
         raise TypeError(f"{name} on a Tensor does not support the keyword {next(iter(kwargs))!r}.")
     result = function(*inputs, **kwargs)
     if outs is None:
@@ -64,6 +66,8 @@ def _write(result: Any, out: Any, name: str) -> Any:
         )
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"{name} gives {result.dtype}, which cannot be stored as {out.dtype}.")
+    if result.shape != out.shape:
+        raise ShapeError(f"{name} gives shape {result.shape}, but `out` has {out.shape}.")
     out[...] = result
     return out
 

@@ -18,6 +18,7 @@ from autograd_nn.core.dispatch import call_ufunc
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
 from autograd_nn.core.mode import MODE, is_grad_enabled, set_grad_enabled
 from autograd_nn.core.op import Op
+from autograd_nn.core.pending import Pending, computed
 from autograd_nn.core.tensor import Tensor, apply, value_of, wrap
 
 
@@ -39,6 +40,13 @@ def link(view: Tensor, base: Tensor, op: Op | None, settings: dict[str, Any]) ->
 
 def link_if_view(result: Tensor, raw: Any, base: Any, op: Op, settings: dict[str, Any]) -> None:
     """Link `result` to `base` wherever NumPy would have had them share memory."""
+    if (
+        type(raw) is Pending
+        and raw.is_view
+        and isinstance(base, Tensor)
+        and not _acts_as_number(base)
+    ):
+        link(result, base, op, settings)
     if type(raw) is not np.ndarray:
         return
     if not isinstance(base, Tensor):
@@ -140,7 +148,11 @@ def assign(target: Tensor, index: Any, value: Any) -> None:
 
 def replace_array(root: Tensor, array: Any, recorded: bool = False) -> None:
     """Give a tensor that is no view a new array of its shape, and take all its views again."""
+    if root._views:
+        array = computed(array)
     root._array = array
+    if type(array) is Pending:
+        array.holders.append(weakref.ref(root))
     bases = [root]
     for base in bases:
         for reference in list(base._views or ()):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from autograd_nn.core.pending import eagerly
 
 if TYPE_CHECKING:
     from autograd_nn.core.node import Node
@@ -99,6 +101,8 @@ def changed_mode(**changes: Any) -> Iterator[None]:
         MODE.reset(token)
 
 
-def intercept(interceptor: Interceptor) -> AbstractContextManager[None]:
-    """Send every op inside a `with` block through `interceptor`."""
-    return changed_mode(interceptors=(*MODE.get().interceptors, interceptor))
+@contextmanager
+def intercept(interceptor: Interceptor) -> Iterator[None]:
+    """Send every op inside a `with` block through `interceptor`, which sees real values."""
+    with eagerly(), changed_mode(interceptors=(*MODE.get().interceptors, interceptor)):
+        yield

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from autograd_nn.core.pending import Pending
+
 if TYPE_CHECKING:
     from autograd_nn.core.mode import Scope
     from autograd_nn.core.op import Op
@@ -27,6 +29,7 @@ class Node:
     """
 
     __slots__ = (
+        "__weakref__",
         "constant_names",
         "dtype",
         "edge_grads",
@@ -102,31 +105,39 @@ class Node:
             shares.append(parent and op.rules[len(shares)](*arguments, **self.settings))
         return shares
 
-    def forget_inputs(self) -> None:
-        self.inputs = list(map(_outline, self.inputs, self.parents))
-
-    def forget_out(self) -> None:
-        if type(self.out) is np.ndarray:
-            self.out = self.out.copy() if self.out.size == 1 else None
+    def keep_what_rules_read(self) -> None:
+        reads = self.op.reads  # type: ignore[union-attr]
+        if reads in ("inputs", "shapes"):
+            self._forget_out()
+        if reads in ("out", "shapes"):
+            self.inputs = list(map(_outline, self.inputs, self.parents))
 
     def release(self) -> None:
         """Let go of every array of more than one element."""
         self.released = True
         for value in self.inputs:
-            if type(value) is np.ndarray:
-                self.forget_inputs()
+            if type(value) in _ARRAYS:
+                self.inputs = list(map(_outline, self.inputs, self.parents))
                 break
-        self.forget_out()
+        if type(self.out) in _ARRAYS:
+            self._forget_out()
         if self.settings:
             self.settings = {key: item for key, item in self.settings.items() if _is_light(item)}
 
+    def _forget_out(self) -> None:
+        self.out = _outline(self.out, self) if math.prod(self.shape) == 1 else None
+
+
+_ARRAYS = frozenset({np.ndarray, Pending})
+
 
 def _outline(value: Any, parent: Node | None) -> Any:
-    if type(value) is not np.ndarray:
+    if type(value) not in _ARRAYS:
         return value
-    if value.size == 1:
-        return value.copy()  # It may be a view that keeps a large array alive.
-    return parent or Node(value.shape, value.dtype)
+    if math.prod(value.shape) != 1:
+        return parent or Node(value.shape, value.dtype)
+    # A view of one element would keep a large array alive.
+    return value.copy() if type(value) is np.ndarray else value
 
 
 def _is_light(setting: Any) -> bool:

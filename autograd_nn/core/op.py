@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from autograd_nn.core.array_methods import Operand
 from autograd_nn.core.errors import GraphError
-from autograd_nn.core.tensor import Tensor, apply
 
 Rule = Callable[..., Any]
 
@@ -40,8 +40,8 @@ class Op:
 
     def __call__(self, *inputs: Any, **settings: Any) -> Any:
         for value in inputs:
-            if isinstance(value, Tensor):
-                return apply(self, *inputs, **settings)
+            if isinstance(value, Operand):
+                return value._apply(self, *inputs, **settings)
         return self.forward(*inputs, **settings)
 
     def __repr__(self) -> str:

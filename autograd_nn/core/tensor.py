@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
+from weakref import ref
 
 import numpy as np
 from numpy import ndarray
 
-from autograd_nn.core.array_methods import ArrayMethods
+from autograd_nn.core.array_methods import ArrayMethods, Operand
 from autograd_nn.core.arrays import as_real, read_only, require_real, simplest, snapshot
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
 from autograd_nn.core.mode import MODE, changed_mode
 from autograd_nn.core.node import Node
+from autograd_nn.core.pending import TAPE, Pending
 
 if TYPE_CHECKING:
     from autograd_nn.core.op import Op
 
 
-class Tensor(ArrayMethods):
+class Tensor(ArrayMethods, Operand):
     """An array whose operations are recorded, so that `backward` can differentiate them.
 
     It behaves like a NumPy array, and `np.*` functions accept it. `data` is copied.
@@ -245,6 +247,8 @@ def wrap(array: Any, node: Node | None = None, computed: bool = False) -> Tensor
     tensor._node = node
     tensor._computed = computed
     tensor._name = tensor._view = tensor._views = None
+    if type(array) is Pending:
+        array.holders.append(ref(tensor))
     return tensor
 
 
@@ -275,6 +279,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
         with changed_mode(interceptors=interceptors[:-1]):
             return interceptors[-1].forward(apply, op, inputs, settings)
 
+    tape = TAPE.get()
     values: list[Any] = []
     parents = []
     needs_grad = borrowed = False
@@ -290,14 +295,17 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
                 names[len(values)] = x._name
             x = x._array
         elif type(x) not in _NUMBERS:
-            x = as_real(x)
-            borrowed = True
+            x = as_real(x, copy=None if tape is None else True)
+            borrowed = tape is None
         values.append(x)
         parents.append(parent)
 
     if settings:
         for key, setting in settings.items():
             settings[key] = snapshot(setting)
+    if tape is not None:
+        raw = tape.run(op, values, settings, needs_grad)
+    elif settings:
         raw = op.forward(*values, **settings)
     else:
         raw = op.forward(*values)
@@ -309,8 +317,12 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
         require_real(dtype)
     elif needs_grad and recording and op.rules:
         node = Node(out.shape, dtype, op, parents, values, out, settings, scope, names)
-        if borrowed or type(out) is ndarray:
-            _keep_what_rules_read(node, op, inputs if borrowed else ())
+        if type(out) is ndarray or borrowed:
+            node.keep_what_rules_read()
+            if borrowed:
+                _copy_borrowed(node, inputs)
+        elif type(out) is Pending:
+            tape.recorded[node] = out.index
 
     result = wrap(out, node, True)
     if op.makes_view:
@@ -318,17 +330,15 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
     return result
 
 
-def _keep_what_rules_read(node: Node, op: Op, given: tuple[Any, ...]) -> None:
-    if op.reads in ("inputs", "shapes"):
-        node.forget_out()
-    if op.reads in ("out", "shapes"):
-        node.forget_inputs()
-    elif given:
-        # The caller may still write to an array that it passed, so the graph takes a copy.
-        node.inputs = [
-            value if isinstance(x, Tensor) or type(value) is not ndarray else value.copy("K")
-            for x, value in zip(given, node.inputs, strict=True)
-        ]
+Tensor._apply = staticmethod(apply)
+
+
+def _copy_borrowed(node: Node, given: tuple[Any, ...]) -> None:
+    """The caller may still write to an array that it passed, so the graph takes a copy."""
+    node.inputs = [
+        value if isinstance(x, Tensor) or type(value) is not ndarray else value.copy("K")
+        for x, value in zip(given, node.inputs, strict=True)
+    ]
 
 
 # These modules build on Tensor and apply, while Tensor's methods call them.

@@ -18,7 +18,7 @@ _LARGE = 1 << 19  # multiply-adds
 
 
 def convolve(x: Any, weight: Any, bias: Any = None, *, window: Window, groups: int) -> Any:
-    rows, columns = window.count(x.shape[2:])
+    rows, columns = window.grid(x.shape[2:])
     if _is_large(len(x) * rows * columns * weight.size, x, weight, bias):
         return launch(direct.convolve, x, weight, bias, window=window, groups=groups)
     product = _product(_columns(x, window, groups), _filters(weight, groups).mT)

@@ -40,7 +40,7 @@ def convolve(
 ) -> np.ndarray:
     x = x.transpose(CHANNELS_LAST)
     filters = _with_adjacent_columns(schedule, weight.transpose(FILTERS_LAST))
-    count = window.count(x.shape[1:3])
+    count = window.grid(x.shape[1:3])
     out = schedule.temporary((len(x), *count, len(weight)), x.dtype)
     finish = finishing(schedule, out, bias, relu, None)
     for images in batches(schedule, len(x), out[0].nbytes, _work(out, weight)):
@@ -140,7 +140,7 @@ def weight_gradient(
     else:
         partials = schedule.temporary((tasks, *shape), x.dtype)
         clear(schedule, partials)
-        with schedule.together():
+        with schedule.together(shared=True):
             for task, partial in enumerate(partials):
                 first, stop = len(x) * task // tasks, len(x) * (task + 1) // tasks
                 for at in schedule.blocks(stop - first, 1, tasks=1):

@@ -24,9 +24,8 @@ def _loop_operands(values: tuple[Any, ...]) -> list[Any] | None:
     for value in values:
         if type(value) in (int, float):
             value = first.dtype.type(value)
-        elif not isinstance(value, np.ndarray | np.generic) or not value.size:
-            return None
-        elif value.dtype != first.dtype and value.dtype != bool:
+        is_array = isinstance(value, np.ndarray | np.generic)
+        if not (is_array and value.size and value.dtype in (first.dtype, bool)):
             return None
         arrays.append(value)
     return arrays

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+FIXED_EXPONENTS = frozenset({0.5, -0.5, *range(-2, 9)})  # powers that are products and roots
+
 
 class NotElementwise(TypeError):
     """A function does something that a vector loop cannot."""
@@ -72,11 +74,17 @@ class Term(NDArrayOperatorsMixin):
     __imul__, __itruediv__ = NDArrayOperatorsMixin.__mul__, NDArrayOperatorsMixin.__truediv__
 
 
-def read_formula(function: Callable[..., Any], count: int, dtype: np.dtype) -> Formula:
-    """What `function` does with `count` inputs. It may return one value or a sequence."""
+def read_formula(
+    function: Callable[..., Any], count: int, dtype: np.dtype, with_origin: bool = False
+) -> Formula:
+    """What `function` does with `count` inputs. It may return one value or a sequence.
+
+    `with_origin` gives it one more Term first, with which it can `lift` constants.
+    """
     steps: dict[tuple[Any, ...], int] = {}
     origin = Term(steps, dtype, "constant", "0.0")
-    results = function(*[Term(steps, dtype, "input", position) for position in range(count)])
+    terms = [Term(steps, dtype, "input", position) for position in range(count)]
+    results = function(*[origin] * with_origin, *terms)
     results = results if isinstance(results, tuple | list) else [results]
     indices = tuple(origin.lift(result).index for result in results)
     return Formula(tuple(steps), indices)
@@ -160,7 +168,7 @@ def _log1p(x: Term) -> Any:
 
 
 def _power(x: Any, exponent: Any) -> Any:
-    if isinstance(exponent, Term) or exponent not in (0.5, -0.5, *range(-2, 9)):
+    if isinstance(exponent, Term) or exponent not in FIXED_EXPONENTS:
         raise NotElementwise("no vector form of a general power")
     if exponent < 0:
         return 1 / _power(x, -exponent)

@@ -4,6 +4,7 @@ call:    kernel, number of arguments, then (slot, offset, step) for each.
          The argument's value is the slot's address + offset + item * step.
 task:    address of its calls, their length in words, first item, item to stop at.
 stages:  a header, then (address of its tasks, number of tasks) for each stage, then 0.
+         The number is negated if the tasks are too small to share.
 frame:   the start of the workspace, which holds what differs from one run to the next.
 board:   where the caller offers a stage's tasks to the workers.
 """

@@ -66,7 +66,7 @@ def loop(
     summed = math.prod(shape[axis] for axis in reduced) // (
         lanes if shape[-1:] and len(shape) - 1 in reduced else 1
     )
-    shares_badly = tasks > 1 and reduced[:1] == [0]
+    shares_badly = tasks > 1 and reduced[:1] == [0] and shape[0] >= 8 * tasks
     if reduced and not schedule.is_gathering and (summed > _LONGEST_SUM or shares_badly):
         axis = reduced[0]
         size = math.ceil(shape[axis] / max(tasks, summed / _LONGEST_SUM))
@@ -78,8 +78,8 @@ def loop(
         for _ in schedule.split(1, 0):
             call(arrays)
         return
-    axis = next((a for a in kept if shape[a] >= 4 * tasks or shape[a] % tasks == 0), None)
-    axis = max(kept, key=shape.__getitem__) if axis is None else axis
+    even = [a for a in kept if shape[a] >= 4 * tasks or shape[a] % tasks == 0]
+    axis = even[0] if even else max(kept, key=shape.__getitem__)
     for part in schedule.split(shape[axis], work, lanes if axis == len(shape) - 1 else 1):
         call([array[(slice(None),) * axis + (part,)] for array in arrays])
 
@@ -243,4 +243,50 @@ def copied(schedule: Schedule, source: np.ndarray, order: Any = None) -> np.ndar
     """A copy with its axes in `order` in memory; by default in C order."""
     out = schedule.temporary(source.shape, source.dtype, order)
     copy(schedule, source, out)
+    return out
+
+
+def stop_unless_finite(schedule: Schedule, arrays: Sequence[np.ndarray]) -> None:
+    """End the run here if one of these floats is inf or NaN."""
+    from autograd_nn.kernels.native.nest import find_non_finite
+
+    arrays = [array if array.dtype in FLOATS else _widened(schedule, array) for array in arrays]
+    flat = [merge_axes([array.transpose(memory_order(array))])[0] for array in arrays]
+    flat = [
+        array if array.strides in ((array.itemsize,), (0,)) else copied(schedule, array).reshape(-1)
+        for array in flat
+    ]
+    with schedule.together():
+        for array in flat:
+            array = array if array.strides[0] else array[:1]
+            for part in schedule.split(len(array), len(array) / 8, 16):
+                kernel = find_non_finite(array.dtype.name)
+                schedule.call(kernel, array[part], schedule.stop_flag, len(array[part]))
+
+
+def _widened(schedule: Schedule, array: np.ndarray) -> np.ndarray:
+    out = schedule.temporary(array.shape, np.float64)
+    schedule.python(lambda _, source, out: np.copyto(out, source), [array, out])
+    return out
+
+
+def emit_concatenate(schedule: Schedule, *parts: np.ndarray, axis: int) -> np.ndarray:
+    shape = list(parts[0].shape)
+    shape[axis] = sum(part.shape[axis] for part in parts)
+    out = schedule.temporary(shape, parts[0].dtype, leading_order(parts[:1]))
+    places = np.split(out, np.cumsum([part.shape[axis] for part in parts[:-1]], dtype=int), axis)
+    with schedule.together():
+        for part, place in zip(parts, places, strict=True):
+            copy(schedule, part, place)
+    return out
+
+
+def emit_scatter_add(
+    schedule: Schedule, *pieces: np.ndarray, indices: Sequence[Any], shape: Sequence[int]
+) -> np.ndarray:
+    """Zeros, with each piece added at its index, which is a tuple that gives a view."""
+    out = schedule.temporary(shape, pieces[0].dtype)
+    clear(schedule, out)
+    for piece, index in zip(pieces, indices, strict=True):
+        loop(schedule, identity, [piece], [out[index]], "add")
     return out

@@ -77,12 +77,12 @@ class Pool:
             worker.join(timeout=1)
 
 
-def _address_of_yield() -> int | None:
+def _address_of_yield() -> int:
     if sys.platform == "win32":
         function = ctypes.windll.kernel32.SwitchToThread
     else:
         function = ctypes.CDLL(None).sched_yield
-    return ctypes.cast(function, ctypes.c_void_p).value
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 @cache

@@ -123,7 +123,7 @@ def pool_images(
 
 def _emit_pool(schedule: Schedule, x: np.ndarray, *, window: Window, mode: str) -> np.ndarray:
     x = x.transpose(CHANNELS_LAST)
-    out = schedule.temporary((len(x), *window.count(x.shape[1:3]), x.shape[3]), x.dtype)
+    out = schedule.temporary((len(x), *window.grid(x.shape[1:3]), x.shape[3]), x.dtype)
     for images in batches(schedule, len(x), x[0].nbytes, x.size / 3):
         pool_images(schedule, x[images], out[images], window, mode)
     return out.transpose(CHANNELS_FIRST)

@@ -12,6 +12,7 @@ from autograd_nn.kernels.formula import read_formula
 from autograd_nn.kernels.loops import FLOATS, copied, copy, loop, merge_axes
 from autograd_nn.kernels.program import launch
 from autograd_nn.kernels.schedule import Schedule, strided
+from autograd_nn.kernels.windows import batches
 
 # With fewer multiply-adds than this, NumPy is about as quick, and Numba need not be loaded.
 LARGE_PRODUCT = 1 << 20
@@ -65,8 +66,7 @@ def matmul(a: Any, b: Any, bias: Any = None) -> Any:
             return launch(emit_matmul, rows, b, bias).reshape(*a.shape[:-1], -1)
         if a.dtype == np.float16:  # NumPy has no fast product for these.
             return matmul(a.astype(np.float32), b.astype(np.float32), bias).astype(np.float16)
-    product = np.matmul(a, b)
-    return product if bias is None else np.add(product, bias, out=product)
+    return np.matmul(a, b) if bias is None else np.matmul(a, b) + bias
 
 
 def suits_tile(a: Any, b: Any) -> bool:
@@ -83,6 +83,16 @@ def emit_matmul(
 ) -> np.ndarray:
     out = schedule.temporary((len(a), b.shape[1]), a.dtype)
     contract(schedule, a, b, out, finishing(schedule, out, bias, relu, gate))
+    return out
+
+
+def emit_stacked_matmul(schedule: Schedule, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The products of two stacks of matrices, which have the same leading axes."""
+    out = schedule.temporary((*a.shape[:-1], b.shape[-1]), a.dtype)
+    work = a.size * max(b.shape[-1], 16) / 24
+    for part in batches(schedule, len(out), out[0].nbytes, work):
+        for index in np.ndindex(out[part].shape[:-2]):
+            contract(schedule, a[part][index], b[part][index], out[part][index])
     return out
 
 
@@ -174,10 +184,10 @@ def _panel(
         left, taps = merge_axes([left[(0,) * split], right[..., 0]])
         adds, ends = finish.add or at > 0, at + size >= length
         start = out if adds else zeros if finish.bias is None else finish.bias
-        has_gate = ends and finish.gate is not None
+        gate = finish.gate if ends else None
         schedule.call(
             kernel,
-            *(left, right, out, start, finish.gate if has_gate else zeros, a_rows, out_rows),
+            *(left, right, out, start, zeros if gate is None else gate, a_rows, out_rows),
             _offsets(schedule, left.shape[:-1], left.strides[:-1]),
             _offsets(schedule, taps.shape[:-1], taps.strides[:-1]),
             *(
@@ -187,7 +197,7 @@ def _panel(
                 left.strides[-1],
                 taps.strides[-1],
             ),
-            *(width, adds, ends and finish.relu, has_gate),
+            *(width, adds, ends and finish.relu, gate is not None),
         )
 
 

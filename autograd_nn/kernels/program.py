@@ -39,8 +39,9 @@ class Program:
         self._stages = [self._encode(schedule, stage) for stage in schedule.stages]
         self.labels = [stage.label for stage in schedule.stages]
         self._steps: list[Any] = []
-        for is_native, stages in itertools.groupby(self._stages, lambda s: isinstance(s[0], int)):
-            self._steps += [self._native_step(list(stages))] if is_native else stages
+        for is_native, group in itertools.groupby(self._stages, lambda s: isinstance(s[0], int)):
+            stages = list(group)
+            self._steps += [self._native_step(stages)] if is_native else stages
         del self._places
 
     def run(
@@ -103,7 +104,7 @@ class Program:
         return [array_count, end, scratch_size]
 
     def _encode(self, schedule: Schedule, stage: Stage) -> tuple[Any, Any]:
-        """(address of the tasks, their number), or (a Python function, the views that it takes)."""
+        """A stage's entry in `layout`, or (a Python function, the views that it takes)."""
         if stage.function is not None:
             return stage.function, [self._view(schedule, array) for array in stage.arrays]
         code: dict[int, tuple[int, int]] = {}
@@ -113,7 +114,7 @@ class Program:
                 words = [word for call in task.calls for word in self._words(call)]
                 code[id(task.calls)] = _table(words, self._kept), len(words)
             tasks += [*code[id(task.calls)], task.start, task.stop]
-        return _table(tasks, self._kept), len(stage.tasks)
+        return _table(tasks, self._kept), len(stage.tasks) * (1 if stage.is_shared else -1)
 
     def _words(self, call: Call) -> list[int]:
         words = [call.kernel, len(call.arguments)]
@@ -183,16 +184,10 @@ def _real(view: _View | np.ndarray, everything: tuple[np.ndarray, ...]) -> np.nd
     return pair[1, ...]
 
 
-class Layout(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    strides: tuple[int, ...]
-
-
 @lru_cache(maxsize=512)
 def _program(emit: Callable[..., Any], layouts: tuple[Any, ...], settings: tuple) -> Program:
     schedule = Schedule()
-    stand_ins = [own and schedule.argument(Layout(*own)) for own in layouts]  # type: ignore[arg-type]
+    stand_ins = [own and schedule.argument(*own) for own in layouts]
     result = emit(schedule, *stand_ins, **dict(settings))
     return Program(schedule, () if result is None else (result,))
 

@@ -53,6 +53,7 @@ class Stage:
 
     label: Any
     tasks: list[Task] = field(default_factory=list)
+    is_shared: bool = False  # Small tasks that merely stand side by side stay on one thread.
     function: Callable[..., None] | None = None
     arrays: Sequence[np.ndarray] = ()
 
@@ -65,6 +66,13 @@ def strided(array: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> 
     """Another view from the first element of a stand-in. It must stay inside the memory."""
     memory: Any = array.base
     return np.ndarray(shape, array.dtype, memory, address(array) - address(memory), strides)
+
+
+def blank(shape: Sequence[int], dtype: Any, strides: Sequence[int]) -> np.ndarray:
+    """Zeros with any strides. While nobody writes them, the system gives them no pages."""
+    reaches = [max(n - 1, 0) * stride for n, stride in zip(shape, strides, strict=True)]
+    memory = np.zeros(sum(map(abs, reaches)) + np.dtype(dtype).itemsize, np.uint8)
+    return np.ndarray(shape, dtype, memory, -sum(min(reach, 0) for reach in reaches), strides)
 
 
 def memory_order(array: Any) -> tuple[int, ...]:
@@ -88,9 +96,9 @@ class Schedule:
 
     # Memory
 
-    def argument(self, like: np.ndarray) -> np.ndarray:
+    def argument(self, shape: Sequence[int], dtype: Any, strides: Sequence[int]) -> np.ndarray:
         """A stand-in for the program's next argument."""
-        stand_in = self._new("argument", like.shape, like.dtype, like.strides)
+        stand_in = self._new("argument", shape, dtype, strides)
         self.arguments.append(self.block_of(stand_in))
         return stand_in
 
@@ -121,12 +129,10 @@ class Schedule:
         return self._constants[key]
 
     def _new(self, kind: str, shape: Any, dtype: Any, strides: Any) -> np.ndarray:
-        reaches = [max(n - 1, 0) * stride for n, stride in zip(shape, strides, strict=True)]
-        before = -sum(reach for reach in reaches if reach < 0)
-        # Never written, so the system gives it no pages.
-        memory = np.empty(sum(map(abs, reaches)) + np.dtype(dtype).itemsize, np.uint8)
-        self._blocks[id(memory)] = Block(kind, memory, address(memory) + before)
-        return np.ndarray(shape, dtype, memory, before, strides)
+        stand_in = blank(shape, dtype, strides)
+        memory: Any = stand_in.base
+        self._blocks[id(memory)] = Block(kind, memory, address(stand_in))
+        return stand_in
 
     def block_of(self, view: np.ndarray) -> Block:
         return self._blocks[id(view.base)]
@@ -153,7 +159,7 @@ class Schedule:
     def call(self, kernel: int, *arguments: np.ndarray | int) -> None:
         """Note one call of a kernel, inside a loop over `blocks` or `split`."""
         assert self._calls is not None
-        located = [
+        located: list[tuple[Block | None, int, int]] = [
             (*self.locate(item), 0) if isinstance(item, np.ndarray) else (None, int(item), 0)
             for item in arguments
         ]
@@ -166,12 +172,13 @@ class Schedule:
             self.locate(array)
 
     @contextmanager
-    def together(self) -> Iterator[None]:
-        """Let the tasks that are added inside run at the same time."""
+    def together(self, shared: bool = False) -> Iterator[None]:
+        """Let the tasks that are added inside run at the same time. They do so if one of them
+        was worth splitting, or if `shared` says that together they are."""
         if self._stage is not None:
             yield
             return
-        self._stage = Stage(self.label)
+        self._stage = Stage(self.label, is_shared=shared)
         self.stages.append(self._stage)
         yield
         self._stage = None
@@ -216,6 +223,7 @@ class Schedule:
             if rest:
                 added.append(Task((yield from self._body(slice(length - rest, length))), 0, 1))
             self._stage.tasks += added
+            self._stage.is_shared |= tasks > 1
 
     def _body(self, part: slice) -> Any:
         calls = self._calls = []

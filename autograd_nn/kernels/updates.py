@@ -20,7 +20,7 @@ class Update(NamedTuple):
     state: tuple[str, ...]  # names of the arrays that are kept for each parameter
     options: tuple[tuple[str, Any], ...] = ()
 
-    def __call__(self, *values: Any) -> Sequence[Any]:
+    def run(self, *values: Any) -> Sequence[Any]:
         return self.formula(*values, **dict(self.options))
 
 
@@ -35,8 +35,8 @@ def emit_update(
         if leading_order(own[1:2]) != order:
             own[1] = copied(schedule, own[1], order)
     scalars = [numbers[i, ...] for i in range(len(numbers))]
-    formula = read_formula(update, width + len(scalars), arrays[0].dtype)
-    with schedule.together():
+    formula = read_formula(update.run, width + len(scalars), arrays[0].dtype)
+    with schedule.together(schedule.task_count(sum(array.size for array in arrays) / 4) > 1):
         for parameter, gradient, *state in sets:
             loop(schedule, formula, [parameter, gradient, *state, *scalars], [parameter, *state])
 

@@ -32,7 +32,7 @@ class Window(NamedTuple):
     def padded(self, image: Any) -> Pair:
         return image[0] + sum(self.padding[0]), image[1] + sum(self.padding[1])
 
-    def count(self, image: Any) -> Pair:
+    def grid(self, image: Any) -> Pair:
         """How many windows fit an image of this height and width."""
         (height, width), (rh, rw), (sh, sw) = self.padded(image), self.reach, self.stride
         return (height - rh) // sh + 1, (width - rw) // sw + 1
@@ -49,7 +49,7 @@ def unfold(x: np.ndarray, window: Window, fill: float = 0) -> np.ndarray:
         image, x = x, np.full((*x.shape[:2], *window.padded(x.shape[2:])), fill, x.dtype)
         x[(..., *window.inside(image.shape[2:]))] = image
     (sh, sw), (dh, dw) = window.stride, window.dilation
-    return sliding_window_view(x, window.reach, (2, 3))[:, :, ::sh, ::sw, ::dh, ::dw]  # type: ignore[call-overload]
+    return sliding_window_view(x, window.reach, (2, 3))[:, :, ::sh, ::sw, ::dh, ::dw]
 
 
 def fold(windows: np.ndarray, window: Window, image: Pair) -> np.ndarray:

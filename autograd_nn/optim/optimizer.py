@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,9 +12,13 @@ import numpy as np
 from autograd_nn.core import StateError, Tensor, enable_grad, value_of
 from autograd_nn.core.arrays import as_real, is_unshared, simplest
 from autograd_nn.core.edits import replace_array
+from autograd_nn.core.pending import TAPE
 from autograd_nn.kernels.elementwise import LARGE_ARRAY
 from autograd_nn.kernels.loops import FLOATS
 from autograd_nn.kernels.updates import Update, update_in_place
+
+# What a step does: a formula, its numbers, and the parameters of one dtype that share both.
+Updates = list[tuple[Update, Sequence[float], list[Tensor]]]
 
 
 class Optimizer:
@@ -74,18 +79,29 @@ class Optimizer:
                 if node is not None and node.grad is not None:
                     node.grad = None if set_to_none else np.zeros_like(node.grad)
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update each parameter that has a gradient. Returns what `closure`, run first, gives."""
+    def step(self, closure: Callable[[], Any] | None = None, *, only_if_finite: Any = None) -> Any:
+        """Update each parameter that has a gradient. Returns what `closure`, run first, gives.
+
+        With `only_if_finite=loss`, an inf or NaN in that loss or in a gradient raises
+        FloatingPointError, and no parameter or state changes.
+        """
         loss = None
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        for update, numbers, parameters in self.next_updates():
-            self.carry_out(update, numbers, parameters)
+        updates = self._next_updates()
+        tape = TAPE.get()
+        if tape is None or not tape.update(self, updates, only_if_finite):
+            if only_if_finite is not None:
+                _require_finite(only_if_finite, updates)
+            for update, numbers, parameters in updates:
+                self._carry_out(update, numbers, parameters)
+        for _, _, parameters in updates:
+            for parameter in parameters:
+                self.state[parameter]["step"] += 1
         return loss
 
-    def next_updates(self) -> list[tuple[Update, Sequence[float], list[Tensor]]]:
-        """What the next step does, with the parameters that share a formula and a dtype together."""
+    def _next_updates(self) -> Updates:
         updates = []
         for group in self.param_groups:
             alike: dict[tuple[int, np.dtype], list[Tensor]] = {}
@@ -98,20 +114,19 @@ class Optimizer:
                 updates.append((*self.update_for(group, step), parameters))
         return updates
 
-    def carry_out(self, update: Update, numbers: Sequence[float], parameters: list[Tensor]) -> None:
-        large = sum([p._array.size for p in parameters]) >= LARGE_ARRAY
-        in_place = [p for p in parameters if large and can_update_in_place(p)]
-        if in_place:
-            arrays = []
-            for parameter in in_place:
-                own_array(parameter)
+    def _carry_out(self, update: Update, numbers: Sequence[float], tensors: list[Tensor]) -> None:
+        large = sum([parameter._array.size for parameter in tensors]) >= LARGE_ARRAY
+        arrays = []
+        for parameter in tensors:
+            if large and can_update_in_place(parameter):
+                if not is_unshared(parameter):  # The old array stays with whoever else holds it.
+                    parameter._array = np.array(parameter._array)
                 state = self.state_arrays(parameter, update)
                 arrays += [parameter._array, parameter.grad._array, *state]
-            update_in_place(update, numbers, arrays)
-        for parameter in parameters:
-            if not (large and can_update_in_place(parameter)):
+            else:
                 self._update_with_numpy(update, numbers, parameter)
-            self.state[parameter]["step"] += 1
+        if arrays:
+            update_in_place(update, numbers, arrays)
 
     def state_arrays(self, parameter: Tensor, update: Update) -> list[np.ndarray]:
         """The arrays that `update` keeps for a parameter. They start as zeros."""
@@ -127,7 +142,7 @@ class Optimizer:
         values = [p._array, p.grad._array]
         if p.itemsize == 2:
             values = [value.astype(np.float32) for value in values]
-        new, *state = update(*values, *self.state_arrays(p, update), *map(float, numbers))
+        new, *state = update.run(*values, *self.state_arrays(p, update), *map(float, numbers))
         # The copy keeps a state that is the gradient itself from being written later.
         self.state[p].update(zip(update.state, map(np.array, state), strict=True))
         if p._view is None and new.dtype == p.dtype:
@@ -183,10 +198,17 @@ def can_update_in_place(parameter: Tensor) -> bool:
     return plain and parameter.dtype in FLOATS and type(parameter._array) is np.ndarray
 
 
-def own_array(parameter: Tensor) -> None:
-    """Leave the old array to whoever else holds it, such as a graph that is still alive."""
-    if not is_unshared(parameter):
-        parameter._array = np.array(parameter._array)
+def _require_finite(loss: Any, updates: Updates) -> None:
+    if not np.isfinite(value_of(loss)).all():
+        raise FloatingPointError(f"The loss is {value_of(loss)}, so no step was taken.")
+    for parameter in (parameter for _, _, parameters in updates for parameter in parameters):
+        grad = parameter.grad._array
+        # The extremes take no temporary array, and NaN shows in both.
+        if grad.size and not (math.isfinite(grad.min()) and math.isfinite(grad.max())):
+            raise FloatingPointError(
+                f"The gradient of a parameter of shape {parameter.shape} is not finite, so no "
+                "step was taken."
+            )
 
 
 def _loaded(saved: Mapping[str, Any], parameter: Tensor, number: int) -> dict[str, Any]:

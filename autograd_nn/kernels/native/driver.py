@@ -175,7 +175,7 @@ def _run(stages: int, arrays: int, board: int) -> int:
                     polls = _wait(board, polls)
         else:
             k = 0
-            while k < total:
+            while k < abs(total):
                 _run_task(tasks + layout.TASK_SIZE * k, frame, 0)
                 k += 1
     return head[layout.FRAME_STOP]

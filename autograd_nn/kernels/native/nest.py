@@ -183,14 +183,15 @@ def _instruction(code: Code, name: str, args: list[Any]) -> Any:
 
 
 @kernel
-def find_nan(code: Code) -> None:
-    """Set a flag if any of so many adjacent elements is NaN."""
+def find_non_finite(code: Code) -> None:
+    """Set a flag if any of so many adjacent elements is inf or NaN."""
     build = code.builder
     values, flag = code.addresses(2)
     (count,) = code.integers(1)
     found = code.variable(code.constant(0, BIT))
     for start, rest in code.spans(count):
         vector = code.load(values + start * code.itemsize, code.mask(rest))
+        vector = build.fsub(vector, vector)
         build.store(
             build.or_(build.load(found), build.fcmp_unordered("uno", vector, vector)), found
         )

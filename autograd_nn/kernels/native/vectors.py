@@ -188,6 +188,8 @@ class Code:
         if source in (BIT, BYTE) or dtype == "bool":
             one = self.constant(1, kind.element)
             return self.builder.select(self.truth(value), one, kind(None))
+        if dtype == "int64":
+            return self.builder.fptosi(value, kind)
         if source == INT64:
             return self.builder.sitofp(value, kind)
         return (self.builder.fpext if source == ir.FloatType() else self.builder.fptrunc)(

@@ -64,7 +64,7 @@ def check_images(layer: str, shape: tuple[int, ...], window: Window) -> None:
     """Kernels check no bounds, so every window must fit."""
     if len(shape) != 4 or 0 in shape[1:]:
         raise ShapeError(f"{layer} got input of shape {shape}; it needs (N, C, H, W) or (C, H, W).")
-    if min(window.count(shape[2:])) < 1:
+    if min(window.grid(shape[2:])) < 1:
         raise ShapeError(
             f"{layer} got images of {shape[2:]}, or {window.padded(shape[2:])} with padding; "
             f"its window covers {window.reach}."

@@ -1,0 +1,92 @@
+"""A plan: one trace, fused and laid out as a native program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.compiler.explanation import Label
+from autograd_nn.compiler.fusion import absorb_into_kernels, group_symbols, users_of
+from autograd_nn.compiler.interpreter import Replay
+from autograd_nn.compiler.lowering import Lowering
+from autograd_nn.compiler.symbols import Symbol
+from autograd_nn.compiler.trace import Backward, Forward, State, Step
+from autograd_nn.compiler.tracing import TracedNode, new_graph, trace_op
+from autograd_nn.core import backward
+from autograd_nn.core.pending import eagerly
+from autograd_nn.kernels.loops import stop_unless_finite
+from autograd_nn.kernels.program import Program
+from autograd_nn.kernels.updates import emit_update
+
+
+class Plan:
+    """Computes the results that are `held`, and takes the optimizer's step if there is one.
+
+    It leaves unused elements unmasked, which is right unless a gradient comes out as NaN. So it
+    checks the gradients before it changes anything, and stops if one is not finite.
+    """
+
+    def __init__(self, states: list[State], held: Sequence[bool]) -> None:
+        layouts = [layout for state in states for layout in state.arrays]
+        number_types = [kind for state in states for kind in state.numbers]
+        with eagerly(flush=False), np.errstate(all="ignore"):
+            replay, checked = _trace(states, layouts, number_types)
+        step = states[-1].entry if isinstance(states[-1].entry, Step) else Step([], [])
+        checked = list(dict.fromkeys([*checked, *map(replay.__getitem__, step.must_be_finite)]))
+        results = [symbol for symbol, is_held in zip(replay.results, held, strict=True) if is_held]
+        updated = [[replay[ref] for ref in refs] for _, _, refs in step.updates]
+        needed = [*results, *checked, *(symbol for symbols in updated for symbol in symbols)]
+
+        absorb_into_kernels(users_of(needed))
+        users = users_of(needed)
+        lowering = Lowering(layouts, len(number_types), users)
+        for group in group_symbols(users):
+            lowering.add(group)
+        schedule = lowering.schedule
+        outputs = lowering.results(results)
+        guarded = [lowering[symbol] for symbol in checked]
+        operands = [[lowering[symbol] for symbol in symbols] for symbols in updated]
+        if guarded:
+            schedule.label = Label("check", ["gradients are finite"], None)
+            stop_unless_finite(schedule, guarded)
+        for (update, numbers, _), arrays in zip(step.updates, operands, strict=True):
+            schedule.label = Label("loop", ["optimizer step"], None)
+            emit_update(schedule, lowering.numbers[numbers], *arrays, update=update)
+        self.program = Program(schedule, outputs)
+        self.seconds: list[float] = []  # for each of the program's stages
+        self._runs = 0
+
+    def run(self, arrays: list[np.ndarray], numbers: list[Any]) -> list[np.ndarray] | None:
+        """The held results, or None if the plan stopped."""
+        self._runs += 1
+        # The first runs are cold, so later ones are timed too, ever more rarely.
+        seconds: Any = None if self._runs & (self._runs - 1) else []
+        results = self.program.run([*arrays, np.array(numbers, np.float64)], numbers, seconds)
+        if seconds and results is not None:
+            self.seconds = seconds
+        return results
+
+
+def _trace(states: list[State], layouts: Any, number_types: Any) -> tuple[Replay, list[Symbol]]:
+    """Symbols for all results, and among them the gradients."""
+    graph = new_graph()
+    arrays = [graph.add("array", i, [], like.shape, like.dtype) for i, like in enumerate(layouts)]
+    numbers = [graph.add("number", i, [], (), np.float64) for i in range(len(number_types))]
+    for symbol, kind in zip(numbers, number_types, strict=True):
+        symbol.weak = kind
+    replay = Replay(arrays, numbers)
+    gradients = []
+    for state in states:
+        entry = state.entry
+        if isinstance(entry, Backward):
+            replay.backward(
+                entry, TracedNode, lambda *graph: backward.sweep(*graph, False, None, ())
+            )
+            gradients += replay.results[len(replay.results) - len(entry.wanted) :]
+        elif isinstance(entry, Forward) and state.results:
+            graph.label = entry.op.name
+            symbol = trace_op(graph, entry.op, *replay.arguments(entry))
+            replay.results.append(symbol.astype(state.results[0].dtype))
+    return replay, gradients

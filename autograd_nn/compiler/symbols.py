@@ -1,0 +1,287 @@
+"""Symbols stand for arrays while a plan is made. The ops' own NumPy code runs on them.
+
+A symbol has a shape and a dtype but no values, so code that needs values raises `Untraceable`
+instead of freezing one into the plan. That code is then kept whole, to be called when the plan runs.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from autograd_nn.core import Op
+from autograd_nn.core.array_methods import Operand
+from autograd_nn.core.op import BUILTIN_OPS
+from autograd_nn.kernels.formula import NotElementwise, read_formula
+from autograd_nn.kernels.loops import FLOATS, READABLE, emit_concatenate, identity
+
+_REDUCTIONS = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
+# The ops that mix their elements but, unlike those of np.linalg, cannot fail on their values.
+_SAFE_MIXERS = frozenset(
+    "matmul linear conv2d conv2d_input_gradient conv2d_weight_gradient softmax log_softmax "
+    "cross_entropy channel_variance batch_norm logsumexp prod cumprod convolve".split()
+)
+
+
+def is_deferrable(op: Op) -> bool:
+    """A user's primitive never is: it may read globals, which could change before the plan runs."""
+    return BUILTIN_OPS.get(op.name) is op and (op.flow != "mixing" or op.name in _SAFE_MIXERS)
+
+
+class Untraceable(TypeError):
+    """Code needs the values of a symbol, or does something that a plan has no step for."""
+
+
+class Graph:
+    """The symbols of one plan, in the order that they were made."""
+
+    def __init__(self, apply_op: Callable[..., Any]) -> None:
+        self.apply_op = apply_op
+        self.symbols: list[Symbol] = []
+        self.label = ""  # the op that is being traced
+        self._known: dict[Any, Symbol] = {}
+
+    def add(
+        self, kind: str, detail: Any, inputs: Sequence[Any], shape: Any, dtype: Any, key: Any = None
+    ) -> Symbol:
+        """A new symbol, or with a `key` for the detail, an earlier one that is the same."""
+        if 0 in shape and kind != "array":
+            raise Untraceable("an empty array")
+        inputs = [self.lift(value) for value in inputs]
+        key = key and (kind, key, np.dtype(dtype), *[symbol.number for symbol in inputs])
+        if key in self._known:
+            return self._known[key]
+        symbol = Symbol(self, kind, detail, inputs, tuple(shape), np.dtype(dtype))
+        if key:
+            self._known[key] = symbol
+        return symbol
+
+    def lift(self, value: Any) -> Symbol:
+        """A symbol for a constant that the traced code made from shapes and settings."""
+        if isinstance(value, Symbol):
+            return value
+        array = np.asarray(value)
+        weak = type(value) if type(value) in (int, float, bool) else None
+        key = (weak, array.shape, array.tobytes())
+        symbol = self.add("constant", array, [], array.shape, array.dtype, key)
+        symbol.weak = weak
+        return symbol
+
+    def python(self, function: Any, inputs: Sequence[Any], likes: Sequence[Any], why: str) -> Any:
+        """Symbols for the list that `function(*inputs)` gives when the plan runs."""
+        call = self.add("python", (function, why), inputs, (), bool)
+        return [
+            self.add("output", i, [call], like.shape, like.dtype) for i, like in enumerate(likes)
+        ]
+
+
+class Symbol(NDArrayOperatorsMixin, Operand):
+    """`kind` says how it is made from `inputs`, and `detail` says more:
+
+    "array", "number": an index among the plan's arguments.    "constant": the array.
+    "map": an elementwise function, and the dtype to do it in. "reduce": a mode and axes.
+    "view": a function from the input's stand-in to its own.   "emit": an emitter and its settings.
+    "python": a function that gives a list, and a reason.      "output": an index into that list.
+    """
+
+    def __init__(
+        self, graph: Graph, kind: str, detail: Any, inputs: list[Symbol], shape: Any, dtype: Any
+    ) -> None:
+        self.graph = graph
+        self.kind = kind
+        self.detail = detail
+        self.inputs = inputs
+        self.shape: tuple[int, ...] = shape
+        self.dtype: np.dtype = dtype
+        self.ndim = len(shape)
+        self.size = math.prod(shape)
+        self.weak: type | None = None  # the type of a Python number, which has no say in dtypes
+        self.label = graph.label
+        self.number = len(graph.symbols)
+        self._is_aliased = kind == "view"
+        graph.symbols.append(self)
+
+    __hash__ = object.__hash__
+
+    def _apply(self, op: Op, *inputs: Any, **settings: Any) -> Any:
+        return self.graph.apply_op(op, inputs, settings)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+        raise Untraceable("it reads or edits values")
+
+    __array__ = __bool__ = __float__ = __index__ = __setitem__ = _refuse
+
+    # Elementwise functions and reductions
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method == "reduce" and ufunc in _REDUCTIONS:
+            return self._reduce(ufunc, *inputs[1:], **{"axis": 0} | kwargs)
+        (out,) = kwargs.pop("out", (None,))
+        # `total += x` only rebinds the name, which is right unless a view should see it too.
+        is_rebinding = out is None or (out is inputs[0] is self and not self._is_aliased)
+        if method != "__call__" or kwargs or ufunc.nout != 1 or not is_rebinding:
+            raise Untraceable(f"it uses {ufunc.__name__} in a special way")
+        if ufunc is np.matmul:
+            return self.graph.apply_op(BUILTIN_OPS["matmul"], inputs, {})
+        if ufunc.signature:
+            raise Untraceable(f"it uses {ufunc.__name__}")
+        result = self._map(ufunc, inputs)
+        return result if out is None else result.astype(self.dtype)
+
+    def _map(self, function: Any, values: Sequence[Any]) -> Symbol:
+        inputs = [self.graph.lift(value) for value in values]
+        shape = np.broadcast_shapes(*(symbol.shape for symbol in inputs))
+        samples = [x.weak(1) if x.weak else np.ones(1, x.dtype) for x in inputs]
+        dtype = function(*samples).dtype
+        compute = _loop_dtype(function, samples, dtype)
+        formula = function
+        if function is np.power and inputs[1].kind == "constant" and not inputs[1].ndim:
+            exponent = inputs[1].detail.item()
+            formula = lambda x, _: x**exponent  # noqa: E731
+        if (
+            compute
+            and all(x.dtype in READABLE for x in inputs)
+            and _fuses(formula, inputs, compute)
+        ):
+            result = self.graph.add("map", (formula, compute), inputs, shape, dtype, function)
+        else:
+            why = f"there is no vector form of {function.__name__} for {dtype}"
+            like = np.broadcast_to(dtype.type(0), shape)
+            (result,) = self.graph.python(lambda *xs: [function(*xs)], inputs, [like], why)
+        if all(symbol.weak for symbol in inputs) and function is not np.where:
+            result.weak = type(dtype.type(0).item())
+        return result
+
+    def astype(self, dtype: Any, order: str = "K", copy: bool = True) -> Symbol:
+        dtype = np.dtype(dtype)
+        if dtype == self.dtype and not self.weak:
+            return self
+        if dtype not in FLOATS or self.dtype not in READABLE:
+            raise Untraceable(f"it casts {self.dtype} to {dtype}")
+        return self.graph.add("map", (identity, dtype), [self], self.shape, dtype, identity)
+
+    def copy(self, order: str = "C") -> Symbol:
+        return self
+
+    def _reduce(self, ufunc: Any, axis: Any = None, keepdims: bool = False, **rest: Any) -> Symbol:
+        if any(value is not None for value in rest.values()):
+            raise Untraceable("it reduces with options")
+        axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
+        x = self.astype(np.float64) if self.dtype == bool and ufunc is np.add else self
+        if x.dtype not in FLOATS:
+            raise Untraceable(f"it reduces {self.dtype}")
+        kept = [1 if i in axes else n for i, n in enumerate(self.shape)]
+        long_axes = tuple(i for i in sorted(axes) if self.shape[i] > 1)
+        if long_axes:
+            detail = (_REDUCTIONS[ufunc], long_axes)
+            x = self.graph.add("reduce", detail, [x], kept, x.dtype, detail)
+        if self.dtype == bool:
+            x = self.graph.add("map", (identity, x.dtype), [x], kept, np.int64, identity)
+        return x if keepdims else x.reshape([n for i, n in enumerate(kept) if i not in axes])
+
+    def sum(self, axis: Any = None, **options: Any) -> Symbol:
+        return self._reduce(np.add, axis, **options)
+
+    def max(self, axis: Any = None, **options: Any) -> Symbol:
+        return self._reduce(np.maximum, axis, **options)
+
+    def min(self, axis: Any = None, **options: Any) -> Symbol:
+        return self._reduce(np.minimum, axis, **options)
+
+    # Views
+
+    def _view(self, function: Callable[..., Any], argument: Any) -> Symbol:
+        shape = function(np.broadcast_to(False, self.shape), argument).shape
+        self._is_aliased = True
+        key = (function, repr(argument))
+        return self.graph.add("view", (function, argument), [self], shape, self.dtype, key)
+
+    def reshape(self, *shape: Any) -> Symbol:
+        shape = np.broadcast_to(False, self.shape).reshape(*shape).shape
+        if self.kind == "view" and self.detail[0] is np.reshape:
+            return self.inputs[0].reshape(shape)
+        return self if shape == self.shape else self._view(np.reshape, shape)
+
+    def transpose(self, *axes: Any) -> Symbol:
+        order = axes[0] if len(axes) == 1 else axes or range(self.ndim)[::-1]
+        return self._view(np.transpose, normalize_axis_tuple(order, self.ndim))
+
+    @property
+    def T(self) -> Symbol:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Symbol:
+        return self.transpose(*range(self.ndim - 2), -1, -2)
+
+    def __getitem__(self, index: Any) -> Symbol:
+        if (basic := basic_index(index)) is None:
+            raise Untraceable("it indexes with an array")
+        return self._view(operator.getitem, basic)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function is np.where and len(args) == 3:
+            condition = self.graph.lift(args[0])
+            return self._map(
+                np.where, [condition if condition.dtype == bool else condition != 0, *args[1:]]
+            )
+        if function is np.broadcast_to and len(args) == 2:
+            return self._view(np.broadcast_to, args[1])
+        if function in (np.concatenate, np.stack):
+            return self._join(function, *args, **kwargs)
+        if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
+            return getattr(self, function.__name__)
+        if function in (np.sum, np.max, np.min, np.reshape, np.transpose) and args[0] is self:
+            return getattr(self, function.__name__)(*args[1:], **kwargs)
+        raise Untraceable(f"it uses {function.__name__}")
+
+    def _join(self, function: Any, parts: Sequence[Any], axis: int = 0) -> Symbol:
+        symbols = [self.graph.lift(part) for part in parts]
+        if self.dtype not in FLOATS or any(part.dtype != self.dtype for part in symbols):
+            raise Untraceable("it joins different dtypes")
+        axis = normalize_axis_index(axis, self.ndim + (function is np.stack))
+        if function is np.stack:
+            symbols = [part[(slice(None),) * axis + (None,)] for part in symbols]
+        shape = list(symbols[0].shape)
+        shape[axis] = sum(part.shape[axis] for part in symbols)
+        return self.graph.add(
+            "emit", (emit_concatenate, {"axis": axis}), symbols, shape, self.dtype
+        )
+
+
+def basic_index(index: Any) -> tuple[Any, ...] | None:
+    """The index in a form that always gives a view, or None if it holds an array."""
+    parts = index if type(index) is tuple else (index,)
+    if not all(type(part) in (int, slice, type(None), type(...)) for part in parts):
+        return None
+    return parts if ... in parts else (*parts, ...)
+
+
+def _loop_dtype(function: Any, samples: list[Any], result: np.dtype) -> np.dtype | None:
+    """The float dtype in which a loop gives just what NumPy gives, if there is one."""
+    if result in FLOATS:
+        return result
+    if result != bool or function is np.where:
+        return None
+    common = np.result_type(*samples)
+    if common == bool:
+        is_logic = function.__name__.startswith(("logical", "bitwise", "invert"))
+        return FLOATS[0] if is_logic else None
+    return common if common in FLOATS else None
+
+
+def _fuses(function: Any, inputs: list[Symbol], dtype: np.dtype) -> bool:
+    try:
+        read_formula(function, len(inputs), dtype)
+    except NotElementwise:
+        return False
+    return True

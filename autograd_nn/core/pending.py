@@ -1,0 +1,99 @@
+"""What the engine needs to know about `compile`. Skip this file on a first reading.
+
+Inside a compiled function `apply` hands each op to a tape, and gets a Pending array back. The graph
+is built as usual, on Pending arrays. When the tape runs, it puts the real arrays in their places.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+TAPE: ContextVar[Any] = ContextVar("autograd_nn.tape", default=None)
+
+
+@contextmanager
+def eagerly(flush: bool = True) -> Iterator[None]:
+    """Defer nothing inside the `with` block. With `flush`, first run what is pending."""
+    if flush and (tape := TAPE.get()) is not None:
+        tape.flush("the graph was inspected")
+    token = TAPE.set(None)
+    try:
+        yield
+    finally:
+        TAPE.reset(token)
+
+
+def _on_value(function: Any) -> Any:
+    return lambda self, *args: function(self.get(), *args)
+
+
+class Pending(NDArrayOperatorsMixin):
+    """An array that is yet to be computed. To do more than read its shape computes it."""
+
+    __slots__ = ("__weakref__", "dtype", "holders", "index", "is_view", "shape", "tape", "value")
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    is_view: bool  # NumPy would have shared memory with the op's input
+    tape: Any  # None once there is a value
+    index: int  # among the tape's results
+    holders: list[Any]  # weak references to the Tensors that will get the value
+    value: Any
+
+    def get(self) -> Any:
+        if (tape := self.tape) is not None:
+            tape.flush("Python asked for a value")
+        return self.value
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.get(), name)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.get(), dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return getattr(ufunc, method)(*computed(inputs), **computed(kwargs))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function in (np.shape, np.ndim) and args:
+            return getattr(self, function.__name__)
+        return function(*computed(args), **computed(kwargs))
+
+    __getitem__, __iter__ = _on_value(operator.getitem), _on_value(iter)
+    __bool__, __int__, __float__ = _on_value(bool), _on_value(int), _on_value(float)
+    __index__, __format__ = _on_value(operator.index), _on_value(format)
+
+
+def computed(value: Any) -> Any:
+    """`value`, with real arrays in place of the Pending ones that it is or holds."""
+    kind = type(value)
+    if kind is Pending:
+        return value.get()
+    if kind is list or kind is tuple:
+        return kind(map(computed, value))
+    if kind is dict:
+        return {key: computed(item) for key, item in value.items()}
+    return value

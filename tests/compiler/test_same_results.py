@@ -1,0 +1,191 @@
+"""Compiled functions give what plain ones give: op by op, and for whole programs and models."""
+
+import copy
+import os
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import autograd_nn as ag
+from autograd_nn import nn, optim
+from autograd_nn.nn import functional as F
+from tests.ops.derivatives import outputs_of
+from tests.ops.table import ROWS
+from tests.programs import programs
+
+THOROUGH = os.environ.get("HYPOTHESIS_PROFILE") == "thorough"
+
+
+def assert_close(found, expected, tolerance):
+    for ours, theirs in zip(found, expected, strict=True):
+        ours, theirs = (x.numpy() if isinstance(x, ag.Tensor) else x for x in (ours, theirs))
+        scale = max(1, np.abs(theirs[np.isfinite(theirs)]).max(initial=0))
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale, strict=True)
+
+
+def check_value_and_gradients(function, inputs, tolerance):
+    def run(*arrays):
+        leaves = [ag.Tensor(x, requires_grad=True) for x in arrays]
+        outputs = outputs_of(function(*leaves))
+        total = sum((out * out).sum() for out in outputs) + sum(x.sum() for x in leaves)
+        total.backward()
+        return [*outputs, *(x.grad for x in leaves)]
+
+    compiled = ag.compile(run, at_once=True)
+    # The second set of values shows whether the plan froze anything from the first.
+    for arrays in (inputs, [np.flip(x).copy() * x.dtype.type(0.97) for x in inputs]):
+        with np.errstate(all="ignore"):
+            try:
+                expected = run(*arrays)
+            except np.linalg.LinAlgError:
+                continue
+            assert_close(compiled(*arrays), expected, tolerance)
+
+
+# Every new loop has to be compiled, so a quick run takes a sample of the table.
+@pytest.mark.parametrize(
+    "name", [name for name, row in ROWS.items() if row.differentiable][:: 1 if THOROUGH else 9]
+)
+@settings(max_examples=4 if THOROUGH else 2)
+@given(data=st.data())
+def test_rows_of_the_op_table(name, data):
+    case = data.draw(ROWS[name].cases)
+    dtype = data.draw(st.sampled_from([t for t in ROWS[name].dtypes if np.dtype(t).kind == "f"]))
+    inputs = [x.astype(dtype) for x in case.inputs]
+    check_value_and_gradients(case.function, inputs, 1e-9 if dtype == np.float64 else 1e-3)
+
+
+@settings(max_examples=100 if THOROUGH else 10)
+@given(programs())
+def test_random_programs(program):
+    check_value_and_gradients(program.function, [np.asarray(x) for x in program.inputs], 1e-10)
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        self.inner = nn.Sequential(nn.Conv2d(6, 6, 3, padding=1, groups=6), nn.BatchNorm2d(6))
+
+    def forward(self, x):
+        return F.relu(x + self.inner(x))
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        self.cell = nn.LSTM(5, 7, batch_first=True)
+
+    def forward(self, x):
+        out, _ = self.cell(x)
+        return F.scaled_dot_product_attention(out, out, out, is_causal=True)[:, -1, :3]
+
+
+MODELS = {
+    "mlp": (
+        lambda: nn.Sequential(
+            *(nn.Linear(5, 20), nn.BatchNorm1d(20), nn.ReLU(), nn.Dropout(0.3)),
+            *(nn.Linear(20, 9), nn.ReLU(), nn.Linear(9, 9), nn.Tanh(), nn.Linear(9, 3)),
+        ),
+        (12, 5),
+    ),
+    "cnn": (
+        lambda: nn.Sequential(
+            *(nn.Conv2d(2, 18, 3), nn.ReLU(), nn.Conv2d(18, 17, 3, padding=1), nn.ReLU()),
+            *(nn.MaxPool2d(2), nn.Conv2d(17, 6, 3, 2, 1), Residual(), nn.AvgPool2d(2)),
+            *(nn.Flatten(), nn.Linear(6, 3)),
+        ),
+        (6, 2, 12, 13),
+    ),
+    "recurrent": (Recurrent, (4, 3, 5)),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_training_reaches_the_same_weights(name):
+    build, shape = MODELS[name]
+    first = build()
+    states = []
+    for wrap in (lambda f: f, ag.compile):
+        model = copy.deepcopy(first)
+        optimizer = optim.SGD(model.parameters(), lr=0.05, momentum=0.9, weight_decay=0.01)
+        rng = np.random.default_rng(0)
+        ag.manual_seed(1)
+
+        def step(x, y, model=model, optimizer=optimizer):
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(x), y)
+            loss.backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            return loss
+
+        step = wrap(step)
+        losses = [step(rng.normal(size=shape), rng.integers(3, size=shape[0])) for _ in range(5)]
+        grads = [p.grad for p in model.parameters()]
+        states.append([*losses, *grads, *model.state_dict().values()])
+    assert "op by op" not in step.explain()
+    assert_close(states[1], states[0], 2e-5)
+
+
+def rosenbrock(x):
+    return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+
+@pytest.mark.parametrize(
+    "transformed",
+    [ag.grad(rosenbrock), ag.hessian(rosenbrock), lambda x: ag.hvp(rosenbrock, (x,), (x,))],
+)
+def test_transforms(transformed):
+    compiled = ag.compile(transformed)
+    for x in np.random.default_rng(0).normal(size=(4, 5)):
+        assert_close([compiled(x)], [transformed(x)], 1e-12)
+
+
+def test_a_compiled_forward_pass_can_be_differentiated_outside_and_twice():
+    def function(x):
+        return (np.tanh(x * 2) ** 2 * np.exp(x)).sum()
+
+    compiled, x = ag.compile(function), np.array([0.3, -1.0])
+    for _ in range(3):
+        assert_close([ag.hessian(compiled)(x)], [ag.hessian(function)(x)], 1e-12)
+
+
+def test_unused_elements_contribute_zero():
+    @ag.compile
+    def gradient(values):
+        x = ag.Tensor(values, requires_grad=True)
+        np.where(x > 0, np.sqrt(x), 0).sum().backward()
+        return x.grad * 2
+
+    for _ in range(3):
+        assert gradient([1.0, 4.0, 16.0]).tolist() == [1, 0.5, 0.25]
+        assert gradient([-1.0, 0.0, 4.0]).tolist() == [0, 0, 0.5]
+
+
+def test_the_optimizer_gets_the_masked_gradient():
+    w = ag.Tensor([16.0, 0.75], requires_grad=True)
+    optimizer = optim.SGD([w], lr=1.0)
+    expected = w.numpy().copy()
+
+    @ag.compile
+    def step():
+        optimizer.zero_grad()
+        np.where(w > 0, np.sqrt(w), 0).sum().backward()
+        optimizer.step()
+
+    for _ in range(5):
+        step()
+        expected -= np.where(expected > 0, 0.5 / np.sqrt(abs(expected)), 0)
+    np.testing.assert_allclose(w.numpy(), expected)
+
+
+def test_elementwise_functions_at_their_extremes():
+    edges = [0, -0.0, 1e-320, 1e-42, 1e-20, 0.5, 1, 88.5, 89, 104, 709.5, 711, 1e30, np.inf, np.nan]
+    functions = (np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sqrt, np.sign, ag.sigmoid)
+    compiled = ag.compile(lambda x: [f(x) for f in functions], at_once=True)
+    for dtype in (np.float32, np.float64):
+        x = np.array([*edges, *np.negative(edges), *np.linspace(-30, 30, 999)], dtype)
+        info = np.finfo(dtype)
+        with np.errstate(all="ignore"):
+            for function, found in zip(functions, compiled(ag.Tensor(x)), strict=True):
+                np.testing.assert_allclose(found, function(x), rtol=5 * info.eps, atol=info.tiny)

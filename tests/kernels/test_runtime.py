@@ -1,0 +1,98 @@
+"""The thread pool, the buffers and the disk cache."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import autograd_nn
+from autograd_nn import kernels
+
+PRODUCT = """
+import threading
+import numpy as np
+from autograd_nn import kernels
+
+def product_is_right():
+    a = np.arange(90_000, dtype=np.float32).reshape(300, 300) % 7
+    return np.array_equal(kernels.matmul(a, a), a.astype(int) @ a.astype(int))
+
+assert product_is_right()
+"""
+
+
+def run(code, cwd=None, **environment):
+    variables = {key: value for key, value in (os.environ | environment).items() if value}
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env=variables,
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_omp_num_threads_is_honoured(threads):
+    assert run(PRODUCT + "print(threading.active_count())", OMP_NUM_THREADS=threads) == [threads]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_gets_a_pool_of_its_own():
+    code = """
+import os
+if not os.fork():
+    os._exit(0 if product_is_right() and threading.active_count() == 2 else 1)
+print(os.wait()[1], product_is_right())
+"""
+    assert run(PRODUCT + code, OMP_NUM_THREADS="2") == ["0", "True"]
+
+
+def test_the_cache_is_used_and_a_damaged_one_is_replaced(tmp_path):
+    code = PRODUCT + (
+        "from autograd_nn.kernels.native import jit\n"
+        "print(*{function.cache_hits for function in jit._loaded.values()})"
+    )
+    assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["0"]
+    assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["1"]
+    for path in tmp_path.rglob("*.nbc"):
+        contents = bytearray(path.read_bytes())
+        contents[200:400] = bytes(200)
+        path.write_bytes(contents)
+    assert run(code, NUMBA_CACHE_DIR=str(tmp_path)) == ["0"]
+
+
+def test_a_read_only_install_works_with_or_without_a_cache_folder(tmp_path):
+    package = tmp_path / "autograd_nn"
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(autograd_nn.__file__).parent, package, ignore=ignored)
+    # Permissions would not stop root, but a file where the folder should be stops everyone.
+    blocked = package / "kernels" / "native" / "__pycache__"
+    blocked.touch()
+    for home in (tmp_path / "home", blocked):
+        run(PRODUCT, tmp_path, HOME=str(home), XDG_CACHE_HOME="", NUMBA_CACHE_DIR="")
+    assert list((tmp_path / "home").rglob("*.nbc"))
+
+
+def test_narrower_vectors_give_the_same_product(tmp_path):
+    code = PRODUCT + "from autograd_nn.kernels.native import jit; print(jit.VECTOR_BYTES)"
+    assert run(code, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path)) == ["16"]
+
+
+def test_memory_is_reused_only_after_the_last_view_has_gone():
+    double = kernels.fused(lambda x: x * 2)
+    ones = np.ones(123_457, np.float32)
+    view = double(ones)[5:]
+    place = view.ctypes.data
+    others = [double(ones * 3) for _ in range(3)]
+    assert (view == 2).all()
+    assert (others[-1] == 6).all()
+    del view
+    assert double(ones)[5:].ctypes.data == place

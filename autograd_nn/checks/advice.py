@@ -45,8 +45,8 @@ _ADVICE: list[tuple[str, set[str], str]] = [
 
 def advice_for(op: Op, node: Node | None, later: list[str]) -> str | None:
     """Advice for `op`, from the ops before its node and the names of those that followed."""
-    around = set(later)
-    level = [node] if node else []
+    around = set(later[:2])
+    level = [node] if node and op.name != "exp" else []  # What overflows is no matter.
     for _ in range(2):
         level = [parent for child in level for parent in child.parents if parent and parent.op]
         around.update(parent.op.name for parent in level if parent.op)

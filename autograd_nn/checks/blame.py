@@ -26,6 +26,8 @@ from autograd_nn.core.primitives import Piece
 
 MOST_THOROUGH_CALLS = 20  # of one user-defined op, when nothing is suspected
 MOST_CULPRITS = 10
+# These built-in ops copy their input, and their rules impose the slope chosen for a singular point.
+MARKERS = ("cusp", "no_slope")
 
 
 @dataclass
@@ -54,6 +56,9 @@ def check_ops(graph: list[Call], state: State, thorough: bool, tolerate_nan: boo
             break
         findings.checked += 1
         if (call.op, call.source) in blamed:
+            continue
+        if call.op.name in MARKERS and not is_custom(call):
+            findings.kinks.append(Culprit(call.op.name, "kink", call.source, call.node, 0))
             continue
         suspect = thorough or (is_custom(call) and examined[call.op] < MOST_THOROUGH_CALLS)
         if suspect or not _agrees_in_one_direction(call):
@@ -175,10 +180,10 @@ def _examine(call: Call, state: State, tolerate_nan: bool, findings: Findings) -
         findings.kinks.append(culprit(call, "kink", kinked[0], status=KINK))
     if worst in (SMALL, UNSEEN):
         seen_nearby = bool(nearby) and all(c.worst < UNSEEN for c in nearby)
-        unseen = [c for c in comparisons if c.worst == UNSEEN and (not seen_nearby or _jumps(c))]
+        unseen = [c for c in comparisons if c.worst > KINK and (not seen_nearby or _jumps(c))]
         if unseen:
             findings.unseen.append(culprit(call, "unseen", unseen[0]))
-        elif seen_nearby:
+        else:
             findings.confirmed_nearby.append(call.op.name)
     return False
 
@@ -186,10 +191,10 @@ def _examine(call: Call, state: State, tolerate_nan: bool, findings: Findings) -
 def _compare_nearby(call: Call, state: State) -> list[Comparison]:
     """The comparison at inputs of ordinary size, or nothing if the op has no value there."""
     floats = [i for i, x in enumerate(call.inputs) if np.asarray(x).dtype.kind == "f"]
-    # A constant may be a setting that the rule relies on, so it moves only if it has to.
-    varied = varied_inputs(call)
-    for places in (varied, floats) if floats != varied else (varied,):
+    # A rule may rely on its constants, or on ties, so these stay unless they block the view.
+    for places, jitter in ((varied_inputs(call), 0), (floats, 0.02)):
         points = tamed([np.asarray(call.inputs[i], FLOAT64) for i in places])
+        points = [x * (1 + jitter * weights(x.shape, i)) for i, x in enumerate(points)]
         try:
             found = _compare(call, state, _replaced(call.inputs, places, points), True)
         except Exception:  # The op refuses these inputs, as it may any that it was not given.
@@ -204,7 +209,7 @@ def _may_hide(comparison: Comparison) -> bool:
     lines = comparison.lines
     sizes = np.abs(lines.point[lines.point != 0])
     uneven = sizes.size > 0 and sizes.max() > 1e6 * sizes.min()
-    return bool(uneven or ((comparison.peers == 0) & (lines.centre != 0)).any())
+    return bool(uneven or not comparison.peers.all())
 
 
 def _jumps(comparison: Comparison) -> bool:

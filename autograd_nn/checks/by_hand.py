@@ -133,7 +133,7 @@ def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
         report.verdict = "inconclusive"
         report.reason = (
             f"Differences can neither confirm nor refute the gradient of {listed(names)}: the "
-            "function jumps here, or rounding hides its slope, as float32 arithmetic inside it "
+            "function jumps or has many kinks here, or rounding hides its slope, as float32 arithmetic inside it "
             "would. Try inputs of more even size."
         )
     elif worst == SMALL:

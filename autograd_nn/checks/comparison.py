@@ -36,7 +36,7 @@ class Comparison:
         self.numerical = np.zeros(claims.shape)
         self.margins = np.zeros(claims.shape)
         self.bends = np.zeros(claims.shape)  # half the gap between the left and right quotients
-        self.peers = np.fmax.reduce(lines.sizes, initial=0)
+        self.peers = lines.sizes.max(0, initial=0, where=lines.sizes < np.inf)
         self.costly = lines.problem.cost > COSTLY
         self.worst = RIGHT
         if not claims.size:
@@ -114,7 +114,7 @@ class Comparison:
         right = confirms(slopes, errors, claims, sizes) & (np.abs(bends) <= 1e-2 * sizes)
         if not right.all():
             unmoved = (rise == 0) & (fall == 0) & (claims == 0)
-            right |= unmoved & ((errors <= RESOLUTION * self.peers) | (lines.centre == 0))
+            right |= unmoved & ((errors <= RESOLUTION * self.peers) | ((lines.centre == 0) & (spans > 1e-9)))
         if first:
             self.numerical, self.margins, self.bends = slopes, errors, bends
         else:
@@ -150,14 +150,20 @@ class Comparison:
             low, high = 1e-11 * size, 1e-4 * scale
         else:
             low, high = 1e-7 * size, scale
-        low = max(low, 1e-305)
-        decades = math.log10(high) - math.log10(low)
-        most = (40 if whole_range else 13) if self.costly else 200
-        count = min(max(math.ceil(decades / math.log10(RATIO)), 13), most)
-        steps = np.unique(lines.exact(line, np.geomspace(low, max(high, 1e4 * low), count)))
+        steps = np.unique(lines.exact(line, self._rungs(low, high, whole_range)))
         rise, fall = lines.changes([line] * len(steps), steps, readings)
         samples = Samples(steps[:, None], centre, rise, fall, size)
-        status, slope = judge(samples, claims, sizes, self.peers[readings])
+        status, slope = judge(samples, claims, sizes, self.peers[readings], lines.sums)
         self.status[line, readings] = status
         self.numerical[line, readings] = slope.value
         self.margins[line, readings] = slope.margin
+
+    def _rungs(self, low: float, high: float, whole_range: bool) -> np.ndarray:
+        bottom = math.log10(max(low, 1e-320))
+        top = min(max(math.log10(high), bottom + 5), 305)
+        count = math.ceil((top - bottom) / math.log10(RATIO))
+        if self.costly:
+            return np.logspace(bottom, top, min(count, 40 if whole_range else 13))
+        # Between x's own scale and that of 1 or the output, there is nothing to be found.
+        rungs = np.logspace(bottom, top, count)
+        return rungs if count <= 160 else np.concatenate([rungs[:80], rungs[-80:]])

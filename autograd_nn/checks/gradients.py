@@ -110,7 +110,7 @@ def _weigh(subject: Subject, trace: Trace, whole: list[Comparison], order: int) 
         ops = check_ops(trace.graph, subject.state, thorough, tolerate_nan=finite)
     report = Report("pass", "", culprits=ops.faulty, kinks=ops.kinks)
 
-    if worst > KINK and not ops.faulty and finite:
+    if worst != RIGHT and not ops.faulty and finite:
         report.cut = find_cut(subject, trace)
         for comparison in whole:
             if report.cut is None:
@@ -146,16 +146,12 @@ def _weigh(subject: Subject, trace: Trace, whole: list[Comparison], order: int) 
             f"Differences can neither confirm nor refute the gradient of {listed(unsure)}: "
         )
         report.reason += "the function jumps here, or rounding hides its slope."
-    elif worst == SMALL and report.cut and report.cut.op and not _all_zero(whole):
+    elif report.cut and report.cut.op:
         report.verdict = "inconclusive"
-        report.reason = "The graph seems to be cut, but rounding hides what that does to the slope."
+        report.reason = "The graph seems to be cut, but rounding or a kink hides what that does to the slope."
     else:
         _explain_pass(report, ops, whole, trace)
     return report
-
-
-def _all_zero(whole: list[Comparison]) -> bool:
-    return not any(comparison.claims.any() for comparison in whole)
 
 
 def _explain_failure(report: Report, ops: Findings, wrong: str) -> None:

@@ -106,14 +106,17 @@ def estimate(samples: Samples, side: int, claim: np.ndarray, size: np.ndarray) -
     sharp = np.where(confirming & np.isfinite(ranks), errors, np.inf)
     best = np.where(~refuted & np.isfinite(sharp.min(0)), sharp.argmin(0), best)
 
-    # Rounding inside f, as in (1 + x) - 1, makes stairs whose treads fool the short steps.
-    # Long steps overrule them if they bear the claim out and the stairs are low enough.
-    unit = np.maximum(np.abs(centre), 1)
-    on_tread = swing[WARM_UP] == 0
-    supporting = ~refutes(values, margins, claim) & (margins < 0.1 * np.abs(values))
-    low_stairs = supporting & (noise < np.where(on_tread, 1e-5, 1e-13) * unit)
-    overruled = refuted & low_stairs.any(0)
-    best = np.where(overruled, np.where(low_stairs, errors, np.inf).argmin(0), best)
+    # Rounding inside f, as in (1 + x) - 1, makes stairs whose treads fool the short steps. Stairs,
+    # unlike a kink, throw the estimates to both sides of the slope that the long steps find.
+    blur = np.where(np.isfinite(margins) & (values != 0), margins / np.abs(values), np.inf)
+    coarse = blur.argmin(0)
+    trend, trend_margin = values[coarse, columns], margins[coarse, columns]
+    strays = np.where(np.arange(len(steps))[:, None] < coarse, values - trend, 0)
+    jitters = np.minimum((strays > trend_margin).sum(0), (strays < -trend_margin).sum(0)) > 3
+    jitters &= np.isinf(ranks[coarse, columns]) & (blur[coarse, columns] < 0.1)
+    height = noise[coarse, columns] / np.maximum(np.abs(centre), 1)
+    stairs = jitters & (height < np.where(refuted & (swing[WARM_UP] == 0), 1e-5, 1e-13))
+    best = np.where(stairs & refuted | stairs & (claim == 0), coarse, best)
     value, error, margin = values[best, columns], errors[best, columns], margins[best, columns]
 
     # A slope that moves f by less than its rounding may come and go between any two samples.
@@ -125,19 +128,20 @@ def estimate(samples: Samples, side: int, claim: np.ndarray, size: np.ndarray) -
     finest = noise[WARM_UP]
     widest = np.fmax.reduce(np.where(np.isfinite(swing), swing, 0))
     erratic = (finest > 1e-3 * widest) & (finest > 1e-9 * np.abs(centre))
-    crossings = (np.diff(np.sign(values - claim), axis=0) != 0) & supporting[1:]
-    rippled = (supporting & (noise < 1e-5 * unit)).any(0) & (crossings.sum(0) > 2)
-    lost = (erratic & ~confirming[best, columns]) | (refuted & ~overruled & rippled)
+    rippled = refuted & jitters & ~stairs & (height < 1e-5) & ~refutes(trend, trend_margin, claim)
+    lost = (erratic & ~confirming[best, columns]) | rippled
     lost |= ~np.isfinite(margin)
     return Slope(np.where(lost, np.nan, value), error, margin)
 
 
 def judge(
-    samples: Samples, claim: np.ndarray, size: np.ndarray, peers: np.ndarray
+    samples: Samples, claim: np.ndarray, size: np.ndarray, peers: np.ndarray, sums: bool
 ) -> tuple[np.ndarray, Slope]:
     """The `Status` of each claimed slope, and the estimate that it rests on.
 
     `size` is what an error is measured against, and `peers` the size of the entries beside it.
+    `sums` says that each claim adds up many entries, and so need not lie between the two slopes
+    at a kink, nor be right if it does.
     """
     central = estimate(samples, 0, claim, size)
     left, right = estimate(samples, -1, claim, size), estimate(samples, 1, claim, size)
@@ -161,7 +165,8 @@ def judge(
     bends = np.abs(right.value - left.value) > 100 * (left.margin + right.margin)
     between = (left.value < claim) != (right.value < claim)
     touches = (on_left != Status.WRONG) | (on_right != Status.WRONG)
-    status[bends] = np.where(between | touches, Status.KINK, Status.WRONG)[bends]
+    at_kink = np.where(between | touches, Status.KINK, Status.WRONG)[bends]
+    status[bends] = Status.UNSEEN if sums else at_kink
     nearer = np.where(np.abs(left.value - claim) < np.abs(right.value - claim), *(left, right))
     slope = np.where(bends, nearer, central)
 
@@ -171,7 +176,7 @@ def judge(
         status[alone] = np.where(by_own <= Status.SMALL, Status.KINK, by_own)[alone]
         slope = np.where(alone, own, slope)
 
-    known = slope[2] <= 1e-3 * np.fmax(np.abs(slope[0]), scale)
+    known = slope[2] <= 1e-3 * np.fmax(np.abs(slope[0]), np.where(np.isnan(claim), scale, 0))
     known &= ~np.isnan(slope[0])
     status[~np.isfinite(claim)] = np.where(known, Status.WRONG, Status.UNSEEN)[~np.isfinite(claim)]
     return status, Slope(*slope)

@@ -31,6 +31,7 @@ class Lines:
     seeds: np.ndarray | None  # Readings are `seeds @ output`, or with None the output's elements.
     claims: np.ndarray
     sizes: np.ndarray  # what an error in each claim is measured against
+    sums: bool = False  # whether each claim may add up entries from many different kinks
 
     def __post_init__(self) -> None:
         self.point = self.problem.points[self.argument]
@@ -101,7 +102,7 @@ def choose_lines(
         else:
             claims = np.array([pushforward(i, direction) for direction in directions])
             sizes = np.abs(claims)
-        chosen.append(Lines(problem, i, directions, seeds, claims, sizes))
+        chosen.append(Lines(problem, i, directions, seeds, claims, sizes, pushforward is None))
     return chosen
 
 

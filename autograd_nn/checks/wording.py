@@ -94,7 +94,7 @@ def _details(report: Report) -> list[list[str]]:
 
 def _culprit(culprit: Culprit) -> list[str]:
     argument = "an input" if culprit.argument is None else f"input {culprit.argument}"
-    if culprit.argument_name:
+    if culprit.argument_name and not culprit.argument_name.startswith("input "):
         argument += f" ({culprit.argument_name})"
     title = {
         "rule": f"the rule for {argument} is wrong",

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from autograd_nn.core import Op
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.ops import constants
 from autograd_nn.ops.steps import no_share
@@ -46,14 +47,14 @@ assert x.grad.tolist() == [3.0, 1.0, 4.0]
 ```
 
 - The tables give the parameters that are supported. Any other keyword raises.
-- A function that is not listed raises `GraphCutError` for a tensor that requires grad. Other tensors
-  are passed to it as arrays. Complex numbers and FFTs are not supported.
+- A function that is not listed raises `GraphCutError` for a tensor that requires grad. Other
+  tensors are passed to it as arrays. Complex numbers and FFTs are not supported.
 - Where NumPy gives a view, so does this. The views from `diagonal`, `diag`, `einsum("ii->i")`,
   `broadcast_to`, `broadcast_arrays` and `sliding_window_view` are read-only.
 - Elements that tie in `max`, `maximum`, `clip`, `sort`, `median` or a quantile share the gradient
   equally. `std` of equal elements and `hypot(0, 0)` have the gradient 0.
-- NumPy hands `np.full` and `np.array` over only with `like=tensor`, and `np.full_like`, `np.pad` and
-  `np.take` only if their first argument is a Tensor.
+- NumPy hands `np.full` and `np.array` over only with `like=tensor`, and `np.full_like`, `np.pad`
+  and `np.take` only if their first argument is a Tensor.
 - `order` is `"C"` or `"F"` in `reshape` and `ravel`. `pad` has every named mode, but not
   `reflect_type="odd"`.
 
@@ -112,6 +113,8 @@ def ufunc_rows():
 
 
 def parameters(function):
+    if isinstance(function, Op):
+        return "a"
     signature = inspect.signature(function)
     bare = [p.replace(annotation=p.empty, default=p.empty) for p in signature.parameters.values()]
     return str(inspect.Signature(bare))[1:-1]
@@ -129,7 +132,13 @@ def family_tables():
             rows[title].append(f"| `{name}` | `{parameters(ours)}` |")
     for title, lines in rows.items():
         yield "\n".join(
-            [f"## {title}", "", "| function | parameters |", "| --- | --- |", *sorted(lines)]
+            [
+                f"## {title}",
+                "",
+                "| function | parameters |",
+                "| --- | --- |",
+                *sorted(lines, key=lambda line: line.split("`")[1]),
+            ]
         )
 
 

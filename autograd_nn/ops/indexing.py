@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from autograd_nn.core import ShapeError, as_tensor, builtin, implements, primitives, value_of
+from autograd_nn.core import Op, ShapeError, builtin, implements, primitives, value_of
 from autograd_nn.core.primitives import Piece
 from autograd_nn.ops.arguments import along, flat_or_axis, require_choice
 from autograd_nn.ops.shapes import regroup
@@ -128,17 +128,36 @@ def windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
     return _windows(x, window_shape=window_shape, axis=axis)
 
 
-def _triangle(m: Any, k: int, upper: bool) -> Any:
-    m = as_tensor(m)
-    below = np.tri(m.shape[-2:][0], m.shape[-1], k - upper, bool)
-    return np.where(~below if upper else below, m, m.dtype.type(0))
+def _zero_outside(x: Any, k: int, upper: bool) -> np.ndarray:
+    # Filling slices is several times as fast as the mask that NumPy's own functions use.
+    kept = x.copy()
+    start, stop = max(-k, 0), max(x.shape[-1] - k, 0)  # the rows that diagonal k crosses
+    kept[..., slice(stop, None) if upper else slice(start), :] = 0
+    for row in range(start, min(stop, x.shape[-2])):
+        kept[..., row, slice(row + k) if upper else slice(row + k + 1, None)] = 0
+    return kept
+
+
+_triangle: Op = builtin(
+    "triangle",
+    _zero_outside,
+    lambda g, out, x, k, upper: _triangle(g, k=k, upper=upper),
+    flow="selecting",
+    reads="shapes",
+)
+
+
+def _as_matrices(m: Any) -> Any:
+    if not m.ndim:
+        raise ShapeError("A triangle needs a vector or matrices, but got a tensor with no axes.")
+    return m if m.ndim > 1 else np.broadcast_to(m, m.shape * 2)
 
 
 @implements(np.tril)
 def tril(m: Any, k: int = 0) -> Any:
-    return _triangle(m, k, upper=False)
+    return _triangle(_as_matrices(m), k=k, upper=False)
 
 
 @implements(np.triu)
 def triu(m: Any, k: int = 0) -> Any:
-    return _triangle(m, k, upper=True)
+    return _triangle(_as_matrices(m), k=k, upper=True)

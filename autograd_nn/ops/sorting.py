@@ -103,8 +103,10 @@ def _at_ranks(rows: Any, *ranks: np.ndarray) -> list[Any]:
 
 def _ranks(counts: np.ndarray, q: Any, method: Any) -> np.ndarray:
     """The fractional place of each quantile in sorted rows: shape (*counts.shape, q.size)."""
-    lengths, which = np.unique(counts, return_inverse=True)
     q = np.ravel(value_of(q)).astype(float)
+    if method == "linear":
+        return np.maximum(counts[..., None] - 1, 0) * q
+    lengths, which = np.unique(counts, return_inverse=True)
     table = [np.quantile(np.arange(max(n, 1.0)), q, method=method) for n in lengths]
     return np.reshape(table, (len(lengths), q.size))[which.reshape(counts.shape)]
 

@@ -120,7 +120,12 @@ calls(
 )
 calls(np.diagflat, lambda f, x: (f(x), f(x, -1)), inputs=[(2, 2)])
 for function in (np.tril, np.triu):
-    calls(function, lambda f, x: (f(x), f(x, 1), f(x[0], -1), f(x[0, 0])), inputs=CUBE)
+    calls(
+        function,
+        lambda f, x: (f(x), f(x[0, 0]), *(f(m, k) for m in (x[0], x[0].T) for k in (-5, -1, 2, 5))),
+        inputs=CUBE,
+        also=["triangle"],
+    )
 
 calls(
     np.full_like, lambda f, x: (f(x, x[0]), f(x, 2), f(x, x[0, 0], float, shape=2)), inputs=MATRIX

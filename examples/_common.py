@@ -3,14 +3,17 @@
 import argparse
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 
 import autograd_nn as ag
-from autograd_nn import data
+from autograd_nn import data, viz
+
+matplotlib.rcParams["axes.prop_cycle"] = matplotlib.rcsetup.cycler(color=viz.COLOURS)
 
 
 def parse_options(description, parser=None):
-    """Read --quick, --out, --mnist and --seed, besides any options in `parser`, and set the seed."""
+    """Read --quick, --out, --mnist and --seed, besides the options in `parser`. Set the seed."""
     parser = parser or argparse.ArgumentParser()
     parser.description = description
     parser.formatter_class = argparse.RawDescriptionHelpFormatter

@@ -1,5 +1,6 @@
 """Graph drawings and plots. Each plot takes matplotlib axes as `ax`, and returns them."""
 
+from autograd_nn.viz.axes import COLOURS
 from autograd_nn.viz.classes import plot_confusion_matrix, plot_decision_boundary
 from autograd_nn.viz.curves import plot_curves
 from autograd_nn.viz.graph import Drawing, draw
@@ -8,6 +9,7 @@ from autograd_nn.viz.images import plot_feature_maps, plot_filters
 from autograd_nn.viz.paths import plot_paths
 
 __all__ = [
+    "COLOURS",
     "Drawing",
     "draw",
     "plot_activations",

@@ -15,7 +15,7 @@ def plot_curves(history: Mapping[str, Any], ax: Any = None, *, only: str | None 
     """Plot each series of `history` against the epoch, counted from 1, and return the axes.
 
     "val_NAME" is dashed, in the colour of "NAME". Beside a "loss", the other series get a scale
-    of their own on the right.
+    of their own on the right, except "lr", which would lie flat on it and needs `only="lr"`.
 
     Args:
         history: A `History`, or any mapping from names to series, such as one for each run.
@@ -37,6 +37,8 @@ def plot_curves(history: Mapping[str, Any], ax: Any = None, *, only: str | None 
 
     ax = top = axes_or_new(ax)
     shown = quantities if only is None else [only]
+    if "loss" in shown and "lr" in shown:
+        shown = [name for name in shown if name != "lr"]
     if len(shown) == 1:
         ax.set_ylabel(literal(shown[0]))
     elif "loss" in shown:

@@ -69,7 +69,7 @@ def label_of(name: str, layer: Module) -> str:
 
 def _chosen(model: Module, layers: Any) -> dict[str, Module]:
     named = dict(model.named_modules())
-    chosen = {}
+    chosen: dict[str, Module] = {}
     for wanted in layers if isinstance(layers, list | tuple) else [layers]:
         found = {
             name: layer

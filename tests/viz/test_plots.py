@@ -112,7 +112,7 @@ class Restless(nn.Module):
     "plot",
     [
         lambda model: viz.plot_activations(model, POINTS),
-        lambda model: viz.plot_feature_maps(model, POINTS),
+        lambda model: viz.plot_feature_maps(model, POINTS[:1]),
         lambda model: viz.plot_decision_boundary(model, POINTS, SIDES),
     ],
 )
@@ -147,7 +147,7 @@ def test_a_plot_leaves_the_model_and_the_random_state_as_they_were(plot, fails):
 
 def test_curves_pair_validation_with_training_and_give_scores_their_own_scale():
     history = {"loss": [3, 2], "accuracy": [0.1, 0.2], "val_loss": [4, 3], "val_accuracy": [0, 0.3]}
-    ax = viz.plot_curves(history)
+    ax = viz.plot_curves(history | {"lr": [0.1, 0.01]})
     left, right = ax.figure.axes
     assert [line.get_xydata().tolist() for line in left.lines] == [
         [[1, 3], [2, 2]],

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from autograd_nn.core import Tensor
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.module import Module
+from autograd_nn.nn.parameter import Parameter
 
 
 class ReLU(Module):
@@ -28,6 +31,99 @@ class Tanh(Module):
 
     def forward(self, x: Any) -> Tensor:
         return F.tanh(x)
+
+
+class Step(Module):
+    """1 where x > 0, and 0 elsewhere."""
+
+    def forward(self, x: Any) -> Tensor:
+        return F.step(x)
+
+
+class ReLU6(Module):
+    """min(max(x, 0), 6)."""
+
+    def forward(self, x: Any) -> Tensor:
+        return F.relu6(x)
+
+
+class LeakyReLU(Module):
+    """x where x > 0, and negative_slope * x elsewhere."""
+
+    def __init__(self, negative_slope: float = 0.01) -> None:
+        self.negative_slope = negative_slope
+
+    def forward(self, x: Any) -> Tensor:
+        return F.leaky_relu(x, self.negative_slope)
+
+
+class PReLU(Module):
+    """A leaky ReLU that learns its slope: one in all, or one for each channel."""
+
+    def __init__(self, num_parameters: int = 1, init: float = 0.25, *, dtype: Any = None) -> None:
+        self.weight = Parameter(np.full(num_parameters, init), dtype=dtype)
+
+    def forward(self, x: Any) -> Tensor:
+        return F.prelu(x, self.weight)
+
+
+class ELU(Module):
+    """x where x > 0, and alpha * (exp(x) - 1) elsewhere."""
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        self.alpha = alpha
+
+    def forward(self, x: Any) -> Tensor:
+        return F.elu(x, self.alpha)
+
+
+class SELU(Module):
+    """An ELU, scaled so that it keeps a mean of 0 and a variance of 1."""
+
+    def forward(self, x: Any) -> Tensor:
+        return F.selu(x)
+
+
+class GELU(Module):
+    """x * Φ(x), with Φ the standard normal's distribution function."""
+
+    def __init__(self, approximate: str = "none") -> None:
+        self.approximate = approximate
+
+    def forward(self, x: Any) -> Tensor:
+        return F.gelu(x, self.approximate)
+
+
+class SiLU(Module):
+    """x * sigmoid(x)."""
+
+    def forward(self, x: Any) -> Tensor:
+        return F.silu(x)
+
+
+class Mish(Module):
+    """x * tanh(softplus(x))."""
+
+    def forward(self, x: Any) -> Tensor:
+        return F.mish(x)
+
+
+class Softplus(Module):
+    """log(1 + exp(beta * x)) / beta."""
+
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        self.beta = beta
+        self.threshold = threshold
+
+    def forward(self, x: Any) -> Tensor:
+        return F.softplus(x, self.beta, self.threshold)
+
+
+class LogSigmoid(Module):
+    """log(sigmoid(x))."""
+
+    def forward(self, x: Any) -> Tensor:
+        return F.logsigmoid(x)
 
 
 class Softmax(Module):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Tensor
+from autograd_nn.core import ShapeError, Tensor
 
 
 def as_input(x: Any, dtype: Any = None) -> Tensor:
@@ -39,3 +40,29 @@ def probability(name: str, value: float) -> float:
     if not 0 <= value <= 1:
         raise ValueError(f"{name} must be between 0 and 1, but got {value!r}.")
     return value
+
+
+def positive(name: str, value: float) -> float:
+    """As a Python float, which leaves a float32 computation in float32."""
+    if not value > 0:
+        raise ValueError(f"{name} must be above 0, but got {value!r}.")
+    return float(value)
+
+
+def choice(name: str, value: Any, options: Collection[Any]) -> Any:
+    if value not in list(options):
+        listed = ", ".join(map(repr, options))
+        raise ValueError(f"{name} must be one of {listed}, but got {value!r}.")
+    return value
+
+
+def widened(x: Tensor) -> Tensor:
+    """float16 as float32, for sums and squares that would overflow it. Others as they are."""
+    return x.astype(np.float32) if x.dtype == np.float16 else x
+
+
+def check_broadcasts(name: str, shape: tuple[int, ...], to: tuple[int, ...]) -> None:
+    """Refuse a mask or weight that would make the result larger than `to`."""
+    pairs = zip(shape[::-1], to[::-1], strict=False)
+    if len(shape) > len(to) or any(own not in (1, other) for own, other in pairs):
+        raise ShapeError(f"{name} has shape {shape}, which does not broadcast to {to}.")

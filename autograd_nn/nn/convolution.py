@@ -1,4 +1,4 @@
-"""The convolution layer."""
+"""Convolution layers."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ import numpy as np
 
 from autograd_nn.core import Tensor
 from autograd_nn.kernels.direct_convolution import FILTERS_LAST
+from autograd_nn.kernels.windows import Window
 from autograd_nn.nn import functional as F
-from autograd_nn.nn.arguments import as_input, whole_number
+from autograd_nn.nn.arguments import as_input, choice, pair, whole_number
 from autograd_nn.nn.functional.convolution import window_for
+from autograd_nn.nn.functional.convolution_forms import along_width, transposed_size
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import uniform_parameter
 
@@ -23,11 +25,8 @@ _PADDING_MODES = {
 }
 
 
-class Conv2d(Module):
-    """Filters of shape (out_channels, in_channels / groups, kh, kw) on (N, C, H, W) images.
-
-    `padding` is a number, a pair, "valid" or "same".
-    """
+class _Convolution(Module):
+    _axes = 2  # that the filters slide along
 
     def __init__(
         self,
@@ -50,37 +49,98 @@ class Conv2d(Module):
             raise ValueError(
                 f"groups={groups} must divide both {in_channels} and {out_channels} channels."
             )
-        if padding_mode not in _PADDING_MODES:
-            raise ValueError(
-                f"padding_mode must be in {list(_PADDING_MODES)}, not {padding_mode!r}."
-            )
-        self.kernel_size, self.stride, _, self.dilation = window_for(
-            kernel_size, stride, padding, dilation
-        )
+        self.padding_mode = choice("padding_mode", padding_mode, _PADDING_MODES)
         self.padding = padding
-        self.padding_mode = padding_mode
-        shape = (out_channels, in_channels // groups, *self.kernel_size)
+        self.kernel_size, self.stride, _, self.dilation = (
+            setting[-self._axes :]
+            for setting in self._window(kernel_size, stride, padding, dilation)
+        )
+        shape = (*self._channel_axes(), *self.kernel_size)
         fan_in = math.prod(shape[1:])
-        self.weight = uniform_parameter(shape, fan_in, dtype, FILTERS_LAST)
+        order = [axis for axis in FILTERS_LAST if axis < len(shape)]
+        self.weight = uniform_parameter(shape, fan_in, dtype, order)
         self.bias = uniform_parameter((out_channels,), fan_in, dtype) if bias else None
 
-    def forward(self, x: Any) -> Tensor:
+    def _channel_axes(self) -> tuple[int, int]:
+        return self.out_channels, self.in_channels // self.groups
+
+    def _window(self, *settings: Any) -> Window:
+        return window_for(*(settings if self._axes == 2 else along_width(*settings)))
+
+    def _arguments(self, x: Any) -> tuple[Any, ...]:
+        """What the functional form takes, once any padding other than zeros has been added."""
         padding = self.padding
         if self.padding_mode != "zeros":
-            x = as_input(x)
-            sides = window_for(self.kernel_size, self.stride, padding, self.dilation).padding
+            x = as_input(x, self.weight.dtype)
+            window = self._window(self.kernel_size, self.stride, padding, self.dilation)
+            sides = [(0, 0)] * (x.ndim - self._axes) + list(window.padding[-self._axes :])
             mode: Any = _PADDING_MODES[self.padding_mode]
-            x, padding = np.pad(x, [(0, 0)] * (x.ndim - 2) + list(sides), mode), 0
-        return F.conv2d(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+            x, padding = np.pad(x, sides, mode), 0
+        return x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
 
     def extra_repr(self) -> str:
+        defaults = {"stride": 1, "padding": 0, "output_padding": 0, "dilation": 1, "groups": 1}
         settings = [
             f"{name}={getattr(self, name)!r}"
-            for name in ("stride", "padding", "dilation", "groups", "padding_mode")
-            if getattr(self, name)
-            not in ((0, (0, 0)) if name == "padding" else (1, (1, 1), "zeros"))
+            for name, default in (defaults | {"padding_mode": "zeros"}).items()
+            if getattr(self, name, default) not in (default, (default,) * self._axes)
         ]
         settings += ["bias=False"] * (self.bias is None)
         return ", ".join(
             [f"{self.in_channels}, {self.out_channels}, {self.kernel_size}", *settings]
         )
+
+
+class Conv1d(_Convolution):
+    """Filters of shape (out_channels, in_channels / groups, k) on (N, C, L) sequences.
+
+    `padding` is a number, "valid" or "same".
+    """
+
+    _axes = 1
+
+    def forward(self, x: Any) -> Tensor:
+        return F.conv1d(*self._arguments(x))
+
+
+class Conv2d(_Convolution):
+    """Filters of shape (out_channels, in_channels / groups, kh, kw) on (N, C, H, W) images.
+
+    `padding` is a number, a pair, "valid" or "same".
+    """
+
+    def forward(self, x: Any) -> Tensor:
+        return F.conv2d(*self._arguments(x))
+
+
+class ConvTranspose2d(_Convolution):
+    """The transpose of Conv2d, with filters of shape (in_channels, out_channels / groups, kh, kw).
+
+    With a stride it enlarges images. See `functional.conv_transpose2d` for the output's size.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Any = 1,
+        *,
+        dtype: Any = None,
+    ) -> None:
+        settings = (kernel_size, stride, pair("padding", padding, least=0), dilation)
+        transposed_size((1, 1), window_for(*settings), output_padding)
+        super().__init__(in_channels, out_channels, *settings, groups, bias, dtype=dtype)
+        self.output_padding = output_padding
+
+    def _channel_axes(self) -> tuple[int, int]:
+        return self.in_channels, self.out_channels // self.groups
+
+    def forward(self, x: Any) -> Tensor:
+        settings = (self.stride, self.padding, self.output_padding, self.groups, self.dilation)
+        return F.conv_transpose2d(x, self.weight, self.bias, *settings)

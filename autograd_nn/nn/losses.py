@@ -6,24 +6,106 @@ from typing import Any
 
 from autograd_nn.core import Tensor
 from autograd_nn.nn import functional as F
-from autograd_nn.nn.functional.losses import check_reduction
+from autograd_nn.nn.arguments import choice
+from autograd_nn.nn.functional.losses import REDUCTIONS, check_reduction
 from autograd_nn.nn.module import Module
 
 
-class MSELoss(Module):
-    """The mean of (input - target) ** 2."""
-
+class _Loss(Module):
     def __init__(self, *, reduction: str = "mean") -> None:
-        self.reduction = check_reduction(reduction)
+        self.reduction = choice("reduction", reduction, REDUCTIONS)
+
+
+class MSELoss(_Loss):
+    """The mean of (input - target) ** 2."""
 
     def forward(self, input: Any, target: Any) -> Tensor:
         return F.mse_loss(input, target, reduction=self.reduction)
 
 
-class CrossEntropyLoss(Module):
-    """The cross-entropy of logits against labels or probabilities."""
+class L1Loss(_Loss):
+    """The mean of |input - target|."""
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return F.l1_loss(input, target, reduction=self.reduction)
+
+
+class HuberLoss(_Loss):
+    """Quadratic for differences within ±delta, and linear beyond."""
+
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.delta = delta
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return F.huber_loss(input, target, self.reduction, self.delta)
+
+
+class SmoothL1Loss(_Loss):
+    """The L1 loss, with its corner rounded within ±beta."""
+
+    def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.beta = beta
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return F.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
+
+
+class BCELoss(_Loss):
+    """The binary cross-entropy of probabilities."""
 
     weight: Tensor | None
+
+    def __init__(self, weight: Any = None, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return F.binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
+
+
+class BCEWithLogitsLoss(_Loss):
+    """The binary cross-entropy of sigmoid(input)."""
+
+    weight: Tensor | None
+    pos_weight: Tensor | None
+
+    def __init__(
+        self, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
+    ) -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)
+        self.register_buffer("pos_weight", pos_weight)
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return F.binary_cross_entropy_with_logits(
+            input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
+        )
+
+
+class _ClassLoss(Module):
+    weight: Tensor | None
+
+    def __init__(
+        self, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
+    ) -> None:
+        self.register_buffer("weight", weight)
+        self.ignore_index = ignore_index
+        self.reduction = check_reduction(reduction)
+
+
+class NLLLoss(_ClassLoss):
+    """Minus the log-probability that the input gives to each label."""
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return F.nll_loss(
+            input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
+        )
+
+
+class CrossEntropyLoss(_ClassLoss):
+    """The cross-entropy of logits against labels or probabilities."""
 
     def __init__(
         self,
@@ -33,9 +115,7 @@ class CrossEntropyLoss(Module):
         reduction: str = "mean",
         label_smoothing: float = 0.0,
     ) -> None:
-        self.register_buffer("weight", weight)
-        self.ignore_index = ignore_index
-        self.reduction = check_reduction(reduction)
+        super().__init__(weight, ignore_index=ignore_index, reduction=reduction)
         self.label_smoothing = label_smoothing
 
     def forward(self, input: Any, target: Any) -> Tensor:

@@ -15,6 +15,7 @@ from autograd_nn.core.arrays import as_real, simplest
 from autograd_nn.core.edits import change_dtype
 from autograd_nn.core.mode import MODE, Mode
 from autograd_nn.nn.parameter import Parameter
+from autograd_nn.nn.summary import Summary, summarize
 
 _new_mode = tuple.__new__  # Mode(...) itself costs as much as a small op.
 
@@ -211,6 +212,21 @@ class Module:
         for key, value in values.items():
             own[key].data = value
         return unmatched
+
+    def summary(self, *inputs: Any, **keywords: Any) -> Summary:
+        """Each layer's output shape and parameter count for these inputs. Nothing changes.
+
+        >>> from autograd_nn import nn
+        >>> nn.MLP([4, 8, 3]).summary(np.zeros((1, 4)))
+        layer  type    output shape  parameters
+        ---------------------------------------
+        0      Linear  (1, 8)                40
+        1      ReLU    (1, 8)                 0
+        2      Linear  (1, 3)                27
+        ---------------------------------------
+        67 parameters, 67 trainable, 0.3 kB
+        """
+        return summarize(self, inputs, keywords)
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows in the brackets."""

@@ -9,6 +9,7 @@ import numpy as np
 from autograd_nn.core import ShapeError, Tensor
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import as_input, whole_number
+from autograd_nn.nn.functional.layer_normalization import as_shape
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import Parameter
 
@@ -47,7 +48,7 @@ class BatchNorm(Module):
             self.register_buffer(name, value if track_running_stats else None)
 
     def forward(self, x: Any) -> Tensor:
-        x = as_input(x)
+        x = as_input(x, None if self.weight is None else self.weight.dtype)
         if x.ndim not in self.shapes or x.shape[1] != self.num_features:
             raise ShapeError(
                 f"{self!r} got input of shape {x.shape}; it needs "
@@ -80,3 +81,28 @@ class BatchNorm2d(BatchNorm):
     """Batch normalisation of (N, C, H, W)."""
 
     shapes: ClassVar = {4: "(N, C, H, W)"}
+
+
+class LayerNorm(Module):
+    """Normalise each sample over its last axes, which have `normalized_shape`."""
+
+    def __init__(
+        self,
+        normalized_shape: Any,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        *,
+        dtype: Any = None,
+    ) -> None:
+        self.normalized_shape = as_shape(normalized_shape)
+        self.eps = eps
+        zeros = np.zeros(self.normalized_shape)
+        self.weight = Parameter(zeros + 1, dtype=dtype) if elementwise_affine else None
+        self.bias = Parameter(zeros, dtype=dtype) if elementwise_affine and bias else None
+
+    def forward(self, x: Any) -> Tensor:
+        return F.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return str(self.normalized_shape)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,3 +38,14 @@ def uniform_parameter(
     if order is not None:
         values = np.ascontiguousarray(values.transpose(order)).transpose(np.argsort(order))
     return Parameter(values, dtype=dtype)
+
+
+def distinct_tensors(tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    """One tensor or several as a list, in which a tied weight comes once."""
+    listed = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    for tensor in listed:
+        if not isinstance(tensor, Tensor):
+            raise TypeError(
+                f"Expected tensors, such as model.parameters(), but got a {type(tensor).__name__}."
+            )
+    return list(dict.fromkeys(listed))

@@ -62,3 +62,16 @@ class AvgPool2d(_Pool2d):
         return F.avg_pool2d(
             x, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
         )
+
+
+class AdaptiveAvgPool2d(Module):
+    """Average images of any size to `output_size`. With 1 it is global average pooling."""
+
+    def __init__(self, output_size: Any) -> None:
+        self.output_size = output_size
+
+    def forward(self, x: Any) -> Tensor:
+        return F.adaptive_avg_pool2d(x, self.output_size)
+
+    def extra_repr(self) -> str:
+        return str(self.output_size)

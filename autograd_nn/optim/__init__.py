@@ -1,7 +1,10 @@
 """Optimizers, with PyTorch's names, defaults and formulas."""
 
+from autograd_nn.optim import lr_scheduler
+from autograd_nn.optim.adagrad import Adagrad
 from autograd_nn.optim.adam import Adam, AdamW
 from autograd_nn.optim.optimizer import Optimizer
+from autograd_nn.optim.rmsprop import RMSprop
 from autograd_nn.optim.sgd import SGD
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
+__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "lr_scheduler"]

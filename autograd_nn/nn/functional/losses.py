@@ -1,28 +1,40 @@
-"""Losses that compare a prediction with a target of the same shape."""
+"""Losses that compare a prediction with a target of the same shape.
+
+`reduction` is "mean" or "sum" over all elements, "none", or "batchmean": the sum divided by the
+length of the first axis, so summed over outputs and averaged over the batch.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
+import numpy as np
+
 from autograd_nn.core import ShapeError, Tensor
-from autograd_nn.nn.arguments import as_input
+from autograd_nn.nn.arguments import as_input, check_broadcasts, choice, positive, widened
+from autograd_nn.ops.special import softplus
+
+REDUCTIONS = ("mean", "sum", "batchmean", "none")
+_LOWEST_LOG = -100.0
 
 
 def check_reduction(reduction: str) -> str:
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f'reduction must be "mean", "sum" or "none", but got {reduction!r}.')
-    return reduction
+    """For losses with one value for each sample, to which "batchmean" adds nothing."""
+    return choice("reduction", reduction, ("mean", "sum", "none"))
 
 
 def reduce_loss(losses: Tensor, reduction: str) -> Tensor:
-    if check_reduction(reduction) == "none":
+    if choice("reduction", reduction, REDUCTIONS) == "none":
         return losses
+    if reduction == "batchmean" and losses.ndim:
+        return losses.sum() / len(losses)
     return losses.mean() if reduction == "mean" else losses.sum()
 
 
 def matched(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
-    """Both as Tensors of the prediction's dtype. Broadcasting them would compare every pair."""
-    prediction = as_input(input)
+    """Both as Tensors of one dtype. Broadcasting them would compare every pair."""
+    prediction = widened(as_input(input))
     target = as_input(target, prediction.dtype)
     if prediction.shape != target.shape:
         raise ShapeError(
@@ -36,3 +48,87 @@ def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """(input - target) ** 2."""
     prediction, target = matched("mse_loss", input, target)
     return reduce_loss((prediction - target) ** 2, reduction)
+
+
+def half_sum_of_squares(input: Any, target: Any, *, reduction: str = "batchmean") -> Tensor:
+    """(input - target) ** 2 / 2, by default summed over outputs and averaged over the batch.
+
+    >>> half_sum_of_squares([[1.0, 2.0]], [[0.0, 0.0]]).item()
+    2.5
+    """
+    prediction, target = matched("half_sum_of_squares", input, target)
+    return reduce_loss((prediction - target) ** 2, reduction) * 0.5
+
+
+def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+    """|input - target|."""
+    prediction, target = matched("l1_loss", input, target)
+    return reduce_loss(abs(prediction - target), reduction)
+
+
+def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+    """d² / 2 for a difference d within ±delta, and delta * (|d| - delta / 2) beyond."""
+    prediction, target = matched("huber_loss", input, target)
+    delta = positive("delta", delta)
+    difference = prediction - target
+    slope = np.clip(difference, -delta, delta)
+    return reduce_loss(slope * (difference - 0.5 * slope), reduction)
+
+
+def smooth_l1_loss(
+    input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    """The Huber loss with delta = beta, divided by beta. For beta = 0 it is the L1 loss."""
+    prediction, target = matched("smooth_l1_loss", input, target)
+    if beta == 0:
+        return l1_loss(prediction, target, reduction=reduction)
+    return huber_loss(prediction, target, reduction, positive("beta", beta)) / float(beta)
+
+
+def binary_cross_entropy(
+    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean"
+) -> Tensor:
+    """-weight * (t * log(p) + (1 - t) * log(1 - p)), for probabilities p. log(0) counts as -100.
+
+    After a sigmoid, prefer `binary_cross_entropy_with_logits`, which cannot saturate.
+    """
+    p, target = matched("binary_cross_entropy", input, target)
+    for name, values in (("predictions", p), ("targets", target)):
+        if ((values < 0) | (values > 1)).any():
+            raise ValueError(
+                f"binary_cross_entropy needs {name} between 0 and 1, but they run from "
+                f"{values.min():g} to {values.max():g}. For raw scores use "
+                "binary_cross_entropy_with_logits."
+            )
+    # Below the smallest normal number, the slope 1 / p would overflow.
+    is_zero, is_one = p < max(math.exp(_LOWEST_LOG), np.finfo(p.dtype).tiny), p == 1
+    log_p = np.where(is_zero, _LOWEST_LOG, np.log(np.where(is_zero, 1, p)))
+    log_rest = np.where(is_one, _LOWEST_LOG, np.log1p(-np.where(is_one, 0, p)))
+    losses = (target - 1) * log_rest - target * log_p
+    return reduce_loss(_weighted(losses, weight, "weight"), reduction)
+
+
+def binary_cross_entropy_with_logits(
+    input: Any,
+    target: Any,
+    weight: Any = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: Any = None,
+) -> Tensor:
+    """The binary cross-entropy of sigmoid(input), finite and accurate for any logit.
+
+    `pos_weight` multiplies the term of the positive class.
+    """
+    logits, target = matched("binary_cross_entropy_with_logits", input, target)
+    of_positives = _weighted(target * softplus(-logits), pos_weight, "pos_weight")
+    losses = of_positives + (1 - target) * softplus(logits)
+    return reduce_loss(_weighted(losses, weight, "weight"), reduction)
+
+
+def _weighted(losses: Any, weight: Any, name: str) -> Tensor:
+    if weight is None:
+        return losses
+    weight = as_input(weight, losses.dtype)
+    check_broadcasts(name, weight.shape, losses.shape)
+    return losses * weight

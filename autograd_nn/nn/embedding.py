@@ -1,0 +1,42 @@
+"""The embedding layer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from autograd_nn.core import Tensor, generator
+from autograd_nn.nn import functional as F
+from autograd_nn.nn.arguments import whole_number
+from autograd_nn.nn.functional.lookup import padding_row
+from autograd_nn.nn.module import Module
+from autograd_nn.nn.parameter import Parameter
+
+
+class Embedding(Module):
+    """A learned vector for each index: from integers (...) to (..., embedding_dim).
+
+    The vectors start standard normal. That of `padding_idx` starts at zero and gets no gradient.
+    """
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        *,
+        dtype: Any = None,
+    ) -> None:
+        self.num_embeddings = whole_number("num_embeddings", num_embeddings)
+        self.embedding_dim = whole_number("embedding_dim", embedding_dim)
+        self.padding_idx = None if padding_idx is None else padding_row(padding_idx, num_embeddings)
+        vectors = generator().normal(size=(num_embeddings, embedding_dim))
+        if padding_idx is not None:
+            vectors[padding_idx] = 0
+        self.weight = Parameter(vectors, dtype=dtype)
+
+    def forward(self, indices: Any) -> Tensor:
+        return F.embedding(indices, self.weight, self.padding_idx)
+
+    def extra_repr(self) -> str:
+        padding = f", padding_idx={self.padding_idx}" * (self.padding_idx is not None)
+        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"

@@ -1,0 +1,69 @@
+"""Attention."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import ShapeError, Tensor, as_tensor
+from autograd_nn.nn.arguments import as_input, check_broadcasts, widened
+from autograd_nn.nn.functional.activations import softmax
+from autograd_nn.nn.functional.dropping import dropout
+
+
+def scaled_dot_product_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+) -> Tensor:
+    """softmax(query @ key.mT * scale + mask) @ value, for (..., L, E), (..., S, E) and (..., S, V).
+
+    `attn_mask` broadcasts to (..., L, S). It is True where a query may see a key, or holds floats
+    to add to the scores. `is_causal` also hides the keys after each query's own position. A query
+    that may see no key gives zeros. `scale` defaults to 1 / sqrt(E).
+    """
+    query = as_input(query)
+    dtype, query = query.dtype, widened(query)
+    key, value = as_input(key, query.dtype), as_input(value, query.dtype)
+    if (
+        min(query.ndim, key.ndim, value.ndim) < 2
+        or query.shape[-1] != key.shape[-1]
+        or key.shape[-2] != value.shape[-2]
+    ):
+        raise ShapeError(
+            f"Attention got query {query.shape}, key {key.shape} and value {value.shape}; "
+            "it needs (..., L, E), (..., S, E) and (..., S, V)."
+        )
+    scores = (query * (query.shape[-1] ** -0.5 if scale is None else float(scale))) @ key.mT
+    visible: Any = np.tri(*scores.shape[-2:], dtype=bool) if is_causal else None
+    sees_any = None
+    if attn_mask is not None:
+        mask = _checked_mask(attn_mask, scores)
+        if mask.dtype != bool:
+            scores, mask = scores + mask, mask != -np.inf
+        visible = mask if visible is None else mask & visible
+        sees_any = np.atleast_1d(visible).any(-1, keepdims=True)
+    if visible is not None:
+        scores = np.where(visible, scores, -np.inf)
+    if sees_any is not None:
+        # The softmax of nothing but -inf would be NaN.
+        scores = np.where(sees_any, scores, 0)
+    out = dropout(softmax(scores), dropout_p) @ value
+    return as_input(out if sees_any is None else np.where(sees_any, out, 0), dtype)
+
+
+def _checked_mask(attn_mask: Any, scores: Tensor) -> Tensor:
+    mask = as_tensor(attn_mask)
+    if mask.dtype.kind not in "bf":
+        raise TypeError(
+            f"attn_mask must hold booleans, or floats to add to the scores, not {mask.dtype}. "
+            "For ones and zeros use .astype(bool)."
+        )
+    check_broadcasts("attn_mask", mask.shape, scores.shape)
+    return mask if mask.dtype == bool else as_input(mask, scores.dtype)

@@ -1,0 +1,121 @@
+"""Convolution along one axis, and transposed convolution. Both run on conv2d's ops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import ShapeError, Tensor, apply
+from autograd_nn.kernels.windows import Window
+from autograd_nn.nn.arguments import as_input, pair, whole_number
+from autograd_nn.nn.functional.convolution import conv2d, input_gradient, window_for
+from autograd_nn.nn.functional.dense import as_bias
+
+
+def conv1d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Cross-correlate (N, C, L) sequences with (F, C / groups, k) filters, in their dtype."""
+    weight = as_input(weight)
+    x = as_input(input, weight.dtype)
+    if weight.ndim != 3:
+        raise ShapeError(f"conv1d needs a weight of shape (F, C / groups, k), not {weight.shape}.")
+    channels = weight.shape[1] * whole_number("groups", groups)
+    if x.ndim not in (2, 3) or x.shape[-2] != channels:
+        last = x.ndim == 3 and x.shape[-1] == channels
+        raise ShapeError(
+            f"Conv1d({channels}, {len(weight)}) got input of shape {x.shape}; it needs "
+            f"(N, {channels}, L).{' Move the channels with x.transpose(0, 2, 1).' * last}"
+        )
+    size, *settings = along_width(weight.shape[2], stride, padding, dilation)
+    window = window_for(size, *settings)
+    if window.grid((1, x.shape[-1]))[1] < 1:
+        raise ShapeError(
+            f"Conv1d got sequences of length {x.shape[-1]}, or {window.padded(x.shape[-2:])[1]} "
+            f"with padding; its window covers {window.reach[1]}."
+        )
+    stride, padding, dilation = settings
+    images, filters = np.expand_dims(x, -2), np.expand_dims(weight, -2)
+    return conv2d(images, filters, bias, stride, padding, dilation, groups).squeeze(-2)
+
+
+def along_width(size: Any, stride: Any, padding: Any, dilation: Any) -> list[Any]:
+    """Settings for sequences, as those for images that are one row high."""
+
+    def across(name: str, value: Any, least: int) -> tuple[int, int]:
+        if isinstance(value, tuple | list) and len(value) == 1:
+            value = value[0]
+        return least, whole_number(name, value, least)
+
+    return [
+        across("kernel_size", size, 1),
+        across("stride", stride, 1),
+        padding if isinstance(padding, str) else across("padding", padding, 0),
+        across("dilation", dilation, 1),
+    ]
+
+
+def conv_transpose2d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> Tensor:
+    """The transpose of `conv2d`, for (N, C, H, W) images and (C, F / groups, kh, kw) filters.
+
+    The height becomes (H - 1) * stride - 2 * padding + dilation * (kh - 1) + 1 + output_padding.
+    """
+    weight = as_input(weight)
+    x, shape = as_input(input, weight.dtype), weight.shape
+    groups = whole_number("groups", groups)
+    if len(shape) != 4 or 0 in shape or shape[0] % groups:
+        raise ShapeError(
+            f"conv_transpose2d needs a weight of shape (C, F / groups, kh, kw) with C a multiple "
+            f"of groups={groups}, but got {shape}."
+        )
+    if x.ndim not in (3, 4) or x.shape[-3] != shape[0] or 0 in x.shape[-2:]:
+        raise ShapeError(
+            f"ConvTranspose2d({shape[0]}, {shape[1] * groups}) got input of shape {x.shape}; "
+            f"it needs (N, {shape[0]}, H, W)."
+        )
+    if x.ndim == 3:
+        settings = (stride, padding, output_padding, groups, dilation)
+        return conv_transpose2d(x[None], weight, bias, *settings)[0]
+    window = window_for(shape[2:], stride, pair("padding", padding, least=0), dilation)
+    image = transposed_size(x.shape[2:], window, output_padding)
+    if min(image) < 1:
+        raise ShapeError(
+            f"ConvTranspose2d would turn images of {x.shape[2:]} into {image}. Use less padding."
+        )
+    # An output_padding of a whole stride makes room for windows that the input does not have.
+    missing = [(0, fit - has) for fit, has in zip(window.grid(image), x.shape[2:], strict=True)]
+    if missing != [(0, 0), (0, 0)]:
+        x = np.pad(x, [(0, 0), (0, 0), *missing])
+    out = apply(input_gradient, x, weight, window=window, groups=groups, image=image)
+    if bias is None:
+        return out
+    return out + as_bias(bias, shape[1] * groups, weight.dtype).reshape(-1, 1, 1)
+
+
+def transposed_size(image: tuple[int, ...], window: Window, output_padding: Any) -> tuple[int, ...]:
+    extra = pair("output_padding", output_padding, least=0)
+    if any(extra[i] >= max(window.stride[i], window.dilation[i]) for i in (0, 1)):
+        raise ValueError(
+            f"output_padding={output_padding} must be smaller than the stride {window.stride} or "
+            f"the dilation {window.dilation}."
+        )
+    return tuple(
+        (image[i] - 1) * window.stride[i] + window.reach[i] - sum(window.padding[i]) + extra[i]
+        for i in (0, 1)
+    )

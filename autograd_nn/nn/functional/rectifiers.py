@@ -1,0 +1,133 @@
+"""The step function, and the leaky and smooth relatives of ReLU."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import ShapeError, Tensor, apply, builtin
+from autograd_nn.kernels import fused
+from autograd_nn.nn.arguments import as_input, choice, positive
+from autograd_nn.nn.functional.activations import relu
+from autograd_nn.ops import special
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+_leak = fused(lambda values, x, slope: np.where(x > 0, values, values * slope))
+leaky_relu_op = builtin(
+    "leaky_relu",
+    lambda x, slope: _leak(x, x, slope),
+    lambda g, out, x, slope: _leak(g, x, slope),
+    None,
+    flow="elementwise",
+    reads="inputs",
+)
+
+
+def _exp_of_negatives(x: Any) -> Any:
+    """exp(-|x|). Unlike abs(), where() leaves the derivatives at 0 to one smooth branch."""
+    return np.exp(np.where(x > 0, -x, x))
+
+
+_elu_share = fused(lambda g, x, alpha: np.where(x > 0, g, g * alpha * _exp_of_negatives(x)))
+elu_op = builtin(
+    "elu",
+    fused(lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))),
+    lambda g, out, x, alpha: _elu_share(g, x, alpha),
+    None,
+    flow="elementwise",
+    reads="inputs",
+)
+
+
+def _logistic(x: Any) -> Any:
+    small = _exp_of_negatives(x)
+    return np.where(x > 0, 1, small) / (1 + small)
+
+
+@fused
+def _silu_share(g: Any, x: Any) -> Any:
+    gate = _logistic(x)
+    return g * (gate * (1 + x * (1 - gate)))
+
+
+silu_op = builtin(
+    "silu",
+    fused(lambda x: x * _logistic(x)),
+    lambda g, out, x: _silu_share(g, x),
+    flow="elementwise",
+    reads="inputs",
+)
+
+
+def step(input: Any) -> Tensor:
+    """1 where input > 0, and 0 elsewhere. Its slope is 0, so nothing before it can learn."""
+    return np.heaviside(as_input(input), 0)
+
+
+def relu6(input: Any) -> Tensor:
+    """min(max(input, 0), 6)."""
+    x = as_input(input)
+    return np.where(x >= 6, 6, relu(x))
+
+
+def leaky_relu(input: Any, negative_slope: float = 0.01) -> Tensor:
+    """input where it is above 0, and negative_slope * input elsewhere."""
+    return apply(leaky_relu_op, as_input(input), float(negative_slope))
+
+
+def prelu(input: Any, weight: Any) -> Tensor:
+    """A leaky ReLU whose slope is `weight`: one value, or one for each channel of (N, C, ...)."""
+    weight = as_input(weight)
+    x = as_input(input, weight.dtype)
+    if weight.size != 1 and weight.shape != x.shape[1:2]:
+        raise ShapeError(
+            f"prelu got input of shape {x.shape} and slopes of shape {weight.shape}; it needs "
+            "one slope, or one for each channel along axis 1."
+        )
+    return _leak(x, x, weight.reshape(() if weight.size == 1 else (-1, *[1] * (x.ndim - 2))))
+
+
+def elu(input: Any, alpha: float = 1.0) -> Tensor:
+    """input where it is above 0, and alpha * (exp(input) - 1) elsewhere."""
+    return apply(elu_op, as_input(input), float(alpha))
+
+
+def selu(input: Any) -> Tensor:
+    """An ELU, scaled so that it keeps a mean of 0 and a variance of 1."""
+    return elu(input, _SELU_ALPHA) * _SELU_SCALE
+
+
+def gelu(input: Any, approximate: str = "none") -> Tensor:
+    """input * Φ(input), with Φ the standard normal's distribution function or its "tanh" fit."""
+    x = as_input(input)
+    if choice("approximate", approximate, ("none", "tanh")) == "none":
+        return x * (special.erf(x * math.sqrt(0.5)) * 0.5 + 0.5)
+    # Beyond ±10 the gate is 0 or 1, and the cube could overflow.
+    near = np.clip(x, -10.0, 10.0)
+    return x * special.sigmoid(math.sqrt(8 / math.pi) * near * (1 + 0.044715 * near * near))
+
+
+def silu(input: Any) -> Tensor:
+    """input * sigmoid(input)."""
+    return apply(silu_op, as_input(input))
+
+
+def mish(input: Any) -> Tensor:
+    """input * tanh(softplus(input))."""
+    x = as_input(input)
+    return x * np.tanh(special.softplus(x))
+
+
+def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """log(1 + exp(beta * input)) / beta, and the input itself where beta * input > threshold."""
+    x, beta = as_input(input), positive("beta", beta)
+    smooth = special.softplus(x) if beta == 1 else special.softplus(x * beta) / beta
+    return np.where(x > threshold / beta, x, smooth)
+
+
+def logsigmoid(input: Any) -> Tensor:
+    """log(sigmoid(input)), finite even where the sigmoid rounds to 0."""
+    return -special.softplus(-as_input(input))

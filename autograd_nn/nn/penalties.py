@@ -1,0 +1,44 @@
+"""Penalties on large weights, to add to a loss: `loss + 1e-4 * nn.l2_penalty(model)`.
+
+Of a Module they count the parameters with two axes or more, which leaves out biases and the scales
+of batch normalisation. Of a tensor or a list of tensors they count all.
+"""
+
+from __future__ import annotations
+
+from autograd_nn.core import Tensor
+from autograd_nn.nn.arguments import widened
+from autograd_nn.nn.module import Module
+from autograd_nn.nn.parameter import distinct_tensors
+from autograd_nn.nn.utils import Parameters
+
+
+def l1_penalty(weights: Parameters) -> Tensor:
+    """The sum of |w|."""
+    return _total([abs(w).sum() for w in _penalised(weights)])
+
+
+def l2_penalty(weights: Parameters) -> Tensor:
+    """Half the sum of w², so that a factor on it acts as SGD's `weight_decay` does.
+
+    >>> l2_penalty(Tensor([3.0, 4.0])).item()
+    12.5
+    """
+    return _total([(w**2).sum() for w in _penalised(weights)]) * 0.5
+
+
+def linf_penalty(weights: Parameters) -> Tensor:
+    """The largest |w| of each weight tensor, summed over the tensors."""
+    return _total([abs(w).max() for w in _penalised(weights)])
+
+
+def _penalised(weights: Parameters) -> list[Tensor]:
+    if isinstance(weights, Module):
+        weights = [p for p in weights.parameters() if p.ndim > 1]
+    if not (tensors := distinct_tensors(weights)):
+        raise ValueError("There are no weights to penalise. Was the iterator already used up?")
+    return list(map(widened, tensors))
+
+
+def _total(terms: list[Tensor]) -> Tensor:
+    return sum(terms[1:], terms[0])

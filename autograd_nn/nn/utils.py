@@ -1,0 +1,126 @@
+"""Clipping gradients. Call these between `backward()` and the optimizer's `step()`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import Tensor, builtin, no_grad
+from autograd_nn.kernels import fused_sum
+from autograd_nn.nn.arguments import choice, positive
+from autograd_nn.nn.module import Module
+from autograd_nn.nn.parameter import distinct_tensors
+
+Parameters = Module | Tensor | Iterable[Tensor]
+
+
+@np.errstate(over="ignore")
+def _norm(x: Any, order: float) -> Any:
+    if order == 2 and x.itemsize > 2:
+        total = fused_sum(np.square, x, axis=tuple(range(x.ndim))).item()
+        if 1e-30 < total < math.inf:
+            return np.float64(math.sqrt(total))
+    # An exploding gradient, which is what clipping is for, overflows unless it is scaled first.
+    sizes = np.abs(x, dtype=np.float64)
+    largest = sizes.max(initial=0)
+    if order == math.inf or not 0 < largest < math.inf:
+        return largest
+    return largest * ((sizes / largest) ** order).sum() ** (1 / order)
+
+
+def _spectral_norm(x: Any) -> Any:
+    if not np.isfinite(x).all():
+        return _norm(x, math.inf)
+    return np.linalg.norm(x.reshape(len(x), -1).astype(np.float64), 2)
+
+
+gradient_norm = builtin("gradient_norm", _norm)
+spectral_gradient_norm = builtin("spectral_gradient_norm", _spectral_norm)
+
+
+@no_grad()
+def clip_grad_norm_(
+    parameters: Parameters,
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+) -> Tensor:
+    """Scale all gradients by one factor, so that their joint norm is at most `max_norm`.
+
+    Returns the norm that they had.
+
+    >>> x = Tensor([3.0, 4.0], requires_grad=True)
+    >>> (x * x / 2).sum().backward()
+    >>> clip_grad_norm_([x], 1.0).item(), x.grad.numpy().round(3)
+    (5.0, array([0.6, 0.8]))
+    """
+    max_norm, order = positive("max_norm", max_norm), positive("norm_type", float(norm_type))
+    clipped = _with_gradients(parameters)
+    if not clipped:
+        return Tensor(0.0)
+    norms = np.stack([gradient_norm(p.grad, order=order) for p in clipped])
+    norm = gradient_norm(norms, order=order)
+    if error_if_nonfinite and not np.isfinite(norm):
+        raise RuntimeError(
+            f"The gradients' norm is {norm:g}, so they cannot be clipped. "
+            "Run the step under ag.detect_anomaly() to find where that begins."
+        )
+    _shrink(clipped, norm, max_norm)
+    return norm
+
+
+@no_grad()
+def clip_grad_value_(parameters: Parameters, clip_value: float) -> None:
+    """Limit each element of each gradient to ±clip_value."""
+    limit = positive("clip_value", clip_value)
+    for parameter in _with_gradients(parameters):
+        parameter.grad = np.clip(parameter.grad, -limit, limit)
+
+
+@no_grad()
+def clip_grad_per_layer_(
+    model: Module, max_norm: float, norm: str = "frobenius"
+) -> dict[str, Tensor]:
+    """Scale each layer's gradients by one factor, so that its weight's has at most `max_norm`.
+
+    `norm` is "frobenius", or "spectral": the largest singular value, with a row for each output.
+    A bias takes its weight's factor, and any other parameter is clipped by its own norm.
+    Returns the norms that the gradients had, by the weights' names.
+    """
+    if not isinstance(model, Module):
+        raise TypeError(
+            f"Clipping by layer needs the model itself, but got a {type(model).__name__}."
+        )
+    max_norm = positive("max_norm", max_norm)
+    spectral = choice("norm", norm, ("frobenius", "spectral")) == "spectral"
+    named = {name: p for name, p in model.named_parameters() if p.grad is not None}
+    layers: dict[str, list[Tensor]] = {}
+    for name, parameter in named.items():
+        owner, dot, own = name.rpartition(".")
+        weight = owner + dot + own.replace("bias", "weight")
+        layers.setdefault(weight if weight in named else name, []).append(parameter)
+    norms = {}
+    for name, layer in layers.items():
+        grad = named[name].grad
+        is_matrix = spectral and grad.ndim > 1
+        norms[name] = spectral_gradient_norm(grad) if is_matrix else gradient_norm(grad, order=2)
+        _shrink(layer, norms[name], max_norm)
+    return norms
+
+
+def _with_gradients(parameters: Parameters) -> list[Tensor]:
+    listed = parameters.parameters() if isinstance(parameters, Module) else parameters
+    return [p for p in distinct_tensors(listed) if p.grad is not None]
+
+
+def _shrink(parameters: list[Tensor], norm: Tensor, max_norm: float) -> None:
+    if max_norm == math.inf:
+        return
+    factor = np.minimum(1, max_norm / (norm + 1e-6))
+    # A float64 factor would widen the product, and a float16 one could round to 0.
+    single = factor.astype(np.float32)
+    for parameter in parameters:
+        parameter.grad = parameter.grad * (factor if parameter.itemsize > 4 else single)

@@ -1,0 +1,292 @@
+"""What the classifier and the regressor share: from scikit-learn's arguments to `fit`."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from autograd_nn import nn, optim, training
+from autograd_nn.core import Tensor, generator
+from autograd_nn.data import DataLoader
+from autograd_nn.sklearn.lbfgs import minimise
+from autograd_nn.sklearn.progress import Progress
+from autograd_nn.sklearn.settings import Settings
+from autograd_nn.training.running import is_worth_compiling, own_stream
+
+# Up to this many values in X, float32 would gain no time, so float64 data keeps its precision.
+_SMALL_DATA = 10_000
+_ACTIVATIONS = {"logistic": "sigmoid"}
+
+
+class BaseMLP(Settings):
+    """A subclass encodes the targets, and defines the loss and the score."""
+
+    n_outputs_: int
+    out_activation_: str
+
+    def _encode(self, y: Any, first: bool, classes: Any) -> np.ndarray:
+        """The targets as the loss takes them. On the `first` call it sets `n_outputs_`."""
+        raise NotImplementedError
+
+    def _losses(self, output: Tensor, target: Tensor, reduction: str) -> Tensor:
+        """The mean loss, or with "none" the loss of each row, or of each of its outputs."""
+        raise NotImplementedError
+
+    def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Any) -> float:
+        raise NotImplementedError
+
+    def _metrics(self) -> dict[str, Any]:
+        return {}
+
+    def _strata(self, target: np.ndarray) -> np.ndarray | None:
+        return None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on X of shape (rows, features), afresh unless `warm_start` is set."""
+        first = not (self.warm_start and hasattr(self, "network_"))
+        return self._fit(X, y, sample_weight, first, incremental=False)
+
+    @property
+    def coefs_(self) -> list[np.ndarray]:
+        """Each layer's weights, as a read-only array of shape (in, out)."""
+        return [layer.weight.numpy().T for layer in self._layers()]
+
+    @coefs_.setter
+    def coefs_(self, values: Any) -> None:
+        for layer, value in zip(self._layers(), values, strict=True):
+            layer.weight.data = np.transpose(value)
+
+    @property
+    def intercepts_(self) -> list[np.ndarray]:
+        """Each layer's biases, as a read-only array."""
+        return [layer.bias.numpy() for layer in self._layers()]
+
+    @intercepts_.setter
+    def intercepts_(self, values: Any) -> None:
+        for layer, value in zip(self._layers(), values, strict=True):
+            layer.bias.data = value
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _can_go_stepwise(self) -> bool:
+        if self.solver == "lbfgs":
+            raise AttributeError('partial_fit needs solver="adam" or "sgd", not "lbfgs".')
+        return True
+
+    def _layers(self) -> list[Any]:
+        return [layer for layer in self.network_.modules() if isinstance(layer, nn.Linear)]
+
+    def _fit(
+        self, X: Any, y: Any, weights: Any, first: bool, incremental: bool, classes: Any = None
+    ) -> Self:
+        self._check_settings()
+        if incremental and self.early_stopping:
+            raise ValueError("partial_fit trains for one epoch, so it needs early_stopping=False.")
+        with self._all_or_nothing():
+            X, y = validate_data(self, X, y, multi_output=True, reset=first, **_ACCEPTED)
+            target = self._encode(y, first, classes)
+            weights = _checked_weights(weights, len(target))
+            if first:
+                self._seed = check_random_state(self.random_state).randint(2**31 - 1)
+                self.t_ = 0
+            with own_stream([self._seed, self.t_]):
+                if first:
+                    self._start(X)
+                dtype = self._layers()[0].weight.dtype
+                X = X.astype(dtype, copy=False)
+                target = target.astype(dtype, copy=False) if target.dtype.kind == "f" else target
+                if self.solver == "lbfgs":
+                    self._solve(X, target, weights)
+                else:
+                    self._descend(X, target, weights, incremental)
+        return self
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """A refused call must not leave new classes or feature names beside an old network."""
+        before = dict(vars(self))
+        try:
+            yield
+        except Exception as error:
+            vars(self).clear()
+            vars(self).update(before)
+            if isinstance(error, FloatingPointError):
+                raise ValueError(
+                    "Training diverged: the loss is not finite. Scale the data, as with "
+                    "StandardScaler, lower learning_rate_init, or set clip."
+                ) from error
+            raise
+
+    def _start(self, X: Any) -> None:
+        dtype = self.dtype
+        if dtype == "auto":
+            precise = self.solver == "lbfgs" or X.shape[0] * X.shape[1] <= _SMALL_DATA
+            dtype = X.dtype if precise else np.float32
+        sizes = [X.shape[1], *self._hidden_sizes(), self.n_outputs_]
+        activation = _ACTIVATIONS.get(self.activation, self.activation)
+        self.network_: nn.Module = nn.MLP(sizes, activation, init=None, dtype=dtype)
+        # Random biases spread the units' kinks out, which data with few features needs.
+        biases = self.intercepts_
+        nn.init.initialize(self.network_, self.init)
+        self.intercepts_ = biases
+        self.n_layers_ = len(sizes)
+        self.loss_curve_: list[float] = []
+        if self._metrics():
+            self.accuracy_curve_: list[float] = []
+        self.validation_scores_: list[float] | None = None
+        self.best_loss_ = self.best_validation_score_ = None
+        self._optimizer: optim.Optimizer | None = None
+
+    def _loss(self, output: Tensor, target: Tensor, weights: Tensor | None = None) -> Tensor:
+        if weights is None:
+            return self._losses(output, target, "mean")
+        losses = self._losses(output, target, "none")
+        return (losses * (weights if losses.ndim == 1 else weights[:, None])).sum() / len(losses)
+
+    def _solve(self, X: Any, target: np.ndarray, weights: Any) -> None:
+        targets, mean_weight = _with_weights(target, weights, X.dtype)
+        x = Tensor(X.toarray() if sparse.issparse(X) else X)
+        tensors, layers = list(map(Tensor, targets)), self._layers()
+
+        def objective() -> Tensor:
+            squares = sum((layer.weight**2).sum() for layer in layers)
+            penalty = squares * (self.alpha / (2 * mean_weight * len(x)))
+            return self._loss(self.network_(x), *tensors) + penalty
+
+        parameters = list(self.network_.parameters())
+        limits = {"maxiter": self.max_iter, "maxfun": self.max_fun, "gtol": self.tol}
+        report = minimise(objective, parameters, **limits)
+        self.n_iter_, self.loss_ = report.nit, report.fun
+        if not report.success:
+            warnings.warn(f"L-BFGS did not converge: {report.message}", ConvergenceWarning, 4)
+
+    def _descend(self, X: Any, target: np.ndarray, weights: Any, incremental: bool) -> None:
+        score = None
+        if self.early_stopping:
+            X, target, weights, score = self._hold_out(X, target, weights)
+        rows = len(target)
+        batch_size = min(200 if self.batch_size == "auto" else int(self.batch_size), rows)
+        targets, mean_weight = _with_weights(target, weights, X.dtype)
+        decay = self.alpha / (batch_size * mean_weight)
+        if self._optimizer is None or not incremental:
+            self._optimizer = self._new_optimizer()
+        matrices = self._optimizer.param_groups[0]
+        matrices["weight_decay"] = decay
+
+        def penalty() -> float:
+            return decay / 2 * sum(float(np.square(p.numpy()).sum()) for p in matrices["params"])
+
+        epochs = 1 if incremental else self.max_iter
+        compile = self.compile
+        if compile is None:
+            # There is no resuming here, so all the epochs can count towards the size of the job.
+            size = sum(p.size for p in self.network_.parameters())
+            compile = is_worth_compiling(size, rows * max(1, epochs // 10))
+        progress = Progress(self, rows, penalty, score)
+        training.fit(
+            self.network_,
+            self._optimizer,
+            self._loss,
+            _loader(X, targets, batch_size, self.shuffle),
+            epochs,
+            metrics=self._metrics(),
+            clip=self.clip,
+            callbacks=[progress],
+            progress=False,
+            compile=compile,
+            parallel=False,
+        )
+        self.network_.zero_grad()
+        if progress.best_weights is not None:
+            self.network_.load_state_dict(progress.best_weights)
+        if not (progress.converged or incremental):
+            message = f"The loss was still falling after max_iter={self.max_iter} epochs."
+            warnings.warn(message, ConvergenceWarning, 4)
+
+    def _new_optimizer(self) -> optim.Optimizer:
+        layers, rate = self._layers(), self.learning_rate_init
+        groups = [{"params": [getattr(a, name) for a in layers]} for name in ("weight", "bias")]
+        if self.solver == "adam":
+            return optim.Adam(groups, rate, (self.beta_1, self.beta_2), self.epsilon)
+        nesterov = bool(self.nesterovs_momentum and self.momentum)
+        return optim.SGD(groups, rate, self.momentum, nesterov=nesterov)
+
+    def _hold_out(self, X: Any, target: np.ndarray, weights: Any) -> tuple[Any, ...]:
+        """The training part of each, and a function that scores the network on the rest."""
+        kept, held = train_test_split(
+            np.arange(len(target)),
+            test_size=self.validation_fraction,
+            random_state=generator().integers(2**31),
+            stratify=self._strata(target),
+        )
+        if len(held) < 2:
+            raise ValueError(
+                f"validation_fraction={self.validation_fraction} holds out one row of "
+                f"{len(target)}, but a score needs two. Raise it, or set early_stopping=False."
+            )
+        held_out, held_weights = _loader(X[held]), None if weights is None else weights[held]
+        self.validation_scores_ = self.validation_scores_ or []
+
+        def score() -> float:
+            output = training.predict(self.network_, held_out, compile=False)
+            return float(self._validation_score(output, target[held], held_weights))
+
+        return X[kept], target[kept], None if weights is None else weights[kept], score
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        """The last layer's values, before any activation, in the precision of X."""
+        check_is_fitted(self, "network_")
+        X = validate_data(self, X, reset=False, **_ACCEPTED)
+        network = self.network_
+        if X.dtype != self._layers()[0].weight.dtype:
+            network = copy.deepcopy(network).astype(X.dtype)
+        return training.predict(network, _loader(X), compile=self.compile)
+
+
+_ACCEPTED = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
+
+
+def _loader(
+    X: Any, targets: tuple[Any, ...] = (), batch_size: int = 1024, shuffle: bool = False
+) -> DataLoader:
+    if not sparse.issparse(X):
+        return DataLoader((X, *targets), batch_size, shuffle)
+    # Only a batch at a time becomes dense.
+    arrays = (np.arange(X.shape[0]), *targets)
+    return DataLoader(arrays, batch_size, shuffle, transform=lambda rows: X[rows].toarray())
+
+
+def _checked_weights(weights: Any, rows: int) -> np.ndarray | None:
+    if weights is None:
+        return None
+    if np.isscalar(weights):
+        weights = np.full(rows, weights)
+    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have shape ({rows},), but has {weights.shape}.")
+    if (weights < 0).any():
+        raise ValueError(f"Row {(weights < 0).argmax()} has a negative sample_weight.")
+    return weights
+
+
+def _with_weights(target: np.ndarray, weights: Any, dtype: Any) -> tuple[tuple[Any, ...], float]:
+    """The loss's arguments, with the weights scaled to a mean of 1, and their old mean."""
+    if weights is None:
+        return (target,), 1.0
+    mean = float(weights.mean())
+    if not mean:
+        raise ValueError("Every sample weight is zero, so there is nothing to learn from.")
+    return (target, (weights / mean).astype(dtype)), mean

@@ -1,0 +1,116 @@
+"""MLPClassifier."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse, special
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import column_or_1d
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
+
+from autograd_nn.core import Tensor
+from autograd_nn.nn import functional as F
+from autograd_nn.sklearn.base import BaseMLP
+
+
+class MLPClassifier(ClassifierMixin, BaseMLP):
+    """A multi-layer perceptron for two classes, several, or several labels at once.
+
+    It takes the parameters of scikit-learn's `MLPClassifier`, and these:
+
+    Args:
+        init: A scheme of `nn.init.initialize`, such as "he_normal", or a function.
+        clip: As for `ag.fit`: the largest norm of the gradients, or a function that clips them.
+        dtype: What to train in. "auto" is float32, but small data and L-BFGS keep X's own.
+        compile: As for `ag.fit`.
+
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "differ", "differ", "same"]
+    >>> MLPClassifier(learning_rate_init=0.05, random_state=0).fit(X, y).predict([[1, 0]]).item()
+    'differ'
+    """
+
+    @available_if(BaseMLP._can_go_stepwise)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Train for one more epoch. The first call must be told all the `classes`."""
+        first = not hasattr(self, "network_")
+        if first and classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if not (first or classes is None or np.array_equal(np.unique(classes), self.classes_)):
+            raise ValueError(f"classes={classes!r} differs from the earlier {self.classes_!r}.")
+        return self._fit(X, y, sample_weight, first, incremental=True, classes=classes)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row or, for several labels, a row of 0s and 1s."""
+        chosen = self._choose(self._outputs(X))
+        if self._multilabel:
+            return chosen.astype(int)
+        return self.classes_[chosen.ravel().astype(int)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The probability of each class or label, of shape (rows, classes)."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`, finite even where that rounds to 0."""
+        logits = self._outputs(X)
+        if self.out_activation_ == "softmax":
+            return special.log_softmax(logits, axis=1)
+        return special.log_expit(logits if self._multilabel else np.hstack([-logits, logits]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _encode(self, y: Any, first: bool, classes: Any) -> np.ndarray:
+        y = y.toarray() if sparse.issparse(y) else y
+        check_classification_targets(y)
+        multilabel = is_multilabel(y)
+        if not multilabel:
+            y = column_or_1d(y, warn=True)
+        if first:
+            self._multilabel = multilabel
+            known = range(y.shape[1]) if multilabel else y if classes is None else classes
+            self.classes_ = np.unique(known)
+            binary = len(self.classes_) == 2 and not multilabel
+            self.n_outputs_ = 1 if binary else len(self.classes_)
+            self.out_activation_ = "logistic" if binary or multilabel else "softmax"
+        if y.shape[1:] != ((self.n_outputs_,) if self._multilabel else ()):
+            raise ValueError(f"y has shape {y.shape}, unlike the labels that training began with.")
+        if multilabel:
+            return (y == y.max()).astype(float) if y.any() else y.astype(float)
+        if (unknown := ~np.isin(y, self.classes_)).any():
+            row = unknown.argmax()
+            raise ValueError(
+                f"Row {row} of y has the label {y[row]}, which is not in classes_, {self.classes_}."
+            )
+        labels = np.searchsorted(self.classes_, y)
+        return labels if self.out_activation_ == "softmax" else labels[:, None].astype(float)
+
+    def _losses(self, output: Tensor, target: Tensor, reduction: str) -> Tensor:
+        if self.out_activation_ == "softmax":
+            return F.cross_entropy(output, target, reduction=reduction)
+        # The labels' losses add up, as their probabilities multiply.
+        reduction = "batchmean" if reduction == "mean" else reduction
+        return F.binary_cross_entropy_with_logits(output, target, reduction=reduction)
+
+    def _choose(self, logits: np.ndarray) -> np.ndarray:
+        """The predictions, encoded as the targets are."""
+        return logits.argmax(1) if self.out_activation_ == "softmax" else logits > 0
+
+    def _metrics(self) -> dict[str, Any]:
+        return {"accuracy": self._batch_accuracy}
+
+    def _batch_accuracy(self, output: Tensor, target: Tensor) -> float:
+        right = self._choose(output.numpy()) == target.numpy()
+        return np.count_nonzero(right if right.ndim == 1 else right.all(1)) / len(right)
+
+    def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Any) -> float:
+        return accuracy_score(target, self._choose(output), sample_weight=weights)
+
+    def _strata(self, target: np.ndarray) -> np.ndarray | None:
+        return target if self.n_outputs_ == 1 else None

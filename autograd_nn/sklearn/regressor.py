@@ -1,0 +1,73 @@
+"""MLPRegressor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse, special
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.metaestimators import available_if
+
+from autograd_nn.core import Tensor
+from autograd_nn.nn import functional as F
+from autograd_nn.nn.arguments import choice
+from autograd_nn.nn.functional.losses import reduce_loss
+from autograd_nn.sklearn.base import BaseMLP
+
+
+@dataclass(repr=False, eq=False)
+class MLPRegressor(RegressorMixin, BaseMLP):
+    """A multi-layer perceptron for one target or several.
+
+    It takes the parameters of scikit-learn's `MLPRegressor`, and the four more of `MLPClassifier`.
+
+    >>> X = np.linspace(-1, 1, 50)[:, None]
+    >>> model = MLPRegressor(solver="lbfgs", random_state=0).fit(X, X[:, 0] ** 2)
+    >>> model.predict([[0.55]]).round(1)
+    array([0.3])
+    """
+
+    loss: str = field(default="squared_error", kw_only=True)
+
+    @available_if(BaseMLP._can_go_stepwise)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for one more epoch."""
+        return self._fit(X, y, sample_weight, not hasattr(self, "network_"), incremental=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The prediction for each row, of shape (rows,) or (rows, targets)."""
+        prediction = self._activated(self._outputs(X))
+        return prediction.ravel() if self.n_outputs_ == 1 else prediction
+
+    def _encode(self, y: Any, first: bool, classes: Any) -> np.ndarray:
+        poisson = choice("loss", self.loss, ("squared_error", "poisson")) == "poisson"
+        y = y.toarray() if sparse.issparse(y) else y
+        y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        if y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        y = y.reshape(len(y), -1)
+        if poisson and (y < 0).any():
+            raise ValueError(f"Row {(y < 0).any(1).argmax()} of y is negative, so it is no count.")
+        if first:
+            self.n_outputs_ = y.shape[1]
+            self.out_activation_ = "exp" if poisson else "identity"
+        return y
+
+    def _losses(self, output: Tensor, target: Tensor, reduction: str) -> Tensor:
+        reduction = "batchmean" if reduction == "mean" else reduction
+        if self.out_activation_ == "identity":
+            return F.half_sum_of_squares(output, target, reduction=reduction)
+        # Half the Poisson deviance, written in the log of the prediction.
+        counts = target.numpy()
+        offset = special.xlogy(counts, counts) - counts
+        return reduce_loss(np.exp(output) - target * output + offset, reduction)
+
+    def _activated(self, output: np.ndarray) -> np.ndarray:
+        return np.exp(output) if self.out_activation_ == "exp" else output
+
+    def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Any) -> float:
+        return r2_score(target, self._activated(output), sample_weight=weights)

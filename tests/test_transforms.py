@@ -253,7 +253,7 @@ def test_a_constant_gradient_has_gradient_zero_but_a_forgotten_graph_is_an_error
 
 
 @pytest.mark.parametrize("pool", ["MaxPool2d", "AvgPool2d"])
-@pytest.mark.parametrize("loss", ["cross_entropy", "mse_loss"])
+@pytest.mark.parametrize("loss", ["cross_entropy", "mse_loss", "binary_cross_entropy_with_logits"])
 def test_transforms_work_through_a_convolutional_network(pool, loss):
     nn, rng = ag.nn, np.random.default_rng(0)
     model = nn.Sequential(

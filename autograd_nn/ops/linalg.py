@@ -84,12 +84,22 @@ def _cofactors_share(g: Any, out: Any, a: Any) -> Any:
 
 def _lift(a: np.ndarray) -> tuple[np.ndarray, int]:
     """A matrix that raises the singular values at which the formula would cancel, and its rank."""
-    u, s, vh = np.linalg.svd(np.nan_to_num(a, posinf=0, neginf=0))
+    a = np.nan_to_num(a, posinf=0, neginf=0)
+    # Rows and columns of unlike size do the formula no harm, and must not pass for a low rank.
+    rows = _sizes(a)
+    columns = _sizes((a / rows).mT).mT
+    u, s, vh = np.linalg.svd(a / rows / columns)
     eps = np.finfo(a.dtype).eps
     small = (s <= 1e-2 * s[..., -2:-1]) | (s <= a.shape[-1] * eps * s[..., :1])
     height = np.where(small, np.inf, s).min(-1, keepdims=True)
     heights = small * np.where(np.isinf(height), 1, height)
-    return (u * heights[..., None, :]) @ vh, int(small.sum(-1).max(initial=0))
+    return (rows * u * heights[..., None, :]) @ (vh * columns), int(small.sum(-1).max(initial=0))
+
+
+def _sizes(a: np.ndarray) -> np.ndarray:
+    """Each row's largest magnitude. A row of zeros gets the smallest of the others', or 1."""
+    sizes = abs(a).max(-1, keepdims=True)
+    return np.where(sizes > 0, sizes, sizes.min(-2, keepdims=True, where=sizes > 0, initial=1))
 
 
 _cofactors = builtin("cofactors", _cofactors_forward, _cofactors_share, reads="inputs")
@@ -222,5 +232,4 @@ def _tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Any:
 
 @implements(np.linalg.vecdot)
 def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
-    x1, x2 = (np.moveaxis(as_tensor(x), axis, -1) for x in (x1, x2))
-    return np.vecdot(x1, x2)
+    return np.vecdot(np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1))

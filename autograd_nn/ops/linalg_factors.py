@@ -21,8 +21,20 @@ def _from_lower(a: Any) -> Any:
     return np.where(np.tri(a.shape[-1], dtype=bool), a, a.mT)
 
 
+def _invert_lower(a: Any) -> Any:
+    """NumPy's `inv` cannot use the zeros of a triangle. Halving large ones does."""
+    half = a.shape[-1] // 2
+    if half < 32 or not isinstance(a, np.ndarray):
+        return inv(a)
+    inverse = np.zeros_like(a)
+    top = inverse[..., :half, :half] = _invert_lower(a[..., :half, :half])
+    bottom = inverse[..., half:, half:] = _invert_lower(a[..., half:, half:])
+    inverse[..., half:, :half] = -bottom @ a[..., half:, :half] @ top
+    return inverse
+
+
 def _cholesky_share(g: Any, out: Any, a: Any) -> Any:
-    inverse = inv(out)
+    inverse = _invert_lower(out)
     return onto_lower(inverse.mT @ (_from_lower(out.mT @ g) / 2) @ inverse)
 
 
@@ -44,7 +56,7 @@ def _qr_share(g: Any, out: Any, a: Any) -> Any:
     if deficient.any():
         r = np.where(deficient, np.eye(n, dtype=r.dtype), r)
         pulled = pulled * np.where(deficient, np.nan, 1).astype(g.dtype)
-    return pulled @ inv(r).mT
+    return pulled @ _invert_lower(r.mT)
 
 
 _qr = builtin("qr", lambda a: np.concatenate(np.linalg.qr(a), axis=-2), _qr_share, reads="out")

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_nn.core import builtin, implements, value_of
 from autograd_nn.core.primitives import restore_axes
-from autograd_nn.ops.linalg import inv, require_matrices
+from autograd_nn.ops.linalg import inv, per_matrix, require_matrices
 from autograd_nn.ops.linalg_limits import with_cusps
 from autograd_nn.ops.linalg_spectra import svdvals
 
@@ -45,7 +45,11 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
 def cond(x: Any, p: Any = None) -> Any:
     require_matrices(x, "cond", square=p not in (None, 2, -2))
     if p not in (None, 2, -2):
-        return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+        # A singular matrix gives inf, and is moved to the identity so that the others can go on.
+        singular = np.linalg.slogdet(value_of(x)).sign == 0
+        x = x + per_matrix(singular) * (np.eye(x.shape[-1], dtype=x.dtype) - value_of(x))
+        product = matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+        return product * np.where(singular, np.inf, 1).astype(product.dtype)
     s = svdvals(x)
     with np.errstate(divide="ignore"):
         return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
@@ -78,7 +82,7 @@ def _length_forward(x: Any, axis: Axes, keepdims: bool) -> Any:
     if len(axis) == x.ndim and not keepdims:
         flat = x.ravel("K")
         return np.sqrt(flat.dot(flat))
-    return np.sqrt(np.add.reduce(x * x, axis, keepdims=keepdims))
+    return np.sqrt((x * x).sum(axis, keepdims=keepdims))
 
 
 _length = builtin(

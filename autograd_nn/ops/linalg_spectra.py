@@ -71,28 +71,22 @@ def _unpack(packed: Any) -> tuple[Any, Any]:
     return values, without_slope(packed[..., 1:, :], _is_repeated(values))
 
 
-def _eigh_share(g: Any, out: Any, a: Any) -> Any:
+def _eigh_share(g: Any, out: Any, a: Any, UPLO: str) -> Any:
     w, v = _unpack(out)
     left = v * _shared_by_ties(g[..., :1, :], w)
     if not _is_constant_zero(g[..., 1:, :]):
         left = left + v @ _over(v.mT @ g[..., 1:, :], w - w.mT, w)
-    return onto_lower(left @ v.mT)
+    share = onto_lower(left @ v.mT)
+    return share.mT if UPLO.upper() == "U" else share
 
 
-_eigh = builtin("eigh", lambda a: _pack(*np.linalg.eigh(a)), _eigh_share, reads="out")
+_eigh = builtin("eigh", lambda a, UPLO: _pack(*np.linalg.eigh(a, UPLO)), _eigh_share, reads="out")
 
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    if UPLO.upper() not in ("L", "U"):
-        raise ValueError(f"UPLO must be 'L' or 'U', not {UPLO!r}.")
-    if UPLO.upper() == "L":
-        w, v = _unpack(_eigh(a))
-        return EighResult(w[..., 0, :], v)
-    w, v = eigh(a.mT)
-    # The signs of the vectors are arbitrary, and LAPACK's depend on the triangle.
-    agreement = (np.linalg.eigh(value_of(a), "U").eigenvectors * value_of(v)).sum(-2, keepdims=True)
-    return EighResult(w, v * np.copysign(1, agreement))
+    w, v = _unpack(_eigh(a, UPLO=UPLO))
+    return EighResult(w[..., 0, :], v)
 
 
 _eigvalsh = builtin("eigvalsh", np.linalg.eigvalsh)
@@ -102,7 +96,7 @@ _eigvalsh = builtin("eigvalsh", np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Any:
     if not is_recorded(a):  # Only the gradient needs the vectors.
         return _eigvalsh(a, UPLO=UPLO)
-    return (eigh(a.mT) if UPLO.upper() == "U" else eigh(a, UPLO)).eigenvalues
+    return _eigh(a, UPLO=UPLO)[..., 0, :]
 
 
 def _eig_forward(a: Any) -> np.ndarray:

@@ -5,6 +5,7 @@ They take Tensors, arrays, lists or numbers, and give a Tensor if they are given
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from autograd_nn.core import Op, Tensor, builtin, implements, value_of
 from autograd_nn.core.arrays import as_real
 from autograd_nn.core.primitives import restore_axes, where
+from autograd_nn.kernels import fused
 from autograd_nn.ops.reductions import axes_of
 
 
@@ -81,36 +83,23 @@ def _cast(x: Any, dtype: np.dtype) -> Any:
     return x.astype(dtype, copy=False) if hasattr(x, "astype") else dtype.type(x)
 
 
-_BLOCK = 1 << 15
+def _quiet(formula: Callable[..., Any]) -> Callable[..., Any]:
+    """For a formula in which a step that overflows or underflows still gives the right limit."""
+    return np.errstate(over="ignore", under="ignore")(fused(formula))
 
 
-def _blockwise(formula: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Run a formula of several steps on blocks that stay in the cache, and without warnings."""
-
-    @np.errstate(all="ignore")
-    def forward(x: Any) -> Any:
-        if x.size <= _BLOCK:
-            return formula(x)
-        flat, out = x.reshape(-1), np.empty(x.size, x.dtype)
-        for start in range(0, x.size, _BLOCK):
-            out[start : start + _BLOCK] = formula(flat[start : start + _BLOCK])
-        return out.reshape(x.shape)
-
-    return forward
-
-
-# An exp() that overflows to inf gives the right limit, 0.
-_sigmoid = builtin(
+_sigmoid: Op = builtin(
     "sigmoid",
-    _blockwise(lambda x: 1 / (1 + np.exp(-x))),
-    lambda g, out, x: g * (out * (1 - out)),
+    _quiet(lambda x: 1 / (1 + np.exp(-x))),
+    # `1 - out` would lose its digits as `out` nears 1.
+    fused(lambda g, out, x: g * (out * _sigmoid(-x))),
     flow="elementwise",
-    reads="out",
 )
+_softplus_share = fused(lambda g, x: g * _sigmoid(x))
 _softplus = builtin(
     "softplus",
-    _blockwise(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))),
-    lambda g, out, x: g * _sigmoid(x),
+    _quiet(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))),
+    lambda g, out, x: _softplus_share(g, x),
     flow="elementwise",
     reads="inputs",
 )
@@ -121,7 +110,7 @@ def _logsumexp_forward(x: Any, axis: tuple[int, ...] | None, keepdims: bool) -> 
     # Subtracting the maximum keeps exp() from overflowing, unless that would make inf - inf.
     peak = np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
     peak = np.where(np.isfinite(peak), peak, 0)
-    total = np.add.reduce(np.exp(x - peak), axis, keepdims=keepdims)
+    total = np.exp(x - peak).sum(axis, keepdims=keepdims)
     return np.log(total) + peak.reshape(total.shape)
 
 
@@ -142,7 +131,7 @@ def _zero_with_x(formula: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any
     @np.errstate(all="ignore")
     def forward(x: Any, y: Any) -> Any:
         out = formula(x, y)
-        return np.where((x == 0) & (y == y), 0, out) if np.isnan(out).any() else out
+        return np.where((x == 0) & (y == y), 0, out)[()] if np.isnan(out).any() else out
 
     return forward
 
@@ -181,21 +170,18 @@ _ERF_FIT = (
 )
 
 
-@_blockwise
-def _erf_by_tanh(x: np.ndarray) -> np.ndarray:
+@_quiet
+def _erf_by_tanh(x: Any) -> Any:
     square = x * x
-    total = _ERF_FIT[0] * square
-    for coefficient in _ERF_FIT[1:-1]:
-        total += coefficient
-        total *= square
-    return np.tanh((total + _ERF_FIT[-1]) * x)
+    return np.tanh(x * functools.reduce(lambda total, c: total * square + c, _ERF_FIT))
 
 
 def _erf_forward(x: Any) -> Any:
-    # NumPy's tanh works on many float32 at a time, and SciPy's erf on one.
+    # The fit works on many float32 at a time, and SciPy's erf on one.
     return _erf_by_tanh(x) if x.dtype == np.float32 else _from_scipy("erf")(x)
 
 
+@fused
 def _bell(x: Any) -> Any:
     return 2 / math.sqrt(math.pi) * np.exp(-x * x)
 

@@ -14,7 +14,10 @@ def leaves(tree: Any) -> list[Any]:
         return [] if tree is None else [tree]
     found = []
     for item in tree.values() if isinstance(tree, dict) else tree:
-        found += leaves(item)
+        if isinstance(item, _CONTAINERS):
+            found += leaves(item)
+        elif item is not None:
+            found.append(item)
     return found
 
 

@@ -34,6 +34,7 @@ class Trace:
     """
 
     __slots__ = ("aux", "gives_tensors", "inputs", "is_connected", "outputs", "primals", "result")
+    aux: Any
 
     def __init__(
         self,

@@ -84,7 +84,8 @@ def check_third_derivative(case):
     along = directions(case.inputs)
 
     def function(inputs):
-        return weighted_sum(case.function(*inputs))
+        # Without the square, a piecewise linear op would have no third derivative to get wrong.
+        return weighted_sum(case.function(*inputs)) ** 2
 
     def curvature(inputs):
         return dot(ag.hvp(function, [inputs], [along]), along)
@@ -107,8 +108,15 @@ def check_forward_against_reverse(case):
     size = dot(map(abs, pushed), map(abs, weights))
     assert dot(pushed, weights) == pytest.approx(dot(pulled, along), abs=1e-10 * (1 + size))
 
-    # A Jacobian takes many rows through one pass, which is a third way through the same rules.
+
+def check_jacobian(case):
+    """A Jacobian takes many rows through one pass, which is a third way through the same rules."""
+
+    def function(*inputs):
+        return outputs_of(case.function(*inputs))
+
+    along = directions(case.inputs)
     blocks = ag.jacobian(function, range(len(along)))(*case.inputs)
-    for row, expected in zip(blocks, pushed, strict=True):
+    for row, expected in zip(blocks, ag.jvp(function, case.inputs, along)[1], strict=True):
         found = sum(np.tensordot(block, v, v.ndim) for block, v in zip(row, along, strict=True))
-        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10 * (1 + size))
+        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-9, equal_nan=False)

@@ -65,6 +65,18 @@ def test_det_of_a_singular_matrix_to_third_order(a):
     assert_allclose(ag.jacobian(ag.hessian(linalg.det))(a), expected, atol=1e-11)
 
 
+@pytest.mark.parametrize("scales", [[1e20, 1, 2], [1e-9, 1e-9, 0], [1e8, 1e-8, 1]])
+def test_det_of_a_badly_scaled_matrix_to_second_order(scales):
+    a = np.array(scales)[:, None] * normal(3, 3)
+    expected = ag.hessian(det_by_permutations)(a)
+    assert_allclose(ag.hessian(linalg.det)(a)[expected != 0], expected[expected != 0])
+
+
+def test_cond_of_a_singular_matrix_is_infinite():
+    a = np.stack([np.ones((2, 2)), normal(2, 2)])
+    assert_allclose(linalg.cond(ag.Tensor(a), 1), linalg.cond(a, 1))
+
+
 def test_det_that_underflows_has_a_gradient_that_does_not():
     assert_allclose(ag.grad(linalg.det)(1e-200 * np.eye(2)), 1e-200 * np.eye(2))
 
@@ -89,6 +101,12 @@ def test_functions_of_repeated_values(a, values):
 def test_functions_of_singular_values_that_are_zero(shape):
     a = with_values([2, 0, 0], *shape)
     assert_allclose(ag.grad(lambda a: np.sum(linalg.svdvals(a) ** 2))(a), 2 * a, atol=1e-12)
+
+
+@pytest.mark.parametrize("factor", [linalg.cholesky, lambda a: linalg.qr(a).Q])
+def test_factors_of_a_matrix_large_enough_to_be_inverted_by_halves(factor):
+    a, weights = with_values(np.linspace(1, 2, 131), symmetric=True), normal(131, 131)
+    assert_matches_differences(lambda a: np.sum(factor(a) * weights), a)
 
 
 def test_equal_values_share_a_gradient_as_in_max():

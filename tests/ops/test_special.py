@@ -10,6 +10,7 @@ import autograd_nn as ag
 pytestmark = pytest.mark.filterwarnings("error")
 
 
+@pytest.mark.parametrize("pieces", [1, 20], ids=["large", "small"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     ("ours", "reference"),
@@ -19,13 +20,19 @@ pytestmark = pytest.mark.filterwarnings("error")
         (ag.erf, special.erf),
     ],
 )
-def test_values_are_right_to_the_last_digits_over_the_whole_range(ours, reference, dtype):
+def test_values_are_right_to_the_last_digits_over_the_whole_range(ours, reference, dtype, pieces):
     half = np.r_[np.linspace(0, 80, 40_000), np.geomspace(1e-30, 1e38, 1000), 1000, np.inf, np.nan]
     x = np.stack([half, -half]).astype(dtype).T
     expected = reference(x.astype(np.float64)).astype(dtype)
     limits = np.finfo(dtype)
-    found = ours(ag.Tensor(x)).numpy()
+    found = np.concatenate([ours(ag.Tensor(part)).numpy() for part in np.array_split(x, pieces)])
     assert_allclose(found, expected, rtol=4 * limits.eps, atol=limits.tiny, strict=True)
+
+
+@pytest.mark.parametrize("count", [101, 20_001])
+def test_sigmoids_slope_keeps_its_digits_in_both_tails(count):
+    x = np.linspace(-100, 100, count)
+    assert_allclose(ag.grad(lambda x: ag.sigmoid(x).sum())(x), 0.25 / np.cosh(x / 2) ** 2)
 
 
 def test_float32_erf_stays_within_one():

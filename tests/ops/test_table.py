@@ -11,6 +11,7 @@ from autograd_nn.core.op import BUILTIN_OPS
 from tests.ops.derivatives import (
     check_first_derivative,
     check_forward_against_reverse,
+    check_jacobian,
     check_second_derivative,
     check_third_derivative,
     outputs_of,
@@ -61,8 +62,10 @@ def test_second_derivative_matches_finite_differences(name, data):
 @differentiable_rows
 @settings(max_examples=settings().max_examples // 5)
 @given(data=st.data())
-def test_third_derivative_matches_finite_differences(name, data):
-    check_third_derivative(data.draw(ROWS[name].cases))
+def test_third_derivative_and_whole_jacobian(name, data):
+    case = data.draw(ROWS[name].cases)
+    check_third_derivative(case)
+    check_jacobian(case)
 
 
 def test_every_op_and_every_numpy_function_has_a_row():

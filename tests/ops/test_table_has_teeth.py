@@ -7,7 +7,7 @@ import pytest
 from hypothesis import Phase, given, settings
 
 import autograd_nn as ag
-import autograd_nn.nn  # (loading it defines the layers' ops)
+import autograd_nn.nn  # Loading it defines the layers' ops.
 from autograd_nn.core import value_of, wrap
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.mode import Interceptor, intercept

@@ -195,6 +195,12 @@ def clear_of_zero(x):
     return np.asarray(x + 0.3 * np.sign(x))
 
 
+def is_clear_of_kinks(a):
+    """For the norms that take the largest or smallest sum of magnitudes in a row or column."""
+    gaps = [np.diff(np.sort(abs(a).sum(axis))) for axis in (-1, -2)]
+    return all((abs(values) > 1e-3).all() for values in (a, *gaps))
+
+
 @row("linalg.norm of vectors", linalg.norm, "norm")
 def _(draw):
     x = clear_of_zero(draw(arrays(min_dims=1)))
@@ -213,7 +219,7 @@ def _(draw):
             *(linalg.norm(a.T, order, (1, 0), keepdims) for order in (None, 1, "nuc")),
         ]
 
-    return Case(norms, draw(matrices()))
+    return Case(norms, draw(matrices().filter(is_clear_of_kinks)))
 
 
 @row("linalg.vector_norm", linalg.vector_norm)
@@ -226,7 +232,8 @@ def _(draw):
 @row("linalg.cond", linalg.cond)
 def _(draw):
     order = draw(one_of(None, *MATRIX_ORDERS))
-    return Case(lambda a: linalg.cond(a, order), draw(squares()))
+    a = draw(squares().filter(lambda a: is_clear_of_kinks(a) and is_clear_of_kinks(linalg.inv(a))))
+    return Case(lambda a: linalg.cond(a, order), a)
 
 
 @row("marks of non-smooth elements", "no_slope", "cusp")

@@ -45,7 +45,7 @@ _LAZY_NAMES = {
         "checks": "gradcheck check_gradient numerical_gradient step_sweep taylor_test "
         "detect_anomaly property_test",
         "compiler": "compile",
-        "training": "fit predict evaluate History save load random_search",
+        "training": "fit predict evaluate History EarlyStopping save load random_search LogUniform",
     }.items()
     for name in names.split()
 }

@@ -31,8 +31,8 @@ def describe(log: list[Any] | None) -> Explanation:
     for (reason, plan), repeats in itertools.groupby(log):
         count = len(list(repeats))
         title = f"Ran when {reason}" + (f" ({count} times)" if count > 1 else "")
-        if plan is None:
-            sections.append(f"{title}: op by op, as this sequence had not been seen before.")
+        if isinstance(plan, str):
+            sections.append(f"{title}: op by op, as {plan}.")
         else:
             sections.append(_describe_plan(title, plan))
     return Explanation("\n\n".join(sections))

@@ -33,9 +33,9 @@ def users_of(needed: Sequence[Symbol]) -> Users:
 
 
 def absorb_into_kernels(users: Users) -> None:
-    """Let products and convolutions add the bias and apply ReLU, or its gradient, themselves.
+    """Let products and convolutions add the bias and apply ReLU, its gradient or pooling.
 
-    The elementwise symbol turns into the kernel, so its own users need no change.
+    An elementwise symbol turns into the kernel, so its own users need no change.
     """
 
     def only_for(symbol: Symbol, source: Symbol, emitters: Sequence[Any]) -> bool:
@@ -58,12 +58,25 @@ def absorb_into_kernels(users: Users) -> None:
         elif function is np.maximum and _is_zero(inputs[1]):
             if only_for(symbol, inputs[0], _ENDS_IN_RELU) and "gated" not in inputs[0].detail[1]:
                 become(symbol, inputs[0], [], relu=True)
+        elif symbol.kind == "emit" and symbol.detail[0] is pooling.emit_max_pool:
+            _pool_with_convolution(symbol, users)
         elif function is np.where and (gate := _gate_of(symbol)) is not None:
             source = inputs[2]
             if only_for(symbol, source, _ENDS_IN_GATE) and "gated" not in source.detail[1]:
                 become(symbol, source, [gate], gated=True)
             elif only_for(symbol, source, [pooling.emit_max_unpool]) and source.inputs[1] is gate:
                 become(symbol, source, [], relu=True)
+
+
+def _pool_with_convolution(symbol: Symbol, users: Users) -> None:
+    (source,) = symbol.inputs
+    if source.kind == "emit" and source.detail[0] is direct_convolution.convolve:
+        emit, settings = source.detail
+        if "pool" not in settings:
+            keep = len(users[source]) > 1
+            source.detail = (emit, settings | {"pool": symbol.detail[1]["window"], "keep": keep})
+            source.label += f", {symbol.label}"
+            symbol.kind, symbol.detail = "output", 1
 
 
 def _is_zero(symbol: Symbol) -> bool:

@@ -85,7 +85,12 @@ class Lowering:
                 settings = {key: item for key, item in settings.items() if key != "gated"}
                 settings["gate"] = inputs.pop()
             self.schedule.label = Label("kernel", names, first.shape)
-            self._stand_ins[first] = emit(self.schedule, *inputs, **settings)
+            result = emit(self.schedule, *inputs, **settings)
+            results = result if type(result) is tuple else (result,)
+            self._stand_ins[first] = results[0]
+            for user in self._users[first]:
+                if user is not None and user.kind == "output":
+                    self._stand_ins[user] = results[user.detail]
         elif first.kind == "python":
             self._add_python(first, names)
 

@@ -24,8 +24,7 @@ from autograd_nn.kernels.loops import FLOATS, READABLE, emit_concatenate, identi
 _REDUCTIONS = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
 # The ops that mix their elements but, unlike those of np.linalg, cannot fail on their values.
 _SAFE_MIXERS = frozenset(
-    "matmul linear conv2d conv2d_input_gradient conv2d_weight_gradient softmax log_softmax "
-    "cross_entropy channel_variance batch_norm logsumexp prod cumprod convolve".split()
+    ["matmul", "linear", "conv2d", "conv2d_input_gradient", "conv2d_weight_gradient", "softmax", "log_softmax", "cross_entropy", "channel_variance", "batch_norm", "logsumexp", "prod", "cumprod", "convolve"]
 )
 
 
@@ -87,7 +86,7 @@ class Symbol(NDArrayOperatorsMixin, Operand):
     "array", "number": an index among the plan's arguments.    "constant": the array.
     "map": an elementwise function, and the dtype to do it in. "reduce": a mode and axes.
     "view": a function from the input's stand-in to its own.   "emit": an emitter and its settings.
-    "python": a function that gives a list, and a reason.      "output": an index into that list.
+    "python": a function that gives a list, and a reason.      "output": an index into its results.
     """
 
     def __init__(

@@ -16,7 +16,7 @@ import numpy as np
 
 from autograd_nn.compiler.interpreter import interpret
 from autograd_nn.compiler.plan import Plan
-from autograd_nn.compiler.symbols import is_deferrable
+from autograd_nn.compiler.symbols import Untraceable, is_deferrable
 from autograd_nn.compiler.trace import (
     Backward,
     CannotFreeze,
@@ -48,7 +48,7 @@ _ref = weakref.ref
 class Tape:
     def __init__(self, traces: Traces) -> None:
         self.traces = traces
-        self.log: list[Any] = []  # for `explain`: (why it ran, its plan or None)
+        self.log: list[Any] = []  # for `explain`: (why it ran, its plan or why it had none)
         self.missed = False  # whether a sequence had to run without a plan
         self._is_open = True
         self._lock = threading.RLock()  # Another thread may ask for a pending value.
@@ -62,7 +62,7 @@ class Tape:
         self._numbers: list[Any] = []
         self._results: list[Any] = []  # weak references to the Pending arrays
         self._makers: list[State] = []  # for each result
-        self.recorded: dict[Node, int] = {}  # the nodes of the results, with their indices
+        self._recorded: dict[Node, int] = {}  # the nodes of the results, with their indices
 
     # Forward
 
@@ -146,6 +146,7 @@ class Tape:
         pending.tape = self
         pending.index = len(self._results)
         pending.holders = []
+        pending.recorded = self._recorded
         self._results.append(_ref(pending))
         self._makers.append(state)
         return pending
@@ -217,7 +218,7 @@ class Tape:
             return backward.differentiate(route, seeds, wanted, False, watchers)
 
     def _defer_backward(self, route: backward.Route, seeds: Any, wanted: Any) -> Any:
-        recorded = self.recorded
+        recorded = self._recorded
         places: dict[Any, Any] = dict(zip(route, range(len(route)), strict=True))
         places[None] = None
         recalled = {}
@@ -325,7 +326,7 @@ class Tape:
             pending = [reference() for reference in self._results]
             held = tuple([item is not None for item in pending])
             plan = self._plan(held)
-            values = plan.run(self._arrays, self._numbers) if plan else None
+            values = plan.run(self._arrays, self._numbers) if isinstance(plan, Plan) else None
             completed = values is not None
             if values is None:  # There is no plan yet, or it met an inf or NaN and stopped.
                 values = interpret(self._state.path(), self._arrays, self._numbers, held)
@@ -335,23 +336,27 @@ class Tape:
             return completed
 
     def _let_go_of_nodes(self) -> list[Any]:
-        for node in self.recorded:
+        for node in self._recorded:
             if not node.released:
                 node.keep_what_rules_read()
-        nodes = list(map(_ref, self.recorded))
-        self.recorded = {}
+        nodes = list(map(_ref, self._recorded))
+        self._recorded.clear()
         return nodes
 
-    def _plan(self, held: tuple[bool, ...]) -> Plan | None:
+    def _plan(self, held: tuple[bool, ...]) -> Plan | str:
+        """The plan for the sequence on the tape, or why there is none."""
         plans = self._state.plans
         plan = plans.get(held)
         if plan is None:
             if held in plans or self.traces.at_once:
-                plan = Plan(self._state.path(), held)
-            self.missed |= plan is None
+                try:
+                    plan = Plan(self._state.path(), held)
+                except Untraceable as error:
+                    plan = f"it holds {error}"
             self.traces.count(states=1, plans=plan is not None)
             plans[held] = plan
-        return plan
+        self.missed |= type(plan) is not Plan
+        return plan or "this sequence had not been seen before"
 
     def close(self) -> None:
         self._is_open = False

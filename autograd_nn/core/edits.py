@@ -93,7 +93,7 @@ def update(target: Tensor, ufunc: np.ufunc, other: Any) -> Tensor:
                 f"An in-place {ufunc.__name__} gives {result.dtype}, which cannot be stored in a "
                 f"tensor of {target.dtype}."
             )
-        assign(target, ..., result)
+        assign(target, ..., result, is_temporary=True)
     return target
 
 
@@ -106,7 +106,7 @@ def set_data(target: Tensor, value: Any) -> None:
         assign(target, ..., value)
 
 
-def assign(target: Tensor, index: Any, value: Any) -> None:
+def assign(target: Tensor, index: Any, value: Any, is_temporary: bool = False) -> None:
     """`target[index] = value`."""
     root, steps = _path_to_root(target)
     recorded = _is_recorded(steps)
@@ -138,7 +138,7 @@ def assign(target: Tensor, index: Any, value: Any) -> None:
             edited = root
         else:
             edited = apply(primitives.setitem, root, value, index=index)
-        if recorded and edited is value:
+        if recorded and edited is value and not is_temporary:
             # The two tensors need a node each, to have a name and a `.grad` each.
             edited = apply(primitives.astype, edited, dtype=root.dtype)
     if recorded:

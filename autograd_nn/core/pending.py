@@ -38,7 +38,17 @@ def _on_value(function: Any) -> Any:
 class Pending(NDArrayOperatorsMixin):
     """An array that is yet to be computed. To do more than read its shape computes it."""
 
-    __slots__ = ("__weakref__", "dtype", "holders", "index", "is_view", "shape", "tape", "value")
+    __slots__ = (
+        "__weakref__",
+        "dtype",
+        "holders",
+        "index",
+        "is_view",
+        "recorded",
+        "shape",
+        "tape",
+        "value",
+    )
 
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -46,6 +56,7 @@ class Pending(NDArrayOperatorsMixin):
     tape: Any  # None once there is a value
     index: int  # among the tape's results
     holders: list[Any]  # weak references to the Tensors that will get the value
+    recorded: dict[Any, int]  # where the tape wants to be told the result's node
     value: Any
 
     def get(self) -> Any:

@@ -2,17 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
+from typing import Any
 
 import numpy as np
 
+_OWN: ContextVar[Any] = ContextVar("autograd_nn.random", default=None)
+
 
 @cache
+def _shared() -> np.random.Generator:
+    return np.random.default_rng()
+
+
 def generator() -> np.random.Generator:
     """The library's generator. Its `bit_generator.state` can be saved and put back."""
-    return np.random.default_rng()
+    return _OWN.get() or _shared()
 
 
 def manual_seed(seed: int) -> None:
     """Make the library's random draws repeatable. NumPy's global state is left alone."""
     generator().bit_generator.state = np.random.PCG64(seed).state
+
+
+@contextmanager
+def own_stream(seed: Any) -> Iterator[None]:
+    """Draw from a new stream inside a `with` block, which other threads cannot disturb."""
+    token = _OWN.set(np.random.default_rng(seed))
+    try:
+        yield
+    finally:
+        _OWN.reset(token)

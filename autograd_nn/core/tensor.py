@@ -322,7 +322,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
             if borrowed:
                 _copy_borrowed(node, inputs)
         elif type(out) is Pending:
-            tape.recorded[node] = out.index
+            out.recorded[node] = out.index
 
     result = wrap(out, node, True)
     if op.makes_view:

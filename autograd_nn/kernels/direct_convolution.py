@@ -1,6 +1,7 @@
 """Emitters for convolution without im2col: the tile reads the windows where they lie.
 
 Shapes are (N, C, H, W) outside. In here they are (N, H, W, C), as the results are in memory.
+3×3 filters go to `winograd` where it wins, unless `direct` is set.
 """
 
 from __future__ import annotations
@@ -12,7 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from autograd_nn.kernels import winograd
 from autograd_nn.kernels.loops import clear, copied, identity, loop
+from autograd_nn.kernels.pooling import pool_images
 from autograd_nn.kernels.products import Finish, contract, finishing
 from autograd_nn.kernels.schedule import Schedule
 from autograd_nn.kernels.windows import (
@@ -36,17 +39,45 @@ def convolve(
     *,
     window: Window,
     groups: int,
+    direct: bool = False,
     relu: bool = False,
-) -> np.ndarray:
+    pool: Window | None = None,
+    keep: bool = True,
+) -> Any:
+    """With `pool`, also max-pool each image while it is in the cache, and give both results.
+
+    Without `keep`, the first of them is None and never reaches memory.
+    """
     x = x.transpose(CHANNELS_LAST)
-    filters = _with_adjacent_columns(schedule, weight.transpose(FILTERS_LAST))
-    count = window.grid(x.shape[1:3])
-    out = schedule.temporary((len(x), *count, len(weight)), x.dtype)
+    filters = weight.transpose(FILTERS_LAST)
+    filters = filters if filters.flags.c_contiguous else copied(schedule, filters)
+    grid = window.grid(x.shape[1:3])
+    out = schedule.temporary((len(x), *grid, len(weight)), x.dtype)
+    pooled = pool and schedule.temporary((len(x), *pool.grid(grid), len(weight)), x.dtype)
     finish = finishing(schedule, out, bias, relu, None)
-    for images in batches(schedule, len(x), out[0].nbytes, _work(out, weight)):
-        windows = windows_of(pad(schedule, x[images], window.padding), window, count)
-        _correlate(schedule, windows, filters, out[images], groups, finish)
-    return out.transpose(CHANNELS_FIRST)
+    fast = not direct and winograd.wins(window, groups, x.dtype, out.shape, x.shape[3])
+    if fast:
+        filters = winograd.transformed_filters(schedule, filters)
+    for images in _batches(schedule, out, weight, x.shape[3] if fast else None):
+        part = out[images] if keep else schedule.temporary(out[images].shape, x.dtype)
+        if fast:
+            winograd.correlate(schedule, x[images], window.padding, filters, part, finish)
+        else:
+            windows = windows_of(pad(schedule, x[images], window.padding), window, grid)
+            _correlate(schedule, windows, filters, part, groups, finish)
+        if pool and pooled is not None:
+            pool_images(schedule, part, pooled[images], pool, "max")
+    if pooled is None:
+        return out.transpose(CHANNELS_FIRST)
+    return out.transpose(CHANNELS_FIRST) if keep else None, pooled.transpose(CHANNELS_FIRST)
+
+
+def _batches(schedule: Schedule, out: np.ndarray, weight: np.ndarray, channels: int | None) -> Any:
+    """`channels` is None for a direct convolution."""
+    if channels is None:
+        return batches(schedule, len(out), out[0].nbytes, _work(out, weight))
+    size = winograd.images_at_once(schedule, out, channels)
+    return schedule.blocks(len(out), size, 8 * schedule.threads) if size else [slice(None)]
 
 
 def input_gradient(
@@ -58,16 +89,24 @@ def input_gradient(
     window: Window,
     groups: int,
     image: Pair,
+    direct: bool = False,
 ) -> np.ndarray:
     """A convolution of g with the flipped filters, for each position of a pixel in the stride."""
     g = g.transpose(CHANNELS_LAST)
     own = len(weight) // groups
     out = schedule.temporary((len(g), *image, groups * weight.shape[1]), g.dtype)
-    finish = finishing(
-        schedule, out, None, False, None if gate is None else gate.transpose(CHANNELS_LAST)
-    )
+    gate = None if gate is None else gate.transpose(CHANNELS_LAST)
+    finish = finishing(schedule, out, None, False, gate)
     by_group = weight.reshape(groups, own, *weight.shape[1:]).transpose(3, 4, 1, 0, 2)
     filters = copied(schedule, by_group).reshape(*window.size, own, -1)
+
+    if not direct and winograd.wins(window, groups, g.dtype, out.shape, own):
+        filters = winograd.transformed_filters(schedule, filters[::-1, ::-1])
+        sides = [(2 - before, 2 - after) for before, after in window.padding]
+        for images in _batches(schedule, out, weight, own):
+            ending = finish.part((images, ..., slice(None)))
+            winograd.correlate(schedule, g[images], sides, filters, out[images], ending)
+        return out.transpose(CHANNELS_FIRST)
 
     phases = [list(_phases(window, axis, image[axis])) for axis in (0, 1)]
     padding = [
@@ -113,48 +152,71 @@ def _phases(window: Window, axis: int, length: int) -> Any:
 
 
 def weight_gradient(
-    schedule: Schedule, x: np.ndarray, g: np.ndarray, *, window: Window, groups: int
+    schedule: Schedule,
+    x: np.ndarray,
+    g: np.ndarray,
+    *,
+    window: Window,
+    groups: int,
+    direct: bool = False,
 ) -> np.ndarray:
     x, g = x.transpose(CHANNELS_LAST), g.transpose(CHANNELS_LAST)
-    shape = (*window.size, x.shape[3] // groups, g.shape[3])
-    out = schedule.temporary(shape, x.dtype)
+    channels, filters = x.shape[3], g.shape[3]
+    out = schedule.temporary((*window.size, channels // groups, filters), x.dtype)
+    fast = not direct and winograd.wins(window, groups, x.dtype, g.shape, channels)
 
     def add_images(images: slice, total: np.ndarray, add: bool) -> None:
+        if fast:
+            winograd.add_filter_gradient(schedule, x[images], window.padding, g[images], total, add)
+            return
         windows = windows_of(pad(schedule, x[images], window.padding), window, g.shape[1:3])
         pixels = pad(schedule, g[images], ((0, 0), (0, 0)))
-        if groups == x.shape[3] == g.shape[3]:
-            sums = schedule.temporary(shape, x.dtype) if add else total
+        if groups == channels == filters > 1:
+            sums = schedule.temporary(out.shape, x.dtype) if add else total
             products = [windows, pixels[:, :, :, None, None]]
             loop(schedule, operator.mul, products, [sums[None, None, None, :, :, 0]], "sum")
             if add:
                 loop(schedule, identity, [sums], [total], "add")
             return
-        for channels, filters in _groups(groups, x.shape[3], g.shape[3]):
-            taps = windows[..., channels].transpose(3, 4, 5, 0, 1, 2)
-            contract(schedule, taps, pixels[..., filters], total[..., filters], Finish(add=add))
+        for inputs, outputs in _groups(groups, channels, filters):
+            taps = windows[..., inputs].transpose(3, 4, 5, 0, 1, 2)
+            contract(schedule, taps, pixels[..., outputs], total[..., outputs], Finish(add=add))
 
-    # Each task sums over its own images, unless the sums would be larger than the images.
-    tasks = min(schedule.task_count(_work(g, out)), 2 * schedule.threads, len(x))
-    if out.size * tasks > x.size + g.size or tasks < min(2, schedule.threads):
-        add_images(slice(None), out, add=False)
+    if fast:
+        total = schedule.temporary((36, channels, filters), x.dtype)
+        size = winograd.images_at_once(schedule, g, channels)
+        _sum_over_images(schedule, add_images, total, len(x), size, schedule.threads)
+        winograd.restore_filter_gradient(schedule, total, out)
     else:
-        partials = schedule.temporary((tasks, *shape), x.dtype)
-        clear(schedule, partials)
-        with schedule.together(shared=True):
-            for task, partial in enumerate(partials):
-                first, stop = len(x) * task // tasks, len(x) * (task + 1) // tasks
-                for at in schedule.blocks(stop - first, 1, tasks=1):
-                    add_images(slice(first + at.start, first + at.stop), partial, add=True)
-        loop(schedule, identity, [partials], [out[None]], "sum")
+        tasks = min(schedule.task_count(_work(g, out)), 2 * schedule.threads, len(x))
+        # Each task sums over its own images, unless the sums would be larger than the images.
+        by_images = out.size * tasks <= x.size + g.size and tasks >= min(2, schedule.threads)
+        _sum_over_images(schedule, add_images, out, len(x), 1 if by_images else None, tasks)
     return out.transpose(3, 2, 0, 1)
+
+
+def _sum_over_images(
+    schedule: Schedule, add_images: Any, out: np.ndarray, count: int, size: int | None, tasks: int
+) -> None:
+    """Give each task a sum of its own, to add `size` images at a time to. None takes all at once."""
+    if size is None:
+        add_images(slice(None), out, add=False)
+        return
+    partials = schedule.temporary((tasks, *out.shape), out.dtype)
+    with schedule.together(shared=True):
+        for task, partial in enumerate(partials):
+            first, stop = count * task // tasks, count * (task + 1) // tasks
+            with schedule.in_sequence():
+                for at in schedule.blocks(min(size, stop - first), size, tasks=1):
+                    add_images(slice(first, first + at.stop), partial, add=False)
+                first += min(size, stop - first)
+                for at in schedule.blocks(stop - first, size, tasks=1):
+                    add_images(slice(first + at.start, first + at.stop), partial, add=True)
+    loop(schedule, identity, [partials], [out[None]], "sum")
 
 
 def _work(pixels: np.ndarray, weight: np.ndarray) -> float:
     return math.prod(pixels.shape[:3]) * max(weight.size / 24, 8)
-
-
-def _with_adjacent_columns(schedule: Schedule, filters: np.ndarray) -> np.ndarray:
-    return filters if filters.flags.c_contiguous else copied(schedule, filters)
 
 
 def _groups(groups: int, channels: int, filters: int) -> list[tuple[slice, slice]]:
@@ -173,7 +235,7 @@ def _correlate(
     if groups == windows.shape[-1] == out.shape[-1] > 1:
         # Depthwise: a group has one column, so the vectors run across the groups instead.
         loop(schedule, operator.mul, [windows, filters[:, :, 0]], [out[:, :, :, None, None]], "sum")
-        finish.apply(schedule, out)
+        finish.apply(schedule, out, out)
         return
     for channels, columns in _groups(groups, windows.shape[-1], out.shape[-1]):
         index = (..., columns)

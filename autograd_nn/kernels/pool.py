@@ -26,7 +26,9 @@ def thread_count() -> int:
     if wanted.isdigit() and int(wanted):
         return int(wanted)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
+    # The ranks of an MPI job on this machine share its cores.
+    ranks = os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE") or os.environ.get("MPI_LOCALNRANKS") or 1
+    return max(1, min(cores or 1, (os.cpu_count() or 1) // int(ranks), _MOST_THREADS))
 
 
 class Pool:

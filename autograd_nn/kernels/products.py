@@ -34,25 +34,17 @@ class Finish(NamedTuple):
             gate=None if self.gate is None else self.gate[index],
         )
 
-    @property
-    def arrays(self) -> list[np.ndarray]:
-        return [array for array in (self.bias, self.gate) if array is not None]
+    def apply(self, schedule: Schedule, sums: np.ndarray, out: np.ndarray) -> None:
+        """The same in a loop of its own, for sums that do not come from the tile."""
 
-    def on(self, total: Any, bias: Any, gate: Any) -> Any:
-        """The same as a formula, for sums that do not come from the tile."""
-        total = total if self.bias is None else total + bias
-        total = rectify(total) if self.relu else total
-        return total if self.gate is None else gated(total, gate)
+        def formula(total: Any, *others: Any) -> Any:
+            total = total if self.bias is None else total + others[0]
+            total = rectify(total) if self.relu else total
+            return total if self.gate is None else gated(total, others[-1])
 
-    def apply(self, schedule: Schedule, out: np.ndarray) -> None:
-        if self.arrays or self.relu:
-            inputs = [out, *self.arrays]
-            formula = read_formula(
-                lambda *terms: self.on(terms[0], terms[1 % len(terms)], terms[-1]),
-                len(inputs),
-                out.dtype,
-            )
-            loop(schedule, formula, inputs, [out])
+        inputs = [array for array in (sums, self.bias, self.gate) if array is not None]
+        if len(inputs) > 1 or self.relu or sums is not out:
+            loop(schedule, read_formula(formula, len(inputs), out.dtype), inputs, [out])
 
 
 PLAIN = Finish()

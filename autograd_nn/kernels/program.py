@@ -80,7 +80,10 @@ class Program:
 
     def _lay_out_workspace(self, schedule: Schedule, array_count: int) -> list[int]:
         """Place the frame, the temporaries and each thread's scratch, in that order."""
-        calls = [call for stage in schedule.stages for task in stage.tasks for call in task.calls]
+        runs = [run for stage in schedule.stages for task in stage.tasks for run in task]
+        calls = [
+            call for own in {id(run.calls): run.calls for run in runs}.values() for call in own
+        ]
         used = [block for call in calls for block, _, _ in call.arguments if block]
         used += [schedule.block_of(array) for stage in schedule.stages for array in stage.arrays]
         blocks = [block for block in dict.fromkeys(used) if block not in self._places]
@@ -108,13 +111,16 @@ class Program:
         if stage.function is not None:
             return stage.function, [self._view(schedule, array) for array in stage.arrays]
         code: dict[int, tuple[int, int]] = {}
-        tasks: list[int] = []
+        tasks = []
         for task in stage.tasks:
-            if id(task.calls) not in code:
-                words = [word for call in task.calls for word in self._words(call)]
-                code[id(task.calls)] = _table(words, self._kept), len(words)
-            tasks += [*code[id(task.calls)], task.start, task.stop]
-        return _table(tasks, self._kept), len(stage.tasks) * (1 if stage.is_shared else -1)
+            runs: list[int] = []
+            for calls, start, stop in task:
+                if id(calls) not in code:
+                    words = [word for call in calls for word in self._words(call)]
+                    code[id(calls)] = _table(words, self._kept), len(words)
+                runs += [*code[id(calls)], start, stop]
+            tasks.append(_table([*runs, 0], self._kept))
+        return _table(tasks, self._kept), len(tasks) if stage.is_shared else -len(tasks)
 
     def _words(self, call: Call) -> list[int]:
         words = [call.kernel, len(call.arguments)]
@@ -193,7 +199,10 @@ def _program(emit: Callable[..., Any], layouts: tuple[Any, ...], settings: tuple
 
 
 def launch(emit: Callable[..., Any], *arrays: Any, **settings: Any) -> Any:
-    """Run an emitter on real arrays, of which some may be None, and give its result."""
+    """Run an emitter on real arrays, of which some may be None, and give its result.
+
+    That is None if the program stopped.
+    """
     layouts = tuple([a if a is None else (a.shape, a.dtype, a.strides) for a in arrays])
     program = _program(emit, layouts, tuple(settings.items()))
     results = program.run([np.asarray(a) for a in arrays if a is not None])

@@ -41,10 +41,15 @@ class Call(NamedTuple):
     arguments: list[tuple[Block | None, int, int]]  # block, offset, step for each item
 
 
-class Task(NamedTuple):
+class Run(NamedTuple):
+    """Calls that are made for each item from `start` up to `stop`."""
+
     calls: list[Call]
     start: int
     stop: int
+
+
+Task = list[Run]  # what one thread does, in order
 
 
 @dataclass
@@ -183,6 +188,14 @@ class Schedule:
         yield
         self._stage = None
 
+    @contextmanager
+    def in_sequence(self) -> Iterator[None]:
+        """Inside `together`, make one task of all that are added."""
+        assert self._stage is not None
+        tasks, first = self._stage.tasks, len(self._stage.tasks)
+        yield
+        tasks[first:] = [[run for task in tasks[first:] for run in task]]
+
     def task_count(self, work: float) -> int:
         """How many tasks to make of so much work: one, or a multiple of the threads."""
         count = int(min(work // _LEAST_WORK, self.threads * _TASKS_PER_THREAD))
@@ -219,9 +232,9 @@ class Schedule:
                     ]
                 count = min(tasks, full)
                 edges = [full * i // count for i in range(count + 1)]
-                added = [Task(calls, *edges[i : i + 2]) for i in range(count)]
+                added = [[Run(calls, *edges[i : i + 2])] for i in range(count)]
             if rest:
-                added.append(Task((yield from self._body(slice(length - rest, length))), 0, 1))
+                added.append([Run((yield from self._body(slice(length - rest, length))), 0, 1)])
             self._stage.tasks += added
             self._stage.is_shared |= tasks > 1
 

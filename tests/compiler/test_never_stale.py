@@ -280,6 +280,9 @@ def a_step_is_refused_when_the_loss_is_not_finite(compile):
     return t.weights()
 
 
+as_array = ag.no_grad()(np.asarray)
+
+
 @pytest.mark.parametrize("run", SCENARIOS, ids=lambda run: run.__name__)
 def test_compiled_equals_plain(run):
     expected = run(lambda function: function)
@@ -288,5 +291,5 @@ def test_compiled_equals_plain(run):
         found = run(lambda function, at_once=at_once: ag.compile(function, at_once))
         for ours, theirs in zip(found, expected, strict=True):
             np.testing.assert_allclose(
-                np.asarray(ours), np.asarray(theirs), 1e-4, 1e-5, strict=True
+                as_array(ours), as_array(theirs), 1e-4, 1e-5, strict=True
             )

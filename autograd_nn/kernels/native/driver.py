@@ -93,22 +93,23 @@ def _run_task(task: int, frame: int, thread: int) -> None:
     head = _words(frame)
     own = head[layout.FRAME_SCRATCH] + thread * head[layout.FRAME_SCRATCH_SIZE]
     arguments, bases = _words(own), _words(frame + 8 * layout.FRAME_BASES)
-    entry = _words(task)
-    code = _words(entry[0])
-    item = entry[2]
-    while item < entry[3]:
-        at = 0
-        while at < entry[1]:
-            function, count = code[at], code[at + 1]
-            at += 2
-            k = 0
-            while k < count:
-                base = own if code[at] == layout.SCRATCH else bases[code[at]]
-                arguments[k] = base + code[at + 1] + item * code[at + 2]
-                at += 3
-                k += 1
-            _call(function, own)
-        item += 1
+    while _words(task)[0]:
+        run = _words(task)
+        code, item = _words(run[0]), run[2]
+        while item < run[3]:
+            at = 0
+            while at < run[1]:
+                function, count = code[at], code[at + 1]
+                at += 2
+                k = 0
+                while k < count:
+                    base = own if code[at] == layout.SCRATCH else bases[code[at]]
+                    arguments[k] = base + code[at + 1] + item * code[at + 2]
+                    at += 3
+                    k += 1
+                _call(function, own)
+            item += 1
+        task += 4 * 8
 
 
 @register_jitable
@@ -123,9 +124,7 @@ def _take_task(board: int, thread: int) -> bool:
     if first >= stop:
         return False
     if _swap(board + layout.BOARD_SPAN, span, span - 1 if thread else span + (1 << 32)):
-        task = _peek(board + layout.BOARD_TASKS) + layout.TASK_SIZE * (
-            stop - 1 if thread else first
-        )
+        task = _words(_peek(board + layout.BOARD_TASKS))[stop - 1 if thread else first]
         _run_task(task, _peek(board + layout.BOARD_FRAME), thread)
         _add(board + layout.BOARD_DONE, 1)
     return True
@@ -176,7 +175,7 @@ def _run(stages: int, arrays: int, board: int) -> int:
         else:
             k = 0
             while k < abs(total):
-                _run_task(tasks + layout.TASK_SIZE * k, frame, 0)
+                _run_task(_words(tasks)[k], frame, 0)
                 k += 1
     return head[layout.FRAME_STOP]
 

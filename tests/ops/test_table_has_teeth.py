@@ -36,10 +36,11 @@ def drawn(name, count):
     return cases
 
 
-def cases_of(name):
-    """The row's cases. Drawing is slow, so more are drawn only if the first few don't do."""
+def cases_of(*names):
+    """The rows' cases. Drawing is slow, so more are drawn only if the first few don't do."""
     for count in (4, 20, 150):
-        yield from drawn(name, count)
+        for name in names:
+            yield from drawn(name, count)
 
 
 def rows_covering(op):
@@ -126,7 +127,6 @@ def test_the_table_catches_a_corrupted_rule(op, position, corrupt, monkeypatch):
     rules[position] = corrupted(rules[position], corrupt)
     with monkeypatch.context() as patch:
         patch.setattr(op, "rules", tuple(rules))
-        cases = (case for name in rows_covering(op) for case in cases_of(name))
-        witness = next(filter(is_wrong, cases), None)
+        witness = next(filter(is_wrong, cases_of(*rows_covering(op))), None)
     assert witness is not None
     assert not is_wrong(witness)

@@ -16,8 +16,13 @@ def as_input(x: Any, dtype: Any = None) -> Tensor:
     if not isinstance(x, Tensor):
         x = Tensor(x, dtype=dtype)
     if dtype is None:
-        return x if x.dtype.kind == "f" else x.astype(np.float32)
-    return x if x.dtype == dtype else x.astype(dtype)
+        dtype = x.dtype if x.dtype.kind == "f" else np.float32
+    if x.dtype == dtype:
+        return x
+    converted = x.astype(dtype)
+    if not x.requires_grad:  # The cast is not recorded, so a drawing would lose the name.
+        converted.name = x.name
+    return converted
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:

@@ -18,6 +18,8 @@ import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, generator
 from autograd_nn.nn.arguments import choice
+from autograd_nn.nn.convolution import Conv1d, Conv2d, ConvTranspose2d
+from autograd_nn.nn.dense import Linear
 from autograd_nn.nn.module import Module
 
 Initializer = Callable[[Tensor], Any]
@@ -113,7 +115,7 @@ SCHEMES: dict[str, Initializer] = {
 def initialize(model: Module, scheme: str | Initializer = "he_normal") -> Module:
     """Fill the weight of each linear and convolution layer, and zero its bias.
 
-    `scheme` is a key of `SCHEMES`, or a function that fills a weight in place.
+    `scheme` is a key of `SCHEMES`, or a function of a weight that fills it or returns its values.
 
     >>> from autograd_nn import nn
     >>> initialize(nn.Linear(2, 1), lambda weight: constant_(weight, 0.5))([1.0, 3.0]).item()
@@ -121,14 +123,11 @@ def initialize(model: Module, scheme: str | Initializer = "he_normal") -> Module
     """
     fill = scheme if callable(scheme) else SCHEMES[choice("init", scheme, SCHEMES)]
     for layer in model.modules():
-        weight = getattr(layer, "weight", None)
-        if isinstance(weight, Tensor) and weight.ndim > 1 and hasattr(layer, "bias"):
-            if hasattr(layer, "normalized_shape"):  # LayerNorm's weight is a scale, of any shape.
-                continue
-            result = fill(weight)
-            if result is not weight and np.shape(result) == weight.shape:
-                weight.data = result
-            if isinstance(layer.bias, Tensor):
+        if isinstance(layer, Linear | Conv1d | Conv2d | ConvTranspose2d):
+            values = fill(layer.weight)
+            if values is not None and values is not layer.weight:
+                layer.weight.data = values
+            if layer.bias is not None:
                 zeros_(layer.bias)
     return model
 

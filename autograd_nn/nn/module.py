@@ -180,7 +180,7 @@ class Module:
         }
 
     def state_dict(self) -> dict[str, Tensor]:
-        """Copies of the parameters and buffers, under PyTorch's keys. Training leaves them alone."""
+        """Copies of the parameters and buffers under PyTorch's keys. No training changes them."""
         return {
             key: wrap(simplest(np.array(tensor._array, order="C")))
             for key, tensor in self._state().items()

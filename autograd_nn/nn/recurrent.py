@@ -63,7 +63,7 @@ class _Recurrent(Module):
         The output has directions * hidden_size in place of input_size. The state `hx` is
         (num_layers * directions, N, hidden_size), a pair of them for an LSTM, and zeros if None.
         """
-        x = as_input(input, self.weight_ih_l0.dtype)
+        x: Any = as_input(input, self.weight_ih_l0.dtype)
         swapped = self.batch_first and x.ndim == 3
         if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not x.shape[swapped]:
             raise ShapeError(
@@ -85,7 +85,7 @@ class _Recurrent(Module):
         state = tuple(np.stack(parts) for parts in zip(*finals, strict=True))
         return x.swapaxes(0, 1) if swapped else x, state if len(state) > 1 else state[0]
 
-    def _run(self, x: Tensor, state: State, suffix: str) -> tuple[Tensor, State]:
+    def _run(self, x: Tensor, state: State, suffix: str) -> tuple[Any, State]:
         """One layer in one direction."""
         weight_ih, weight_hh, bias_ih, bias_hh = (
             getattr(self, name + suffix, None)

@@ -32,7 +32,7 @@ def adaptive_avg_pool2d(input: Any, output_size: Any) -> Tensor:
     return _averages(_averages(x, columns).mT, rows).mT
 
 
-def _averages(x: Tensor, count: int) -> Tensor:
+def _averages(x: Tensor, count: int) -> Any:
     """`count` means along the last axis, whose windows differ in length and may overlap."""
     length = x.shape[-1]
     bounds = [(i * length // count, -(-(i + 1) * length // count)) for i in range(count)]

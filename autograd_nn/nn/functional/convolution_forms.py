@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, apply
+from autograd_nn.core import ShapeError, Tensor, apply, as_tensor
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.arguments import as_input, pair, whole_number
 from autograd_nn.nn.functional.convolution import conv2d, input_gradient, window_for
@@ -101,7 +101,7 @@ def conv_transpose2d(
     # An output_padding of a whole stride makes room for windows that the input does not have.
     missing = [(0, fit - has) for fit, has in zip(window.grid(image), x.shape[2:], strict=True)]
     if missing != [(0, 0), (0, 0)]:
-        x = np.pad(x, [(0, 0), (0, 0), *missing])
+        x = as_tensor(np.pad(x, [(0, 0), (0, 0), *missing]))
     out = apply(input_gradient, x, weight, window=window, groups=groups, image=image)
     if bias is None:
         return out

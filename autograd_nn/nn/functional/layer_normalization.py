@@ -26,7 +26,7 @@ def layer_norm(
     wide = widened(x)
     deviation = wide - wide.mean(axes, keepdims=True)
     variance = np.square(deviation).mean(axes, keepdims=True)
-    out = as_input(deviation * (1 / np.sqrt(variance + float(eps))), x.dtype)
+    out: Any = as_input(deviation * (1 / np.sqrt(variance + float(eps))), x.dtype)
     for name, values, combine in (("weight", weight, np.multiply), ("bias", bias, np.add)):
         if values is not None:
             values = as_input(values, x.dtype)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, apply, builtin
+from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, builtin
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, choice, positive
 from autograd_nn.nn.functional.activations import relu
@@ -64,13 +64,13 @@ silu_op = builtin(
 
 def step(input: Any) -> Tensor:
     """1 where input > 0, and 0 elsewhere. Its slope is 0, so nothing before it can learn."""
-    return np.heaviside(as_input(input), 0)
+    return as_tensor(np.heaviside(as_input(input), 0))
 
 
 def relu6(input: Any) -> Tensor:
     """min(max(input, 0), 6)."""
     x = as_input(input)
-    return np.where(x >= 6, 6, relu(x))
+    return as_tensor(np.where(x >= 6, 6, relu(x)))
 
 
 def leaky_relu(input: Any, negative_slope: float = 0.01) -> Tensor:
@@ -125,7 +125,7 @@ def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta * input)) / beta, and the input itself where beta * input > threshold."""
     x, beta = as_input(input), positive("beta", beta)
     smooth = special.softplus(x) if beta == 1 else special.softplus(x * beta) / beta
-    return np.where(x > threshold / beta, x, smooth)
+    return as_tensor(np.where(x > threshold / beta, x, smooth))
 
 
 def logsigmoid(input: Any) -> Tensor:

@@ -1,0 +1,79 @@
+"""Bad input is refused with a message that says what was found and what is needed."""
+
+import re
+
+import numpy as np
+import pytest
+from numpy import ones
+
+from autograd_nn import ShapeError, nn
+from autograd_nn.nn import functional as F
+
+QKV = ones((2, 3)), ones((4, 3)), ones((4, 5))
+attend = F.scaled_dot_product_attention
+
+MISTAKES = {
+    ShapeError: {
+        "Put nn.Flatten() before it": lambda: nn.Linear(4, 2)(ones((3, 1, 2, 2))),
+        "x.transpose(0, 3, 1, 2)": lambda: nn.Conv2d(3, 2, 1)(ones((1, 5, 5, 3))),
+        "x.transpose(0, 2, 1)": lambda: nn.Conv1d(3, 2, 1)(ones((1, 5, 3))),
+        "its window covers (3, 3)": lambda: nn.Conv2d(1, 1, 3)(ones((1, 1, 2, 5))),
+        "length 2, or 4 with padding": lambda: nn.Conv1d(1, 1, 5, 1, 1)(ones((1, 1, 2))),
+        "it needs (N, 3, H, W)": lambda: nn.ConvTranspose2d(3, 2, 1)(ones((1, 2, 5, 5))),
+        "Use less padding": lambda: nn.ConvTranspose2d(1, 1, 1, 1, 1)(ones((1, 1, 2, 2))),
+        "more than one value for each channel": lambda: nn.BatchNorm1d(3)(ones((1, 3))),
+        "with C = 3": lambda: nn.BatchNorm2d(3)(ones((2, 3))),
+        "it must end in (4,)": lambda: nn.LayerNorm(4)(ones((4, 1))),
+        "AdaptiveAvgPool2d got input of shape (2, 2)": lambda: nn.AdaptiveAvgPool2d(1)(
+            ones((2, 2))
+        ),
+        "it needs (N, L, 3)": lambda: nn.GRU(3, 2, batch_first=True)(ones((2, 0, 3))),
+        "it needs (1, 4, 2)": lambda: nn.GRU(3, 2)(ones((5, 4, 3)), ones((1, 1, 2))),
+        "one for each channel": lambda: nn.PReLU(3)(ones((3, 1))),
+        "(3, 1) and a target of shape (3,)": lambda: F.mse_loss(ones((3, 1)), ones(3)),
+        "need labels of shape (3,)": lambda: F.cross_entropy(ones((3, 2)), [[0], [1], [1]]),
+        "weight has shape (3, 1)": lambda: F.binary_cross_entropy(ones(3), ones(3), ones((3, 1))),
+        "(..., S, E)": lambda: attend(*QKV[::-1]),
+        "does not broadcast to (2, 4)": lambda: attend(*QKV, ones((4, 2), bool)),
+        "it needs (4, 4)": lambda: F.col2im(ones((2, 8)), (1, 1, 3, 3), 2),
+        "it needs (N, C * 4, 4)": lambda: F.fold(ones((1, 4, 3)), 3, 2),
+        "Fill a bias with zeros_": lambda: nn.init.he_normal_(nn.Linear(2, 2).bias),
+        "gave [(1,), (2,)]": lambda: nn.Ensemble([nn.Linear(1, 1), nn.Linear(1, 2)])([1]),
+    },
+    ValueError: {
+        "Row 1 has the label -1": lambda: F.cross_entropy(ones((2, 3)), [0, -1]),
+        "Row 0 has the label 3": lambda: F.nll_loss(ones((2, 3)), [3, 0]),
+        "got -1 at position [0, 1]": lambda: nn.Embedding(3, 2)([[0, -1]]),
+        "got 3 at position [0]; it takes 0 to 2": lambda: F.one_hot([3], 3),
+        "padding_idx must name one of the 3 rows": lambda: nn.Embedding(3, 2, 3),
+        "use binary_cross_entropy_with_logits": lambda: F.binary_cross_entropy([2.0], [1.0]),
+        "reduction must be one of": lambda: nn.L1Loss(reduction="average"),
+        "but got 'batchmean'": lambda: nn.CrossEntropyLoss(reduction="batchmean"),
+        "delta must be above 0": lambda: F.huber_loss([1], [1], delta=0),
+        "must be smaller than the stride": lambda: nn.ConvTranspose2d(1, 1, 3, 2, 0, 2),
+        "groups=2 must divide": lambda: nn.Conv1d(3, 2, 1, groups=2),
+        "such as [784, 100, 10]": lambda: nn.MLP(784),
+        "activation must be one of 'relu'": lambda: nn.MLP([1, 1], "rellu"),
+        "init must be one of 'lecun_normal'": lambda: nn.MLP([1, 1], init="he"),
+        "max_norm must be above 0": lambda: nn.utils.clip_grad_norm_([], -1),
+        "no weights to penalise": lambda: nn.l2_penalty(iter([])),
+    },
+    TypeError: {
+        "Did you mean ReLU()?": lambda: nn.Sequential(nn.ReLU),
+        "needs integers, not float64": lambda: nn.Embedding(3, 2)([1.0]),
+        "pair (h_0, c_0)": lambda: nn.LSTM(3, 2)(ones((5, 3)), ones((2, 1, 2))),
+        "use .astype(bool)": lambda: attend(*QKV, ones((2, 4), int)),
+        "nn.init.initialize(model": lambda: nn.init.zeros_(nn.Linear(1, 1)),
+        "needs the model itself": lambda: nn.utils.clip_grad_per_layer_([], 1),
+        "but got a ndarray": lambda: nn.utils.clip_grad_value_([np.ones(2)], 1),
+        "but got one model": lambda: nn.Ensemble(nn.MLP([1, 1])),
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("error", "words"), [(error, words) for error, cases in MISTAKES.items() for words in cases]
+)
+def test_a_mistake_is_explained(error, words):
+    with pytest.raises(error, match=re.escape(words)):
+        MISTAKES[error][words]()

@@ -1,0 +1,184 @@
+"""Each layer against PyTorch's: outputs, gradients, buffers, and the state dict both ways."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+
+import autograd_nn as ag
+from autograd_nn import nn
+from autograd_nn.nn import functional as F
+from tests.nn.peer import assert_same_function, assert_same_module, flattened, normal
+
+
+def case(name, shape, *args, **kwargs):
+    label = f"{name}{args}{kwargs or ''} on {shape}"
+    return pytest.param(lambda nn: getattr(nn, name)(*args, **kwargs), shape, id=label)
+
+
+ACTIVATIONS = [
+    *("ReLU", "ReLU6", "LeakyReLU", "PReLU", "ELU", "SELU", "GELU", "SiLU", "Mish", "Softplus"),
+    *("Sigmoid", "LogSigmoid", "Tanh"),
+]
+SMALL = [
+    *(case(name, (4, 5)) for name in ACTIVATIONS),
+    case("LeakyReLU", (7,), 0.3),
+    case("PReLU", (2, 3, 4), 3),
+    case("ELU", (7,), 0.5),
+    case("GELU", (7,), "tanh"),
+    case("Softplus", (20,), 2, 1),
+    case("Softmax", (2, 3, 4), 1),
+    case("LogSoftmax", (2, 3, 4), -1),
+    case("Flatten", (2, 3, 4)),
+    case("Flatten", (2, 3, 4), 0, 1),
+    case("Linear", (4, 5), 5, 3),
+    case("Linear", (5,), 5, 3),
+    case("Linear", (2, 4, 5), 5, 3, False),
+    case("Conv1d", (2, 4, 9), 4, 6, 3),
+    case("Conv1d", (4, 9), 4, 6, (3,), 2, 2, 2, 2, False),
+    case("Conv1d", (2, 4, 9), 4, 6, 4, padding="same"),
+    case("Conv1d", (2, 4, 9), 4, 6, 3, padding=2, padding_mode="circular"),
+    case("Conv2d", (2, 4, 7, 8), 4, 6, 3),
+    case("Conv2d", (4, 7, 8), 4, 6, (3, 2), (2, 1), (1, 2), (1, 2), 2, False),
+    case("Conv2d", (2, 4, 7, 8), 4, 6, (4, 3), padding="same", dilation=(1, 2)),
+    case("Conv2d", (2, 4, 7, 8), 4, 6, 3, padding=(1, 2), padding_mode="reflect"),
+    case("Conv2d", (2, 4, 7, 8), 4, 6, 2, padding="same", padding_mode="replicate"),
+    case("ConvTranspose2d", (2, 4, 3, 5), 4, 6, 3),
+    case("ConvTranspose2d", (4, 3, 5), 4, 6, (3, 2), (2, 3), (1, 0), (1, 2), 2, False),
+    case("ConvTranspose2d", (2, 4, 3, 5), 4, 6, 3, 1, 1, 2, dilation=3),
+    case("ConvTranspose2d", (2, 4, 5, 5), 4, 6, 2, 3, 3),
+    case("MaxPool2d", (2, 3, 7, 8), 2),
+    case("MaxPool2d", (3, 7, 8), 3, 2, 1, ceil_mode=True),
+    case("MaxPool2d", (2, 3, 7, 8), (2, 3), 1, 1, 2),
+    case("AvgPool2d", (2, 3, 7, 8), 2),
+    case("AvgPool2d", (2, 3, 7, 8), 3, 2, 1, True),
+    case("AvgPool2d", (3, 7, 8), 3, 2, 1, True, False),
+    case("AdaptiveAvgPool2d", (2, 3, 7, 8), 1),
+    case("AdaptiveAvgPool2d", (2, 3, 7, 8), (None, 4)),
+    case("AdaptiveAvgPool2d", (3, 7, 8), (3, 11)),
+    case("BatchNorm1d", (5, 3), 3),
+    case("BatchNorm1d", (5, 3, 2), 3, 1e-3, None),
+    case("BatchNorm1d", (5, 3), 3, affine=False),
+    case("BatchNorm2d", (2, 3, 4, 5), 3, momentum=0.3),
+    case("BatchNorm2d", (2, 3, 4, 5), 3, track_running_stats=False),
+    case("LayerNorm", (2, 3, 4), 4),
+    case("LayerNorm", (2, 3, 4), [3, 4], bias=False),
+    case("LayerNorm", (4,), 4, 1e-2, False),
+    *(
+        layer
+        for name in ("RNN", "LSTM", "GRU")
+        for layer in (
+            case(name, (5, 2, 3), 3, 4),
+            case(name, (5, 3), 3, 4, 2, bias=False, batch_first=True),
+            case(name, (2, 5, 3), 3, 4, 2, batch_first=True, bidirectional=True),
+        )
+    ),
+    case("RNN", (5, 2, 3), 3, 4, 2, "relu", True, True),
+    case("GRU", (5, 2, 3), 3, 4, 2, dropout=1.0),
+]
+# These are past the sizes at which the tuned kernels take over.
+LARGE = [
+    *(case(name, (67, 131)) for name in ACTIVATIONS),
+    case("Linear", (67, 131), 131, 77),
+    case("Conv1d", (5, 12, 131), 12, 34, 5, padding=2),
+    case("Conv2d", (5, 6, 19, 21), 6, 18, 3, padding=1),
+    case("Conv2d", (7, 12, 25, 21), 12, 34, 3, 2, 2, 2, 2),
+    case("ConvTranspose2d", (5, 18, 13, 11), 18, 10, 4, 2, 1),
+    case("ConvTranspose2d", (5, 18, 13, 11), 18, 20, 3, 1, 3, 1, 2, dilation=2),
+    case("MaxPool2d", (5, 18, 27, 25), 3, 2, 1),
+    case("AvgPool2d", (5, 18, 27, 25), 2),
+    case("AdaptiveAvgPool2d", (5, 18, 27, 25), 1),
+    case("BatchNorm1d", (67, 131), 131),
+    case("BatchNorm2d", (5, 18, 13, 11), 18),
+    case("LayerNorm", (67, 131), 131),
+    case("LSTM", (4, 67, 33), 33, 65),
+]
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize(("build", "shape"), SMALL)
+def test_a_layer_matches_pytorch(torch, build, shape):
+    assert_same_module(torch, build, 3 * normal(*shape))
+
+
+@pytest.mark.parametrize(("build", "shape"), LARGE)
+def test_a_layer_matches_pytorch_on_large_float32_input(torch, build, shape):
+    assert_same_module(torch, build, normal(*shape, dtype=np.float32), dtype=np.float32)
+
+
+@pytest.mark.parametrize(("build", "shape"), SMALL)
+def test_a_layer_keeps_float16_and_stays_near_float32(build, shape):
+    layer, x = build(nn).astype(np.float16), ag.Tensor(normal(*shape, dtype=np.float16), True)
+    expected = flattened(copy.deepcopy(layer).astype(np.float32)(x.astype(np.float32)))[0]
+    found = flattened(layer(x))[0]
+    assert found.dtype == np.float16
+    np.testing.assert_allclose(found.numpy(), expected.numpy(), atol=0.02)
+    found.sum().backward()
+    assert all(p.grad.dtype == np.float16 and np.isfinite(p.grad).all() for p in layer.parameters())
+
+
+@pytest.mark.parametrize(("build", "shape"), SMALL)
+def test_a_pickled_layer_gives_the_same_output(build, shape):
+    layer, x = build(nn), normal(*shape)
+    twin = pickle.loads(pickle.dumps(layer))
+    assert repr(twin) == repr(layer)
+    np.testing.assert_array_equal(flattened(twin(x))[0].numpy(), flattened(layer(x))[0].numpy())
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_recurrent_layers_start_from_a_given_state(torch, batch):
+    x, h, c = normal(5, *batch, 3), normal(4, *batch, 6), normal(4, *batch, 6, seed=2)
+    assert_same_module(torch, lambda nn: nn.GRU(3, 6, 2, bidirectional=True), x, h)
+    assert_same_module(
+        torch, lambda nn: nn.LSTM(3, 6, 4), x, h, c, call=lambda lstm, x, *state: lstm(x, state)
+    )
+
+
+@pytest.mark.parametrize("padding_idx", [None, 0, -2])
+@pytest.mark.parametrize("indices", [[[0, 3, 3], [4, 0, 1]], 3])
+def test_embedding_matches_pytorch(torch, padding_idx, indices):
+    assert_same_module(torch, lambda nn: nn.Embedding(5, 3, padding_idx), np.array(indices))
+
+
+def test_the_padding_vector_starts_at_zero():
+    assert nn.Embedding(5, 2, padding_idx=1)([1]).tolist() == [[0, 0]]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("copies", [1, 2000])
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_activations_are_right_at_zero_and_far_out(torch, name, copies):
+    x = np.tile(np.float32([-1000, -50, 0, 6, 50, 1000]), copies)
+    assert_same_function(torch, getattr(nn, name)(), getattr(torch.nn, name)(), x)
+
+
+@pytest.mark.parametrize(
+    ("function", "curvature"), [(F.silu, 0.5), (F.gelu, (2 / np.pi) ** 0.5), (F.softplus, 0.25)]
+)
+def test_smooth_activations_have_their_curvature_at_zero(function, curvature):
+    assert ag.grad(ag.grad(function))(0.0) == pytest.approx(curvature)
+
+
+def test_step_is_one_above_zero_and_has_no_slope():
+    x = ag.Tensor([-1.0, 0.0, 2.0], requires_grad=True)
+    out = nn.Step()(x)
+    out.sum().backward()
+    assert (out.tolist(), x.grad.tolist()) == ([0, 0, 1], [0, 0, 0])
+
+
+def test_padding_never_wins_a_max_pool():
+    assert (nn.MaxPool2d(2, padding=1)(-np.ones((1, 1, 2, 2))) == -1).all()
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    layer, x = nn.Dropout(0.25), np.ones((10, 10, 20, 20), np.float32)
+    out = layer(x).numpy()
+    assert set(np.unique(out)) == {0, np.float32(4 / 3)}
+    assert (out == 0).mean() == pytest.approx(0.25, abs=0.01)
+    assert (layer.eval()(x) == 1).all()
+
+
+def test_layer_norm_of_float16_does_not_overflow():
+    out = nn.LayerNorm(2, dtype=np.float16)([1000, -1000])
+    assert out.tolist() == [1, -1]

@@ -1,0 +1,238 @@
+"""Rows for the ops of `nn`. The references are the definitions, as loops and plain formulas."""
+
+import numpy as np
+from hypothesis import strategies as st
+from scipy import special
+
+import autograd_nn as ag
+from autograd_nn.nn import functional as F
+from autograd_nn.nn import utils
+from autograd_nn.nn.functional import activations, normalization
+from tests.ops.rows import Case, arrays, one_axis, row, several, shapes
+
+small = st.integers(1, 2)
+
+
+def activation(name, reference, *covers):
+    @row(f"F.{name}", *covers)
+    def _(draw):
+        return Case(getattr(F, name), draw(arrays(low=-4, high=4)), reference=reference)
+
+
+activation("relu", lambda x: x * (x > 0), "relu")
+activation("leaky_relu", lambda x: np.maximum(x, 0.01 * x), "leaky_relu")
+activation("elu", lambda x: np.where(x > 0, x, np.exp(x) - 1), "elu")
+activation("silu", lambda x: x / (1 + np.exp(-x)), "silu")
+
+
+@row("F.relu's rule", "gate")
+def _(draw):
+    g, x = draw(several([draw(shapes())] * 2))
+    return Case(lambda g: activations.gate(g, x), g, reference=lambda g: g * (x > 0))
+
+
+@row("F.softmax", "softmax", "log_softmax")
+def _(draw):
+    x = draw(arrays(min_dims=1))
+    axis = draw(one_axis(x))
+    return Case(
+        lambda x: [F.softmax(x, axis), F.log_softmax(x, axis)],
+        x,
+        reference=lambda x: [special.softmax(x, axis), special.log_softmax(x, axis)],
+    )
+
+
+@row("F.cross_entropy", "cross_entropy")
+def _(draw):
+    logits = draw(arrays(min_dims=2, max_dims=2))
+    labels = [draw(st.integers(0, logits.shape[1] - 1)) for _ in logits]
+
+    def reference(logits):
+        losses = -special.log_softmax(logits, 1)[range(len(logits)), labels]
+        return [losses, losses.sum(), losses.mean()]
+
+    return Case(
+        lambda x: [F.cross_entropy(x, labels, reduction=r) for r in ("none", "sum", "mean")],
+        logits,
+        reference=reference,
+    )
+
+
+@row("F.linear", "linear")
+def _(draw):
+    batch, inputs, outputs = draw(st.lists(small, max_size=2)), draw(small) + 1, draw(small)
+    return Case(
+        lambda x, w, b: [F.linear(x, w, b), F.linear(x, w)],
+        *draw(several([(*batch, inputs), (outputs, inputs), (outputs,)])),
+        reference=lambda x, w, b: [x @ w.T + b, x @ w.T],
+    )
+
+
+@st.composite
+def geometries(draw, dilated=True):
+    """An image's (height, width), and a window's size, stride, padding and dilation on it."""
+    sides = []
+    for _ in range(2):
+        size, stride, dilation = draw(st.integers(1, 3)), draw(small), draw(small) if dilated else 1
+        length = (size - 1) * dilation + 1 + draw(st.integers(0, 2))
+        sides.append((length, size, stride, draw(st.integers(0, size // 2)), dilation))
+    return tuple(zip(*sides, strict=True))
+
+
+def windows(x, size, stride, padding, dilation, fill=0):
+    """(N, C, rows, columns, kh, kw), by looking up each element of each window."""
+    x = np.pad(x, [(0, 0), (0, 0), *[(p, p) for p in padding]], constant_values=fill)
+    rows, columns = (
+        np.array([range(start, start + k * d, d) for start in range(0, n - (k - 1) * d, s)])
+        for n, k, s, d in zip(x.shape[2:], size, stride, dilation, strict=True)
+    )
+    return x[:, :, rows[:, None, :, None], columns[None, :, None, :]]
+
+
+@row("F.conv2d", "conv2d", "conv2d_input_gradient", "conv2d_weight_gradient")
+def _(draw):
+    image, size, *settings = draw(geometries())
+    groups, channels, filters = draw(small), draw(small), draw(small)
+    operands = [(draw(small), groups * channels, *image), (groups * filters, channels, *size)]
+
+    def reference(x, weight, bias):
+        parts = zip(np.split(x, groups, 1), np.split(weight, groups), strict=True)
+        maps = [np.einsum("ncrsij,fcij->nfrs", windows(x, size, *settings), w) for x, w in parts]
+        return np.concatenate(maps, 1) + bias[:, None, None]
+
+    return Case(
+        lambda x, weight, bias: F.conv2d(x, weight, bias, *settings, groups),
+        *draw(several([*operands, (groups * filters,)])),
+        reference=reference,
+    )
+
+
+@row("F.max_pool2d", "max_pool", "max_unpool", "max_pick")
+def _(draw):
+    image, *settings = draw(geometries())
+    x = draw(arrays((draw(small), draw(small), *image)))
+
+    def pool(x):
+        # The second op runs only in the rule of the first's rule.
+        return F.max_pool2d(x, *settings), ag.jvp(lambda x: F.max_pool2d(x, *settings), [x], [x])[1]
+
+    return Case(pool, x, reference=lambda x: [windows(x, *settings, -np.inf).max((4, 5))] * 2)
+
+
+@row("F.avg_pool2d", "sum_pool")
+def _(draw):
+    image, *settings = draw(geometries(dilated=False))
+    return Case(
+        lambda x: F.avg_pool2d(x, *settings[:3]),
+        draw(arrays((draw(small), draw(small), *image))),
+        reference=lambda x: windows(x, *settings).mean((4, 5)),
+    )
+
+
+@row("F.im2col", "unfold")
+def _(draw):
+    image, size, stride, padding, dilation = draw(geometries())
+
+    def reference(x):
+        found = windows(x, size, stride, padding, dilation).transpose(0, 2, 3, 1, 4, 5)
+        return found.reshape(-1, x.shape[1] * size[0] * size[1])
+
+    return Case(
+        lambda x: F.im2col(x, size, stride=stride, padding=padding, dilation=dilation),
+        draw(arrays((draw(small), draw(small), *image))),
+        reference=reference,
+    )
+
+
+def transposed(function, x):
+    """The transpose of a linear function on arrays like x, from its matrix."""
+    matrix = np.array([function(unit).ravel() for unit in np.eye(x.size).reshape(-1, *x.shape)])
+    return lambda g: (matrix.astype(g.dtype) @ g.ravel()).reshape(x.shape)
+
+
+@row("F.avg_pool2d's rule", "sum_unpool")
+def _(draw):
+    image, *settings = draw(geometries(dilated=False))
+    x = np.zeros((draw(small), 1, *image))
+
+    def pull_back(g):
+        return ag.vjp(lambda x: F.avg_pool2d(x, *settings[:3]), x.astype(g.dtype))[1](g)
+
+    g = draw(arrays(windows(x, *settings).shape[:4]))
+    reference = transposed(lambda x: windows(x, *settings).mean((4, 5)), x)
+    return Case(pull_back, g, reference=reference)
+
+
+@row("F.col2im", "fold")
+def _(draw):
+    image, size, stride, padding, dilation = draw(geometries())
+    x = np.zeros((draw(small), 1, *image))
+
+    def rows(x):
+        return windows(x, size, stride, padding, dilation).reshape(-1, size[0] * size[1])
+
+    return Case(
+        lambda g: F.col2im(g, x.shape, size, stride=stride, padding=padding, dilation=dilation),
+        draw(arrays(rows(x).shape)),
+        reference=transposed(rows, x),
+    )
+
+
+@row("F.batch_norm", "batch_norm", "channel_mean", "channel_variance")
+def _(draw):
+    channels, rest = draw(small), draw(st.lists(small, max_size=2))
+    axes = (0, *range(2, 2 + len(rest)))
+
+    def ours(x, weight, bias):
+        # About the batch's own mean the variance is flat, so another centre tests that rule.
+        spread = normalization.channel_variance(x, bias)
+        return F.batch_norm(x, None, None, weight, bias, training=True, eps=0.1), spread
+
+    def reference(x, weight, bias):
+        weight, bias = np.expand_dims(weight, axes), np.expand_dims(bias, axes)
+        normal = (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 0.1)
+        return normal * weight + bias, ((x - bias) ** 2).mean(axes)
+
+    inputs = draw(several([(3, channels, *rest), (channels,), (channels,)]))
+    return Case(ours, *inputs, reference=reference)
+
+
+@row("running statistics", "blend", differentiable=False)
+def _(draw):
+    def ours(x, mean, variance):
+        mean, variance = mean.detach(), variance.detach()
+        F.batch_norm(x, mean, variance, training=True, momentum=0.25)
+        return mean, variance
+
+    return Case(
+        ours,
+        *draw(several([(3, 2), (2,), (2,)])),
+        reference=lambda x, m, v: (0.75 * m + x.mean(0) / 4, 0.75 * v + x.var(0, ddof=1) / 4),
+    )
+
+
+@row("F.dropout", "dropout")
+def _(draw):
+    x, seed = draw(arrays(min_dims=1, max_dims=4, max_side=3)), draw(st.integers(0, 99))
+
+    def drop(x):
+        ag.manual_seed(seed)
+        return F.dropout(x, 0.25)
+
+    kept = drop(np.ones(x.shape)).numpy() != 0
+    return Case(drop, x, reference=lambda x: x * kept / 0.75)
+
+
+@row("gradient norms", "gradient_norm", "spectral_gradient_norm", differentiable=False)
+def _(draw):
+    order = draw(st.sampled_from([1, 2, 3, np.inf]))
+
+    def reference(x):
+        x = x.astype(np.float64)
+        return np.linalg.norm(x.ravel(), order), np.linalg.svd(x, compute_uv=False)[0]
+
+    return Case(
+        lambda x: (utils.gradient_norm(x, order=order), utils.spectral_gradient_norm(x)),
+        draw(arrays(min_dims=2, max_dims=2)),
+        reference=reference,
+    )

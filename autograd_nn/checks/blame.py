@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from autograd_nn.checks.comparison import FIRST_STEP, KINK, SMALL, UNSEEN, WRONG, Comparison
+from autograd_nn.checks.comparison import FIRST_STEP, KINK, RIGHT, SMALL, UNSEEN, WRONG, Comparison
 from autograd_nn.checks.entries import hint, worst_entry
 from autograd_nn.checks.ladder import NEGLIGIBLE
-from autograd_nn.checks.lines import Pushforward, choose_lines
+from autograd_nn.checks.lines import Lines, Pushforward, choose_lines
 from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, leaf, tamed, weights
 from autograd_nn.checks.report import Culprit
 from autograd_nn.checks.state import State
 from autograd_nn.checks.subject import Subject
 from autograd_nn.checks.tape import Call
+from autograd_nn.checks.ties import excuse_ties, has_ties, shaken
 from autograd_nn.core import Tensor, apply, value_of
 from autograd_nn.core.arrays import simplest
 from autograd_nn.core.backward import backpropagate
@@ -28,6 +30,8 @@ MOST_THOROUGH_CALLS = 20  # of one user-defined op, when nothing is suspected
 MOST_CULPRITS = 10
 # These built-in ops copy their input, and their rules impose the slope chosen for a singular point.
 MARKERS = ("cusp", "no_slope")
+# The inputs of this one are x and tanh(x), so neither can be moved alone.
+INSEPARABLE = ("tanh_slope",)
 
 
 @dataclass
@@ -50,17 +54,19 @@ def check_ops(graph: list[Call], state: State, thorough: bool, tolerate_nan: boo
     """
     findings = Findings()
     examined: Counter[Any] = Counter()
-    blamed = set()
+    blamed: set[Any] = set()
     for call in graph:
         if len(blamed) == MOST_CULPRITS:
             break
         findings.checked += 1
         if (call.op, call.source) in blamed:
             continue
-        if call.op.name in MARKERS and not is_custom(call):
-            findings.kinks.append(Culprit(call.op.name, "kink", call.source, call.node, 0))
+        custom = is_custom(call)
+        if not custom and call.op.name in MARKERS + INSEPARABLE:
+            if call.op.name in MARKERS:
+                findings.kinks.append(Culprit(call.op.name, "kink", call.source, call.node, 0))
             continue
-        suspect = thorough or (is_custom(call) and examined[call.op] < MOST_THOROUGH_CALLS)
+        suspect = thorough or (custom and examined[call.op] < MOST_THOROUGH_CALLS)
         if suspect or not _agrees_in_one_direction(call):
             examined[call.op] += 1
             if _examine(call, state, tolerate_nan, findings):
@@ -74,21 +80,22 @@ def _parents(call: Call) -> Any:
 
 
 def _agrees_in_one_direction(call: Call) -> bool:
-    op, inputs, settings, out, _, _ = call
-    parents = _parents(call)
-    g = simplest(weights(out.shape, 1))
+    op, inputs, settings, out, node, _ = call
+    assert node is not None
+    g = weights(out.shape, 1)[()]
     ahead, behind, claim = list(inputs), list(inputs), 0.0
     try:
-        shares = Node(out.shape, out.dtype, op, parents, inputs, out, settings).shares(g, parents)
-        for i, share in enumerate(shares):
+        for i, share in enumerate(node.shares(g, node.parents, (out, *inputs))):
             if share is not None:
                 x = inputs[i]
-                move = (x + (x == 0)) * weights(x.shape, 2 + i % 2) * FIRST_STEP
+                # Zeros stay put under a relative step, which would hide their kinks.
+                size = x if np.count_nonzero(x) == x.size else x + (x == 0)
+                move = size * (FIRST_STEP * weights(x.shape, 2 + i))
                 ahead[i], behind[i] = x + move, x - move
                 if type(share) is Piece:
                     share, move = share.values, move[share.at]
-                claim += 2 * np.add.reduce(share * move, None)
-        change = np.vdot(g, op.forward(*ahead, **settings) - op.forward(*behind, **settings))
+                claim += np.vdot(share, move) if share.shape == move.shape else (share * move).sum()
+        change = np.vdot(g, op.forward(*ahead, **settings) - op.forward(*behind, **settings)) / 2
     except Exception:  # The step left the op's domain, which the thorough check can cope with.
         return False
     return bool(abs(change - claim) < NEGLIGIBLE * abs(claim))
@@ -116,9 +123,12 @@ def _replaced(inputs: list[Any], places: list[int], values: Any) -> list[Any]:
     return inputs
 
 
-def _compare(call: Call, state: State, inputs: list[Any], tolerate_nan: bool) -> list[Comparison]:
+def _lines(
+    call: Call, state: State, inputs: list[Any], beside: Points | None = None
+) -> list[Lines]:
+    """The op's claims at `inputs`, or along the same lines at points `beside` them."""
     subject, varied = op_subject(call, state, inputs), varied_inputs(call)
-    trace = subject.trace(subject.points)
+    trace = subject.trace(beside or subject.points)
     problem = subject.problem(trace)
 
     def on_arrays(points: Points) -> Any:
@@ -126,14 +136,17 @@ def _compare(call: Call, state: State, inputs: list[Any], tolerate_nan: bool) ->
         return call.op.forward(*_replaced(inputs, varied, map(simplest, points)), **call.settings)
 
     problem.function = on_arrays
-    # One op has no other check behind it, but a graph has many ops: each gets a part of the work.
+    # A graph has many ops to check, so each may take only a part of the work.
     problem.cost = max(problem.cost, 100 * OP_COST)
-    comparisons = []
-    for lines in choose_lines(problem, lambda: _forward_mode(problem, trace.output, trace.leaves)):
-        comparison = Comparison(lines)
-        if tolerate_nan:
-            comparison.status[~np.isfinite(lines.claims)] = 0
-        comparisons.append(comparison.climb())
+    return choose_lines(problem, lambda: _forward_mode(problem, trace.output, trace.leaves))
+
+
+def _compare(call: Call, state: State, inputs: list[Any], tolerate_nan: bool) -> list[Comparison]:
+    comparisons = list(map(Comparison, _lines(call, state, inputs)))
+    for comparison in comparisons:
+        if tolerate_nan and comparison.worst:
+            comparison.status[~np.isfinite(comparison.claims)] = RIGHT
+        comparison.climb()
     return comparisons
 
 
@@ -166,8 +179,12 @@ def _forward_mode(problem: Problem, output: Tensor, leaves: list[Node]) -> Pushf
 def _examine(call: Call, state: State, tolerate_nan: bool, findings: Findings) -> bool:
     """Check one call entry by entry, add to `findings`, and say whether a rule is wrong."""
     comparisons = _compare(call, state, call.inputs, tolerate_nan)
+    points = comparisons[0].lines.problem.points
+    refuted = any(comparison.worst == WRONG for comparison in comparisons)
+    if refuted and has_ties(points) and _is_right_beside(call, state, points):
+        excuse_ties(comparisons, partial(_lines, call, state, call.inputs))
     worst = max(comparison.worst for comparison in comparisons)
-    doubtful = worst in (SMALL, UNSEEN) or (is_custom(call) and any(map(_may_hide, comparisons)))
+    doubtful = worst in (SMALL, UNSEEN) or (is_custom(call) and any(map(may_hide, comparisons)))
     nearby = _compare_nearby(call, state) if doubtful and worst != WRONG else []
 
     for found, moved in ((comparisons, False), (nearby, True)):
@@ -188,6 +205,14 @@ def _examine(call: Call, state: State, tolerate_nan: bool, findings: Findings) -
     return False
 
 
+def _is_right_beside(call: Call, state: State, points: Points) -> bool:
+    inputs = _replaced(call.inputs, varied_inputs(call), shaken(points, 0))
+    try:
+        return all(c.worst != WRONG for c in _compare(call, state, inputs, True))
+    except Exception:  # The shake left the op's domain.
+        return False
+
+
 def _compare_nearby(call: Call, state: State) -> list[Comparison]:
     """The comparison at inputs of ordinary size, or nothing if the op has no value there."""
     floats = [i for i, x in enumerate(call.inputs) if np.asarray(x).dtype.kind == "f"]
@@ -204,7 +229,7 @@ def _compare_nearby(call: Call, state: State) -> list[Comparison]:
     return found if all(np.isfinite(c.lines.value).any() for c in found) else []
 
 
-def _may_hide(comparison: Comparison) -> bool:
+def may_hide(comparison: Comparison) -> bool:
     """Whether an entry that seems to be 0 could be one that rounding or larger entries hide."""
     lines = comparison.lines
     sizes = np.abs(lines.point[lines.point != 0])

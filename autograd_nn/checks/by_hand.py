@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from autograd_nn.checks.blame import may_hide
 from autograd_nn.checks.comparison import KINK, SMALL, UNSEEN, WRONG, Comparison
 from autograd_nn.checks.entries import hint
+from autograd_nn.checks.ladder import RESOLUTION
 from autograd_nn.checks.lines import choose_lines
 from autograd_nn.checks.nests import branches, counterparts, rebuilt
 from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, tamed
@@ -43,7 +45,6 @@ def check_gradient(
         if report is None and not np.isfinite(problem.value).all():
             report = Report("inconclusive", "The result holds inf or NaN, so it has no slope here.")
         if report is None:
-            state.ignore_idle_streams()
             report = _weigh(bound, problem, gradient)
             if not report and (changed := unrepeatable(problem)) is not None:
                 report = changed
@@ -133,30 +134,46 @@ def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
         report.verdict = "inconclusive"
         report.reason = (
             f"Differences can neither confirm nor refute the gradient of {listed(names)}: the "
-            "function jumps or has many kinks here, or rounding hides its slope, as float32 arithmetic inside it "
-            "would. Try inputs of more even size."
+            "function jumps or has many kinks here, or rounding hides its slope, as float32 "
+            "arithmetic inside it would. Try inputs of more even size."
         )
-    elif worst == SMALL:
-        if callable(gradient) and _is_wrong_nearby(bound, gradient):
-            report.verdict = "inconclusive"
-            report.reason = (
-                f"Rounding hides some entries of the gradient of {listed(names)} here, and at "
-                "inputs of moderate size the gradient is wrong. Check it there."
-            )
-        bound_on_error = max(
-            (c.misses + c.margins)[c.status == SMALL].max(initial=0) for c in found
-        )
-        report.notes.append(
-            f"Some entries are too near 0 for six digits. They are right to {bound_on_error:.0e}."
-        )
+    else:
+        _weigh_faint_entries(report, found, bound, gradient)
     if any((comparison.status == KINK).any() for comparison in found):
         report.notes.append("The point is on a kink, where any slope from left to right passes.")
     return report
 
 
-def _is_wrong_nearby(bound: ArrayFunction, gradient: Callable[..., Any]) -> bool:
+def _weigh_faint_entries(
+    report: Report, found: list[Comparison], bound: ArrayFunction, gradient: Any
+) -> None:
+    """Entries that rounding blurs pass only if they are all but 0, or the formula holds nearby."""
+    bounds = [np.where(c.status == SMALL, c.misses + c.margins, 0) for c in found]
+    faint = [c.worst == SMALL or (c.lines.sums and may_hide(c)) for c in found]
+    if not any(faint):
+        return
+    nearby = _status_nearby(bound, gradient) if callable(gradient) else UNSEEN
+    for i, comparison in enumerate(found):
+        blurred = (bounds[i] > RESOLUTION * np.maximum(10 * comparison.lines.sizes, 1)).any()
+        if (faint[i] and nearby == WRONG) or (blurred and nearby == UNSEEN):
+            report.rows[i] = report.rows[i]._replace(verdict="inconclusive")
+    if unsure := [row.name for row in report.rows if row.verdict != "pass"]:
+        report.verdict = "inconclusive"
+        report.reason = f"Rounding hides some entries of the gradient of {listed(unsure)} here"
+        report.reason += ", and at inputs of moderate size it is wrong." if nearby == WRONG else "."
+        report.reason += " Check it at inputs of more even size."
+    elif largest := max(error.max(initial=0) for error in bounds):
+        note = f"Rounding blurs some entries, which are confirmed only to within {largest:.0e}."
+        if nearby < UNSEEN:
+            note += " The gradient function is also right at inputs of moderate size."
+        report.notes.append(note)
+
+
+def _status_nearby(bound: ArrayFunction, gradient: Callable[..., Any]) -> int:
     try:
         problem = bound.problem(gradient, tamed(bound.points))
     except Exception:  # The function refuses these inputs, as it may any that it was not given.
-        return False
-    return any(comparison.worst == WRONG for comparison in _compare(problem))
+        return UNSEEN
+    if not np.isfinite(problem.value).all():
+        return UNSEEN
+    return max(comparison.worst for comparison in _compare(problem))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,18 +33,16 @@ class Comparison:
     def __init__(self, lines: Lines) -> None:
         self.lines = lines
         self.claims = claims = lines.claims
-        self.status = np.full(claims.shape, UNSEEN, np.int8)
-        self.numerical = np.zeros(claims.shape)
-        self.margins = np.zeros(claims.shape)
-        self.bends = np.zeros(claims.shape)  # half the gap between the left and right quotients
-        self.peers = lines.sizes.max(0, initial=0, where=lines.sizes < np.inf)
+        self.status = np.zeros(claims.shape, np.int8)
+        self.numerical = self.margins = claims  # until the first glance
+        self.bends = claims  # half the gap between the left and right quotients
         self.costly = lines.problem.cost > COSTLY
         self.worst = RIGHT
         if not claims.size:
             return
 
         self._glance(np.arange(len(claims)), FIRST_STEP, first=True)
-        if self.status.any():
+        if np.count_nonzero(self.status):
             # An element that is inf or NaN has no slope. Whether that matters is not decided here.
             self.status[:, ~np.isfinite(lines.centre)] = RIGHT
             self.status[~np.isfinite(lines.places)] = RIGHT
@@ -85,6 +84,11 @@ class Comparison:
         self.worst = int(self.status.max())
         return self
 
+    @cached_property
+    def peers(self) -> np.ndarray:
+        """The size of the largest finite claim for each reading."""
+        return self.lines.sizes.max(0, initial=0, where=self.lines.sizes < np.inf)
+
     @property
     def misses(self) -> np.ndarray:
         return np.abs(self.numerical - self.claims)
@@ -112,16 +116,19 @@ class Comparison:
         errors = (EPS * np.abs(lines.centre) + TINY) / spans
         claims, sizes = self.claims[at], lines.sizes[at]
         right = confirms(slopes, errors, claims, sizes) & (np.abs(bends) <= 1e-2 * sizes)
-        if not right.all():
+        if np.count_nonzero(right) < right.size:
             unmoved = (rise == 0) & (fall == 0) & (claims == 0)
-            right |= unmoved & ((errors <= RESOLUTION * self.peers) | ((lines.centre == 0) & (spans > 1e-9)))
+            right |= unmoved & (
+                (errors <= RESOLUTION * self.peers) | ((lines.centre == 0) & (spans > 1e-9))
+            )
         if first:
             self.numerical, self.margins, self.bends = slopes, errors, bends
+            self.status[~right] = UNSEEN
         else:
             news = right & (self.status[at] != RIGHT)
             self.numerical[at] = np.where(news, slopes, self.numerical[at])
             self.margins[at] = np.where(news, errors, self.margins[at])
-        self.status[at] *= ~right
+            self.status[at] *= ~right
 
     def _confirm_constants(self) -> None:
         """Accept a claimed 0 for an output that even a long step leaves exactly as it is."""

@@ -43,7 +43,9 @@ def seed_of(lines: Lines, reading: int) -> np.ndarray:
 
 
 def _index(flat: int, shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(flat, shape)))
+    return (
+        (flat,)[: len(shape)] if len(shape) < 2 else tuple(map(int, np.unravel_index(flat, shape)))
+    )
 
 
 def _narrow(lines: Lines, line: int, reading: int) -> tuple[int, Comparison] | None:

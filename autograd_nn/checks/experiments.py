@@ -83,7 +83,6 @@ def numerical_gradient(
     with State() as state, np.errstate(all="ignore"):
         bound = ArrayFunction(function, inputs, state)
         value = bound(bound.points)
-        state.ignore_idle_streams()
         problem = Problem(bound.points, value, bound, lambda seed: [], OP_COST)
         results = []
         for argument, point in enumerate(bound.points):

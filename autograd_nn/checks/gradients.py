@@ -8,16 +8,24 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.checks.anomaly import AnomalyError, detect_anomaly
-from autograd_nn.checks.blame import Findings, check_ops, is_custom, op_subject, varied_inputs
-from autograd_nn.checks.comparison import KINK, RIGHT, SMALL, UNSEEN, WRONG, Comparison
+from autograd_nn.checks.blame import (
+    Findings,
+    check_ops,
+    is_custom,
+    may_hide,
+    op_subject,
+    varied_inputs,
+)
+from autograd_nn.checks.comparison import KINK, RIGHT, UNSEEN, WRONG, Comparison
 from autograd_nn.checks.cuts import find_cut
 from autograd_nn.checks.entries import seed_of
 from autograd_nn.checks.ladder import EPS
 from autograd_nn.checks.lines import choose_lines
 from autograd_nn.checks.problem import leaf, pullback_of
-from autograd_nn.checks.report import Culprit, Report
+from autograd_nn.checks.report import Culprit, Report, Verdict
 from autograd_nn.checks.state import State
 from autograd_nn.checks.subject import Subject, Trace, make_subject
+from autograd_nn.checks.ties import excuse_ties
 from autograd_nn.checks.verdicts import listed, row_of, unrepeatable
 from autograd_nn.core.arrays import simplest
 from autograd_nn.core.backward import backpropagate
@@ -85,13 +93,23 @@ def gradcheck(
 def _check(subject: Subject, order: int) -> tuple[Report, Trace]:
     trace = subject.trace(subject.points)
     problem = subject.problem(trace)
-    report = unrepeatable(problem)
-    if report is None and not np.isfinite(problem.value).all():
+    finite = np.isfinite(problem.value).all()
+    lines = choose_lines(problem) if finite else []
+    # Most functions give the same values for constants, and sooner.
+    subject.recording = False
+    whole = list(map(Comparison, lines))
+    report = None
+    # Differences that bear out every entry have also shown that the function repeats itself.
+    if not finite or any(comparison.worst for comparison in whole):
+        subject.recording = not np.array_equal(
+            problem.moved(0, subject.points[0]), problem.value.flat
+        )
+        if subject.recording and (report := unrepeatable(problem)) is None:
+            whole = list(map(Comparison, lines))
+    if report is None and not finite:
         reason = "The result holds inf or NaN at these inputs, so there is no slope to check."
         report = Report("inconclusive", reason, culprits=_anomaly(subject, None))
     if report is None:
-        subject.state.ignore_idle_streams()
-        whole = [Comparison(lines) for lines in choose_lines(problem)]
         for comparison in whole:
             comparison.climb(only_if_smooth=comparison.costly)
         report = _weigh(subject, trace, whole, order)
@@ -105,7 +123,7 @@ def _weigh(subject: Subject, trace: Trace, whole: list[Comparison], order: int) 
     worst = max(comparison.worst for comparison in whole)
     finite = worst == RIGHT or all(np.isfinite(c.claims).all() for c in whole)
     ops = Findings()
-    if worst != RIGHT or len(trace.graph) <= SMALL_GRAPH:
+    if worst != RIGHT or (len(trace.graph) <= SMALL_GRAPH and not _is_one_op(trace, whole)):
         thorough = worst != RIGHT and not whole[0].costly
         ops = check_ops(trace.graph, subject.state, thorough, tolerate_nan=finite)
     report = Report("pass", "", culprits=ops.faulty, kinks=ops.kinks)
@@ -117,10 +135,11 @@ def _weigh(subject: Subject, trace: Trace, whole: list[Comparison], order: int) 
                 _excuse_rounding(comparison, trace)
             else:
                 comparison.climb()
-    elif ops.faulty and worst == UNSEEN:
-        for comparison in whole:
-            comparison.climb()
+        if ops.kinks and report.cut is None and any(c.worst == WRONG for c in whole):
+            excuse_ties(whole, lambda points: choose_lines(subject.problem(subject.trace(points))))
     report.rows = [row_of(name, c, order) for name, c in zip(subject.names, whole, strict=True)]
+    if ops.faulty and any(row.verdict == "inconclusive" for row in report.rows):
+        _settle_rows(report, ops, subject, trace)
     wrong = [row.name for row in report.rows if row.verdict == "fail"]
     unsure = [row.name for row in report.rows if row.verdict == "inconclusive"]
 
@@ -136,8 +155,12 @@ def _weigh(subject: Subject, trace: Trace, whole: list[Comparison], order: int) 
         seed = seed_of(broken.lines, int(np.isfinite(broken.claims).all(0).argmin()))
         report.culprits = _anomaly(subject, seed)
         report.verdict = "fail" if wrong else "inconclusive"
-        report.reason = f"The gradient of {listed(wrong or unsure or subject.names)} holds inf or "
-        report.reason += "NaN where the slope is finite." if wrong else "NaN, and so may the slope."
+        report.reason = f"The gradient of {listed(wrong or unsure or subject.names)} holds "
+        report.reason += "inf or NaN" + (
+            " where the slope is finite."
+            if wrong
+            else ", and differences find no finite slope either."
+        )
     elif wrong:
         _explain_failure(report, ops, listed(wrong))
     elif unsure and (report.cut or ops.unseen):
@@ -148,10 +171,32 @@ def _weigh(subject: Subject, trace: Trace, whole: list[Comparison], order: int) 
         report.reason += "the function jumps here, or rounding hides its slope."
     elif report.cut and report.cut.op:
         report.verdict = "inconclusive"
-        report.reason = "The graph seems to be cut, but rounding or a kink hides what that does to the slope."
+        report.reason = (
+            "The graph seems to be cut, but rounding or a kink hides what that does to the slope."
+        )
     else:
         _explain_pass(report, ops, whole, trace)
     return report
+
+
+def _settle_rows(report: Report, ops: Findings, subject: Subject, trace: Trace) -> None:
+    """Judge the rows that differences left open by whether a wrong rule lies on their way."""
+    fed = [c.node.parents[c.argument or 0] for c in ops.faulty if c.node]
+    spoiled = set(ancestors(filter(None, fed)))
+    sound = ops.checked == len(trace.graph) and not ops.unseen and not find_cut(subject, trace)
+    for i, (row, node) in enumerate(zip(report.rows, trace.leaves, strict=True)):
+        if row.verdict == "inconclusive" and (sound or node in spoiled):
+            verdict: Verdict = "fail" if node in spoiled else "pass"
+            report.rows[i] = row._replace(verdict=verdict, method="op by op", worst=None)
+
+
+def _is_one_op(trace: Trace, whole: list[Comparison]) -> bool:
+    """Whether checking the whole was already the check of its only op."""
+    if len(trace.graph) != 1 or whole[0].lines.directions is not None:
+        return False
+    if len(varied_inputs(trace.graph[0])) > 1 and len(trace.leaves) == 1:  # as in x * x
+        return False
+    return not (is_custom(trace.graph[0]) and any(map(may_hide, whole)))
 
 
 def _explain_failure(report: Report, ops: Findings, wrong: str) -> None:

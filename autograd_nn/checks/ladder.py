@@ -75,8 +75,13 @@ def richardson(quotients: np.ndarray, steps: np.ndarray, power: int) -> tuple[np
     return table, movement
 
 
-def estimate(samples: Samples, side: int, claim: np.ndarray, size: np.ndarray) -> Slope:
-    """The slope from the right (`side` 1), the left (-1) or both (0); NaN where there is none."""
+def estimate(
+    samples: Samples, side: int, claim: np.ndarray, size: np.ndarray
+) -> tuple[Slope, np.ndarray]:
+    """The slope from the right (`side` 1), the left (-1) or both (0); NaN where there is none.
+
+    The second result says where f moves in low stairs.
+    """
     steps, centre, rise, fall, reach = samples
     change = (rise + fall) / 2 if side == 0 else rise if side > 0 else fall
     values, movement = richardson(change / steps, steps, 1 if side else 2)
@@ -129,9 +134,11 @@ def estimate(samples: Samples, side: int, claim: np.ndarray, size: np.ndarray) -
     widest = np.fmax.reduce(np.where(np.isfinite(swing), swing, 0))
     erratic = (finest > 1e-3 * widest) & (finest > 1e-9 * np.abs(centre))
     rippled = refuted & jitters & ~stairs & (height < 1e-5) & ~refutes(trend, trend_margin, claim)
-    lost = (erratic & ~confirming[best, columns]) | rippled
-    lost |= ~np.isfinite(margin)
-    return Slope(np.where(lost, np.nan, value), error, margin)
+    value = np.where(rippled, trend, value)
+    error = np.where(rippled, np.inf, error)
+    margin = np.where(rippled, np.maximum(trend_margin, RESOLUTION * np.abs(trend)), margin)
+    lost = (erratic & ~confirming[best, columns]) | ~np.isfinite(margin)
+    return Slope(np.where(lost, np.nan, value), error, margin), jitters & (height < 1e-5)
 
 
 def judge(
@@ -143,8 +150,9 @@ def judge(
     `sums` says that each claim adds up many entries, and so need not lie between the two slopes
     at a kink, nor be right if it does.
     """
-    central = estimate(samples, 0, claim, size)
-    left, right = estimate(samples, -1, claim, size), estimate(samples, 1, claim, size)
+    (left, central, right), stairs = zip(
+        *(estimate(samples, side, claim, size) for side in (-1, 0, 1)), strict=True
+    )
 
     # At a stationary point all entries are 0, so the slope a short way off sets the scale.
     away = np.searchsorted(samples.steps[:, 0], 0.1 * max(samples.size, 1)) - 1
@@ -163,6 +171,7 @@ def judge(
     status, on_left, on_right = status_by(central), status_by(left), status_by(right)
 
     bends = np.abs(right.value - left.value) > 100 * (left.margin + right.margin)
+    bends &= ~np.any(stairs, 0)
     between = (left.value < claim) != (right.value < claim)
     touches = (on_left != Status.WRONG) | (on_right != Status.WRONG)
     at_kink = np.where(between | touches, Status.KINK, Status.WRONG)[bends]
@@ -175,6 +184,10 @@ def judge(
         alone = np.isnan(other.value) & np.isnan(central.value)
         status[alone] = np.where(by_own <= Status.SMALL, Status.KINK, by_own)[alone]
         slope = np.where(alone, own, slope)
+
+    # A central difference never looks at f(x), so it misses a value that stands alone.
+    isolated = np.isnan(left.value) & np.isnan(right.value) & (status == Status.WRONG)
+    status[isolated], slope[0, isolated] = Status.UNSEEN, np.nan
 
     known = slope[2] <= 1e-3 * np.fmax(np.abs(slope[0]), np.where(np.isnan(claim), scale, 0))
     known &= ~np.isnan(slope[0])

@@ -125,7 +125,7 @@ def output_weights(problem: Problem, draw: int) -> np.ndarray:
 def _jacobians(problem: Problem) -> list[np.ndarray]:
     # Seeds other than 1 expose a rule that ignores g, or is not linear in it.
     factors = weights((problem.value.size,))
-    rows = [problem.pullback(seed) for seed in np.diag(factors)]
+    rows = [problem.pullback(seed) for seed in np.eye(len(factors)) * factors]
     return [jacobian / factors[:, None] for jacobian in _stacked(rows, problem)]
 
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from autograd_nn.core import Tensor, wrap
-from autograd_nn.core.arrays import simplest
+from autograd_nn.core.arrays import read_only, simplest
 from autograd_nn.core.backward import backpropagate
 from autograd_nn.core.node import Node
 
@@ -64,32 +65,21 @@ def weights(shape: tuple[int, ...], draw: int = 0) -> np.ndarray:
 
     None is near 0, so each element counts, and the same check always gives the same report.
     """
-    count = 1
-    for length in shape:
-        count *= length
-    table = _stock(draw) if count <= _STOCK else _draw_weights(count, draw)
-    return table[:count].reshape(shape)
+    return (_kept_weights if math.prod(shape) <= 4096 else _draw_weights)(shape, draw)
 
 
-_STOCK = 4096
+def _draw_weights(shape: tuple[int, ...], draw: int) -> np.ndarray:
+    uniform = np.random.default_rng(draw).uniform(-1, 1, shape)
+    return read_only(np.asarray(uniform + np.copysign(0.5, uniform)))
 
 
-def _draw_weights(count: int, draw: int) -> np.ndarray:
-    uniform = np.random.default_rng(draw).uniform(-1, 1, count)
-    uniform += np.copysign(0.5, uniform)
-    uniform.flags.writeable = False
-    return uniform
-
-
-@cache
-def _stock(draw: int) -> np.ndarray:
-    return _draw_weights(_STOCK, draw)
+_kept_weights = lru_cache(256)(_draw_weights)
 
 
 def step_scales(point: np.ndarray) -> np.ndarray:
     """The scale of the first step for each element: its own size, or its neighbours' up to 1."""
     sizes = np.abs(point)
-    largest = sizes.max(initial=0)
+    largest = np.maximum.reduce(sizes, None, initial=0)
     if not largest < np.inf:
         sizes = np.where(np.isfinite(sizes), sizes, 0)
         largest = sizes.max()

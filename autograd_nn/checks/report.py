@@ -16,8 +16,8 @@ Verdict = Literal["pass", "fail", "inconclusive"]
 class Entry(NamedTuple):
     """One claimed derivative beside the numerical one."""
 
-    index: tuple[int, ...] | None  # of the input's element; None for a random direction
-    output_index: tuple[int, ...] | None  # None for a random sum of the outputs
+    element: tuple[int, ...] | None  # the index in the input; None for a random direction
+    output_element: tuple[int, ...] | None  # None for a random sum of the outputs
     at: float | None  # the value of the input's element
     claimed: float
     numerical: float

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,17 @@ from autograd_nn.core import Tensor, generator
 from autograd_nn.core.edits import replace_array
 
 
-def _set_library_stream(state: Any) -> None:
-    generator().bit_generator.state = state
-
-
 class State:
     """The three global random streams, and the tensors given to `keep`. Leaving restores them."""
 
     def __init__(self) -> None:
-        self._streams: list[tuple[Callable[[Any], None], Any]] = [
-            (_set_library_stream, generator().bit_generator.state),
-            (np.random.set_state, np.random.get_state(legacy=False)),
-            (random.setstate, random.getstate()),
-        ]
-        self._drawn_from = self._streams
+        self._library = generator().bit_generator
+        self._library_state = self._library.state
+        self._python_state = random.getstate()
+        self._numpy_state: Any = np.random.get_state(legacy=False)
+        # NumPy reads a key twenty times as fast from a list as from its own array.
+        if "key" in self._numpy_state["state"]:
+            self._numpy_state["state"]["key"] = self._numpy_state["state"]["key"].tolist()
         self._tensors: dict[int, tuple[Tensor, Any, Any, Any]] = {}
         self._modules: dict[int, Any] = {}
 
@@ -42,19 +38,10 @@ class State:
             for _, tensor in (*module.named_parameters(), *module.named_buffers()):
                 self.keep(tensor)
 
-    def ignore_idle_streams(self) -> None:
-        """From now on rewind only the streams that the calls so far have drawn from."""
-        library, legacy, python = (state for _, state in self._streams)
-        moved = (
-            generator().bit_generator.state != library,
-            not _same(np.random.get_state(legacy=False), legacy),
-            random.getstate() != python,
-        )
-        self._drawn_from = [stream for stream, m in zip(self._streams, moved, strict=True) if m]
-
     def rewind(self) -> None:
-        for restore, state in self._drawn_from:
-            restore(state)
+        self._library.state = self._library_state
+        np.random.set_state(self._numpy_state)
+        random.setstate(self._python_state)
         for tensor, array, node, grad in self._tensors.values():
             if tensor._array is not array:
                 replace_array(tensor, array)
@@ -66,11 +53,4 @@ class State:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.ignore_idle_streams()
         self.rewind()
-
-
-def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, dict):
-        return all(_same(value, b[key]) for key, value in a.items())
-    return a.tobytes() == b.tobytes() if isinstance(a, np.ndarray) else a == b

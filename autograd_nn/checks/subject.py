@@ -39,6 +39,7 @@ class Subject:
     def __init__(self, function: Function, names: list[str], points: Points, state: State) -> None:
         self.function, self.names, self.points, self.state = function, names, points, state
         self._narrow = False
+        self.recording = True  # whether calls other than `trace` get leaves that require grad
 
     def trace(self, points: Points) -> Trace:
         self.state.rewind()
@@ -62,10 +63,11 @@ class Subject:
 
     def __call__(self, points: Points) -> Any:
         self.state.rewind()
+        leaves = list(map(leaf, points)) if self.recording else [wrap(x[()]) for x in points]
         if not self._narrow:
-            return self.function(list(map(leaf, points)))._array
+            return self.function(leaves)._array
         with intercept(InFloat64()):
-            return self.function(list(map(leaf, points)))._array
+            return self.function(leaves)._array
 
     def problem(self, trace: Trace) -> Problem:
         cost = sum([OP_COST + call.out.size for call in trace.calls])
@@ -92,7 +94,7 @@ def joined(result: Any) -> Tensor:
     """A function's result as one Tensor. Several are flattened and put end to end."""
     if type(result) is Tensor:
         return result
-    parts = [as_tensor(part) for _, part in branches(result, "") if part is not None]
+    parts: Any = [as_tensor(part) for _, part in branches(result, "") if part is not None]
     if not parts:
         raise TypeError(f"The function returned {result!r}; it must return a Tensor, or several.")
     return parts[0] if len(parts) == 1 else np.concatenate([part.reshape(-1) for part in parts])
@@ -121,7 +123,7 @@ def make_subject(
         for name, value in branches(inputs[i], label)
     ]
     constants = [value for _, value, _ in found]
-    arrays = [_numbers(value) if allowed else None for _, value, allowed in found]
+    arrays: list[Any] = [_numbers(value) if allowed else None for _, value, allowed in found]
     checked = [i for i, array in enumerate(arrays) if array is not None]
     if argnums is None:
         floats = [i for i in checked if arrays[i].dtype.kind == "f"]
@@ -149,7 +151,11 @@ def make_subject(
         state.keep(original)
     nested = any(map(is_nest, inputs))
 
+    plain = len(checked) == len(inputs) and not (nested or stand_ins)
+
     def bound(leaves: list[Tensor]) -> Tensor:
+        if plain:
+            return joined(function(*leaves))
         arguments = list(constants)
         for i, tensor in zip(checked, leaves, strict=False):
             arguments[i] = tensor

@@ -63,8 +63,8 @@ def _table(report: Report) -> list[list[str]]:
         name = f"{row.name}, order {row.order}" if several_orders else row.name
         worst = ["", "", ""]
         if row.worst:
-            place = "" if row.worst.index is None else _subscript(row.worst.index)
-            worst = [place, f"{row.worst.claimed:.8g}", _numerical(row.worst)]
+            place = "" if row.worst.element is None else _subscript(row.worst.element)
+            worst = [place, f"{row.worst.claimed + 0:.8g}", _numerical(row.worst)]
         table.append([name, row.verdict, str(row.shape), row.method, *worst])
     return [list(cells) for cells in zip(*_filled_columns(table), strict=True)]
 
@@ -83,7 +83,7 @@ def _numerical(entry: Entry) -> str:
 
 def _details(report: Report) -> list[list[str]]:
     """A title and some lines for each finding."""
-    kinks = [kink for kink in report.kinks if all(kink is not c for c in report.culprits)]
+    kinks = [] if report.culprits else report.kinks  # Beside a culprit they only distract.
     blocks = [_culprit(culprit) for culprit in (*report.culprits, *kinks[:_MOST_KINKS])]
     if len(kinks) > _MOST_KINKS:
         blocks.append([f"{len(kinks) - _MOST_KINKS} more kinks are in report.kinks."])
@@ -105,9 +105,9 @@ def _culprit(culprit: Culprit) -> list[str]:
     lines = [f"{culprit.op}: {title}", *_where(culprit.source)]
     if entry := culprit.worst:
         place = "along a random direction"
-        if entry.index is not None:
-            output = _subscript(entry.output_index or ())
-            place = f"d output{output} / d input{_subscript(entry.index)} at {entry.at:.8g}"
+        if entry.element is not None and entry.at is not None:
+            output = _subscript(entry.output_element or ())
+            place = f"d output{output} / d input{_subscript(entry.element)} at {entry.at + 0:.8g}"
         if culprit.kind == "kink":
             lines.append(f"{place}: taken as {entry.claimed + 0:.8g}")
         else:

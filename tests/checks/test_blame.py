@@ -23,7 +23,7 @@ def test_the_culprit_has_its_line_argument_and_element():
     assert (culprit.op, culprit.argument, culprit.argument_name) == ("times", 1, "w")
     assert culprit.source.file == __file__
     assert culprit.source.code == "return np.tanh(times(x, w)).sum()"
-    assert culprit.worst.index == culprit.worst.output_index == (1, 2)
+    assert culprit.worst.element == culprit.worst.output_element == (1, 2)
     assert culprit.worst.claimed == pytest.approx(1.5 * x[1, 2])
     assert culprit.worst.numerical == pytest.approx(x[1, 2])
     assert culprit.hint is None
@@ -61,7 +61,7 @@ def test_one_wrong_element_of_many_is_found(on_arrays_only):
     report = check(ag.primitive(np.exp, rule), normal(100, 200))
     assert report.rows[0].method == "random directions"
     assert blamed(report) == ["exp"]
-    assert report.culprits[0].worst.index == (37, 123)
+    assert report.culprits[0].worst.element == (37, 123)
 
 
 def test_a_large_function_with_many_kinks_passes():
@@ -72,9 +72,9 @@ def test_a_large_function_with_many_kinks_passes():
 
 
 def test_a_corrupted_built_in_op_is_named(monkeypatch):
-    op = ag.core.op.BUILTIN_OPS["tanh"]
-    monkeypatch.setattr(op, "rules", (lambda g, out, x: g * (1 - out),))
-    assert blamed(check(lambda x: np.tanh(np.exp(x)), normal(3))) == ["tanh"]
+    op = ag.core.op.BUILTIN_OPS["cos"]
+    monkeypatch.setattr(op, "rules", (lambda g, out, x: g * np.cos(x),))
+    assert blamed(check(lambda x: np.cos(np.exp(x)), normal(3))) == ["cos"]
 
 
 def test_a_fault_deep_in_a_long_graph_is_named():

@@ -57,6 +57,8 @@ def test_a_stationary_point_and_a_kink_pass():
         (lambda x: np.sin(np.float32(x)), np.cos, 1.0),
         (np.cos, lambda x: np.sin(x), 1e-17),
         (np.sin, np.cos, 1e17),
+        (lambda x: np.sum(x**3), [3e12, 3, 12.001], [1e6, 1, 2]),
+        (lambda x: x @ x, lambda x: 2 * x * (x > 1), np.r_[1e-6, np.full(50_000, 1e4)]),
     ],
 )
 def test_what_rounding_hides_is_inconclusive(function, gradient, x):

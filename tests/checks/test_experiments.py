@@ -46,7 +46,9 @@ def test_a_sweep_shows_each_methods_order_and_the_cost_of_float32(gradient):
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
 @pytest.mark.parametrize(("factor", "order"), [(3, 2), (2, 1), (3.003, 1)])
 def test_the_taylor_order_tells_right_from_wrong(factor, order, scale):
-    assert ag.taylor_test(cube_with(factor), scale * normal(3)).order == pytest.approx(order, abs=0.05)
+    assert ag.taylor_test(cube_with(factor), scale * normal(3)).order == pytest.approx(
+        order, abs=0.05
+    )
 
 
 def test_a_taylor_test_of_a_gradient_by_hand_and_of_a_line():

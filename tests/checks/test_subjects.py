@@ -22,7 +22,9 @@ class Scale(nn.Module):
 
 
 def noisy_model():
-    return nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Tanh(), nn.Dropout(0.3), nn.Linear(4, 2))
+    return nn.Sequential(
+        nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Tanh(), nn.Dropout(0.3), nn.Linear(4, 2)
+    )
 
 
 def everything_about(model):
@@ -75,12 +77,23 @@ def test_global_random_draws_are_replayed():
 
 def test_a_convolutional_network_on_kinks_and_ties_passes():
     model = nn.Sequential(
-        nn.Conv2d(1, 8, 3, bias=False), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(1352, 10)
+        nn.Conv2d(1, 8, 3, bias=False),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Linear(1352, 10),
     )
     images = np.zeros((2, 1, 28, 28))
     images[..., 8:20, 8:20] = normal(2, 1, 12, 12)
     report = check(model, images)
     assert report, report
+
+
+def test_a_wrong_parameter_of_a_large_model_is_told_from_the_others():
+    model = nn.Sequential(nn.Linear(400, 300), nn.ReLU(), nn.Linear(300, 3), Scale())
+    model[0].bias.data[...] = 0
+    report = check(model, normal(4, 400) * [[0], [1], [1], [1]])
+    assert [row.name for row in report.rows if row.verdict != "pass"] == ["3.gain"]
 
 
 def test_float32_inside_the_function_is_widened():
@@ -124,6 +137,7 @@ def test_functions_that_differentiate_or_edit_in_place():
 
     assert check(edits, normal(3))
     assert check(ag.grad(lambda x: np.sin(x * x).sum()), normal(3))
+    assert check(lambda x: ag.gradients(np.sin(x).sum(), [x], create_graph=True), normal(3))
     with ag.no_grad():
         assert blamed(check(cube_with(2), 1.0)) == ["cube"]
 

@@ -103,13 +103,19 @@ def test_errors_that_cancel_in_the_whole_still_fail():
 def test_relu_at_zero_passes_and_the_kink_is_noted():
     report = check(relu, [-1.0, 0.0, 2.0])
     assert report and not report.culprits
-    assert [(kink.op, kink.worst.index) for kink in report.kinks] == [("relu", (1,))]
+    assert [(kink.op, kink.worst.element) for kink in report.kinks] == [("relu", (1,))]
     assert "kink" in str(report)
 
 
 @pytest.mark.parametrize(
     ("function", "x"),
-    [(np.abs, 0.0), (np.max, [3.0, 3.0, 1.0]), (np.linalg.norm, [0.0, 0.0]), (lambda x: x**1.5, 0.0)],
+    [
+        (np.abs, 0.0),
+        (np.max, [3.0, 3.0, 1.0]),
+        (np.linalg.norm, [0.0, 0.0]),
+        (np.median, [1.0, 1.0, 1.0]),
+        (lambda x: x**1.5, 0.0),
+    ],
 )
 def test_other_kinks_and_edges_pass(function, x):
     report = check(function, x)
@@ -151,6 +157,7 @@ def test_a_function_that_changes_between_calls_is_inconclusive():
         (np.log, -1.0),
         (np.sqrt, 0.0),
         (np.sign, 0.0),
+        (ag.primitive(lambda x: np.sin(np.float32(x)), lambda g, out, x: g * np.cos(x)), normal(3)),
         (lambda x: 1e30 + x * x.detach(), 2.0),
     ],
 )

@@ -36,7 +36,8 @@ def needs_grad(value: Any) -> bool:
 def axes_of(x: Any, axis: Any) -> tuple[int, ...] | None:
     """`axis` as ops take it: None, or a tuple with no negative number."""
     if type(axis) is int:
-        return (normalize_axis_index(axis, x.ndim),)
+        # NumPy's reductions let a scalar pass for a vector of one element.
+        return (normalize_axis_index(axis, x.ndim or 1),)[: x.ndim]
     return None if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 

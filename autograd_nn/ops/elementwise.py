@@ -47,7 +47,7 @@ arctan = ufunc_op(np.arctan, lambda g, out, x: g / (x * x + 1))
 
 sinh = ufunc_op(np.sinh, lambda g, out, x: np.cosh(x) * g)
 cosh = ufunc_op(np.cosh, lambda g, out, x: np.sinh(x) * g)
-tanh = ufunc_op(np.tanh, lambda g, out, x: _tanh_slope(out, constant(x)) * g, reads="both")
+tanh = ufunc_op(np.tanh, lambda g, out, x: _tanh_slope(x) * g)
 arcsinh = ufunc_op(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1))
 arccosh = ufunc_op(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 arctanh = ufunc_op(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
@@ -58,25 +58,15 @@ radians = ufunc_op(np.radians, *deg2rad.rules, reads="shapes")
 degrees = ufunc_op(np.degrees, *rad2deg.rules, reads="shapes")
 
 
-def _one_minus_square(t: Any, x: Any) -> Any:
-    """1 - t², for t = tanh(x). Where t nears ±1 the digits cancel, so they are taken from x."""
-    slope = -t * t + 1
-    cancelled = slope < (1e-4 if t.itemsize > 4 else 1e-3)
-    if not np.count_nonzero(cancelled):
-        return slope
-    slope = np.asarray(slope)
-    small = np.exp(-2 * np.abs(np.asarray(x)[cancelled]))
-    slope[cancelled] = 4 * small / (1 + small) ** 2
-    return slope
+@fused
+def _sech_squared(x: Any) -> Any:
+    """1 - tanh(x)², in a form whose digits do not cancel where tanh nears ±1."""
+    small = np.exp(-2 * abs(x))
+    return 4 * small / np.square(1 + small)
 
 
 _tanh_slope: Op = builtin(
-    "tanh_slope",
-    _one_minus_square,
-    lambda g, out, t, x: -2 * t * g,
-    None,
-    flow="elementwise",
-    reads="inputs",
+    "tanh_slope", _sech_squared, lambda g, out, x: -2 * np.tanh(x) * out * g, flow="elementwise"
 )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Op, as_tensor, builtin, implements, primitives, value_of
+from autograd_nn.kernels import fused
 from autograd_nn.ops.arguments import cast, needs_grad, operand
 
 
@@ -29,16 +30,12 @@ def is_chosen(x: Any, out: Any) -> Any:
     return (x == out) | (missing & (x != x)) if np.count_nonzero(missing) else x == out
 
 
-def _halved_at_ties(g: Any, chosen: Any, tied: Any) -> Any:
-    if np.count_nonzero(tied):
-        return (tied * g.dtype.type(-0.5) + chosen) * g
-    return g * chosen
-
-
-def _extreme(ufunc: np.ufunc) -> Op:
+def _extreme(ufunc: np.ufunc, skips_nan: bool) -> Op:
+    @fused
     def share(g: Any, out: Any, own: Any, other: Any) -> Any:
-        chosen = is_chosen(own, out)
-        return _halved_at_ties(g, chosen, chosen & is_chosen(other, out))
+        mine = (own == out) | (out != out if skips_nan else own != own)
+        theirs = (other == out) | (out != out if skips_nan else other != other)
+        return np.where(mine & theirs, g / 2, g) * mine
 
     op = builtin(
         ufunc.__name__, ufunc, share, lambda g, out, a, b: share(g, out, b, a), flow="selecting"
@@ -46,18 +43,19 @@ def _extreme(ufunc: np.ufunc) -> Op:
     return implements(ufunc)(op)
 
 
-maximum, minimum, fmax, fmin = map(_extreme, (np.maximum, np.minimum, np.fmax, np.fmin))
+maximum, minimum = _extreme(np.maximum, False), _extreme(np.minimum, False)
+fmax, fmin = _extreme(np.fmax, True), _extreme(np.fmin, True)
 
 
-def _clip_share(g: Any, out: Any, x: Any, low: float, high: float) -> Any:
-    x = value_of(x)
-    return _halved_at_ties(g, ~((x < low) | (x > high)), (x == low) | (x == high))
+@fused
+def _clip_share(g: Any, x: Any, low: float, high: float) -> Any:
+    return np.where((x == low) | (x == high), g / 2, g) * ~((x < low) | (x > high))
 
 
 _clip = builtin(
     "clip",
     lambda x, low, high: x.clip(low, high),
-    _clip_share,
+    lambda g, out, x, low, high: _clip_share(g, x, low, high),
     None,
     None,
     flow="selecting",

@@ -25,7 +25,6 @@ def _outer(ufunc: np.ufunc) -> None:
 def _reduce(ufunc: np.ufunc, reduction: Callable[..., Any]) -> None:
     @implements((ufunc, "reduce"))
     def reduce(array: Any, axis: Any = 0, dtype: Any = None, **kwargs: Any) -> Any:
-        axis = None if axis == 0 and not array.ndim else axis
         return cast(reduction(cast(array, dtype), axis, **kwargs), dtype)
 
 

@@ -29,6 +29,12 @@ def check(function, x, expected):
         assert_allclose(found, expected, rtol=1e-12, equal_nan=False)
 
 
+def scatter_maxima(x):
+    maxima = np.zeros_like(x, shape=2)
+    np.maximum.at(maxima, [0, 0, 0, 1], x)
+    return maxima
+
+
 TIES = {
     "max": (np.max, [3, 3, 1], [0.5, 0.5, 0]),
     "max of rows": (lambda x: x.max(1), [[1, 1], [1, 2]], [[0.5, 0.5], [0, 1]]),
@@ -36,6 +42,8 @@ TIES = {
     "nanmax": (np.nanmax, [3, nan, 3], [0.5, 0, 0.5]),
     "maximum of itself": (lambda x: np.maximum(x, x), [1, 2], [1, 1]),
     "maximum": (lambda x: np.maximum(x, 0), [-1, 0, 1], [0, 0.5, 1]),
+    "scatter of maxima": (scatter_maxima, [2, 2, 1, -1], [0.5, 0.5, 0, 0]),
+    "maximum of NaN": (lambda x: np.maximum(x, [0, nan, nan]), [nan, 0, nan], [1, 0, 0.5]),
     "fmin": (lambda x: np.fmin(x, [nan, 1, 0]), [1, 1, nan], [1, 0.5, 0]),
     "clip": (lambda x: np.clip(x, 0, 1), [-1, 0, 0.5, 1, 2], [0, 0.5, 1, 0.5, 0]),
     "clip by arrays": (lambda x: np.clip(x, [0] * 3, [1] * 3), [0, 0.5, 2], [0.5, 1, 0]),
@@ -182,6 +190,10 @@ def test_a_perfect_correlation_keeps_its_curvature():
         (np.logaddexp, lambda a, b: 1 / (1 + np.exp(b - a))),
         (np.arctan2, lambda a, b: b / (a * a + b * b)),
         (lambda a, b: np.abs(a), lambda a, b: np.sign(a)),
+        (lambda a, b: np.tanh(a), lambda a, b: np.cosh(a) ** -2),
+        (lambda a, b: np.maximum(a, 0), lambda a, b: (np.sign(a) + 1) / 2),
+        (np.fmin, lambda a, b: (np.sign(b - a) + 1) / 2),
+        (lambda a, b: np.clip(a, 0, 2), lambda a, b: (np.sign(a) - np.sign(a - 2)) / 2),
     ],
 )
 def test_large_arrays_agree_with_the_formulas(function, slope, dtype):

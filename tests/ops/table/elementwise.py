@@ -84,11 +84,7 @@ def _(draw):
 
 @row("tanh_slope", "tanh_slope")
 def _(draw):
-    return Case(
-        lambda x: BUILTIN_OPS["tanh_slope"](np.tanh(x), x.detach()),
-        draw(arrays()),
-        reference=lambda x: np.cosh(x) ** -2,
-    )
+    return Case(BUILTIN_OPS["tanh_slope"], draw(arrays()), reference=lambda x: np.cosh(x) ** -2)
 
 
 calls(np.heaviside, lambda f, x: f(np.array([[-1], [0], [1]]), x), inputs=[(2,)], name="step at 0")

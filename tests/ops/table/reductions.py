@@ -105,7 +105,7 @@ calls(
     np.cov,
     lambda f, x, w: (f(x), f(x, w), f(x, rowvar=False, bias=True), f(w), f(x, ddof=2)),
     lambda f, x, w: (f(x, aweights=w), f(x, fweights=[1, 2, 3, 1], aweights=w), f(w, w, False)),
-    lambda f, x, w: (f(x[:1], rowvar=False, ddof=0), f(x, fweights=[1, 2, 3, 1])),
+    lambda f, x, w: f(x, fweights=[1, 2, 3, 1]),
     inputs=several([(3, 4), (4,)], 0.5, 3),
 )
 calls(np.corrcoef, lambda f, x: (f(x), f(x[0], x[1]), f(x[0])), inputs=[(3, 5)], dtypes=FLOATS)

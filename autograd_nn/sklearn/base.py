@@ -17,11 +17,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from autograd_nn import nn, optim, training
 from autograd_nn.core import Tensor, generator
+from autograd_nn.core.random import own_stream
 from autograd_nn.data import DataLoader
 from autograd_nn.sklearn.lbfgs import minimise
 from autograd_nn.sklearn.progress import Progress
 from autograd_nn.sklearn.settings import Settings
-from autograd_nn.training.running import is_worth_compiling, own_stream
+from autograd_nn.training.running import is_worth_compiling
 
 # Up to this many values in X, float32 would gain no time, so float64 data keeps its precision.
 _SMALL_DATA = 10_000
@@ -44,6 +45,10 @@ class BaseMLP(Settings):
 
     def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Any) -> float:
         raise NotImplementedError
+
+    def _reported(self, loss: float) -> float:
+        """The loss as scikit-learn has it in `loss_curve_`, on which `tol` is measured."""
+        return loss
 
     def _metrics(self) -> dict[str, Any]:
         return {}

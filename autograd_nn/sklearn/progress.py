@@ -34,7 +34,7 @@ class Progress:
 
     def __call__(self, run: Run) -> None:
         estimator = self._estimator
-        loss = run.history["loss"][-1] + self._penalty_at_start
+        loss = estimator._reported(run.history["loss"][-1]) + self._penalty_at_start
         self._penalty_at_start = self._penalty()
         estimator.n_iter_ = run.epoch
         estimator.t_ += self._rows

@@ -66,6 +66,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         offset = special.xlogy(counts, counts) - counts
         return reduce_loss(np.exp(output) - target * output + offset, reduction)
 
+    def _reported(self, loss: float) -> float:
+        # scikit-learn descends on the sum of the targets' squared errors, but reports their mean.
+        return loss / self.n_outputs_ if self.out_activation_ == "identity" else loss
+
     def _activated(self, output: np.ndarray) -> np.ndarray:
         return np.exp(output) if self.out_activation_ == "exp" else output
 

@@ -86,7 +86,7 @@ def fit(
         _check_arguments(model, optimizer, loss, epochs, scheduler, scheduler_interval)
         named = named_metrics(metrics)
         run = Run(model, optimizer, scheduler, _all_callbacks(callbacks, early_stopping), team.rank)
-        stoppers = _fresh_stoppers(run, validation is not None)
+        stoppers = _fresh_stoppers(run, named, validation is not None)
         batches = Batches(data, "training data", batch_size, shuffle)
         step = Step(run, loss, batches, team, clip, bool(named), compile)
         validate = None
@@ -104,7 +104,7 @@ def fit(
         with _bar(progress if team.rank == 0 else False, run.epoch, epochs, batches.count) as bar:
             while run.epoch < epochs and not team.any(run.stopping):
                 rate = {} if scheduler is None else {"lr": optimizer.param_groups[0]["lr"]}
-                epoch = team.same_batches(batches.epoch(step.needs_two_rows))
+                epoch = team.same_batches(batches.epoch(step.needs_two_rows), run.epoch)
                 with mode(model, True):
                     values = _train(run, step, _counted(epoch, bar), named, scheduler_interval)
                 team.end_epoch(model)
@@ -191,11 +191,15 @@ def _all_callbacks(callbacks: Any, early_stopping: int | EarlyStopping | None) -
     return callbacks
 
 
-def _fresh_stoppers(run: Run, validates: bool) -> list[EarlyStopping]:
+def _fresh_stoppers(run: Run, metrics: Iterable[str], validates: bool) -> list[EarlyStopping]:
     stoppers = [callback for callback in run.callbacks if isinstance(callback, EarlyStopping)]
     for stopper in stoppers:
         if stopper.monitor.startswith("val_") and not validates:
             raise ValueError(f"Early stopping watches {stopper.monitor}, so fit needs validation=.")
+        # An earlier callback may add a series of its own to the history.
+        measured = stopper.monitor.removeprefix("val_") in ("loss", *metrics)
+        if not measured and stopper is run.callbacks[0]:
+            raise ValueError(f"Early stopping watches {stopper.monitor}, which is not in metrics=.")
         stopper.reset()
     return stoppers
 

@@ -7,6 +7,7 @@ loss that is not a plain mean over rows, as with class weights or ignored labels
 
 from __future__ import annotations
 
+import faulthandler
 import multiprocessing
 import os
 import sys
@@ -20,10 +21,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from autograd_nn.core import ShapeError, Tensor, generator, primitive, wrap
+from autograd_nn.core.random import own_stream
 from autograd_nn.kernels.pool import thread_count
 from autograd_nn.nn import Module
 from autograd_nn.training.batches import Batch
-from autograd_nn.training.running import own_stream
 from autograd_nn.training.team import Team
 from autograd_nn.transforms.containers import leaves, rebuild
 
@@ -74,7 +75,7 @@ class Ranks(Team):
         self.rank = comm.rank
         self._share = 1.0  # this rank's part of the last batch
         self._buffer = np.empty(0)
-        self._batches_done = 0
+        self._place = (0, 0)  # the epoch and the batch
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -107,12 +108,12 @@ class Ranks(Team):
         for tensor, value in zip(tensors, values, strict=True):
             tensor.data = value
 
-    def same_batches(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+    def same_batches(self, batches: Iterator[Batch], epoch: int = 0) -> Iterator[Batch]:
         for number, batch in enumerate(batches):
             # Inputs may differ, by an augmentation with its own generator: one rank uses each row.
             targets = [zlib.crc32(np.ascontiguousarray(part.numpy())) for part in batch[1:]]
             self._require_same((len(batch[0]), targets))
-            self._batches_done = number
+            self._place = (epoch, number)
             yield batch
         self._require_same(None)
 
@@ -133,7 +134,7 @@ class Ranks(Team):
             shard = x[start:stop] if self._share else x[:fewest_rows]
             # Dropout must differ between shards, while the stream that orders the data stays alike.
             common = generator().bit_generator.state["state"]["state"]
-            with own_stream([common, self._batches_done, self.rank]):
+            with own_stream([common, *self._place, self.rank]):
                 output = model(shard)
             return rebuild(output, [self._gather(part, len(shard)) for part in leaves(output)])
 
@@ -181,12 +182,15 @@ def _laid_out_like(array: np.ndarray, flat: np.ndarray) -> np.ndarray:
 def _end_job() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
+    # If MPI has not started yet, starting it waits for ranks that may never come. MPICH's launcher
+    # ends the job when a rank dies, but only once that rank has at least tried to start MPI.
+    faulthandler.dump_traceback_later(5, exit=True)
     _mpi().COMM_WORLD.Abort(1)
 
 
 @cache
 def _end_job_on_uncaught_errors() -> None:
-    """A rank that fails between two runs would wait at exit for ranks that wait for it."""
+    """Otherwise the other ranks would wait for ever for one that failed outside `fit`."""
     report = sys.excepthook
 
     def report_and_end(*error: Any) -> None:
@@ -194,3 +198,7 @@ def _end_job_on_uncaught_errors() -> None:
         _end_job()
 
     sys.excepthook = report_and_end
+
+
+if _launched_ranks() > 1:
+    _end_job_on_uncaught_errors()

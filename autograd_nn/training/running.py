@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from autograd_nn import compiler
-from autograd_nn.core import generator
 from autograd_nn.nn import Module
 
 
@@ -30,17 +27,6 @@ def mode(model: Module, training: bool) -> Iterator[None]:
     finally:
         for module, was_training in before:
             module.training = was_training
-
-
-@contextmanager
-def own_stream(seed: Any) -> Iterator[None]:
-    """Draw from a stream with this seed inside a `with` block, and leave the usual one alone."""
-    bits = generator().bit_generator
-    before, bits.state = bits.state, np.random.PCG64(seed).state
-    try:
-        yield
-    finally:
-        bits.state = before
 
 
 def is_worth_compiling(parameters: int, rows: int) -> bool:

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import generator
+from autograd_nn.core.random import own_stream
 from autograd_nn.data import split
 from autograd_nn.nn.arguments import whole_number
 from autograd_nn.training.run import direction
-from autograd_nn.training.running import own_stream
 
 
 @dataclass(frozen=True)

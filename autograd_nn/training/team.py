@@ -31,7 +31,7 @@ class Team:
     def start_alike(self, model: Module, optimizer: Any) -> None:
         """Give every rank the first one's weights, optimizer state and random state."""
 
-    def same_batches(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+    def same_batches(self, batches: Iterator[Batch], epoch: int = 0) -> Iterator[Batch]:
         """An epoch's batches, which every rank must have alike."""
         return batches
 

@@ -1,8 +1,8 @@
 """A pretrained ResNet-18: classify a photo, see which pixels decided, and fine-tune the head.
 
-Look for the saliency to gather on the object and not on the background, and for the new head to
-tell crops of two photos apart within a few epochs. The weights are timm/resnet18.a1_in1k (Wightman,
-Touvron and Jégou). With --quick they are random, so the classes and the saliency mean nothing.
+Look for Grad-CAM to light up the flowers, while the plain gradient by pixel is noisy, and for the
+new head to tell crops of two photos apart within a few epochs. The weights are
+timm/resnet18.a1_in1k (Wightman, Touvron and Jégou); with --quick they are random and mean nothing.
 """
 
 import argparse
@@ -54,7 +54,9 @@ photo = Image.open(options.photo) if options.photo else Image.fromarray(samples[
 side = 64 if options.quick else 224
 photo = ImageOps.fit(ImageOps.exif_transpose(photo).convert("RGB"), (side, side))
 x = ag.Tensor(as_batch([photo]), requires_grad=True)
-logits = model(x)[0]
+feature_maps = model[:-3](x)
+feature_maps.retain_grad()
+logits = model[-3:](feature_maps)[0]
 probabilities = F.softmax(logits).numpy()
 ranked = np.argsort(-probabilities)
 for index in ranked[:5]:
@@ -63,6 +65,9 @@ for index in ranked[:5]:
 # The saliency of a pixel is how strongly the winning score depends on it.
 logits[ranked[0]].backward()
 saliency = abs(x.grad[0]).max(axis=0).numpy()
+# Grad-CAM (Selvaraju and others) adds up the last feature maps, each weighted by its mean gradient.
+importance = feature_maps.grad.mean(axis=(2, 3), keepdims=True)
+evidence = F.relu((importance * feature_maps).sum(axis=1))[0].numpy()
 
 
 # Fine-tune. Training crops come from each photo's left half, and validation crops from its right.
@@ -94,12 +99,17 @@ history = ag.fit(
 )
 print(f"The new head gets {history['val_accuracy'][-1]:.1%} of the validation crops right.")
 
-figure, (left, middle, right) = plt.subplots(1, 3, figsize=(13, 4), layout="constrained")
-left.imshow(photo)
-left.set_title(f"{names[ranked[0]]}: {probabilities[ranked[0]]:.0%}", parse_math=False)
-middle.imshow(gaussian_filter(saliency, 2), cmap="inferno")
-middle.set_title("Saliency, smoothed")
-left.set_axis_off()
-middle.set_axis_off()
-viz.plot_curves(history, right).set_title("Fine-tuning the head")
+figure, ((plain, pixels), (regions, curves)) = plt.subplots(
+    2, 2, figsize=(9, 8), layout="constrained"
+)
+plain.imshow(photo)
+plain.set_title(f"{names[ranked[0]]}: {probabilities[ranked[0]]:.0%}", parse_math=False)
+pixels.imshow(gaussian_filter(saliency, 2), cmap="inferno")
+pixels.set_title("Saliency: gradient by pixel, smoothed")
+extent = regions.imshow(photo.convert("L"), cmap="gray").get_extent()
+regions.imshow(evidence, cmap="inferno", alpha=0.6, extent=extent, interpolation="bicubic")
+regions.set_title("Saliency: Grad-CAM")
+for ax in (plain, pixels, regions):
+    ax.set_axis_off()
+viz.plot_curves(history, curves).set_title("Fine-tuning the head")
 save_figure(figure, options, "resnet18")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,16 @@ def index_along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[A
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     arr, axis = flat_or_axis(arr, axis)
-    return arr[index_along_axis(arr.shape, indices, axis)]
+    index, length = list(index_along_axis(arr.shape, indices, axis)), arr.shape[axis]
+    picks = index[axis].astype(np.intp, copy=False)
+    lowest, highest = picks.min(initial=0), picks.max(initial=-1)
+    if lowest < -length or highest >= length:
+        raise IndexError(f"An index is out of range for axis {axis}, whose length is {length}.")
+    index[axis] = picks % length if lowest < 0 else picks
+    # NumPy gathers and scatters several times as fast with one flat index.
+    steps = [math.prod(arr.shape[i + 1 :]) for i in range(arr.ndim)]
+    places = sum(part * step for part, step in zip(index, steps, strict=True))
+    return arr.reshape(-1)[np.ravel(places)].reshape(np.shape(places))
 
 
 @implements(np.compress)

@@ -109,6 +109,7 @@ def test_what_is_not_supported_raises(expression):
     np.einsum("ij,jk", x, x); np.einsum("ii", x); np.einsum("ijk", x); np.tensordot(x, x, 1)
     np.dot(x, x); np.split(x, 2, 1); np.average(x, 1, [1, 2]); np.interp(1, x[0], x[:, 0])
     np.pad(x, -1); np.take(x, 6); np.put(x, 6, 1); np.quantile(x, 2); np.gradient(x, edge_order=2)
+    np.take_along_axis(x, np.array([[3], [0]]), 1); np.take_along_axis(x, np.array([[-3] * 3]), 0)
     np.vecdot(x, x[:, :1]); np.stack([x, x.T]); np.moveaxis(x, 0, 2); np.block([x, [x]])
 """)
 def test_what_numpy_refuses_is_refused(expression):

@@ -1,4 +1,4 @@
-"""Checks of gradients. Read `ladder`, `comparison`, `blame` and `gradients`, in that order."""
+"""Checks of gradients. Read `ladder`, `comparison`, `blame` and `weighing`, in that order."""
 
 from autograd_nn.checks.anomaly import AnomalyError, detect_anomaly
 from autograd_nn.checks.by_hand import check_gradient

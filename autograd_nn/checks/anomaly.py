@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.checks.advice import advice_for
+from autograd_nn.checks.problem import OP_COST
 from autograd_nn.checks.source import Source, calling_line
 from autograd_nn.core import GraphError, Op, Tensor, value_of
 from autograd_nn.core.mode import Interceptor, intercept
@@ -23,7 +25,9 @@ from autograd_nn.core.node import Node
 from autograd_nn.core.primitives import Piece, scatter_add
 from autograd_nn.core.totals import conform
 
-MOST_SOURCES = 1_000_000  # Older lines are forgotten, so that a long run does not fill memory.
+# Older lines and bad values are forgotten, so that a long run does not fill memory.
+MOST_SOURCES = 1_000_000
+MOST_ELEMENTS = 50_000_000
 
 
 class AnomalyError(FloatingPointError, RuntimeError):
@@ -121,6 +125,8 @@ class _Detector(Interceptor):
         self._steps: dict[int, _Step] = {}  # by the id of the output, which the step keeps alive
         self._recorded: dict[Node, _Step] = {}
         self._awaited: dict[Node, dict[_Origin, Any]] = {}  # bad elements of gradients on the way
+        self._history: deque[_Step] = deque()
+        self._elements = 0
         self._raised = False
 
     def forward(
@@ -141,12 +147,22 @@ class _Detector(Interceptor):
             maker.used = True
         if any(makers) or not _is_finite(out):
             node = Node(out.shape, out.dtype, op, (), values, out, settings)
-            step = _Step(node, result._node, source, makers, weakref.ref(result))
-            if not _is_finite(out):
-                self._steps[id(out)] = step
-            if result._node is not None:
-                self._recorded[result._node] = step
+            self._remember(_Step(node, result._node, source, makers, weakref.ref(result)))
         return result
+
+    def _remember(self, step: _Step) -> None:
+        if not _is_finite(step.node.out):
+            self._steps[id(step.node.out)] = step
+        if step.recorded is not None:
+            self._recorded[step.recorded] = step
+        self._history.append(step)
+        self._elements += step.node.size + OP_COST
+        while self._elements > MOST_ELEMENTS and len(self._history) > 1:
+            old = self._history.popleft()
+            self._elements -= old.node.size + OP_COST
+            self._steps.pop(id(old.node.out), None)
+            if old.recorded is not None:
+                del self._recorded[old.recorded]
 
     def check_unused(self) -> None:
         for step in self._steps.values():

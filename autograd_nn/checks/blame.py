@@ -90,7 +90,7 @@ def _agrees_in_one_direction(call: Call) -> bool:
                 x = inputs[i]
                 # Zeros stay put under a relative step, which would hide their kinks.
                 size = x if np.count_nonzero(x) == x.size else x + (x == 0)
-                move = size * (FIRST_STEP * weights(x.shape, 2 + i))
+                move = size * (FIRST_STEP * weights(x.shape, 2 + i)[()])
                 ahead[i], behind[i] = x + move, x - move
                 if type(share) is Piece:
                     share, move = share.values, move[share.at]

@@ -33,7 +33,11 @@ def sweep(steps: np.ndarray, errors: dict[tuple[str, str], np.ndarray], ax: Any)
         style = ("-", "--", ":", "-.")[dtypes.index(dtype) % 4]
         colour = f"C{methods.index(method)}"
         ax.loglog(steps, _visible(error), style, color=colour, label=f"{method}, {dtype}")
-    ax.set(xlabel="step", ylabel="relative error", title="Rounding on the left, truncation right")
+    ax.set(
+        xlabel="step",
+        ylabel="relative error",
+        title="Rounding on the left, truncation on the right",
+    )
     ax.grid(alpha=0.3)
     ax.legend(fontsize="small", loc="lower left")
     return ax

@@ -22,6 +22,7 @@ class State:
         # NumPy reads a key twenty times as fast from a list as from its own array.
         if "key" in self._numpy_state["state"]:
             self._numpy_state["state"]["key"] = self._numpy_state["state"]["key"].tolist()
+        self._fresh = True
         self._tensors: dict[int, tuple[Tensor, Any, Any, Any]] = {}
         self._modules: dict[int, Any] = {}
 
@@ -39,6 +40,10 @@ class State:
                 self.keep(tensor)
 
     def rewind(self) -> None:
+        """Put everything back. Call this before each call of the function, the first too."""
+        if self._fresh:  # Nothing has run yet.
+            self._fresh = False
+            return
         self._library.state = self._library_state
         np.random.set_state(self._numpy_state)
         random.setstate(self._python_state)

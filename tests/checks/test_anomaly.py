@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 
@@ -70,6 +72,17 @@ def test_a_failed_pass_leaves_grad_alone_and_the_mode_ends():
     assert x.grad is None
     y.backward()
     assert x.grad.item() == np.inf
+
+
+def test_a_long_run_forgets_old_bad_values(monkeypatch):
+    monkeypatch.setattr("autograd_nn.checks.anomaly.MOST_ELEMENTS", 10_000)
+    with ag.detect_anomaly():
+        held = []
+        for _ in range(20):
+            masked = ag.Tensor(np.zeros(1000)) - np.inf
+            np.exp(masked)
+            held.append(weakref.ref(masked.numpy().base))
+        assert held[0]() is None and held[-1]() is not None
 
 
 def test_transforms_are_watched_too():

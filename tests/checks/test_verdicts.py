@@ -157,7 +157,7 @@ def test_a_function_that_changes_between_calls_is_inconclusive():
         (np.log, -1.0),
         (np.sqrt, 0.0),
         (np.sign, 0.0),
-        (ag.primitive(lambda x: np.sin(np.float32(x)), lambda g, out, x: g * np.cos(x)), normal(3)),
+        (ag.primitive(lambda x: np.sin(np.float32(x)), lambda g, out, x: g * np.cos(x)), 30.3),
         (lambda x: 1e30 + x * x.detach(), 2.0),
     ],
 )

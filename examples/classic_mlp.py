@@ -1,8 +1,8 @@
 """The classic multilayer perceptron: sigmoid units, small weights and plain SGD.
 
-Look for: weights of std 0.01 start on a plateau; the network then finds a straight boundary, and
-only later bends it. Clipping costs a little speed and reaches the same answer. The same recipe
-with a squared error fits a curve.
+Look for: from weights of std 0.01 the network soon finds a straight boundary, and stays on that
+plateau for long before it bends it. Clipping costs a little speed and reaches the same answer. The
+same recipe with a squared error fits a curve.
 """
 
 from functools import partial
@@ -34,6 +34,10 @@ loss = partial(F.binary_cross_entropy_with_logits, reduction="batchmean")
 
 for column, clipped in enumerate([False, True]):
     model = classic_mlp([2, 16, 2])
+
+    def clip(parameters, model=model):
+        nn.utils.clip_grad_per_layer_(model, max_norm=0.05)
+
     history = ag.fit(
         model,
         optim.SGD(model.parameters(), lr=1.0),
@@ -43,9 +47,7 @@ for column, clipped in enumerate([False, True]):
         batch_size=100,
         validation=(x_test, t_test),
         metrics="accuracy",
-        clip=(lambda _, model=model: nn.utils.clip_grad_per_layer_(model, 0.05))
-        if clipped
-        else None,
+        clip=clip if clipped else None,
     )
     accuracy = np.mean(ag.predict(model, x_test).argmax(axis=1) == t_test.argmax(axis=1))
     name = "with clipping" if clipped else "without clipping"

@@ -17,7 +17,7 @@ from autograd_nn.nn import functional as F
 
 options = parse_options(__doc__)
 (x, _), (x_test, _) = load_digits(options, flat=True)
-figure, ax = plt.subplots(figsize=(7, 3.8), layout="constrained")
+figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
 
 methods = {
     "no clipping": lambda model: None,
@@ -30,7 +30,7 @@ baseline = F.half_sum_of_squares(np.broadcast_to(x.mean(axis=0), x_test.shape), 
 print(f"Always giving the mean image has a test loss of {baseline:.1f}.")
 for name, clip in methods.items():
     ag.manual_seed(options.seed)
-    model = nn.MLP([784, 100, 100, 100, 784])
+    model = nn.MLP([784, 100, 100, 100, 784], "leaky_relu")
     optimizer = optim.SGD(model.parameters(), lr=0.2)
     losses = []
     for (images,) in data.DataLoader((x,), batch_size=100, shuffle=True):
@@ -47,8 +47,10 @@ for name, clip in methods.items():
     else:
         result = ag.evaluate(model, F.half_sum_of_squares, (x_test, x_test))
         print(f"{name:22} test loss {result['loss']:.1f} after {len(losses)} steps")
-    ax.loglog(range(1, len(losses) + 1), losses, label=name)
+    left.semilogy(range(1, len(losses[:10]) + 1), losses[:10], ".-", label=name)
+    right.plot(range(1, len(losses) + 1), losses, linewidth=1)
 
-ax.set(xlabel="step", ylabel="loss", ylim=(5, 1e4))
-ax.legend()
+left.set(xlabel="step", ylabel="loss", title="the first steps")
+left.legend()
+right.set(xlabel="step", ylabel="loss", title="one epoch", ylim=(0, 60))
 save_figure(figure, options, "clipping")

@@ -53,12 +53,12 @@ for name, scheme in list(schemes.items())[1:]:
 viz.plot_curves(curves, axes[2, 0]).set(ylabel="training loss", title="784-100-100-100-100-10")
 
 print("\nThe largest difference between nine hidden units' weights after training:")
-starts = {"equal": partial(nn.init.constant_, val=0.01), "random": nn.init.he_normal_}
+starts = {"equal": partial(nn.init.constant_, val=0.01), "random": schemes["std 0.01"]}
 for ax, (name, scheme) in zip(axes[2, 1:], starts.items(), strict=True):
     model = nn.MLP([784, 9, 10], init=scheme)
     ag.fit(model, optim.SGD(model.parameters(), lr=0.1), F.cross_entropy, train, epochs, 100)
     spread = np.ptp(model[0].weight.numpy(), axis=0).max()
     print(f"  from {name} weights: {spread:.2g}" + "   reference 0" * (name == "equal"))
     viz.plot_filters(model[0].weight.reshape(9, 28, 28), ax)
-    ax.set_title(f"nine units, trained from {name} weights")
+    ax.set_title(f"nine units, from {name} weights")
 save_figure(figure, options, "initialisation")

@@ -55,7 +55,8 @@ for ax, (name, model) in zip(bottom, models.items(), strict=False):
     outputs = F.sigmoid(model(x)).numpy().ravel()
     print(f"{name:20} loss {loss:.4f}   outputs {outputs.round(2)}")
     viz.plot_decision_boundary(model, x, xor, ax, threshold=0).set_title(f"trained: {name}")
-viz.plot_curves(curves, bottom[3]).set(ylabel="loss on XOR")
+viz.plot_curves(curves, bottom[3]).set(ylabel="loss on XOR", ylim=(0, 1.2))
+bottom[3].legend(loc="upper right")
 for ax in [*top[1:], *bottom[:3]]:
     ax.get_legend().remove()
 top[0].legend(loc="center left", title="target")

@@ -1,8 +1,8 @@
 """Every plot in `viz`, on one sheet.
 
 Look for: the validation curves, dashed; how many of each ReLU's outputs are zero; the digits that
-the network confuses; and momentum overshooting where plain descent crawls. The digits come with
-scikit-learn (Alpaydin and Kaynak), so nothing is downloaded.
+the network confuses; and momentum rounding the bend while plain descent crawls. The digits come
+with scikit-learn (Alpaydin and Kaynak), so nothing is downloaded.
 """
 
 import matplotlib.pyplot as plt

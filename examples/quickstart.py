@@ -49,7 +49,7 @@ cnn = nn.Sequential(
 
 figure, axes = plt.subplots(1, 2, figsize=(11, 4), layout="constrained")
 for name, model, ax in zip(["MLP", "CNN"], [mlp, cnn], axes, strict=True):
-    # 3. Backpropagation is compared with finite differences, for the input and every weight.
+    # 3. Backpropagation is compared with finite differences, for the input and the weights.
     report = ag.gradcheck(model, (x[:2],))
     print(f"{name}: gradient check: {report.verdict}")
 
@@ -72,6 +72,7 @@ curves = options.out / "quickstart_curves.png"
 figure.savefig(curves)
 
 # 5. Any result can be drawn, with all that went into it.
-loss = F.cross_entropy(cnn(ag.Tensor(x[:32], name="images")), ag.Tensor(y[:32], name="labels"))
+images = ag.Tensor(x[:32], name="images", dtype="float32")
+loss = F.cross_entropy(cnn(images), ag.Tensor(y[:32], name="labels"))
 graph = viz.draw({"loss": loss}).save(options.out / "quickstart_graph.png")
 print(f"Wrote {curves} and {graph}")

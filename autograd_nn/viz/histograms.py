@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.nn import Module, activations
+from autograd_nn.nn.arguments import whole_number
 from autograd_nn.viz.axes import COLOURS, axes_or_new, literal, numbers
 from autograd_nn.viz.probing import label_of, layer_outputs
 
@@ -73,7 +74,7 @@ def _plot_rows(named: Any, ax: Any, bins: int, quantity: str, logarithmic: bool)
     drawn = [row[np.isfinite(row) & (row != 0)] for row in rows]
     if logarithmic:
         drawn = [np.log10(abs(row)) for row in drawn]
-    edges = np.histogram_bin_edges(np.concatenate(drawn), bins)
+    edges = _edges(np.concatenate(drawn), whole_number("bins", bins))
 
     ax = axes_or_new(ax)
     for place, (row, values) in enumerate(zip(rows, drawn, strict=True)):
@@ -88,6 +89,13 @@ def _plot_rows(named: Any, ax: Any, bins: int, quantity: str, logarithmic: bool)
     ax.set_yticks(range(len(rows)), map(literal, named))
     ax.set(xlabel=quantity, ylim=(len(rows) - 0.9, -1), xscale="log" if logarithmic else "linear")
     return ax
+
+
+def _edges(values: np.ndarray, bins: int) -> np.ndarray:
+    low, high = (values.min(), values.max()) if values.size else (0, 0)
+    # Values that differ only by rounding leave no room for the bins between them.
+    margin = (abs(high) / 2 or 0.5) if high - low <= 1e-12 * abs(high) else 0
+    return np.linspace(low - margin, high + margin, bins + 1)
 
 
 def _summary(values: np.ndarray) -> str:

@@ -172,6 +172,12 @@ def test_a_dead_layer_is_still_a_row():
     assert viz.plot_gradients({"dead": np.zeros(3)}).texts[0].get_text() == "std 0, 100% zero"
 
 
+@pytest.mark.parametrize("values", [[1, np.nextafter(1, 2)], [1e30, 1e30], [-2]])
+def test_values_that_are_all_but_equal_make_a_narrow_bar(values):
+    edges, heights = bars_of(viz.plot_activations({"h": values}), 0)
+    assert edges[heights.argmax()] == pytest.approx(values[0], rel=0.021)
+
+
 def test_layers_are_chosen_by_name_module_or_class_and_each_call_is_a_row():
     tanh = nn.Tanh()
     model = nn.Sequential(nn.Linear(2, 3), tanh, nn.Linear(3, 3), tanh)

@@ -62,9 +62,9 @@ class BaseMLP(Settings):
         return self._fit(X, y, sample_weight, first, incremental=False)
 
     @property
-    def coefs_(self) -> list[np.ndarray]:
+    def coefs_(self) -> tuple[np.ndarray, ...]:
         """Each layer's weights, as a read-only array of shape (in, out)."""
-        return [layer.weight.numpy().T for layer in self._layers()]
+        return tuple(layer.weight.numpy().T for layer in self._layers())
 
     @coefs_.setter
     def coefs_(self, values: Any) -> None:
@@ -72,9 +72,9 @@ class BaseMLP(Settings):
             layer.weight.data = np.transpose(value)
 
     @property
-    def intercepts_(self) -> list[np.ndarray]:
+    def intercepts_(self) -> tuple[np.ndarray, ...]:
         """Each layer's biases, as a read-only array."""
-        return [layer.bias.numpy() for layer in self._layers()]
+        return tuple(layer.bias.numpy() for layer in self._layers())
 
     @intercepts_.setter
     def intercepts_(self, values: Any) -> None:
@@ -126,8 +126,7 @@ class BaseMLP(Settings):
         try:
             yield
         except Exception as error:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             if isinstance(error, FloatingPointError):
                 raise ValueError(
                     "Training diverged: the loss is not finite. Scale the data, as with "

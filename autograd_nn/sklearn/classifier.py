@@ -12,7 +12,7 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 
-from autograd_nn.core import Tensor
+from autograd_nn.core import Tensor, value_of
 from autograd_nn.nn import functional as F
 from autograd_nn.sklearn.base import BaseMLP
 
@@ -82,7 +82,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         if y.shape[1:] != ((self.n_outputs_,) if self._multilabel else ()):
             raise ValueError(f"y has shape {y.shape}, unlike the labels that training began with.")
         if multilabel:
-            return (y == y.max()).astype(float) if y.any() else y.astype(float)
+            if not np.isin(y, (0, 1)).all():
+                raise ValueError(f"Several labels must be 0s and 1s, but y has {np.unique(y)}.")
+            return y.astype(float)
         if (unknown := ~np.isin(y, self.classes_)).any():
             row = unknown.argmax()
             raise ValueError(
@@ -106,7 +108,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return {"accuracy": self._batch_accuracy}
 
     def _batch_accuracy(self, output: Tensor, target: Tensor) -> float:
-        right = self._choose(output.numpy()) == target.numpy()
+        right = self._choose(value_of(output)) == value_of(target)
         return np.count_nonzero(right if right.ndim == 1 else right.all(1)) / len(right)
 
     def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Any) -> float:

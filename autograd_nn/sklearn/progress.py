@@ -45,7 +45,8 @@ class Progress:
         report = f"Iteration {run.epoch}, loss = {loss:.8f}"
         if self._score is None:
             merit = -loss
-            estimator.best_loss_ = min(estimator.loss_curve_)
+            earlier = estimator.best_loss_
+            estimator.best_loss_ = loss if earlier is None else min(earlier, loss)
         else:
             merit = self._score()
             report += f", validation score = {merit:.6f}"

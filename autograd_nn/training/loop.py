@@ -88,11 +88,11 @@ def fit(
         run = Run(model, optimizer, scheduler, _all_callbacks(callbacks, early_stopping), team.rank)
         stoppers = _fresh_stoppers(run, named, validation is not None)
         batches = Batches(data, "training data", batch_size, shuffle)
-        step = Step(run, loss, batches, team, clip, bool(named), compile)
-        validate = None
+        held_out = validate = None
         if validation is not None:
             held_out = Batches(validation, "validation data", max(batch_size, BATCH_SIZE))
             validate = Evaluation(model, loss, held_out, named, compile, team)
+        step = Step(run, loss, batches, held_out, team, clip, bool(named), compile)
 
         file = _open_checkpoint(checkpoint, resume, overwrite) if team.rank == 0 else None
         saved = team.from_first(lambda: file and file.take_saved())
@@ -113,7 +113,7 @@ def fit(
                 _require_finite(run, values)
                 run.history.add_epoch(values | rate)
                 bar.set_description(f"epoch {run.epoch}/{epochs}", refresh=False)
-                bar.set_postfix(values, refresh=False)
+                bar.set_postfix_str(", ".join(f"{k}={v:.4g}" for k, v in values.items()), False)
                 if scheduler is not None and scheduler_interval == "epoch":
                     scheduler.step()
                 for callback in run.callbacks:

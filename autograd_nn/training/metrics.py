@@ -9,7 +9,6 @@ import numpy as np
 
 from autograd_nn.core import ShapeError, no_grad, value_of
 from autograd_nn.nn.functional.losses import matched
-from autograd_nn.transforms.containers import leaves, rebuild
 
 Metric = Callable[..., Any]
 Metrics = str | Metric | Sequence[str | Metric] | Mapping[str, str | Metric]
@@ -79,7 +78,6 @@ class Means:
         self._rows += rows
         self._totals["loss"] += loss * rows
         if self._metrics:
-            output = rebuild(output, [part.detach() for part in leaves(output)])
             with no_grad():
                 for name, metric in self._metrics.items():
                     self._totals[name] += float(metric(output, *batch[1:2])) * rows

@@ -20,17 +20,13 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from autograd_nn.core import ShapeError, Tensor, generator, primitive, wrap
+from autograd_nn.core import ShapeError, Tensor, constant, generator, wrap
 from autograd_nn.core.random import own_stream
 from autograd_nn.kernels.pool import thread_count
 from autograd_nn.nn import Module
 from autograd_nn.training.batches import Batch
 from autograd_nn.training.team import Team
 from autograd_nn.transforms.containers import leaves, rebuild
-
-_scale_gradient = primitive(
-    lambda x, factor: x, lambda g, out, x, factor: g * factor, name="scale_gradient"
-)
 
 
 def team_for(parallel: Any) -> Team:
@@ -111,7 +107,7 @@ class Ranks(Team):
     def same_batches(self, batches: Iterator[Batch], epoch: int = 0) -> Iterator[Batch]:
         for number, batch in enumerate(batches):
             # Inputs may differ, by an augmentation with its own generator: one rank uses each row.
-            targets = [zlib.crc32(np.ascontiguousarray(part.numpy())) for part in batch[1:]]
+            targets = [zlib.crc32(part.numpy().tobytes()) for part in batch[1:]]
             self._require_same((len(batch[0]), targets))
             self._place = (epoch, number)
             yield batch
@@ -150,8 +146,8 @@ class Ranks(Team):
             )
         # `backward` scales the loss by this rank's share, so that a penalty on the weights counts
         # once in the sum over ranks. What flows through this rank's own rows must count in full.
-        own = _scale_gradient(part, factor=1 / self._share) if self._share else part[:0]
-        shards = self._comm.allgather(own.numpy())
+        own = _scale_gradient(part, 1 / self._share) if self._share else part[:0]
+        shards = self._comm.allgather(part.numpy()[: len(own)])
         shards[self.rank] = own
         return np.concatenate(shards)
 
@@ -171,6 +167,14 @@ class Ranks(Team):
         self._comm.Allreduce(_mpi().IN_PLACE, self._buffer)
         for parameter, slot, count in zip(trained, slots, counts, strict=True):
             parameter.grad = wrap(slot) if count else None  # The setter copies.
+
+
+def _scale_gradient(x: Tensor, factor: float) -> Tensor:
+    """Exactly `x`, but with `factor` times its gradient."""
+    if not x.requires_grad:
+        return x
+    finite = np.where(np.isfinite(x.numpy()), x, 0)  # A logit may be -inf, and inf - inf is NaN.
+    return x + (finite - constant(finite)) * (factor - 1)
 
 
 def _laid_out_like(array: np.ndarray, flat: np.ndarray) -> np.ndarray:

@@ -105,18 +105,24 @@ def random_search(
         run = joblib.delayed(_run_trial)
         return (run(n, train, training, held_out, monitor, *plans[n]) for n in numbers)
 
+    def pending() -> list[int]:
+        return [number for number in range(trials) if number not in done]
+
     done: dict[int, Trial] = {}
-    try:
-        for number, trial in joblib.Parallel(n_jobs, return_as="generator")(calls(range(trials))):
-            done[number] = trial
-    except Exception:
-        # A worker died, say for want of memory, and took the pool with it. Running the rest one
-        # at a time, still on workers, shows which trial is to blame.
-        for number in sorted(set(range(trials)) - done.keys()):
-            try:
-                done.update(joblib.Parallel(n_jobs)(calls([number])))
-            except Exception:
-                done[number] = Trial(*plans[number], math.nan, error=traceback.format_exc())
+    in_flight = 2 * joblib.effective_n_jobs(n_jobs)
+    while pending():
+        try:
+            pool = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+            for number, trial in pool(calls(pending())):
+                done[number] = trial
+        except Exception:
+            # A worker died, say for want of memory, and took the pool with it. Running the trials
+            # that were under way one at a time, still on workers, shows which is to blame.
+            for number in pending()[:in_flight]:
+                try:
+                    done.update(joblib.Parallel(n_jobs)(calls([number])))
+                except Exception:
+                    done[number] = Trial(*plans[number], math.nan, error=traceback.format_exc())
     return _ranked([done[number] for number in range(trials)], sign)
 
 

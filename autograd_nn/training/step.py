@@ -25,6 +25,7 @@ class Step:
         run: Run,
         loss: Callable[..., Any],
         batches: Batches,
+        held_out: Batches | None,
         team: Team,
         clip: Clip,
         keep_output: bool,
@@ -38,7 +39,7 @@ class Step:
         self._forward = team.forward(run.model, 2 if self.needs_two_rows else 1)
         self._clip = _as_function(clip)
         self._keep_output = keep_output
-        self._labels_checked = False
+        self._unchecked = [batches] if held_out is None else [batches, held_out]
         self._update = compiled_if(compile, self._plain_update, run.model, batches.row_count)
         if set(self._parameters).isdisjoint(own := list(run.model.parameters())) and own:
             raise ValueError(
@@ -63,9 +64,8 @@ class Step:
     def _plain_update(self, batch: Batch) -> tuple[Tensor, Any]:
         self._optimizer.zero_grad()
         output = self._forward(batch[0])
-        if not self._labels_checked:
-            self._batches.refuse_bad_labels(self._loss, output, batch)
-            self._labels_checked = True
+        while self._unchecked:
+            self._unchecked.pop(0).refuse_bad_labels(self._loss, output, batch)
         loss = self._loss(output, *batch[1:])
         require_one_number(loss)
         self._team.backward(loss, self._parameters)

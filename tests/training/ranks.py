@@ -13,12 +13,12 @@ from autograd_nn.nn import functional as F
 from tests.training.problems import blobs, network
 
 
-class TwoHeads(nn.Module):
+class Heads(nn.Module):
     def __init__(self):
         self.first, self.second, self.unused = (nn.Linear(4, 3, dtype=float) for _ in range(3))
 
     def forward(self, x):
-        return self.first(x), self.second(x)
+        return self.first(x), self.second(x), np.where([True, False], self.first(x)[:, :2], -np.inf)
 
 
 def comparable_runs(seed):
@@ -34,14 +34,15 @@ def comparable_runs(seed):
         plain = F.cross_entropy(output, y, weight=[1.0, 5.0, 0.2])
         return plain + 0.1 * (model[0].weight ** 2).sum()
 
-    def of_both(outputs, y):
-        return F.cross_entropy(outputs[0] + outputs[1], y, reduction="sum")
+    def of_all(outputs, y):
+        masked = np.exp(outputs[2]).mean()
+        return F.cross_entropy(outputs[0] + outputs[1], y, reduction="sum") + masked
 
     results = {"plain": run(network(seed, dtype=float), F.cross_entropy, metrics="accuracy")}
     results["compiled"] = run(network(seed, dtype=float), F.cross_entropy, compile=True)
     model = network(seed, dtype=float)
     results["penalised"] = run(model, penalised, clip=0.3)
-    results["two heads"] = run(TwoHeads(), of_both)
+    results["heads"] = run(Heads(), of_all)
     return results
 
 

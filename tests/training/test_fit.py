@@ -235,9 +235,11 @@ def test_bad_label_names_its_row_before_any_update(label, compile):
     before, y[41], y[5] = weights(model), label, -100
     with pytest.raises(ValueError, match=f"Row 41 of the training data has the label {label}"):
         train(model, (x, y), batch_size=4, compile=compile)
-    assert weights(model) == before
     with pytest.raises(ValueError, match="Row 41 of the validation data"):
         train(model, blobs(), validation=(x, y))
+    with pytest.raises(ValueError, match="Row 41 of the data"):
+        ag.evaluate(model, F.cross_entropy, (x, y), batch_size=4, compile=compile)
+    assert weights(model) == before
 
 
 def test_label_that_the_loss_ignores_is_no_error():

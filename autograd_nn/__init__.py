@@ -1,9 +1,8 @@
 """Automatic differentiation on NumPy, and a small deep-learning framework on top."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from autograd_nn import ops
 from autograd_nn.core import (
     GraphCutError,
     GraphError,
@@ -18,47 +17,118 @@ from autograd_nn.core import (
     primitive,
     set_grad_enabled,
 )
+from autograd_nn.ops.special import erf, logsumexp, sigmoid, softplus, xlogy
+from autograd_nn.transforms import grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+
+if TYPE_CHECKING:
+    from autograd_nn import data, nn, optim, viz
+    from autograd_nn.checks import (
+        check_gradient,
+        detect_anomaly,
+        gradcheck,
+        numerical_gradient,
+        property_test,
+        step_sweep,
+        taylor_test,
+    )
+    from autograd_nn.compiler import compile
+    from autograd_nn.training import (
+        EarlyStopping,
+        History,
+        LogUniform,
+        evaluate,
+        fit,
+        load,
+        predict,
+        random_search,
+        save,
+    )
 
 __all__ = [
+    "EarlyStopping",
     "GraphCutError",
     "GraphError",
+    "History",
+    "LogUniform",
     "ShapeError",
     "StateError",
     "Tensor",
     "apply",
+    "check_gradient",
+    "compile",
+    "data",
+    "detect_anomaly",
     "enable_grad",
+    "erf",
+    "evaluate",
+    "fit",
+    "grad",
+    "gradcheck",
+    "gradients",
+    "hessian",
+    "hvp",
     "is_grad_enabled",
+    "jacobian",
+    "jvp",
+    "load",
+    "logsumexp",
     "manual_seed",
+    "nn",
     "no_grad",
-    "ops",
+    "numerical_gradient",
+    "optim",
+    "predict",
     "primitive",
+    "property_test",
+    "random_search",
+    "save",
     "set_grad_enabled",
+    "sigmoid",
+    "softplus",
+    "step_sweep",
+    "taylor_test",
+    "value_and_grad",
+    "viz",
+    "vjp",
+    "xlogy",
 ]
 
 # These load on first use, so that importing the engine stays quick.
-_LAZY_PACKAGES = ("checks", "data", "nn", "optim", "training", "viz")
+_LAZY_PACKAGES = ("checks", "data", "nn", "optim", "sklearn", "training", "viz")
 _LAZY_NAMES = {
-    name: module
-    for module, names in {
-        "transforms": "grad value_and_grad jacobian hessian jvp vjp hvp gradients",
-        "ops.special": "logsumexp softplus xlogy erf sigmoid",
-        "checks": "gradcheck check_gradient numerical_gradient step_sweep taylor_test "
-        "detect_anomaly property_test",
-        "compiler": "compile",
-        "training": "fit predict evaluate History EarlyStopping save load random_search LogUniform",
-    }.items()
-    for name in names.split()
+    "checks": (
+        "check_gradient",
+        "detect_anomaly",
+        "gradcheck",
+        "numerical_gradient",
+        "property_test",
+        "step_sweep",
+        "taylor_test",
+    ),
+    "compiler": ("compile",),
+    "training": (
+        "EarlyStopping",
+        "History",
+        "LogUniform",
+        "evaluate",
+        "fit",
+        "load",
+        "predict",
+        "random_search",
+        "save",
+    ),
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in _LAZY_PACKAGES:
         return import_module(f"{__name__}.{name}")
-    if name in _LAZY_NAMES:
-        globals()[name] = getattr(import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
-        return globals()[name]
+    for package, names in _LAZY_NAMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"{__name__}.{package}"), name)
+            return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY_PACKAGES, *_LAZY_NAMES})
+    return sorted({*globals(), *__all__})

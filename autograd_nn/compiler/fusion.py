@@ -117,9 +117,9 @@ def group_symbols(users: Users) -> list[Group]:
         tree = [symbol]
         for source in dict.fromkeys(symbol.inputs):
             inlines = source.kind == "map" and len(users[source]) == 1
-            if inlines and _space(source) == _space(symbol):
-                if len(tree) + len(trees[source]) <= _MOST_MEMBERS:
-                    tree += trees.pop(source)
+            alike = inlines and _space(source) == _space(symbol)
+            if alike and len(tree) + len(trees[source]) <= _MOST_MEMBERS:
+                tree += trees.pop(source)
         trees[symbol] = tree
 
     groups: list[Group] = []

@@ -53,9 +53,7 @@ def interpret(
         for state in states:
             entry = state.entry
             if isinstance(entry, Backward):
-                replay.backward(
-                    entry, Node, lambda *graph: backward.differentiate(*graph, False, ())
-                )
+                replay.backward(entry, Node, backward.differentiate)
             elif isinstance(entry, Forward) and state.results:
                 inputs, settings = replay.arguments(entry)
                 replay.results.append(simplest(entry.op.forward(*inputs, **settings)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,8 +37,7 @@ class Plan:
         step = states[-1].entry if isinstance(states[-1].entry, Step) else Step([], [])
         checked = list(dict.fromkeys([*checked, *map(replay.__getitem__, step.must_be_finite)]))
         results = [symbol for symbol, is_held in zip(replay.results, held, strict=True) if is_held]
-        updated = [[replay[ref] for ref in refs] for _, _, refs in step.updates]
-        needed = [*results, *checked, *(symbol for symbols in updated for symbol in symbols)]
+        needed = [*results, *checked]
 
         absorb_into_kernels(users_of(needed))
         users = users_of(needed)
@@ -47,7 +47,12 @@ class Plan:
         schedule = lowering.schedule
         outputs = lowering.results(results)
         guarded = [lowering[symbol] for symbol in checked]
-        operands = [[lowering[symbol] for symbol in symbols] for symbols in updated]
+        # A gradient is read from its own output, as it could otherwise be a parameter's very array.
+        given = dict(zip(itertools.compress(itertools.count(), held), outputs, strict=True))
+        operands = [
+            [given[ref.value] if ref.kind == "result" else lowering[replay[ref]] for ref in refs]
+            for _, _, refs in step.updates
+        ]
         if guarded:
             schedule.label = Label("check", ["gradients are finite"], None)
             stop_unless_finite(schedule, guarded)
@@ -81,9 +86,7 @@ def _trace(states: list[State], layouts: Any, number_types: Any) -> tuple[Replay
     for state in states:
         entry = state.entry
         if isinstance(entry, Backward):
-            replay.backward(
-                entry, TracedNode, lambda *graph: backward.sweep(*graph, False, None, ())
-            )
+            replay.backward(entry, TracedNode, backward.sweep)
             gradients += replay.results[len(replay.results) - len(entry.wanted) :]
         elif isinstance(entry, Forward) and state.results:
             graph.label = entry.op.name

@@ -1,7 +1,7 @@
 """Symbols stand for arrays while a plan is made. The ops' own NumPy code runs on them.
 
 A symbol has a shape and a dtype but no values, so code that needs values raises `Untraceable`
-instead of freezing one into the plan. That code is then kept whole, to be called when the plan runs.
+instead of freezing one into the plan. That code is then kept whole, and called when the plan runs.
 """
 
 from __future__ import annotations
@@ -24,7 +24,9 @@ from autograd_nn.kernels.loops import FLOATS, READABLE, emit_concatenate, identi
 _REDUCTIONS = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
 # The ops that mix their elements but, unlike those of np.linalg, cannot fail on their values.
 _SAFE_MIXERS = frozenset(
-    ["matmul", "linear", "conv2d", "conv2d_input_gradient", "conv2d_weight_gradient", "softmax", "log_softmax", "cross_entropy", "channel_variance", "batch_norm", "logsumexp", "prod", "cumprod", "convolve"]
+    {"matmul", "linear", "conv2d", "conv2d_input_gradient", "conv2d_weight_gradient", "convolve"}
+    | {"softmax", "log_softmax", "logsumexp", "cross_entropy", "channel_variance", "batch_norm"}
+    | {"prod", "cumprod"}
 )
 
 
@@ -123,7 +125,7 @@ class Symbol(NDArrayOperatorsMixin, Operand):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method == "reduce" and ufunc in _REDUCTIONS:
-            return self._reduce(ufunc, *inputs[1:], **{"axis": 0} | kwargs)
+            return self._reduce(ufunc, *inputs[1:], **{"axis": 0, **kwargs})
         (out,) = kwargs.pop("out", (None,))
         # `total += x` only rebinds the name, which is right unless a view should see it too.
         is_rebinding = out is None or (out is inputs[0] is self and not self._is_aliased)
@@ -171,7 +173,7 @@ class Symbol(NDArrayOperatorsMixin, Operand):
     def copy(self, order: str = "C") -> Symbol:
         return self
 
-    def _reduce(self, ufunc: Any, axis: Any = None, keepdims: bool = False, **rest: Any) -> Symbol:
+    def _reduce(self, ufunc: Any, axis: Any = None, keepdims: Any = False, **rest: Any) -> Symbol:
         if any(value is not None for value in rest.values()):
             raise Untraceable("it reduces with options")
         axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
@@ -269,10 +271,10 @@ def _loop_dtype(function: Any, samples: list[Any], result: np.dtype) -> np.dtype
     """The float dtype in which a loop gives just what NumPy gives, if there is one."""
     if result in FLOATS:
         return result
-    if result != bool or function is np.where:
+    if result.kind != "b" or function is np.where:
         return None
     common = np.result_type(*samples)
-    if common == bool:
+    if common.kind == "b":
         is_logic = function.__name__.startswith(("logical", "bitwise", "invert"))
         return FLOATS[0] if is_logic else None
     return common if common in FLOATS else None

@@ -10,9 +10,11 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from autograd_nn.compiler.interpreter import interpret
 from autograd_nn.compiler.plan import Plan
@@ -23,6 +25,7 @@ from autograd_nn.compiler.trace import (
     Forward,
     Layout,
     Ref,
+    Result,
     State,
     Step,
     Traces,
@@ -31,12 +34,11 @@ from autograd_nn.compiler.trace import (
     infer,
 )
 from autograd_nn.core import Op, backward, primitives, value_of
-from autograd_nn.core.arrays import is_unshared
 from autograd_nn.core.node import Node
 from autograd_nn.core.pending import Pending, computed, eagerly
 from autograd_nn.kernels.formula import FIXED_EXPONENTS
 from autograd_nn.ops.binary import power
-from autograd_nn.optim.optimizer import Optimizer, Updates, can_update_in_place
+from autograd_nn.optim.optimizer import Optimizer, Updates
 
 _LONGEST = 4000  # entries and nodes. A longer sequence runs in parts, which bounds a plan's size.
 _NUMBERS = frozenset({float, int, bool})
@@ -56,12 +58,12 @@ class Tape:
 
     def _start(self) -> None:
         self._state = self.traces.root
-        self._length = 0
+        self._room = _LONGEST
         self._arrays: list[np.ndarray] = []
         self._array_keys: dict[int, int] = {}  # by id
         self._numbers: list[Any] = []
         self._results: list[Any] = []  # weak references to the Pending arrays
-        self._makers: list[State] = []  # for each result
+        self._outlines: list[Result] = []
         self._recorded: dict[Node, int] = {}  # the nodes of the results, with their indices
 
     # Forward
@@ -69,26 +71,25 @@ class Tape:
     def run(self, op: Op, values: list[Any], settings: dict[str, Any], needs_grad: bool) -> Any:
         """The op's output: pending if possible."""
         with self._lock:
-            if self._length > _LONGEST:
+            if self._room < 0:
                 self.flush("the sequence was long")
-            if self._is_open and is_deferrable(op) and _should_wait(op, values, needs_grad):
-                pending = self._defer(op, values, settings)
-                if pending is not None:
-                    return pending
+            waits = needs_grad or type(values[0]) is Pending or _is_real_work(op, values)
+            if waits and self._is_open and is_deferrable(op):
+                if settings or op is power:
+                    key = self._key_of_op(op, values, settings)
+                else:
+                    key = (op, _NO_SETTINGS, *self._keys(values))
+                if key is not None:
+                    state = self._state.following.get(key) or self._learn_op(key, len(values), None)
+                    self._state = state
+                    self._room -= 1
+                    if state.results:
+                        return self._pending(state.results[0])
             if any(type(value) is Pending for value in values):
                 self.flush(f"{op.name} cannot wait")
                 values[:] = computed(values)
         with eagerly(flush=False):  # A user's primitive may use Tensors itself.
             return op.forward(*values, **settings)
-
-    def _defer(self, op: Op, values: list[Any], settings: dict[str, Any]) -> Pending | None:
-        key = self._key_of_op(op, values, settings)
-        if key is None:
-            return None
-        state = self._state.following.get(key) or self._learn_op(key, len(values), None)
-        self._state = state
-        self._length += 1
-        return self._pending(state, state.results[0]) if state.results else None
 
     def _key_of_op(self, op: Op, values: Sequence[Any], settings: dict[str, Any]) -> Any:
         frozen: Any = _NO_SETTINGS
@@ -112,43 +113,36 @@ class Tape:
     def _keys(self, values: Sequence[Any]) -> list[Any]:
         """For each value: a result's index, ~ an array's index, or what is known of a new input."""
         keys: list[Any] = []
+        arrays, known = self._arrays, self._array_keys
         for value in values:
             kind = type(value)
-            if kind is Pending:
-                if value.tape is self:
-                    keys.append(value.index)
-                    continue
-                value = value.get()
-                kind = type(value)
-            if kind is np.ndarray:
-                known = self._array_keys.get(id(value))
-                if known is not None:
-                    keys.append(known)
-                    continue
-                self._array_keys[id(value)] = ~len(self._arrays)
+            if kind is ndarray:
+                new = ~len(arrays)
+                key = known.setdefault(id(value), new)
+                if key == new:
+                    arrays.append(value)
+                    key = (value.shape, value.dtype, value.strides)
+            elif kind is Pending:
+                key = value.index if value.tape is self else self._keys([value.get()])[0]
             elif kind in _NUMBERS:
                 self._numbers.append(value)
-                keys.append(kind)
-                continue
+                key = kind
             elif value is None or kind is Node:  # an array that no rule reads
-                keys.append(("outline", value and (value.shape, value.dtype)))
-                continue
+                key = ("outline", value and (value.shape, value.dtype))
             else:
-                value = np.asarray(value)
-            self._arrays.append(value)
-            keys.append((value.shape, value.dtype, value.strides))
+                arrays.append(np.asarray(value))
+                key = ((), value.dtype, ())
+            keys.append(key)
         return keys
 
-    def _pending(self, state: State, layout: Layout) -> Pending:
+    def _pending(self, result: Result) -> Pending:
         pending = _new(Pending)
-        pending.shape, pending.dtype, _ = layout
-        pending.is_view = state.is_view
+        pending.shape, pending.dtype, _, pending.size, pending.index, pending.is_view, _ = result
         pending.tape = self
-        pending.index = len(self._results)
         pending.holders = []
         pending.recorded = self._recorded
         self._results.append(_ref(pending))
-        self._makers.append(state)
+        self._outlines.append(result)
         return pending
 
     # Learning: turning a key that is new here into the entry that a plan is made from
@@ -188,15 +182,14 @@ class Tape:
         inferred = infer(op, likes[:count], frozen, likes[count:])
         # Integer arithmetic can fail on values, and gains nothing here.
         if inferred is not None and inferred[0].dtype.kind in "fb":
-            state.results, state.is_view = [inferred[0]], inferred[1]
-            out = Ref("result", len(self._results))
-            state.entry = Forward(op, refs[:count], frozen, refs[count:], out)
+            (layout, is_view), index = inferred, len(self._results)
+            state.entry = Forward(op, refs[:count], frozen, refs[count:], Ref("result", index))
+            state.results = [Result(*layout, prod(layout.shape), index, is_view, state.entry)]
         return self._remember(key, state)
 
     def _like(self, ref: Ref) -> Any:
         if ref.kind == "result":
-            maker = self._makers[ref.value]
-            return maker.results[ref.value - self._makers.index(maker) if maker.results[1:] else 0]
+            return Layout(*self._outlines[ref.value][:3])
         if ref.kind == "array":
             array = self._arrays[ref.value]
             return Layout(array.shape, array.dtype, array.strides)
@@ -207,7 +200,7 @@ class Tape:
     def differentiate(self, route: backward.Route, seeds: Any, wanted: Any, watchers: Any) -> Any:
         """As `backward.differentiate`, with pending gradients if possible."""
         with self._lock:
-            if self._length > _LONGEST:
+            if self._room < 0:
                 self.flush("the sequence was long")
             if self._is_open and not watchers and 1 < len(route) <= _LONGEST:
                 grads = self._defer_backward(route, seeds, wanted)
@@ -222,7 +215,7 @@ class Tape:
         places: dict[Any, Any] = dict(zip(route, range(len(route)), strict=True))
         places[None] = None
         recalled = {}
-        structure = []
+        structure: list[Any] = []
         targets = []
         for node, parents in route.items():
             if node.retains_grad if wanted is None else node in wanted:
@@ -250,20 +243,22 @@ class Tape:
                 (
                     node.shape,
                     node.dtype,
-                    (recalled.get(node) or self._makers[recorded[node]].entry) if parents else None,
+                    (recalled.get(node) or self._outlines[recorded[node]].maker)
+                    if parents
+                    else None,
                     [places[parent] for parent in parents],
                 )
                 for node, parents in route.items()
             ]
             state.entry = Backward(nodes, list(zip(key[2], refs, strict=True)), list(chosen))
-            state.results = [dense(node) for node in targets]
+            state.results = [
+                Result(*dense(node), node.size, index, False, None)
+                for index, node in enumerate(targets, len(self._results))
+            ]
             state = self._remember(key, state, len(route))
         self._state = state
-        self._length += len(route)
-        return {
-            node: self._pending(state, layout)
-            for node, layout in zip(targets, state.results, strict=True)
-        }
+        self._room -= len(route)
+        return dict(zip(targets, map(self._pending, state.results), strict=True))
 
     def _recall(self, node: Node) -> Any:
         """Put an op that has already been run on the tape, for the sake of its rules."""
@@ -280,21 +275,21 @@ class Tape:
     def update(self, optimizer: Optimizer, updates: Updates, must_be_finite: Any) -> bool:
         """Run what is pending and, if they can be part of the plan, the updates. Says if so."""
         with self._lock:
-            tensors = [parameter for _, _, parameters in updates for parameter in parameters]
-            if not (self._results and tensors and all(map(can_update_in_place, tensors))):
-                self.flush("the optimizer stepped")
-                return False
-            keys = self._keys([] if must_be_finite is None else [value_of(must_be_finite)])
+            values = [] if must_be_finite is None else [value_of(must_be_finite)]
             outline = []
             for update, numbers, parameters in updates:
-                keys += self._keys(list(map(float, numbers)))
-                for parameter in parameters:
-                    if not is_unshared(parameter, id(parameter._array) in self._array_keys):
-                        # The old array stays with whoever else holds it.
-                        parameter._array = np.array(parameter._array)
-                    state = optimizer.state_arrays(parameter, update)
-                    keys += self._keys([parameter._array, parameter._node.grad._array, *state])  # type: ignore[union-attr]
+                operands = self._results and optimizer.operands(
+                    update, parameters, self._array_keys
+                )
+                if len(operands) < len(parameters) * (2 + len(update.state)):
+                    break
+                values += map(float, numbers)
+                values += operands
                 outline.append((update, len(numbers), len(parameters)))
+            if not outline or len(outline) < len(updates):
+                self.flush("the optimizer stepped")
+                return False
+            keys = self._keys(values)
             key = ("step", tuple(outline), *keys)
             self._state = self._state.following.get(key) or self._learn_step(key, must_be_finite)
             return self.flush("the optimizer stepped")
@@ -319,7 +314,7 @@ class Tape:
         """Give a value to each pending array that is still held. Says if a plan ran to its end."""
         with self._lock:
             if not self._results:
-                if self._length:
+                if self._arrays:
                     self._start()
                 return False
             nodes = self._let_go_of_nodes()
@@ -374,15 +369,12 @@ def _deliver(pending: list[Pending], values: Sequence[Any], nodes: list[Any]) ->
     for reference in nodes:
         node = reference()
         if node is not None:
-            node.inputs = [x.get() if type(x) is Pending else x for x in node.inputs]
+            if Pending in map(type, node.inputs):
+                node.inputs = computed(node.inputs)
             if type(node.out) is Pending:
                 node.out = node.out.get()
 
 
-def _should_wait(op: Op, values: list[Any], needs_grad: bool) -> bool:
+def _is_real_work(op: Op, values: list[Any]) -> bool:
     """Views of real constants, and counting, are done sooner than they are recorded."""
-    first = values[0]
-    if needs_grad or type(first) is Pending:
-        return True
-    is_count = isinstance(first, np.integer) and type(values[-1]) is int
-    return not (op.makes_view or is_count)
+    return not (op.makes_view or (isinstance(values[0], np.integer) and type(values[-1]) is int))

@@ -40,6 +40,18 @@ class Forward(NamedTuple):
     out: Ref
 
 
+class Result(NamedTuple):
+    """What is known of a result before it is computed. It begins as a Layout does."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    strides: tuple[int, ...]
+    size: int
+    place: int  # among the trace's results
+    is_view: bool
+    maker: Forward | None  # None for a gradient
+
+
 class Backward(NamedTuple):
     """A backward pass. It gives a result for each wanted node."""
 
@@ -63,7 +75,6 @@ class State:
         "arrays",
         "entry",
         "following",
-        "is_view",
         "numbers",
         "plans",
         "previous",
@@ -74,11 +85,10 @@ class State:
         self.previous = previous
         self.following: dict[Any, State] = {}
         self.entry: Forward | Backward | Step | None = None
-        self.is_view = False
         # What the entry adds.
         self.arrays: list[Layout] = []
         self.numbers: list[type] = []
-        self.results: list[Layout] = []
+        self.results: list[Result] = []
         # By which results are still held. None marks a sequence that has been seen once.
         self.plans: dict[tuple[bool, ...], Any] = {}
 

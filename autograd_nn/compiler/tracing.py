@@ -114,7 +114,7 @@ def _product(a: Symbol, b: Symbol, *bias: Symbol) -> Symbol:
         out = add((products.emit_matmul, {}), [rows, b, *bias], (len(rows), b.shape[1]))
         return out.reshape(shape)
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    pair = [np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)]  # type: ignore[call-overload]
+    pair = [np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)]
     return add((products.emit_stacked_matmul, {}), pair, stack + shape[-2:])
 
 
@@ -136,7 +136,7 @@ class TracedNode(Node):
         outlines = [parent and Node(parent.shape, parent.dtype) for parent in parents]
         out = self.out if op.reads in ("both", "out") else None
         saved = [out] + [
-            Node(x.shape, x.dtype) if op.reads in ("out", "shapes") and getattr(x, "ndim", 0) else x
+            Node(x.shape, x.dtype) if op.reads in ("out", "shapes") and np.ndim(x) else x
             for x in self.inputs
         ]
         places = [i for i, value in enumerate(saved) if isinstance(value, Symbol)]

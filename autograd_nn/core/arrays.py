@@ -10,6 +10,8 @@ import numpy as np
 
 def as_real(data: Any, dtype: Any = None, copy: bool | None = None) -> Any:
     """`data` as an array of booleans, integers or floats."""
+    if type(data) is np.ndarray and dtype is None and data.dtype.kind == "f":
+        return data.copy("K") if copy else data
     if type(data) is not np.ndarray and isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise TypeError("A masked array would lose its mask. Use .filled(), or np.where.")
     array = np.asarray(data)
@@ -52,6 +54,8 @@ def snapshot(setting: Any) -> Any:
     if kind is tuple or kind is list:
         return kind([item if type(item) in _IMMUTABLE else snapshot(item) for item in setting])
     if kind is slice:
+        if _IMMUTABLE.issuperset((type(setting.start), type(setting.stop), type(setting.step))):
+            return setting
         return slice(snapshot(setting.start), snapshot(setting.stop), snapshot(setting.step))
     if kind is dict:
         return {key: snapshot(item) for key, item in setting.items()}
@@ -78,9 +82,7 @@ _SOLE = _references(_SoleHolder)
 def is_unshared(tensor: Any, known: int = 0) -> bool:
     """Whether nothing can see `tensor`'s array (no graph, view or `.numpy()` result) but the
     tensor itself and so many `known` references."""
-    return (
-        _references(tensor) == _SOLE + known
-        and type(tensor._array) is np.ndarray
-        and tensor._array.flags.owndata
-        and tensor._array.flags.writeable
-    )
+    if _references(tensor) != _SOLE + known or type(tensor._array) is not np.ndarray:
+        return False
+    flags = tensor._array.flags
+    return flags.owndata and flags.writeable

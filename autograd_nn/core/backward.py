@@ -35,9 +35,13 @@ def accumulate_grads(root: Tensor, gradient: Any, retain_graph: bool, create_gra
     seeds = [(root._node, seed_for(root, gradient, create_graph))]
     route: Route = {node: node.parents for node in ancestors([root._node])}
     with set_grad_enabled(create_graph):
-        for node, g in differentiate(route, seeds, None, create_graph, ()).items():
+        for node, g in differentiate(route, seeds, None, create_graph).items():
             # A new Tensor each time, so that editing one `.grad` leaves every other alone.
-            grad = wrap(g._array, g._node) if isinstance(g, Tensor) else wrap(simplest(g))
+            grad = (
+                wrap(g._array, g._node)
+                if isinstance(g, Tensor)
+                else wrap(g if g.shape else simplest(g))
+            )
             if node.grad is not None:
                 grad = grad + node.grad
                 grad._computed = False
@@ -63,7 +67,11 @@ def backpropagate(
     oldest = min([node.number for node in wanted], default=0)
     route: Route = {}
     for node in reversed(ancestors([node for node, _ in seeds], oldest)):
-        parents = [parent if parent in route else None for parent in node.parents]
+        parents = node.parents
+        for parent in parents:
+            if parent is not None and parent not in route:
+                parents = [parent if parent in route else None for parent in parents]
+                break
         if any(parents):
             route[node] = parents
         elif node in wanted:
@@ -94,11 +102,12 @@ def differentiate(
     route: Route,
     seeds: Seeds,
     wanted: set[Node] | None,
-    create_graph: bool,
-    watchers: Sequence[Watcher],
+    create_graph: bool = False,
+    watchers: Sequence[Watcher] = (),
 ) -> dict[Node, Any]:
     """The gradients of the `wanted` nodes; if that is None, of all that retain theirs."""
-    watchers = [*watchers, *(interceptor.backward for interceptor in MODE.get().interceptors)]
+    for interceptor in MODE.get().interceptors:
+        watchers = [*watchers, interceptor.backward]
     tape = TAPE.get()
     if tape is not None and not create_graph:
         return tape.differentiate(route, seeds, wanted, watchers)
@@ -107,7 +116,7 @@ def differentiate(
         # Tracking the unused elements can only turn a NaN into a number, so an ordinary pass tries
         # without. A recorded pass cannot: the NaN may first show in the next derivative.
         if not (create_graph or watchers):
-            grads = sweep(route, seeds, wanted, False, None, ())
+            grads = sweep(route, seeds, wanted)
             if not any(map(_has_nan, grads.values())):
                 return grads
         return sweep(route, seeds, wanted, create_graph, UsedElements(seeds), watchers)
@@ -117,18 +126,19 @@ def sweep(
     route: Route,
     seeds: Seeds,
     wanted: set[Node] | None,
-    create_graph: bool,
-    used: UsedElements | None,
-    watchers: Sequence[Watcher],
+    create_graph: bool = False,
+    used: UsedElements | None = None,
+    watchers: Sequence[Watcher] = (),
 ) -> dict[Node, Any]:
     """Visit each node after all that use it, and hand its gradient on to its parents."""
     grads = {}
     totals = Totals()
+    dense, pieces = totals.dense, totals.pieces
     for node, seed in seeds:
         totals.add(node, seed)
 
     for node, parents in route.items():
-        g = totals.pop(node)
+        g = totals.pop(node) if node in pieces else dense.pop(node, None)
         if node.retains_grad if wanted is None else node in wanted:
             grads[node] = g
         if node.released and parents:
@@ -139,40 +149,48 @@ def sweep(
             )
 
         shares = node.shares(g, parents, _recorded_values(node) if create_graph else None)
-        if used is not None:
+        if used is not None and parents:
             used.clear_unused(node, parents, shares)
+        all_scalars = not node.shape
         for i, parent in enumerate(parents):
-            if parent is not None:
-                share = shares[i]
-                if type(share) is not Piece and (
-                    share.shape != parent.shape or share.dtype is not parent.dtype
-                ):
-                    share = shares[i] = conform(share, parent.shape, parent.dtype)
+            if parent is None:
+                continue
+            share = shares[i]
+            all_scalars = all_scalars and not parent.shape
+            if type(share) is Piece:
+                all_scalars = False
                 totals.add(parent, share)
+                continue
+            array = share._array if type(share) is Tensor else share
+            if array.shape != parent.shape or array.dtype is not parent.dtype:
+                share = shares[i] = conform(share, parent.shape, parent.dtype)
+            dense[parent] = dense.pop(parent) + share if parent in dense else share
 
         for watcher in watchers:
             watcher(node, g, shares)
         if wanted is None:
-            node.last_grad = _if_one_element(g)
-            node.edge_grads = list(map(_if_one_element, shares))
+            node.last_grad, node.edge_grads = g, shares
+            if create_graph or not all_scalars:
+                node.last_grad, *node.edge_grads = map(_if_one_element, (g, *shares))
     return grads
 
 
 def _recorded_values(node: Node) -> list[Any]:
     """The output and the inputs as Tensors in their old places in the graph."""
-    return [
-        wrap(value, place, True) if isinstance(value, _VALUES) else value
-        for value, place in zip((node.out, *node.inputs), (node, *node.parents), strict=True)
-    ]
+    values = [node.out, *node.inputs]
+    if node.op is not None and node.op.reads != "shapes":
+        for i, place in enumerate((node, *node.parents)):
+            if isinstance(values[i], _VALUES):
+                values[i] = wrap(values[i], place, True)
+    return values
 
 
 def _if_one_element(g: Any) -> Any:
-    if g is None or isinstance(g, np.generic):
-        return g
-    return value_of(g).flat[0] if type(g) is not Piece and g.size == 1 else None
+    return None if g is None or type(g) is Piece or g.size != 1 else value_of(g).flat[0]
 
 
 def _has_nan(g: Any) -> bool:
-    # The minimum is NaN if any element is, and takes no temporary array.
-    lowest = np.minimum.reduce(g, None, initial=0) if g.ndim else g
-    return lowest != lowest
+    # The minimum is NaN if any element is. argmin is quicker to start, and slower to run.
+    if g.ndim:
+        g = g.item(g.argmin()) if 0 < g.size < 2048 else np.minimum.reduce(g, None, initial=0)
+    return g != g

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from autograd_nn.core.pending import eagerly
@@ -42,6 +42,7 @@ class Mode(NamedTuple):
     scope: Scope | None = None
 
 
+new_mode = partial(tuple.__new__, Mode)  # Mode(...) itself costs as much as a small op.
 MODE: ContextVar[Mode] = ContextVar("autograd_nn.mode", default=Mode())  # noqa: B039 (immutable)
 
 
@@ -61,7 +62,7 @@ class set_grad_enabled:
 
     def __enter__(self) -> None:
         _, interceptors, scope = MODE.get()
-        self._tokens.append(MODE.set(Mode(self._recording, interceptors, scope)))
+        self._tokens.append(MODE.set(new_mode((self._recording, interceptors, scope))))
 
     def __exit__(self, *exception: object) -> None:
         MODE.reset(self._tokens.pop())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +55,7 @@ class Node:
         dtype: np.dtype,
         op: Op | None = None,
         parents: Sequence[Node | None] = (),
-        inputs: Sequence[Any] = (),
+        inputs: Any = (),
         out: Any = None,
         settings: Any = None,
         scope: Scope | None = None,
@@ -96,6 +97,12 @@ class Node:
         op = self.op
         if op is None or not parents:
             return []
+        if values is None and len(parents) < 3 and not (self.settings or op.variadic):
+            # Spelling out the commonest calls halves their cost.
+            if len(parents) == 1:
+                return [parents[0] and op.rules[0](g, self.out, self.inputs[0])]
+            (a, b), (left, right) = self.inputs, op.rules
+            return [parents[0] and left(g, self.out, a, b), parents[1] and right(g, self.out, a, b)]
         arguments = (g, self.out, *self.inputs) if values is None else (g, *values)
         if op.variadic:
             every = op.rules[0](*arguments, **self.settings)
@@ -107,37 +114,32 @@ class Node:
 
     def keep_what_rules_read(self) -> None:
         reads = self.op.reads  # type: ignore[union-attr]
-        if reads in ("inputs", "shapes"):
-            self._forget_out()
+        if reads in ("inputs", "shapes") and self.size != 1:
+            self.out = None
         if reads in ("out", "shapes"):
-            self.inputs = list(map(_outline, self.inputs, self.parents))
+            self._outline_inputs()
 
     def release(self) -> None:
         """Let go of every array of more than one element."""
         self.released = True
-        for value in self.inputs:
-            if type(value) in _ARRAYS:
-                self.inputs = list(map(_outline, self.inputs, self.parents))
-                break
-        if type(self.out) in _ARRAYS:
-            self._forget_out()
-        if self.settings:
+        self._outline_inputs()
+        if self.shape:
+            self.out = self.out.copy() if self.size == 1 else None
+        if self.settings and not all(map(_is_light, self.settings.values())):
             self.settings = {key: item for key, item in self.settings.items() if _is_light(item)}
 
-    def _forget_out(self) -> None:
-        self.out = _outline(self.out, self) if math.prod(self.shape) == 1 else None
+    def _outline_inputs(self) -> None:
+        i = 0
+        for value in self.inputs:
+            if type(value) in _ARRAYS and value.shape:
+                # A view of one element would keep a large array alive, so that is copied.
+                outline = self.parents[i] or _outline(value.shape, value.dtype)
+                self.inputs[i] = value.copy() if value.size == 1 else outline
+            i += 1  # noqa: SIM113 (enumerate would double the cost for scalar ops)
 
 
 _ARRAYS = frozenset({np.ndarray, Pending})
-
-
-def _outline(value: Any, parent: Node | None) -> Any:
-    if type(value) not in _ARRAYS:
-        return value
-    if math.prod(value.shape) != 1:
-        return parent or Node(value.shape, value.dtype)
-    # A view of one element would keep a large array alive.
-    return value.copy() if type(value) is np.ndarray else value
+_outline = lru_cache(maxsize=1024)(Node)
 
 
 def _is_light(setting: Any) -> bool:

@@ -6,7 +6,6 @@ is built as usual, on Pending arrays. When the tape runs, it puts the real array
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,11 +45,13 @@ class Pending(NDArrayOperatorsMixin):
         "is_view",
         "recorded",
         "shape",
+        "size",
         "tape",
         "value",
     )
 
     shape: tuple[int, ...]
+    size: int
     dtype: np.dtype
     is_view: bool  # NumPy would have shared memory with the op's input
     tape: Any  # None once there is a value
@@ -69,12 +70,11 @@ class Pending(NDArrayOperatorsMixin):
         return len(self.shape)
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
+
+    def copy(self, order: str = "C") -> Pending:
+        return self  # Nobody can write to it.
 
     def __len__(self) -> int:
         return self.shape[0]

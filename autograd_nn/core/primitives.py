@@ -128,7 +128,7 @@ def _may_repeat(index: Any) -> bool:
 def _scatter_add(*pieces: Any, indices: list[Any], shape: tuple[int, ...]) -> np.ndarray:
     total = np.zeros(shape, pieces[0].dtype)
     for piece, index in zip(pieces, indices, strict=True):
-        if type(index) is not int and _may_repeat(index):
+        if type(index) not in (int, slice) and _may_repeat(index):
             np.add.at(total, index, piece)
         else:
             total[index] += piece

@@ -268,6 +268,7 @@ def constant(value: Any) -> Any:
 
 
 _new = object.__new__
+SMALL = 256  # elements. Sorting out which such arrays the rules read costs more than keeping all.
 # Python's numbers stay as they are, so that `float32_tensor * 0.5` is float32, as in NumPy.
 _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
 
@@ -282,7 +283,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
     tape = TAPE.get()
     values: list[Any] = []
     parents = []
-    needs_grad = borrowed = False
+    needs_grad = borrowed = large = False
     names = None
     for x in inputs:
         parent = None
@@ -294,6 +295,8 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
                 names = names or {}
                 names[len(values)] = x._name
             x = x._array
+            if x.size > SMALL:
+                large = True
         elif type(x) not in _NUMBERS:
             x = as_real(x, copy=None if tape is None else True)
             borrowed = tape is None
@@ -317,12 +320,12 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
         require_real(dtype)
     elif needs_grad and recording and op.rules:
         node = Node(out.shape, dtype, op, parents, values, out, settings, scope, names)
-        if type(out) is ndarray or borrowed:
+        if type(out) is Pending:
+            out.recorded[node] = out.index
+        elif large or borrowed or out.size > SMALL:
             node.keep_what_rules_read()
             if borrowed:
                 _copy_borrowed(node, inputs)
-        elif type(out) is Pending:
-            out.recorded[node] = out.index
 
     result = wrap(out, node, True)
     if op.makes_view:

@@ -10,7 +10,9 @@ from autograd_nn.core.primitives import Piece, astype, reshape, scatter_add, sum
 
 def conform(share: Any, shape: tuple[int, ...], dtype: Any) -> Any:
     """Undo the broadcasting and the cast that an input of this shape and dtype went through."""
-    if share.shape != shape:
+    if share.shape != shape and not shape:
+        share = sum_(share, axis=None, keepdims=False)
+    elif share.shape != shape:
         added = share.ndim - len(shape)
         stretched = [i for i, n in enumerate(shape, added) if n != share.shape[i]]
         share = sum_(share, axis=(*range(added), *stretched), keepdims=False)
@@ -33,7 +35,8 @@ class Totals:
         if type(share) is Piece:
             self.pieces.setdefault(node, []).append(share)
             self.waiting[node] = self.waiting.get(node, 0) + share.values.size
-            if self.waiting[node] > 4 * node.size:  # Waiting longer would only hold memory.
+            # Waiting longer would only hold memory.
+            if self.waiting[node] > 4096 and self.waiting[node] > 4 * node.size:
                 self._scatter(node)
         elif node in self.dense:
             self.dense[node] = self.dense.pop(node) + share

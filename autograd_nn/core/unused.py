@@ -24,10 +24,10 @@ class UsedElements:
 
     def __init__(self, seeds: Sequence[tuple[Node, Any]]) -> None:
         self._masks = Totals()  # The sum of booleans is their OR.
-        self._wholly_used: set[Node] = set()
+        self._wholly_used: set[Node | None] = set()
         for node, seed in seeds:
-            constant = not getattr(seed, "requires_grad", False)
-            self._send(node, value_of(seed) != 0 if constant else None)
+            mask = None if getattr(seed, "requires_grad", False) else value_of(seed) != 0
+            self._send(node, None if mask is None or (not mask.ndim and mask) else mask)
 
     def clear_unused(self, node: Node, parents: Sequence[Node | None], shares: list[Any]) -> None:
         """Zero what `node`'s rules gave for unused elements, and send masks to its parents."""
@@ -35,8 +35,10 @@ class UsedElements:
             return
         flow = node.op.flow
         mask = self._pop(node)
-        if mask is None and flow != "selecting":
-            self._wholly_used.update(filter(None, parents))
+        # Indexing a leaf gives a Piece, which has no unused elements, and the mask ends there.
+        ends_here = type(shares[0]) is Piece and not node.parents[0].parents  # type: ignore[union-attr]
+        if ends_here or (mask is None and flow != "selecting"):
+            self._wholly_used.update(parents)
             return
 
         masks: list[Any]
@@ -70,5 +72,8 @@ class UsedElements:
             self._masks.add(node, mask if type(mask) is Piece else conform(mask, node.shape, bool))
 
     def _pop(self, node: Node) -> Any:
+        if node in self._wholly_used:
+            self._masks.dense.pop(node, None)
+            return None
         mask = self._masks.pop(node)
-        return None if node in self._wholly_used or mask.all() else mask
+        return None if mask.all() else mask

@@ -198,7 +198,7 @@ def weight_gradient(
 def _sum_over_images(
     schedule: Schedule, add_images: Any, out: np.ndarray, count: int, size: int | None, tasks: int
 ) -> None:
-    """Give each task a sum of its own, to add `size` images at a time to. None takes all at once."""
+    """Give each task a sum of its own, to add `size` images at a time to. None takes them all."""
     if size is None:
         add_images(slice(None), out, add=False)
         return

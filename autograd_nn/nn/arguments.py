@@ -15,11 +15,10 @@ def as_input(x: Any, dtype: Any = None) -> Tensor:
     """A Tensor, array, list or DataFrame as a Tensor of `dtype`; by default, of floats."""
     if not isinstance(x, Tensor):
         x = Tensor(x, dtype=dtype)
-    if dtype is None:
-        dtype = x.dtype if x.dtype.kind == "f" else np.float32
-    if x.dtype == dtype:
+    own = x._array.dtype
+    if own.kind == "f" if dtype is None else own is dtype or own == dtype:
         return x
-    converted = x.astype(dtype)
+    converted = x.astype(np.float32 if dtype is None else dtype)
     if not x.requires_grad:  # The cast is not recorded, so a drawing would lose the name.
         converted.name = x.name
     return converted

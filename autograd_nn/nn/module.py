@@ -13,11 +13,9 @@ import numpy as np
 from autograd_nn.core import StateError, Tensor, as_tensor, value_of, wrap
 from autograd_nn.core.arrays import as_real, simplest
 from autograd_nn.core.edits import change_dtype
-from autograd_nn.core.mode import MODE, Mode
+from autograd_nn.core.mode import MODE, new_mode
 from autograd_nn.nn.parameter import Parameter
 from autograd_nn.nn.summary import Summary, summarize
-
-_new_mode = tuple.__new__  # Mode(...) itself costs as much as a small op.
 
 
 class UnmatchedKeys(NamedTuple):
@@ -49,7 +47,7 @@ class Module:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         recording, interceptors, scope = MODE.get()
-        token = MODE.set(_new_mode(Mode, (recording, interceptors, (scope, self))))
+        token = MODE.set(new_mode((recording, interceptors, (scope, self))))
         try:
             return self.forward(*args, **kwargs)
         finally:

@@ -115,37 +115,50 @@ class Optimizer:
         return updates
 
     def _carry_out(self, update: Update, numbers: Sequence[float], tensors: list[Tensor]) -> None:
-        large = sum([parameter._array.size for parameter in tensors]) >= LARGE_ARRAY
-        arrays = []
+        if sum([parameter._array.size for parameter in tensors]) >= LARGE_ARRAY:
+            if arrays := self.operands(update, tensors):
+                update_in_place(update, numbers, arrays)
+            tensors = [parameter for parameter in tensors if not _suits_loop(parameter)]
         for parameter in tensors:
-            if large and can_update_in_place(parameter):
-                if not is_unshared(parameter):  # The old array stays with whoever else holds it.
-                    parameter._array = np.array(parameter._array)
-                state = self.state_arrays(parameter, update)
-                arrays += [parameter._array, parameter.grad._array, *state]
-            else:
-                self._update_with_numpy(update, numbers, parameter)
-        if arrays:
-            update_in_place(update, numbers, arrays)
+            self._update_with_numpy(update, numbers, parameter)
 
-    def state_arrays(self, parameter: Tensor, update: Update) -> list[np.ndarray]:
+    def operands(self, update: Update, parameters: list[Tensor], lent: Any = ()) -> list[Any]:
+        """For each parameter that a loop can update in place: its array, gradient and state.
+
+        `lent` has the ids of arrays that the caller itself holds once.
+        """
+        arrays = []
+        for parameter in filter(_suits_loop, parameters):
+            if not is_unshared(parameter, id(parameter._array) in lent):
+                # The old array stays with whoever else holds it.
+                parameter._array = np.array(parameter._array)
+            arrays += (parameter._array, parameter._node.grad._array)  # type: ignore[union-attr]
+            arrays += self._state_arrays(parameter, update)
+        return arrays
+
+    def _state_arrays(self, parameter: Tensor, update: Update) -> list[np.ndarray]:
         """The arrays that `update` keeps for a parameter. They start as zeros."""
         state = self.state.get(parameter) or self.state.setdefault(parameter, {"step": 0})
-        # Squared gradients and eps underflow in float16.
-        dtype = parameter.dtype if parameter.itemsize > 2 else np.float32
+        dtype = parameter._array.dtype
+        if dtype.itemsize == 2:  # Squared gradients and eps underflow in float16.
+            dtype = FLOATS[0]
+        arrays = []
         for name in update.state:
-            if name not in state or state[name].dtype != dtype:
-                state[name] = np.full_like(parameter._array, state.get(name, 0), dtype)
-        return [state[name] for name in update.state]
+            array = state.get(name)
+            if array is None or array.dtype != dtype:
+                array = state[name] = np.full_like(parameter._array, state.get(name, 0), dtype)
+            arrays.append(array)
+        return arrays
 
     def _update_with_numpy(self, update: Update, numbers: Sequence[float], p: Tensor) -> None:
         values = [p._array, p.grad._array]
-        if p.itemsize == 2:
+        dtype = values[0].dtype
+        if dtype.itemsize == 2:
             values = [value.astype(np.float32) for value in values]
-        new, *state = update.run(*values, *self.state_arrays(p, update), *map(float, numbers))
+        new, *state = update.run(*values, *self._state_arrays(p, update), *map(float, numbers))
         # The copy keeps a state that is the gradient itself from being written later.
         self.state[p].update(zip(update.state, map(np.array, state), strict=True))
-        if p._view is None and new.dtype == p.dtype:
+        if p._view is None and new.dtype == dtype:
             replace_array(p, simplest(new))
         else:
             p.data = new
@@ -193,9 +206,10 @@ class Optimizer:
         return f"{type(self).__name__}({', '.join(settings)})"
 
 
-def can_update_in_place(parameter: Tensor) -> bool:
-    plain = parameter._view is None and not parameter._views
-    return plain and parameter.dtype in FLOATS and type(parameter._array) is np.ndarray
+def _suits_loop(parameter: Tensor) -> bool:
+    array = parameter._array
+    is_plain = type(array) is np.ndarray and parameter._view is None and not parameter._views
+    return is_plain and array.dtype in FLOATS
 
 
 def _require_finite(loss: Any, updates: Updates) -> None:

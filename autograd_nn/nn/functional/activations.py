@@ -11,7 +11,7 @@ from autograd_nn.core import Op, Tensor, apply, builtin, constant
 from autograd_nn.kernels import fused
 from autograd_nn.kernels.elementwise import gated, rectify
 from autograd_nn.nn.arguments import as_input
-from autograd_nn.ops import special
+from autograd_nn.ops import elementwise, special
 
 relu_op: Op = builtin(
     "relu", fused(rectify), lambda g, out, x: gate(g, constant(out)), flow="selecting", reads="out"
@@ -61,7 +61,7 @@ def sigmoid(input: Any) -> Tensor:
 
 
 def tanh(input: Any) -> Tensor:
-    return np.tanh(as_input(input))
+    return apply(elementwise.tanh, as_input(input))
 
 
 def softmax(input: Any, dim: int = -1, *, axis: int | None = None) -> Tensor:

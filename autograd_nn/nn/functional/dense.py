@@ -31,11 +31,11 @@ linear_op = builtin(
 def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     """input @ weight.T + bias, for (..., in), (out, in) and (out,), in the weight's dtype."""
     weight = as_input(weight)
-    shape, dtype = weight.shape, weight.dtype
+    shape, dtype = weight._array.shape, weight._array.dtype
     x = as_input(input, dtype)
     if len(shape) != 2:
         raise ShapeError(f"linear needs a weight of shape (out, in), but got {shape}.")
-    if x.shape[-1:] != shape[1:]:
+    if x._array.shape[-1:] != shape[1:]:
         flattens = x.ndim > 2 and np.prod(x.shape[1:]) == shape[1]
         raise ShapeError(
             f"Linear({shape[1]}, {shape[0]}) got input of shape {x.shape}; its last axis must be "
@@ -49,6 +49,6 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
 def as_bias(bias: Any, length: int, dtype: np.dtype, name: str = "bias") -> Tensor:
     """One value for each output or channel."""
     bias = as_input(bias, dtype)
-    if bias.shape != (length,):
+    if bias._array.shape != (length,):
         raise ShapeError(f"The {name} must have shape ({length},), but has {bias.shape}.")
     return bias

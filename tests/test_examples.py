@@ -1,0 +1,22 @@
+"""Every example runs offline in its quick mode."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("[!_]*.py")), ids=lambda path: path.stem)
+def test_quick_mode_runs_and_shows_its_results(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.setattr(sys, "argv", [str(script), "--quick", "--out", "results"])
+    # Each script must make its own parser and settings, as it would in a process of its own.
+    monkeypatch.delitem(sys.modules, "_common", raising=False)
+    runpy.run_path(str(script), run_name="__main__")
+    plt.close("all")
+    assert capsys.readouterr().out or list(tmp_path.glob("results/*"))

@@ -184,6 +184,14 @@ def _examine(call: Call, state: State, tolerate_nan: bool, findings: Findings) -
     if refuted and has_ties(points) and _is_right_beside(call, state, points):
         excuse_ties(comparisons, partial(_lines, call, state, call.inputs))
     worst = max(comparison.worst for comparison in comparisons)
+    if worst == WRONG and not any(c.is_plainly_wrong(unit=1) for c in comparisons):
+        # The rule 1 - (1 - tanh(x) ** 2) is right, although at 1e-8 none of its digits is.
+        nearby = _compare_nearby(call, state)
+        if nearby and all(c.worst < UNSEEN for c in nearby):
+            disputed = next(c for c in comparisons if c.worst == WRONG)
+            advice = "it is right at inputs of moderate size, so it may just lose its digits here"
+            findings.unseen.append(culprit(call, "unseen", disputed, advice))
+            return False
     doubtful = worst in (SMALL, UNSEEN) or (is_custom(call) and any(map(may_hide, comparisons)))
     nearby = _compare_nearby(call, state) if doubtful and worst != WRONG else []
 

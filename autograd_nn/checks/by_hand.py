@@ -10,7 +10,7 @@ import numpy as np
 from autograd_nn.checks.blame import may_hide
 from autograd_nn.checks.comparison import KINK, SMALL, UNSEEN, WRONG, Comparison
 from autograd_nn.checks.entries import hint
-from autograd_nn.checks.ladder import RESOLUTION
+from autograd_nn.checks.ladder import NEGLIGIBLE, RESOLUTION
 from autograd_nn.checks.lines import choose_lines
 from autograd_nn.checks.nests import branches, counterparts, rebuilt
 from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, tamed
@@ -121,6 +121,9 @@ def _compare(problem: Problem) -> list[Comparison]:
 
 def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
     found = _compare(problem)
+    if any(c.worst == WRONG for c in found) and _may_be_rounding(found, bound, gradient):
+        for comparison in found:
+            comparison.withdraw_refutations()
     worst = max(comparison.worst for comparison in found)
     report = Report("pass", "The gradient agrees with finite differences.")
     for name, comparison in zip(bound.names, found, strict=True):
@@ -142,6 +145,17 @@ def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
     if any((comparison.status == KINK).any() for comparison in found):
         report.notes.append("The point is on a kink, where any slope from left to right passes.")
     return report
+
+
+def _may_be_rounding(found: list[Comparison], bound: ArrayFunction, gradient: Any) -> bool:
+    """Whether the misses are all slight, and no other evidence speaks against the gradient."""
+    largest = max(comparison.peers.max(initial=0) for comparison in found)
+    if any(comparison.is_plainly_wrong(max(largest, 1)) for comparison in found):
+        return False
+    if callable(gradient):
+        return _status_nearby(bound, gradient) != WRONG
+    misses = max(c.misses[c.status == WRONG].max(initial=0) for c in found)
+    return bool(misses < NEGLIGIBLE**2 * largest)
 
 
 def _weigh_faint_entries(

@@ -100,6 +100,20 @@ class Comparison:
             misses = np.where(self.status == status, misses, -1)
         return divmod(int(misses.argmax()), misses.shape[1])
 
+    def is_plainly_wrong(self, unit: float) -> bool:
+        """Whether some refutation is beyond what rounding, in f or in the claim, could cause.
+
+        `unit` is the size of the terms that the claim may be a small difference of.
+        """
+        lines = self.lines
+        short_steps = 1e-4 * np.where(lines.places != 0, np.abs(lines.places), lines.scales)
+        floor = 100 * EPS * np.maximum(np.abs(lines.centre) / short_steps[:, None], unit)
+        return bool(((self.status == WRONG) & ~(self.misses <= floor)).any())
+
+    def withdraw_refutations(self) -> None:
+        self.status[self.status == WRONG] = UNSEEN
+        self.worst = min(self.worst, UNSEEN)
+
     def _open_lines(self) -> np.ndarray:
         return np.flatnonzero(self.status.any(1))
 

@@ -111,34 +111,36 @@ def estimate(
     sharp = np.where(confirming & np.isfinite(ranks), errors, np.inf)
     best = np.where(~refuted & np.isfinite(sharp.min(0)), sharp.argmin(0), best)
 
-    # Rounding inside f, as in (1 + x) - 1, makes stairs whose treads fool the short steps. Stairs,
-    # unlike a kink, throw the estimates to both sides of the slope that the long steps find.
-    blur = np.where(np.isfinite(margins) & (values != 0), margins / np.abs(values), np.inf)
-    coarse = blur.argmin(0)
-    trend, trend_margin = values[coarse, columns], margins[coarse, columns]
-    strays = np.where(np.arange(len(steps))[:, None] < coarse, values - trend, 0)
-    jitters = np.minimum((strays > trend_margin).sum(0), (strays < -trend_margin).sum(0)) > 3
-    jitters &= np.isinf(ranks[coarse, columns]) & (blur[coarse, columns] < 0.1)
-    height = noise[coarse, columns] / np.maximum(np.abs(centre), 1)
-    stairs = jitters & (height < np.where(refuted & (swing[WARM_UP] == 0), 1e-5, 1e-13))
-    best = np.where(stairs & refuted | stairs & (claim == 0), coarse, best)
-    value, error, margin = values[best, columns], errors[best, columns], margins[best, columns]
+    slope = np.array([values, errors, margins])[:, best, columns]
+
+    # Rounding inside f, as in (1 + x) - 1, makes stairs whose treads fool the short steps, so the
+    # sharpest of the rejected long steps gets a hearing. Stairs, unlike a kink, are low, and throw
+    # the estimates to both sides of their trend.
+    rejected = np.isinf(ranks) & np.isfinite(margins) & (margins < 0.1 * np.abs(values))
+    coarse = np.where(rejected, margins / np.abs(values), np.inf).argmin(0)
+    trend = np.array([values, errors, margins])[:, coarse, columns]
+    strays = np.where(np.arange(len(steps))[:, None] < coarse, values - trend[0], 0)
+    jitters = np.minimum((strays > trend[2]).sum(0), (strays < -trend[2]).sum(0)) > 3
+    height = np.where(rejected.any(0), noise[coarse, columns] / np.maximum(np.abs(centre), 1), 1)
+    like_float64, like_float32 = height < 1e-11, jitters & (height < 1e-5)
+    stairs = jitters & like_float64 & (refuted | (claim == 0))
+    stairs |= like_float32 & refuted & (swing[WARM_UP] == 0)
+    # On less evidence the trend cannot confirm a claim, but can save it from being refuted.
+    disputed = refuted & ~stairs & (like_float64 | like_float32)
+    disputed &= ~refutes(trend[0], trend[2], claim)
+    trend[1:, disputed] = np.maximum(trend[2], RESOLUTION * np.abs(trend[0]))[disputed]
+    value, error, margin = np.where(stairs | disputed, trend, slope)
 
     # A slope that moves f by less than its rounding may come and go between any two samples.
     extent = np.where(np.abs(value) > margin, max(reach, 1), reach)
     margin = np.maximum(margin, 4 * SAFETY * EPS * np.abs(centre) / extent)
 
-    # No slope can be had where f jumps or oscillates even between the closest samples. Nor is
-    # it clear whom to believe where high stairs, or fine ripples, lie on the claimed slope.
+    # No slope can be had where f jumps or oscillates even between the closest samples.
     finest = noise[WARM_UP]
     widest = np.fmax.reduce(np.where(np.isfinite(swing), swing, 0))
     erratic = (finest > 1e-3 * widest) & (finest > 1e-9 * np.abs(centre))
-    rippled = refuted & jitters & ~stairs & (height < 1e-5) & ~refutes(trend, trend_margin, claim)
-    value = np.where(rippled, trend, value)
-    error = np.where(rippled, np.inf, error)
-    margin = np.where(rippled, np.maximum(trend_margin, RESOLUTION * np.abs(trend)), margin)
-    lost = (erratic & ~confirming[best, columns]) | ~np.isfinite(margin)
-    return Slope(np.where(lost, np.nan, value), error, margin), jitters & (height < 1e-5)
+    lost = (erratic & ~confirms(value, error, claim, size)) | ~np.isfinite(margin)
+    return Slope(np.where(lost, np.nan, value), error, margin), stairs | (disputed & jitters)
 
 
 def judge(

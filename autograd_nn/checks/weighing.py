@@ -44,7 +44,9 @@ def weigh(subject: Subject, trace: Trace, whole: list[Comparison], order: int) -
     if worst != RIGHT and not ops.faulty and finite:
         report.cut = find_cut(subject, trace)
         for comparison in whole:
-            if report.cut is None:
+            if report.cut is None and ops.unseen:
+                comparison.withdraw_refutations()
+            elif report.cut is None:
                 _excuse_rounding(comparison, trace)
             else:
                 comparison.climb()

@@ -65,6 +65,18 @@ def test_what_rounding_hides_is_inconclusive(function, gradient, x):
     assert check(function, gradient, x).verdict == "inconclusive"
 
 
+@pytest.mark.parametrize("x", [18.0, 20.0, 22.0, 24.0])
+def test_wide_stairs_of_rounding_do_not_refute_a_right_gradient(x):
+    def function(x):
+        return x * (np.logaddexp(0, x) - x)
+
+    def gradient(x):
+        return np.log1p(np.exp(-x)) - x / (1 + np.exp(x))
+
+    assert check(function, gradient, x).verdict != "fail"
+    assert check(function, lambda x: -gradient(x), x).verdict == "fail"
+
+
 def test_the_inputs_survive_a_function_that_writes_to_them():
     def function(x):
         x *= 2

@@ -165,6 +165,16 @@ def test_where_differences_see_nothing_there_is_no_pass(function, x):
     assert check(function, x).verdict == "inconclusive"
 
 
+def test_a_right_rule_that_loses_its_digits_is_not_called_wrong():
+    def rest(factor):
+        return ag.primitive(
+            lambda x: x - np.tanh(x), lambda g, out, x: factor * g * (1 - (1 - np.tanh(x) ** 2))
+        )
+
+    assert check(rest(1), 9e-9).verdict != "fail"
+    assert check(rest(1.01), 9e-9).verdict == "fail"
+
+
 def test_a_nan_gradient_where_the_slope_is_finite_fails_at_its_origin():
     assert blamed(check(lambda x: np.cbrt(x) ** 3, 0.0)) == ["cbrt"]
 

@@ -11,6 +11,7 @@ import faulthandler
 import multiprocessing
 import os
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -186,6 +187,7 @@ def _laid_out_like(array: np.ndarray, flat: np.ndarray) -> np.ndarray:
 def _end_job() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
+    time.sleep(1)  # The launcher drops whatever it has not yet passed on, such as the traceback.
     # If MPI has not started yet, starting it waits for ranks that may never come. MPICH's launcher
     # ends the job when a rank dies, but only once that rank has at least tried to start MPI.
     faulthandler.dump_traceback_later(5, exit=True)

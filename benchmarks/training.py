@@ -15,25 +15,13 @@ import resource
 import statistics
 import subprocess
 import sys
-import time
 from typing import Any
 
 import numpy as np
 
 from benchmarks.contenders import CONTENDERS, OURS, PEERS
+from benchmarks.timing import cycling, median_ms, print_head, print_row
 from benchmarks.workloads import HELD_OUT, MAIN, WORKLOADS
-
-
-def median_seconds(step: Any, batches: Any, duration: float) -> float:
-    times: list[float] = []
-    deadline = time.perf_counter() + duration
-    for batch in itertools.cycle(batches):
-        start = time.perf_counter()
-        step(*batch)
-        times.append(time.perf_counter() - start)
-        if start > deadline and len(times) >= 5:
-            break
-    return statistics.median(times)
 
 
 def peak_megabytes() -> float:
@@ -44,9 +32,9 @@ def peak_megabytes() -> float:
 def measure(contender: str, workload: str, duration: float) -> dict[str, Any]:
     step, batches = CONTENDERS[contender](WORKLOADS[workload])
     losses = [step(*batch) for batch in batches]
-    median_seconds(step, batches, duration / 3)
-    seconds = median_seconds(step, batches, duration)
-    return {"losses": losses, "seconds": seconds, "megabytes": peak_megabytes()}
+    next_step = cycling(step, batches)
+    median_ms(next_step, duration / 3)
+    return {"losses": losses, "ms": median_ms(next_step, duration), "megabytes": peak_megabytes()}
 
 
 def in_own_process(contender: str, workload: str, duration: float) -> dict[str, Any]:
@@ -55,16 +43,6 @@ def in_own_process(contender: str, workload: str, duration: float) -> dict[str, 
         [*command, "--child", contender, workload], stdout=subprocess.PIPE, check=True
     )
     return json.loads(done.stdout.splitlines()[-1])
-
-
-def print_row(*cells: Any) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def print_head(*cells: Any) -> None:
-    print()
-    print_row(*cells)
-    print_row(*["---"] * len(cells))
 
 
 def compare(workloads: list[str], contenders: list[str], rounds: int, duration: float) -> None:
@@ -78,11 +56,11 @@ def compare(workloads: list[str], contenders: list[str], rounds: int, duration: 
         for name in contenders:
             losses = runs[name][0]["losses"], runs["PyTorch"][0]["losses"]
             np.testing.assert_allclose(*losses, rtol=2e-3, err_msg=f"{name} on {workload}")
-        times = {name: statistics.median(run["seconds"] for run in runs[name]) for name in runs}
+        times = {name: statistics.median(run["ms"] for run in runs[name]) for name in runs}
         memory[workload] = [round(max(run["megabytes"] for run in runs[name])) for name in runs]
         fastest = min(times[name] for name in peers)
         ratios.append((times["PyTorch"] / times["eager"], fastest / times["compiled"]))
-        cells = [f"{times[name] * 1e3:.3g}" for name in contenders]
+        cells = [f"{times[name]:.3g}" for name in contenders]
         print_row(workload, *cells, *(f"{ratio:.2f}x" for ratio in ratios[-1]))
     means = [f"{statistics.geometric_mean(column):.2f}x" for column in zip(*ratios, strict=True)]
     print_row("geometric mean", *[""] * len(contenders), *means)

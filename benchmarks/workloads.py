@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ RELU, POOL, FLATTEN = ("ReLU",), ("MaxPool2d", 2), ("Flatten",)
 
 def mlp(*sizes: int, between: Any = lambda width: [RELU]) -> list[tuple[Any, ...]]:
     layers: list[tuple[Any, ...]] = []
-    for inputs, outputs in zip(sizes[:-2], sizes[1:-1], strict=True):
+    for inputs, outputs in pairwise(sizes[:-1]):
         layers += [("Linear", inputs, outputs), *between(outputs)]
     return [*layers, ("Linear", *sizes[-2:])]
 

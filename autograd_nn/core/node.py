@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from autograd_nn.core.op import Op
     from autograd_nn.core.tensor import Tensor
 
+LARGE = 1 << 15  # elements, above which an op's `run_large` is asked
 _next_number = itertools.count().__next__
 
 
@@ -97,11 +98,14 @@ class Node:
         op = self.op
         if op is None or not parents:
             return []
+        if type(g) is np.ndarray and g.size > LARGE and op.run_large and not self.settings:
+            rules = zip(op.rules, parents, strict=False)
+            return [p and op.run_large(rule, g, self.out, *self.inputs) for rule, p in rules]
         if values is None and len(parents) < 3 and not (self.settings or op.variadic):
             # Spelling out the commonest calls halves their cost.
             if len(parents) == 1:
                 return [parents[0] and op.rules[0](g, self.out, self.inputs[0])]
-            (a, b), (left, right) = self.inputs, op.rules
+            (a, b), left, right = self.inputs, op.rules[0], op.rules[1]
             return [parents[0] and left(g, self.out, a, b), parents[1] and right(g, self.out, a, b)]
         arguments = (g, self.out, *self.inputs) if values is None else (g, *values)
         if op.variadic:

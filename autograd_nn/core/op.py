@@ -28,6 +28,8 @@ class Op:
         reads: The values that the rules need; of the rest they get only shape and dtype.
         variadic: The op takes any number of inputs, and its one rule gives a list of all shares.
         makes_view: The output may be a view of the only input.
+        run_large: `run_large(function, *arguments)` is a faster way to call `forward` or a rule on
+            large arrays.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Op:
     reads: Literal["both", "inputs", "out", "shapes"] = "both"
     variadic: bool = False
     makes_view: bool = False
+    run_large: Callable[..., Any] | None = None
 
     def __call__(self, *inputs: Any, **settings: Any) -> Any:
         for value in inputs:

@@ -310,6 +310,8 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
         raw = tape.run(op, values, settings, needs_grad)
     elif settings:
         raw = op.forward(*values, **settings)
+    elif large and op.run_large:
+        raw = op.run_large(op.forward, *values)
     else:
         raw = op.forward(*values)
     out = raw[()] if type(raw) is ndarray and not raw.ndim else raw

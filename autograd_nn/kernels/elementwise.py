@@ -32,15 +32,21 @@ def _loop_operands(values: tuple[Any, ...]) -> list[Any] | None:
 
 
 def emit_formula(
-    schedule: Schedule, *arrays: np.ndarray, formula: Callable[..., Any], axis: Any = None
+    schedule: Schedule,
+    *arrays: np.ndarray,
+    formula: Any,
+    axis: Any = None,
+    mode: str = "sum",
+    dtype: Any = None,
 ) -> np.ndarray:
+    """The formula's result, reduced by `mode` over `axis` if that is given."""
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     # The last of the largest arrays sets the layout: rules put the gradient first, and its own
     # layout is an accident of the next op.
     order = leading_order([spread(array, shape) for array in reversed(arrays)])
     kept = [1 if i in (axis or ()) else n for i, n in enumerate(shape)]
-    out = schedule.temporary(kept, arrays[0].dtype, order)
-    loop(schedule, formula, arrays, [out], "set" if axis is None else "sum")
+    out = schedule.temporary(kept, dtype or arrays[0].dtype, order)
+    loop(schedule, formula, arrays, [out], "set" if axis is None else mode)
     return out
 
 

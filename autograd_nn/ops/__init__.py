@@ -26,5 +26,5 @@ from autograd_nn.ops import (  # noqa: F401
     steps,
 )
 
-# This one comes last, as it gives methods to the ufuncs that are in the table by now.
-from autograd_nn.ops import ufunc_methods  # noqa: F401  # isort: skip
+# These come last, as they go through the ops and ufuncs that the others have defined.
+from autograd_nn.ops import large, ufunc_methods  # noqa: F401  # isort: skip

@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd_nn.core import Op, Tensor, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.core.primitives import restore_axes
+from autograd_nn.kernels import bulk
 from autograd_nn.ops.arguments import as_float, axes_of, cast, count_along, operand
 from autograd_nn.ops.scans import can_divide_out, products_before
 from autograd_nn.ops.selection import is_chosen
@@ -104,7 +105,7 @@ def extreme_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
 def _extreme(name: str, ufunc: np.ufunc, *functions: Any) -> Any:
     op: Op = builtin(
         name,
-        lambda x, axis, keepdims: ufunc.reduce(x, axis, keepdims=keepdims),
+        bulk.reduction(ufunc, name),
         extreme_share,
         flow="selecting",
     )

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Op, ShapeError, Tensor, builtin, implements, value_of
+from autograd_nn.kernels import bulk
 from autograd_nn.ops.arguments import cast, flat_or_axis
 from autograd_nn.ops.selection import is_chosen
 
@@ -58,7 +59,7 @@ def _record_share(g: Any, out: Any, x: Any, axis: int) -> Any:
 
 
 def _scan(name: str, ufunc: np.ufunc, rule: Callable[..., Any], **traits: Any) -> Op:
-    return builtin(name, lambda x, axis: ufunc.accumulate(x, axis), rule, **traits)
+    return builtin(name, bulk.scan(ufunc), rule, **traits)
 
 
 _cumsum = _scan(

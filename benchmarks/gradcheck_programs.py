@@ -163,6 +163,8 @@ def generate(rng, decades=8):
             str(rng.choice(list(FAULTS), p=FAULT_ODDS)),
             float(rng.choice([-1, 1]) * 10 ** rng.uniform(-4, 0)),
         )
+        if fault.kind == "leak" and steps[step][0] in ("centre", "softmax"):
+            continue  # These rules' results have mean 0, so a leak would leave them right.
         program = Program(inputs, tuple(steps), bool(rng.random() < 0.5), fault)
         with np.errstate(all="ignore"):
             if all(np.isfinite(part).all() for part in program.twin.evaluate()):

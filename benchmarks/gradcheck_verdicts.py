@@ -88,7 +88,7 @@ def tally(check, programs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=271828)
     parser.add_argument("--decades", type=float, default=8, help="inputs span 10**±decades")
     parser.add_argument("--checkers", nargs="+", default=list(CHECKERS), choices=list(CHECKERS))
     args = parser.parse_args()

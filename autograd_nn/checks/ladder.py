@@ -139,6 +139,8 @@ def estimate(
     finest = noise[WARM_UP]
     widest = np.fmax.reduce(np.where(np.isfinite(swing), swing, 0))
     erratic = (finest > 1e-3 * widest) & (finest > 1e-9 * np.abs(centre))
+    # Far from 0, whole waves fit between two floats, and their samples may look smooth.
+    erratic |= (reach > 1e12) & (np.abs(claim) * steps[0] > 1e-3 * widest)
     lost = (erratic & ~confirms(value, error, claim, size)) | ~np.isfinite(margin)
     return Slope(np.where(lost, np.nan, value), error, margin), stairs | (disputed & jitters)
 

@@ -94,10 +94,12 @@ def joined(result: Any) -> Tensor:
     """A function's result as one Tensor. Several are flattened and put end to end."""
     if type(result) is Tensor:
         return result
-    parts: Any = [as_tensor(part) for _, part in branches(result, "") if part is not None]
+    parts = [as_tensor(part) for _, part in branches(result, "") if part is not None]
     if not parts:
         raise TypeError(f"The function returned {result!r}; it must return a Tensor, or several.")
-    return parts[0] if len(parts) == 1 else np.concatenate([part.reshape(-1) for part in parts])
+    if len(parts) == 1:
+        return parts[0]
+    return as_tensor(np.concatenate([part.reshape(-1) for part in parts]))
 
 
 def make_subject(

@@ -59,6 +59,7 @@ def test_a_softmax_whose_rule_returns_zeros_fails(reduce):
         (np.cos, 1e-8),
         (np.sin, 1e8),
         (np.sin, 1e13),
+        (lambda x: np.cos(x) + 1, [2.260673555195039e229, 6.918574258871249e180]),
         (np.cos, [0, 1e-14]),
         (np.tanh, [0.5, 20, -400]),
         (np.exp, [-740, 700]),

@@ -3,16 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any, NamedTuple
-
-
-class Label(NamedTuple):
-    """One part of a plan."""
-
-    how: str
-    ops: list[str]
-    shape: tuple[int, ...] | None
-    why_not_fused: str = ""
+from typing import Any
 
 
 class Explanation(str):

@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.compiler.explanation import Label
-from autograd_nn.compiler.fusion import absorb_into_kernels, group_symbols, users_of
 from autograd_nn.compiler.interpreter import Replay
-from autograd_nn.compiler.lowering import Lowering
-from autograd_nn.compiler.symbols import Symbol
 from autograd_nn.compiler.trace import Backward, Forward, State, Step
-from autograd_nn.compiler.tracing import TracedNode, new_graph, trace_op
+from autograd_nn.compiler.tracing import OpGraph, TracedNode
 from autograd_nn.core import backward
 from autograd_nn.core.pending import eagerly
+from autograd_nn.kernels.fusing.lowering import Label, lower
+from autograd_nn.kernels.fusing.symbols import Symbol
 from autograd_nn.kernels.loops import stop_unless_finite
 from autograd_nn.kernels.program import Program
 from autograd_nn.kernels.updates import emit_update
@@ -39,11 +37,7 @@ class Plan:
         results = [symbol for symbol, is_held in zip(replay.results, held, strict=True) if is_held]
         needed = [*results, *checked]
 
-        absorb_into_kernels(users_of(needed))
-        users = users_of(needed)
-        lowering = Lowering(layouts, len(number_types), users)
-        for group in group_symbols(users):
-            lowering.add(group)
+        lowering = lower(layouts, len(number_types), needed)
         schedule = lowering.schedule
         outputs = lowering.results(results)
         guarded = [lowering[symbol] for symbol in checked]
@@ -76,12 +70,8 @@ class Plan:
 
 def _trace(states: list[State], layouts: Any, number_types: Any) -> tuple[Replay, list[Symbol]]:
     """Symbols for all results, and among them the gradients."""
-    graph = new_graph()
-    arrays = [graph.add("array", i, [], like.shape, like.dtype) for i, like in enumerate(layouts)]
-    numbers = [graph.add("number", i, [], (), np.float64) for i in range(len(number_types))]
-    for symbol, kind in zip(numbers, number_types, strict=True):
-        symbol.weak = kind
-    replay = Replay(arrays, numbers)
+    graph = OpGraph()
+    replay = Replay(*graph.arguments(layouts, number_types))
     gradients = []
     for state in states:
         entry = state.entry
@@ -90,6 +80,6 @@ def _trace(states: list[State], layouts: Any, number_types: Any) -> tuple[Replay
             gradients += replay.results[len(replay.results) - len(entry.wanted) :]
         elif isinstance(entry, Forward) and state.results:
             graph.label = entry.op.name
-            symbol = trace_op(graph, entry.op, *replay.arguments(entry))
+            symbol = graph.apply_op(entry.op, *replay.arguments(entry))
             replay.results.append(symbol.astype(state.results[0].dtype))
     return replay, gradients

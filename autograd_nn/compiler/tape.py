@@ -18,7 +18,6 @@ from numpy import ndarray
 
 from autograd_nn.compiler.interpreter import interpret
 from autograd_nn.compiler.plan import Plan
-from autograd_nn.compiler.symbols import Untraceable, is_deferrable
 from autograd_nn.compiler.trace import (
     Backward,
     CannotFreeze,
@@ -33,10 +32,12 @@ from autograd_nn.compiler.trace import (
     freeze,
     infer,
 )
+from autograd_nn.compiler.tracing import is_deferrable
 from autograd_nn.core import Op, backward, primitives, value_of
 from autograd_nn.core.node import Node
 from autograd_nn.core.pending import Pending, computed, eagerly
 from autograd_nn.kernels.formula import FIXED_EXPONENTS
+from autograd_nn.kernels.fusing.symbols import Untraceable
 from autograd_nn.ops.binary import power
 from autograd_nn.optim.optimizer import Optimizer, Updates
 

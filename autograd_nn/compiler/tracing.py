@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from autograd_nn.compiler.symbols import Graph, Symbol, Untraceable, basic_index, is_deferrable
 from autograd_nn.compiler.trace import CannotFreeze, Layout, dense, freeze, infer, thaw
 from autograd_nn.core import Op
 from autograd_nn.core.node import Node
+from autograd_nn.core.op import BUILTIN_OPS
 from autograd_nn.core.primitives import Piece, scatter_add
 from autograd_nn.core.totals import conform
-from autograd_nn.kernels import direct_convolution, pooling, products
+from autograd_nn.kernels import direct_convolution, pooling
+from autograd_nn.kernels.fusing.symbols import Graph, Symbol, Untraceable, basic_index, product
 from autograd_nn.kernels.loops import FLOATS, emit_scatter_add
 
 _EMITTERS = {
@@ -28,15 +28,28 @@ _EMITTERS = {
 }
 
 
-def new_graph() -> Graph:
-    graph: Graph = Graph(lambda op, inputs, settings: trace_op(graph, op, inputs, settings))
-    return graph
+# The ops that mix their elements but, unlike those of np.linalg, cannot fail on their values.
+_SAFE_MIXERS = frozenset(
+    {"matmul", "linear", "conv2d", "conv2d_input_gradient", "conv2d_weight_gradient", "convolve"}
+    | {"softmax", "log_softmax", "logsumexp", "cross_entropy", "channel_variance", "batch_norm"}
+    | {"prod", "cumprod"}
+)
 
 
-def trace_op(graph: Graph, op: Op, inputs: Sequence[Any], settings: dict[str, Any]) -> Symbol:
+def is_deferrable(op: Op) -> bool:
+    """A user's primitive never is: it may read globals, which could change before the plan runs."""
+    return BUILTIN_OPS.get(op.name) is op and (op.flow != "mixing" or op.name in _SAFE_MIXERS)
+
+
+class OpGraph(Graph):
+    def apply_op(self, op: Op, inputs: Sequence[Any], settings: dict[str, Any]) -> Symbol:
+        return _trace_op(self, op, inputs, settings)
+
+
+def _trace_op(graph: Graph, op: Op, inputs: Sequence[Any], settings: dict[str, Any]) -> Symbol:
     if not is_deferrable(op):
         raise Untraceable(f"it uses {op.name}")
-    if op.name in _EMITTERS or op.name in ("matmul", "linear", "scatter_add"):
+    if op.name in _EMITTERS or op.name in ("linear", "scatter_add"):
         symbols = [graph.lift(value) for value in inputs]
         alike = all(x.dtype == symbols[0].dtype for x in symbols) and symbols[0].dtype in FLOATS
         symbol = _as_kernel(op, symbols, settings) if alike else None
@@ -85,9 +98,7 @@ def _output_of(op: Op, inputs: list[Symbol], settings: dict[str, Any]) -> Layout
 def _as_kernel(op: Op, inputs: list[Symbol], settings: dict[str, Any]) -> Symbol | None:
     first = inputs[0]
     if op.name == "linear":
-        return _product(first, inputs[1].T, *inputs[2:])
-    if op.name == "matmul":
-        return _product(*inputs)
+        return product(first, inputs[1].T, *inputs[2:])
     if op.name == "scatter_add":
         indices = [basic_index(index) for index in settings["indices"]]
         if None in indices:
@@ -98,24 +109,6 @@ def _as_kernel(op: Op, inputs: list[Symbol], settings: dict[str, Any]) -> Symbol
         return None
     shape = _output_of(op, inputs, settings).shape
     return first.graph.add("emit", (_EMITTERS[op.name], settings), inputs, shape, first.dtype)
-
-
-def _product(a: Symbol, b: Symbol, *bias: Symbol) -> Symbol:
-    if b.ndim == 1:
-        return (a * b).sum(-1)
-    if a.ndim == 1 and b.ndim > 2:
-        return _product(a[None], b)[..., 0, :]
-    add = partial(a.graph.add, "emit", dtype=a.dtype)
-    shape = (*a.shape[:-1], b.shape[-1])
-    if b.ndim == 2:
-        rows = a.reshape(-1, len(b))
-        if b.shape[1] == 1:
-            return sum(bias, (rows * b[:, 0]).sum(-1)).reshape(shape)
-        out = add((products.emit_matmul, {}), [rows, b, *bias], (len(rows), b.shape[1]))
-        return out.reshape(shape)
-    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    pair = [np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)]
-    return add((products.emit_stacked_matmul, {}), pair, stack + shape[-2:])
 
 
 class TracedNode(Node):

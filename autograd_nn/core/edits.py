@@ -97,13 +97,18 @@ def update(target: Tensor, ufunc: np.ufunc, other: Any) -> Tensor:
     return target
 
 
-def set_data(target: Tensor, value: Any) -> None:
+def overwrite(target: Tensor, value: Any) -> None:
     """`target.data = value`, which keeps the shape and the dtype."""
     value = value if isinstance(value, Tensor) else as_real(value)
-    if value.shape != target.shape:
-        raise ShapeError(f".data must keep the shape {target.shape}, but got {value.shape}.")
-    with set_grad_enabled(False):
-        assign(target, ..., value)
+    old, new = target._array, value_of(value)
+    if new.shape != old.shape:
+        raise ShapeError(f".data must keep the shape {old.shape}, but got {new.shape}.")
+    if new is not value and new.dtype == old.dtype and target._view is None:
+        replace_array(target, new)
+    else:
+        with set_grad_enabled(False):
+            del old  # It would make the array look shared.
+            assign(target, ..., value)
 
 
 def assign(target: Tensor, index: Any, value: Any, is_temporary: bool = False) -> None:
@@ -153,7 +158,7 @@ def replace_array(root: Tensor, array: Any, recorded: bool = False) -> None:
     root._array = array
     if type(array) is Pending:
         array.holders.append(weakref.ref(root))
-    bases = [root]
+    bases = [root] if root._views else []
     for base in bases:
         for reference in list(base._views or ()):
             view = reference()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from autograd_nn.core.op import Op
     from autograd_nn.core.tensor import Tensor
 
-LARGE = 1 << 15  # elements, above which an op's `run_large` is asked
 _next_number = itertools.count().__next__
 
 
@@ -37,6 +36,7 @@ class Node:
         "edge_grads",
         "grad",
         "inputs",
+        "is_large",
         "last_grad",
         "name",
         "number",
@@ -75,7 +75,7 @@ class Node:
         self.name: str | None = None
         self.retains_grad = op is None
         self.grad: Tensor | None = None  # what the user sees as `.grad`
-        self.released = False
+        self.released = self.is_large = False
         # Gradients of one-element values from the latest `backward`, kept for drawings.
         self.last_grad: Any = None
         self.edge_grads: Sequence[Any] | None = None  # one for each input
@@ -98,9 +98,10 @@ class Node:
         op = self.op
         if op is None or not parents:
             return []
-        if type(g) is np.ndarray and g.size > LARGE and op.run_large and not self.settings:
+        if self.is_large and op.run_large and values is None:
+            run = partial(op.run_large, **self.settings)
             rules = zip(op.rules, parents, strict=False)
-            return [p and op.run_large(rule, g, self.out, *self.inputs) for rule, p in rules]
+            return [parent and run(rule, g, self.out, *self.inputs) for rule, parent in rules]
         if values is None and len(parents) < 3 and not (self.settings or op.variadic):
             # Spelling out the commonest calls halves their cost.
             if len(parents) == 1:

@@ -151,7 +151,7 @@ class Tensor(ArrayMethods, Operand):
 
     @data.setter
     def data(self, value: Any) -> None:
-        edits.set_data(self, value)
+        edits.overwrite(self, value)
 
     # Ways out that nobody asked for
 
@@ -308,10 +308,10 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
             settings[key] = snapshot(setting)
     if tape is not None:
         raw = tape.run(op, values, settings, needs_grad)
+    elif large and op.run_large:
+        raw = op.run_large(op.forward, *values, **settings)
     elif settings:
         raw = op.forward(*values, **settings)
-    elif large and op.run_large:
-        raw = op.run_large(op.forward, *values)
     else:
         raw = op.forward(*values)
     out = raw[()] if type(raw) is ndarray and not raw.ndim else raw
@@ -325,6 +325,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
         if type(out) is Pending:
             out.recorded[node] = out.index
         elif large or borrowed or out.size > SMALL:
+            node.is_large = True
             node.keep_what_rules_read()
             if borrowed:
                 _copy_borrowed(node, inputs)

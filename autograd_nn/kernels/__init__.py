@@ -3,7 +3,7 @@
 Small inputs go to NumPy. Large ones go to a `Program`, which is planned once for each layout.
 """
 
-from autograd_nn.kernels.elementwise import fused, fused_sum
+from autograd_nn.kernels.fusing.functions import fused
 from autograd_nn.kernels.products import matmul
 
-__all__ = ["fused", "fused_sum", "matmul"]
+__all__ = ["fused", "matmul"]

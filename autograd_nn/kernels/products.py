@@ -7,16 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_nn.kernels.elementwise import gated, rectify
 from autograd_nn.kernels.formula import read_formula
 from autograd_nn.kernels.loops import FLOATS, copied, copy, loop, merge_axes
 from autograd_nn.kernels.program import launch
 from autograd_nn.kernels.schedule import Schedule, strided
-from autograd_nn.kernels.windows import batches
 
-# With fewer multiply-adds than this, NumPy is about as quick, and Numba need not be loaded.
-LARGE_PRODUCT = 1 << 20
+# Multiply-adds. From here on BLAS would wake its own threads, which then spin and starve ours.
+LARGE_PRODUCT = 1 << 18
 _PANEL_BYTES = 1 << 18  # of b that a tile walks through: a part of the second-level cache
+
+
+def rectify(x: Any) -> Any:
+    return np.maximum(x, 0)
+
+
+def gated(g: Any, gate: Any) -> Any:
+    return np.where(gate <= 0, 0, g)
 
 
 class Finish(NamedTuple):
@@ -56,13 +62,20 @@ def matmul(a: Any, b: Any, bias: Any = None) -> Any:
         if b.ndim == 2 and a.size * b.shape[1] >= LARGE_PRODUCT and suits_tile(a, b):
             rows = a.reshape(-1, len(b))
             return launch(emit_matmul, rows, b, bias).reshape(*a.shape[:-1], -1)
-        if a.dtype == np.float16:  # NumPy has no fast product for these.
+        if a.ndim > 2 and a.size * b.shape[-1] >= LARGE_PRODUCT and _are_alike_stacks(a, b):
+            return launch(emit_stacked_matmul, a, b)
+        if a.dtype.itemsize == 2 and a.dtype.kind == "f":  # NumPy has no fast product for these.
             return matmul(a.astype(np.float32), b.astype(np.float32), bias).astype(np.float16)
     return np.matmul(a, b) if bias is None else np.matmul(a, b) + bias
 
 
 def suits_tile(a: Any, b: Any) -> bool:
     return a.dtype in FLOATS and a.ndim >= 2 and a.shape[-1] == b.shape[0] and b.shape[1] > 1
+
+
+def _are_alike_stacks(a: Any, b: Any) -> bool:
+    fit = a.shape[:-2] == b.shape[:-2] and a.shape[-1] == b.shape[-2]
+    return fit and a.dtype in FLOATS and a.shape[-2] * b.shape[-1] >= 64 and b.shape[-1] > 1
 
 
 def emit_matmul(
@@ -81,10 +94,14 @@ def emit_matmul(
 def emit_stacked_matmul(schedule: Schedule, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The products of two stacks of matrices, which have the same leading axes."""
     out = schedule.temporary((*a.shape[:-1], b.shape[-1]), a.dtype)
-    work = a.size * max(b.shape[-1], 16) / 24
-    for part in batches(schedule, len(out), out[0].nbytes, work):
-        for index in np.ndindex(out[part].shape[:-2]):
-            contract(schedule, a[part][index], b[part][index], out[part][index])
+    tasks = schedule.task_count(a.size * max(b.shape[-1], 16) / 24)
+    # The longest axis of the stack is a loop in the program. The others are written out.
+    axis = max(range(out.ndim - 2), key=out.shape.__getitem__)
+    left, right, total = (np.moveaxis(array, axis, 0) for array in (a, b, out))
+    few = tasks > 1 and len(total) < schedule.threads
+    for part in [slice(None)] if few else schedule.blocks(len(total), 1, tasks):
+        for index in np.ndindex(total[part].shape[:-2]):
+            contract(schedule, left[part][index], right[part][index], total[part][index])
     return out
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Tensor, builtin, no_grad
-from autograd_nn.kernels import fused_sum
+from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import choice, positive
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import distinct_tensors
@@ -18,9 +18,14 @@ Parameters = Module | Tensor | Iterable[Tensor]
 
 
 @np.errstate(over="ignore")
+@fused
+def _sum_of_squares(x: Any) -> Any:
+    return np.square(x).sum()
+
+
 def _norm(x: Any, order: float) -> Any:
     if order == 2 and x.itemsize > 2:
-        total = fused_sum(np.square, x, axis=tuple(range(x.ndim))).item()
+        total = _sum_of_squares(x).item()
         if 1e-30 < total < math.inf:
             return np.float64(math.sqrt(total))
     # An exploding gradient, which is what clipping is for, overflows unless it is scaled first.

@@ -1,11 +1,12 @@
 """Sending large arrays to the kernels, which use all cores and reuse memory.
 
-The ops themselves are written for NumPy. An elementwise op's own forward function and rules become
-the loops, where they have a vector form.
+The ops themselves are written for NumPy. Their own forward functions and rules become the loops,
+where they have a vector form.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,35 @@ import numpy as np
 from autograd_nn.core import primitives
 from autograd_nn.core.op import BUILTIN_OPS
 from autograd_nn.kernels import bulk
+from autograd_nn.kernels.fusing.functions import run_fused
 
-def _where(condition: Any, a: Any, b: Any) -> Any:
-    if type(condition) is np.ndarray and condition.size >= bulk.HUGE and condition.dtype == bool:
-        return bulk.elementwise(np.where, condition, a, b)
-    return np.where(condition, a, b)
+_ALSO_FUSED = {"maximum", "minimum", "clip", "max", "min", "logsumexp"}
+
+
+def run_large(function: Callable[..., Any], *values: Any, **settings: Any) -> Any:
+    for value in values:
+        # A loop raises no floating-point errors, so it stands aside if the caller wants them.
+        is_huge = type(value) is np.ndarray and value.size >= bulk.HUGE
+        if is_huge and "raise" not in np.geterr().values():
+            return run_fused(function, *values, **settings)
+    return function(*values, **settings)
+
+
+def _large_if_first_is(function: Callable[..., Any]) -> Callable[..., Any]:
+    def forward(first: Any, *values: Any, **settings: Any) -> Any:
+        if type(first) is np.ndarray and first.size >= bulk.HUGE:
+            return run_large(function, first, *values, **settings)
+        return function(first, *values, **settings)
+
+    return forward
 
 
 for _op in BUILTIN_OPS.values():
-    # An op without rules gives booleans, which a loop would turn into floats.
-    if _op.rules and (_op.flow == "elementwise" or _op.name in ("maximum", "minimum")):
-        _op.run_large = bulk.elementwise
+    if _op.flow == "elementwise" or _op.name in _ALSO_FUSED:
+        _op.run_large = run_large
 
 # Rules and the backward pass call these directly, so the choice is made in their forward functions.
-primitives.where.forward = _where
-primitives.sum_.forward = bulk.reduction(np.add, "sum")
+for _op in (primitives.where, primitives.sum_):
+    _op.forward = _large_if_first_is(_op.forward)
 primitives.scatter_add.forward = bulk.with_fast_scatter(primitives.scatter_add.forward)
 primitives.reshape.forward = bulk.reshape

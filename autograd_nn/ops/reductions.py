@@ -8,7 +8,6 @@ import numpy as np
 
 from autograd_nn.core import Op, Tensor, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.core.primitives import restore_axes
-from autograd_nn.kernels import bulk
 from autograd_nn.ops.arguments import as_float, axes_of, cast, count_along, operand
 from autograd_nn.ops.scans import can_divide_out, products_before
 from autograd_nn.ops.selection import is_chosen
@@ -96,16 +95,14 @@ def prod(
 
 def extreme_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
     chosen = is_chosen(x, restore_axes(value_of(out), x.shape, axis))
-    g = restore_axes(g, x.shape, axis)
-    if np.count_nonzero(chosen) > out.size:
-        g = g / chosen.sum(axis, keepdims=True).astype(np.promote_types(g.dtype, np.float32))
-    return g * chosen
+    ties = chosen.astype(np.promote_types(g.dtype, np.float32)).sum(axis, keepdims=True)
+    return restore_axes(g, x.shape, axis) / ties * chosen
 
 
 def _extreme(name: str, ufunc: np.ufunc, *functions: Any) -> Any:
     op: Op = builtin(
         name,
-        bulk.reduction(ufunc, name),
+        lambda x, axis, keepdims: ufunc.reduce(x, axis, keepdims=keepdims),
         extreme_share,
         flow="selecting",
     )

@@ -26,8 +26,7 @@ def where(condition: Any, *branches: Any) -> Any:
 def is_chosen(x: Any, out: Any) -> Any:
     """Where a maximum or minimum `out` took its value from `x`, be that value NaN."""
     x, out = value_of(x), value_of(out)
-    missing = out != out
-    return (x == out) | (missing & (x != x)) if np.count_nonzero(missing) else x == out
+    return (x == out) | ((out != out) & (x != x))
 
 
 def _extreme(ufunc: np.ufunc, skips_nan: bool) -> Op:

@@ -116,9 +116,7 @@ def _logsumexp_forward(x: Any, axis: tuple[int, ...] | None, keepdims: bool) -> 
 
 def _logsumexp_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
     peak = restore_axes(value_of(out), x.shape, axis)
-    shifted = x - peak
-    if not np.isfinite(peak).all():
-        shifted = where(np.isinf(peak) & (value_of(x) == peak), 0, shifted)
+    shifted = where(np.isinf(peak) & (value_of(x) == peak), 0, x - peak)
     # The weights would add up to 1 already, had a large `out` not been rounded.
     weights = np.exp(shifted)
     return weights * (restore_axes(g, x.shape, axis) / weights.sum(axis, keepdims=True))

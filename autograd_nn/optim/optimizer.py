@@ -13,8 +13,7 @@ from autograd_nn.core import StateError, Tensor, enable_grad, value_of
 from autograd_nn.core.arrays import as_real, is_unshared, simplest
 from autograd_nn.core.edits import replace_array
 from autograd_nn.core.pending import TAPE
-from autograd_nn.kernels.elementwise import LARGE_ARRAY
-from autograd_nn.kernels.loops import FLOATS
+from autograd_nn.kernels.loops import FLOATS, LARGE_ARRAY
 from autograd_nn.kernels.updates import Update, update_in_place
 
 # What a step does: a formula, its numbers, and the parameters of one dtype that share both.

@@ -7,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from autograd_nn.kernels import convolution, direct_convolution, loops, pooling, products
-from autograd_nn.kernels.elementwise import emit_formula
+from autograd_nn.kernels.fusing.functions import run_fused
 from autograd_nn.kernels.program import launch
 from autograd_nn.kernels.windows import Window
 
@@ -138,6 +138,10 @@ def formula(a, b):
     return np.where(a > 1, a * b, np.maximum(a, b) - 1)
 
 
+def summed(a, b, axis):
+    return formula(a, b).sum(axis, keepdims=True)
+
+
 @more
 @given(st.data(), st.lists(sizes, min_size=1, max_size=4), dtypes, st.booleans())
 def test_formulas_reductions_and_copies(data, shape, dtype, nan):
@@ -145,9 +149,9 @@ def test_formulas_reductions_and_copies(data, shape, dtype, nan):
     a = data.draw(laid_out(shape, dtype, nan))
     b = data.draw(laid_out([data.draw(st.sampled_from([n, 1])) for n in shape], dtype))
     axis = tuple(data.draw(st.sets(st.integers(0, len(shape) - 1))))
-    assert_same(launch(emit_formula, a, b, formula=formula), formula(a, b))
+    assert_same(run_fused(formula, a, b), formula(a, b))
     assert_same(
-        launch(emit_formula, a, b, formula=formula, axis=axis),
+        run_fused(summed, a, b, axis=axis),
         formula(a, b).sum(axis, keepdims=True),
     )
     assert_same(launch(loops.copied, a), a)
@@ -156,5 +160,5 @@ def test_formulas_reductions_and_copies(data, shape, dtype, nan):
 def test_long_float32_sums_keep_their_accuracy():
     x = np.full((2_000_000, 3), 0.1, np.float32)
     for axis in ((0,), (0, 1)):
-        found = launch(emit_formula, x, formula=loops.identity, axis=axis)
+        found = run_fused(np.sum, x, axis=axis, keepdims=True)
         np.testing.assert_allclose(found, x.sum(axis, np.float64, keepdims=True), rtol=2e-5)

@@ -5,6 +5,7 @@ import pytest
 
 import autograd_nn as ag
 from autograd_nn.kernels import bulk
+from autograd_nn.kernels.program import Program
 
 ROWS = np.random.default_rng(0).integers(-301, 301, (2, 200))
 PROGRAMS = [
@@ -32,8 +33,8 @@ def test_values_and_gradients_match_numpys_path(source, monkeypatch):
         out.backward(np.random.default_rng(1).normal(size=out.shape))
         return out.numpy(), a.grad.numpy(), b.grad.numpy()
 
-    launches, launch = [], bulk.launch
-    monkeypatch.setattr(bulk, "launch", lambda *a, **k: launches.append(1) or launch(*a, **k))
+    launches, launch = [], Program.run
+    monkeypatch.setattr(Program, "run", lambda *args: launches.append(1) or launch(*args))
     found = run()
     assert launches
     monkeypatch.setattr(bulk, "HUGE", 10**12)

@@ -20,7 +20,9 @@ def add_rows(code: Code) -> None:
                 with wide:
                     for start, rest in code.spans(width):
                         at, mask = start * code.itemsize, code.mask(rest)
-                        total = build.fadd(code.load(target + at, mask), code.load(source + at, mask))
+                        total = build.fadd(
+                            code.load(target + at, mask), code.load(source + at, mask)
+                        )
                         code.store(target + at, total, mask)
                 with single:
                     a, b = (place.to(code.vector.element) for place in (target, source))

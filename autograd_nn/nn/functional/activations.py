@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from autograd_nn.core import Op, Tensor, apply, builtin, constant
 from autograd_nn.kernels import fused
-from autograd_nn.kernels.elementwise import gated, rectify
+from autograd_nn.kernels.products import gated, rectify
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.ops import elementwise, special
 
@@ -26,11 +26,13 @@ def _shifted(x: Any, axis: int) -> Any:
     return x - x.max(axis, keepdims=True)
 
 
+@fused
 def _softmax(x: Any, axis: int) -> Any:
     weights = np.exp(_shifted(x, axis))
     return weights / weights.sum(axis, keepdims=True)
 
 
+@fused
 def _log_softmax(x: Any, axis: int) -> Any:
     shifted = _shifted(x, axis)
     return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
@@ -39,13 +41,13 @@ def _log_softmax(x: Any, axis: int) -> Any:
 softmax_op = builtin(
     "softmax",
     _softmax,
-    lambda g, out, x, axis: out * (g - (g * out).sum(axis, keepdims=True)),
+    fused(lambda g, out, x, axis: out * (g - (g * out).sum(axis, keepdims=True))),
     reads="out",
 )
 log_softmax_op = builtin(
     "log_softmax",
     _log_softmax,
-    lambda g, out, x, axis: g - np.exp(out) * g.sum(axis, keepdims=True),
+    fused(lambda g, out, x, axis: g - np.exp(out) * g.sum(axis, keepdims=True)),
     reads="out",
 )
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, builtin, value_of
+from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, probability
 from autograd_nn.nn.functional.activations import log_softmax, log_softmax_op, softmax_op
 from autograd_nn.nn.functional.dense import as_bias
@@ -20,6 +21,7 @@ def _is_label(logits: Any, labels: Any) -> Any:
     return labels.astype(dtype)[:, None] == np.arange(classes, dtype=dtype)
 
 
+@fused
 def _cross_entropy(logits: Any, labels: Any, reduction: str) -> Any:
     chosen = np.where(_is_label(logits, labels), log_softmax_op(logits, axis=1), 0)
     if reduction == "none":
@@ -27,6 +29,7 @@ def _cross_entropy(logits: Any, labels: Any, reduction: str) -> Any:
     return (chosen * (-1 / len(logits) if reduction == "mean" else -1)).sum()
 
 
+@fused
 def _logits_share(g: Any, out: Any, logits: Any, labels: Any, reduction: str) -> Any:
     g = g[:, None] if reduction == "none" else g / len(logits) if reduction == "mean" else g
     return (softmax_op(logits, axis=1) - _is_label(logits, labels)) * g

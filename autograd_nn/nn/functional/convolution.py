@@ -6,18 +6,18 @@ from functools import lru_cache
 from typing import Any
 
 from autograd_nn.core import Op, ShapeError, Tensor, apply, builtin
-from autograd_nn.kernels import convolution, fused_sum
-from autograd_nn.kernels.loops import identity
+from autograd_nn.kernels import convolution, fused
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.arguments import as_input, pair, whole_number
 from autograd_nn.nn.functional.dense import as_bias
 
+_channel_sums = fused(lambda g: g.sum((0, 2, 3)))
 conv2d_op: Op = builtin(
     "conv2d",
     convolution.convolve,
     lambda g, out, x, weight, bias=None, **how: input_gradient(g, weight, image=x.shape[2:], **how),
     lambda g, out, x, weight, bias=None, **how: weight_gradient(x, g, **how),
-    lambda g, out, x, weight, bias, **how: fused_sum(identity, g, axis=(0, 2, 3)).reshape(-1),
+    lambda g, out, x, weight, bias, **how: _channel_sums(g),
     reads="inputs",
 )
 input_gradient: Op = builtin(

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, apply, builtin, no_grad
-from autograd_nn.kernels import fused, fused_sum
-from autograd_nn.kernels.loops import identity
+from autograd_nn.core import ShapeError, Tensor, apply, builtin
+from autograd_nn.core.edits import overwrite
+from autograd_nn.core.primitives import broadcast_to
+from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.nn.functional.dense import as_bias
 
@@ -17,75 +18,66 @@ def _along_channels(vector: Any, x: Any) -> Any:
     return vector if x.ndim == 2 else vector.reshape(-1, *[1] * (x.ndim - 2))
 
 
-def _channel_sum(formula: Any, x: Any, *others: Any) -> Any:
-    """The formula's sum over every axis but the channels'."""
-    return fused_sum(formula, x, *others, axis=(0, *range(2, x.ndim))).reshape(-1)
-
-
-def _channel_average(formula: Any, x: Any, *others: Any) -> Any:
-    if x.dtype == np.float16:  # The sum, or the count, could overflow.
-        return _channel_average(formula, x.astype(np.float32), *others).astype(np.float16)
-    return _channel_sum(formula, x, *others) / _count(x)
-
-
 def _count(x: Any) -> int:
     return x.size // x.shape[1]
 
 
-def _deviation(x: Any, mean: Any) -> Any:
-    return x - mean
+def _channel_sums(x: Any) -> Any:
+    return x.sum((0, *range(2, x.ndim)))
 
 
-def _squared_deviation(x: Any, mean: Any) -> Any:
-    deviation = x - mean
-    return deviation * deviation
+def _channel_means(x: Any) -> Any:
+    if x.itemsize == 2:  # In float16 the sum, or the count, could overflow.
+        return _channel_means(x.astype(np.float32)).astype(x.dtype)
+    return _channel_sums(x) / _count(x)
 
 
-def _weighted_deviation(x: Any, mean: Any, weight: Any) -> Any:
-    return (x - mean) * weight
+@fused
+def _variance(x: Any, mean: Any) -> Any:
+    deviation = x - _along_channels(mean, x)
+    deviation = deviation.astype(np.float32) if x.itemsize == 2 else deviation
+    return _channel_means(deviation * deviation).astype(x.dtype, copy=False)
 
 
-_scale_deviation = fused(_weighted_deviation)
-_scale = fused(lambda g, scale: g * scale)
-_rescale = fused(lambda x, mean, scale, bias: (x - mean) * scale + bias)
-
-channel_mean = builtin(
-    "channel_mean",
-    lambda x: _channel_average(identity, x),
-    lambda g, out, x: np.broadcast_to(_along_channels(g * (1 / _count(x)), x), x.shape),
-    flow="routing",
-    reads="shapes",
-)
-channel_variance = builtin(
-    "channel_variance",
-    lambda x, mean: _channel_average(_squared_deviation, x, _along_channels(mean, x)),
-    lambda g, out, x, mean: _scale_deviation(
-        x, _along_channels(mean, x), _along_channels(g * (2 / _count(x)), x)
-    ),
-    lambda g, out, x, mean: -2 * g * _channel_average(_deviation, x, _along_channels(mean, x)),
-    reads="inputs",
-)
+@fused
+def _variance_shares(g: Any, out: Any, x: Any, mean: Any) -> list[Any]:
+    deviation = x - _along_channels(mean, x)
+    of_x = deviation * _along_channels(g * (2 / _count(x)), x)
+    return [of_x, -2 * g * _channel_means(deviation)]
 
 
+@fused
 def _normalise(x: Any, mean: Any, variance: Any, weight: Any, bias: Any, eps: float) -> Any:
     scale = weight / np.sqrt(variance + eps)
-    return _rescale(x, *(_along_channels(vector, x) for vector in (mean, scale, bias)))
+    mean, scale, bias = (_along_channels(vector, x) for vector in (mean, scale, bias))
+    return (x - mean) * scale + bias
 
 
+@fused
 def _normalise_shares(
     g: Any, out: Any, x: Any, mean: Any, variance: Any, weight: Any, bias: Any, eps: float
 ) -> list[Any]:
     variance = variance + eps
     spread = np.sqrt(variance)
     scale = weight / spread
-    of_bias = _channel_sum(identity, g)
-    of_scale = _channel_sum(_weighted_deviation, x, _along_channels(mean, x), g)
+    of_bias = _channel_sums(g)
+    of_scale = _channel_sums(g * (x - _along_channels(mean, x)))
     of_variance = -0.5 * of_scale * scale / variance
-    of_x = _scale(g, _along_channels(scale, x))
+    of_x = g * _along_channels(scale, x)
     return [of_x, -of_bias * scale, of_variance, of_scale / spread, of_bias]
 
 
-# One rule for all five inputs, as their gradients share two sums over the batch.
+channel_mean = builtin(
+    "channel_mean",
+    fused(_channel_means),
+    lambda g, out, x: broadcast_to(_along_channels(g * (1 / _count(x)), x), shape=x.shape),
+    flow="routing",
+    reads="shapes",
+)
+# Each of these has one rule for all its inputs, whose gradients share a pass over the batch.
+channel_variance = builtin(
+    "channel_variance", _variance, _variance_shares, reads="inputs", variadic=True
+)
 batch_norm_op = builtin("batch_norm", _normalise, _normalise_shares, reads="inputs", variadic=True)
 blend = builtin("blend", lambda old, new, keep, take: old * keep + new * take, flow="elementwise")
 
@@ -127,8 +119,8 @@ def batch_norm(
         mean = apply(channel_mean, x)
         variance = apply(channel_variance, x, mean)
         if running_mean is not None and running_var is not None:
-            with no_grad():
-                unbiased = momentum * count / (count - 1)
-                running_mean[...] = apply(blend, running_mean, mean, 1 - momentum, momentum)
-                running_var[...] = apply(blend, running_var, variance, 1 - momentum, unbiased)
+            # `blend` has no rules, so this is not recorded.
+            unbiased = momentum * count / (count - 1)
+            overwrite(running_mean, apply(blend, running_mean, mean, 1 - momentum, momentum))
+            overwrite(running_var, apply(blend, running_var, variance, 1 - momentum, unbiased))
     return apply(batch_norm_op, x, mean, variance, weight, bias, eps=eps)

@@ -9,30 +9,20 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from autograd_nn.core import Op
 from autograd_nn.core.array_methods import Operand
-from autograd_nn.core.op import BUILTIN_OPS
+from autograd_nn.kernels import products
 from autograd_nn.kernels.formula import NotElementwise, read_formula
 from autograd_nn.kernels.loops import FLOATS, READABLE, emit_concatenate, identity
 
+_IDENTITIES = {np.add: 0, np.maximum: -math.inf, np.minimum: math.inf}
 _REDUCTIONS = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
-# The ops that mix their elements but, unlike those of np.linalg, cannot fail on their values.
-_SAFE_MIXERS = frozenset(
-    {"matmul", "linear", "conv2d", "conv2d_input_gradient", "conv2d_weight_gradient", "convolve"}
-    | {"softmax", "log_softmax", "logsumexp", "cross_entropy", "channel_variance", "batch_norm"}
-    | {"prod", "cumprod"}
-)
-
-
-def is_deferrable(op: Op) -> bool:
-    """A user's primitive never is: it may read globals, which could change before the plan runs."""
-    return BUILTIN_OPS.get(op.name) is op and (op.flow != "mixing" or op.name in _SAFE_MIXERS)
 
 
 class Untraceable(TypeError):
@@ -42,11 +32,21 @@ class Untraceable(TypeError):
 class Graph:
     """The symbols of one plan, in the order that they were made."""
 
-    def __init__(self, apply_op: Callable[..., Any]) -> None:
-        self.apply_op = apply_op
+    def __init__(self) -> None:
         self.symbols: list[Symbol] = []
         self.label = ""  # the op that is being traced
         self._known: dict[Any, Symbol] = {}
+
+    def arguments(self, layouts: Sequence[Any], number_types: Sequence[type]) -> tuple[Any, Any]:
+        """Symbols for the arrays and for the Python numbers that the plan will be given."""
+        arrays = [self.add("array", i, [], *layout[:2]) for i, layout in enumerate(layouts)]
+        numbers = [self.add("number", i, [], (), np.float64) for i in range(len(number_types))]
+        for symbol, kind in zip(numbers, number_types, strict=True):
+            symbol.weak = kind
+        return arrays, numbers
+
+    def apply_op(self, op: Any, inputs: Sequence[Any], settings: dict[str, Any]) -> Any:
+        return op.forward(*inputs, **settings)
 
     def add(
         self, kind: str, detail: Any, inputs: Sequence[Any], shape: Any, dtype: Any, key: Any = None
@@ -110,8 +110,12 @@ class Symbol(NDArrayOperatorsMixin, Operand):
 
     __hash__ = object.__hash__
 
-    def _apply(self, op: Op, *inputs: Any, **settings: Any) -> Any:
+    def _apply(self, op: Any, *inputs: Any, **settings: Any) -> Any:
         return self.graph.apply_op(op, inputs, settings)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -132,7 +136,7 @@ class Symbol(NDArrayOperatorsMixin, Operand):
         if method != "__call__" or kwargs or ufunc.nout != 1 or not is_rebinding:
             raise Untraceable(f"it uses {ufunc.__name__} in a special way")
         if ufunc is np.matmul:
-            return self.graph.apply_op(BUILTIN_OPS["matmul"], inputs, {})
+            return product(*map(self.graph.lift, inputs))
         if ufunc.signature:
             raise Untraceable(f"it uses {ufunc.__name__}")
         result = self._map(ufunc, inputs)
@@ -174,6 +178,8 @@ class Symbol(NDArrayOperatorsMixin, Operand):
         return self
 
     def _reduce(self, ufunc: Any, axis: Any = None, keepdims: Any = False, **rest: Any) -> Symbol:
+        if rest.get("initial") == _IDENTITIES[ufunc]:
+            del rest["initial"]
         if any(value is not None for value in rest.values()):
             raise Untraceable("it reduces with options")
         axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
@@ -191,6 +197,13 @@ class Symbol(NDArrayOperatorsMixin, Operand):
 
     def sum(self, axis: Any = None, **options: Any) -> Symbol:
         return self._reduce(np.add, axis, **options)
+
+    def mean(self, axis: Any = None, **options: Any) -> Symbol:
+        total = self.sum(axis, **options)
+        return total / (self.size // total.size)
+
+    def clip(self, low: Any, high: Any) -> Any:
+        return np.minimum(np.maximum(self, low), high)
 
     def max(self, axis: Any = None, **options: Any) -> Symbol:
         return self._reduce(np.maximum, axis, **options)
@@ -257,6 +270,29 @@ class Symbol(NDArrayOperatorsMixin, Operand):
         return self.graph.add(
             "emit", (emit_concatenate, {"axis": axis}), symbols, shape, self.dtype
         )
+
+
+def product(a: Symbol, b: Symbol, *bias: Symbol) -> Symbol:
+    """a @ b, plus a bias if b is a matrix."""
+    if a.dtype not in FLOATS or a.dtype != b.dtype:
+        raise Untraceable(f"there is no kernel for a product of {a.dtype} and {b.dtype}")
+    if a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+        raise Untraceable("the shapes of a product do not fit")
+    if b.ndim == 1:
+        return (a * b).sum(-1)
+    if a.ndim == 1 and b.ndim > 2:
+        return product(a[None], b)[..., 0, :]
+    add = partial(a.graph.add, "emit", dtype=a.dtype)
+    shape = (*a.shape[:-1], b.shape[-1])
+    if b.ndim == 2:
+        rows = a.reshape(-1, len(b))
+        if b.shape[1] == 1:
+            return sum(bias, (rows * b[:, 0]).sum(-1)).reshape(shape)
+        out = add((products.emit_matmul, {}), [rows, b, *bias], (len(rows), b.shape[1]))
+        return out.reshape(shape)
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    pair = [np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)]
+    return add((products.emit_stacked_matmul, {}), pair, stack + shape[-2:])
 
 
 def basic_index(index: Any) -> tuple[Any, ...] | None:

@@ -3,22 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_nn.compiler.explanation import Label
-from autograd_nn.compiler.fusion import Group, Users
-from autograd_nn.compiler.symbols import Symbol
-from autograd_nn.compiler.trace import Layout
 from autograd_nn.core.pending import eagerly
 from autograd_nn.kernels import loops
 from autograd_nn.kernels.formula import read_formula
+from autograd_nn.kernels.fusing.grouping import (
+    Group,
+    Users,
+    absorb_into_kernels,
+    group_symbols,
+    users_of,
+)
+from autograd_nn.kernels.fusing.symbols import Symbol
 from autograd_nn.kernels.schedule import Schedule, address, memory_order
 
 
+class Label(NamedTuple):
+    """One part of a plan."""
+
+    how: str
+    ops: list[str]
+    shape: tuple[int, ...] | None
+    why_not_fused: str = ""
+
+
+def lower(layouts: Sequence[Any], number_count: int, needed: Sequence[Symbol]) -> Lowering:
+    """Emit all that the needed symbols depend on."""
+    absorb_into_kernels(users_of(needed))
+    users = users_of(needed)
+    lowering = Lowering(layouts, number_count, users)
+    for group in group_symbols(users):
+        lowering.add(group)
+    return lowering
+
+
 class Lowering:
-    def __init__(self, arrays: Sequence[Layout], number_count: int, users: Users) -> None:
+    def __init__(self, arrays: Sequence[Any], number_count: int, users: Users) -> None:
         self.schedule = Schedule()
         self._arrays = [self.schedule.argument(*layout) for layout in arrays]
         self.numbers = self.schedule.argument((number_count,), np.float64, (8,))
@@ -116,7 +139,11 @@ class Lowering:
             return [values[symbol] for symbol in outputs]
 
         arrays = [self[symbol] for symbol in inputs]
-        order = loops.leading_order([loops.spread(x, shape) for x in arrays]) if arrays else None
+        # The last of the largest arrays sets the layout: rules put the gradient first, and its own
+        # layout is an accident of the next op.
+        order = (
+            loops.leading_order([loops.spread(x, shape) for x in arrays[::-1]]) if arrays else None
+        )
         self.schedule.label = Label("loop", names, shape)
         for symbol in outputs:
             self._stand_ins[symbol] = self.schedule.temporary(symbol.shape, symbol.dtype, order)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.compiler.symbols import Symbol
 from autograd_nn.kernels import direct_convolution, pooling, products
+from autograd_nn.kernels.fusing.symbols import Symbol
 
 _MOST_MEMBERS = 40  # of one loop. Beyond it registers run out, and compiling takes long.
 _SMALL = 4096  # elements. Unrelated work on so few shares a loop, to save calls.

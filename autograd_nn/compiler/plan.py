@@ -62,7 +62,7 @@ class Plan:
         self._runs += 1
         # The first runs are cold, so later ones are timed too, ever more rarely.
         seconds: Any = None if self._runs & (self._runs - 1) else []
-        results = self.program.run([*arrays, np.array(numbers, np.float64)], numbers, seconds)
+        results = self.program.run([*arrays, np.array(numbers, float)], numbers, seconds)
         if seconds and results is not None:
             self.seconds = seconds
         return results

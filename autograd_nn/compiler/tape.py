@@ -1,367 +1,332 @@
-"""The ops of one call that have yet to run.
+"""What the engine and the optimizers hand their work to inside a compiled function.
 
-Each op, backward pass or optimizer step is boiled down to a key, which holds all that a plan may
-depend on: the op, its settings, and for each input where it comes from or else its layout. Values
-are never in a key. They are gathered here, and given to the plan when it runs.
+This code runs for every op of every call, and is most of a small step's time. Hence its few calls.
 """
 
 from __future__ import annotations
 
+import itertools
+import operator
 import threading
-import weakref
 from collections.abc import Sequence
-from math import prod
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import ref
 
 import numpy as np
-from numpy import ndarray
 
 from autograd_nn.compiler.interpreter import interpret
 from autograd_nn.compiler.plan import Plan
-from autograd_nn.compiler.trace import (
-    Backward,
-    CannotFreeze,
-    Forward,
-    Layout,
-    Ref,
-    Result,
-    State,
-    Step,
-    Traces,
-    dense,
-    freeze,
-    infer,
-)
-from autograd_nn.compiler.tracing import is_deferrable
-from autograd_nn.core import Op, backward, primitives, value_of
-from autograd_nn.core.node import Node
+from autograd_nn.compiler.recording import LONGEST, NO_SETTINGS, NUMBERS, Recording
+from autograd_nn.compiler.trace import State, Traces
+from autograd_nn.compiler.tracing import DEFERRABLE
+from autograd_nn.core import Op, Tensor, apply, backward, edits, value_of
+from autograd_nn.core.arrays import as_real, simplest, snapshot_settings
+from autograd_nn.core.mode import Mode
+from autograd_nn.core.node import Node, outline_of
 from autograd_nn.core.pending import Pending, computed, eagerly
-from autograd_nn.kernels.formula import FIXED_EXPONENTS
 from autograd_nn.kernels.fusing.symbols import Untraceable
 from autograd_nn.ops.binary import power
-from autograd_nn.optim.optimizer import Optimizer, Updates
+from autograd_nn.optim.optimizer import Batch
 
-_LONGEST = 4000  # entries and nodes. A longer sequence runs in parts, which bounds a plan's size.
-_NUMBERS = frozenset({float, int, bool})
-_NO_SETTINGS = (dict,)
-_new = object.__new__
-_ref = weakref.ref
+_LAYOUT = operator.attrgetter("shape", "dtype", "strides")
+_OTHERS = operator.attrgetter("others")
+_STATUS = operator.attrgetter("retains_grad", "released")
+
+
+class Shortcut(NamedTuple):
+    """What a `backward()` did, for the next time that the same graph has been recorded."""
+
+    state: State
+    seed: np.ndarray
+    leaves: list[int]  # by their order in the recording, as are the nodes
+    nodes: list[tuple[int, Any]]  # with the outlines of their inputs, if they keep no value
+    length: int
 
 
 class Tape:
     def __init__(self, traces: Traces) -> None:
-        self.traces = traces
         self.log: list[Any] = []  # for `explain`: (why it ran, its plan or why it had none)
         self.missed = False  # whether a sequence had to run without a plan
-        self._is_open = True
         self._lock = threading.RLock()  # Another thread may ask for a pending value.
-        self._start()
+        self._traces = traces
+        self._recording: Any = None
+        self._is_open = True
 
-    def _start(self) -> None:
-        self._state = self.traces.root
-        self._room = _LONGEST
-        self._arrays: list[np.ndarray] = []
-        self._array_keys: dict[int, int] = {}  # by id
-        self._numbers: list[Any] = []
-        self._results: list[Any] = []  # weak references to the Pending arrays
-        self._outlines: list[Result] = []
-        self._recorded: dict[Node, int] = {}  # the nodes of the results, with their indices
+    def _with_room(self) -> Recording | None:
+        if self._recording is not None:
+            self.flush("the sequence was long")
+        self._recording = Recording(self, self._traces) if self._is_open else None
+        return self._recording
 
     # Forward
 
-    def run(self, op: Op, values: list[Any], settings: dict[str, Any], needs_grad: bool) -> Any:
-        """The op's output: pending if possible."""
+    def apply(
+        self, op: Op, inputs: tuple[Any, ...], settings: dict[str, Any], mode: Mode
+    ) -> Tensor:
+        """As the engine's `apply`, with a pending output if possible."""
         with self._lock:
-            if self._room < 0:
-                self.flush("the sequence was long")
-            waits = needs_grad or type(values[0]) is Pending or _is_real_work(op, values)
-            if waits and self._is_open and is_deferrable(op):
+            recording = self._recording
+            if recording is None or recording.room < 0:
+                recording = self._with_room()
+            values, parents, links = [], [], []
+            names = None
+            for x in inputs:
+                parent = link = None
+                if isinstance(x, Tensor):
+                    parent = x._node
+                    if parent is None:
+                        if x._name is not None:
+                            names = (names or {}) | {len(values): x._name}
+                    elif recording is not None:
+                        # With these in the keys, a sequence of ops also fixes the graph.
+                        if parent.parents:
+                            link = recording.nodes.get(parent, "outside")
+                        else:
+                            link = recording.leaves.setdefault(parent, ~len(recording.leaves))
+                    x = x._array
+                elif type(x) not in NUMBERS:
+                    x = simplest(as_real(x, copy=True))
+                values.append(x)
+                parents.append(parent)
+                links.append(link)
+
+            records = mode.recording and any(parents)
+            waits = records or type(values[0]) is Pending or not op.makes_view
+            key = None
+            if recording is not None and waits and op in DEFERRABLE:
                 if settings or op is power:
-                    key = self._key_of_op(op, values, settings)
+                    snapshot_settings(settings)
+                    keys = recording.keys_with_settings(op, values, settings)
+                    key = keys and (op, records and tuple(links), *keys)
                 else:
-                    key = (op, _NO_SETTINGS, *self._keys(values))
-                if key is not None:
-                    state = self._state.following.get(key) or self._learn_op(key, len(values), None)
-                    self._state = state
-                    self._room -= 1
-                    if state.results:
-                        return self._pending(state.results[0])
-            if any(type(value) is Pending for value in values):
+                    key = (op, records and tuple(links), NO_SETTINGS, *recording.keys(values))
+            if key:
+                state = recording.state.following.get(key) or recording.learn_op(key, len(values))
+                recording.state = state
+                recording.room -= 1
+                if state.results:
+                    result = state.results[0]
+                    tensor = recording.tensor_for(result)
+                    if records and state.is_differentiable:
+                        node = tensor._node = Node(
+                            result.shape,
+                            result.dtype,
+                            op,
+                            parents,
+                            values,
+                            tensor._array,
+                            settings,
+                            mode.scope,
+                            names,
+                        )
+                        recording.nodes[node] = result.place
+                    if op.makes_view:
+                        edits.link_if_view(tensor, result.is_view, inputs[0], op, settings)
+                    return tensor
+            if Pending in map(type, values):
                 self.flush(f"{op.name} cannot wait")
-                values[:] = computed(values)
-        with eagerly(flush=False):  # A user's primitive may use Tensors itself.
-            return op.forward(*values, **settings)
-
-    def _key_of_op(self, op: Op, values: Sequence[Any], settings: dict[str, Any]) -> Any:
-        frozen: Any = _NO_SETTINGS
-        if settings:
-            indices: list[Any] = []
-            try:
-                frozen = freeze(settings, indices)
-            except CannotFreeze:
-                return None
-            if indices:
-                if op is not primitives.getitem:
-                    return None
-                # An index out of bounds must be refused now, not when the plan runs.
-                np.broadcast_to(False, values[0].shape)[settings["index"]]
-                values = [*values, *indices]
-        if op is power and type(values[1]) in _NUMBERS and values[1] in FIXED_EXPONENTS:
-            literal = ("literal", type(values[1]), values[1])
-            return (op, frozen, *self._keys(values[:1]), literal)
-        return (op, frozen, *self._keys(values))
-
-    def _keys(self, values: Sequence[Any]) -> list[Any]:
-        """For each value: a result's index, ~ an array's index, or what is known of a new input."""
-        keys: list[Any] = []
-        arrays, known = self._arrays, self._array_keys
-        for value in values:
-            kind = type(value)
-            if kind is ndarray:
-                new = ~len(arrays)
-                key = known.setdefault(id(value), new)
-                if key == new:
-                    arrays.append(value)
-                    key = (value.shape, value.dtype, value.strides)
-            elif kind is Pending:
-                key = value.index if value.tape is self else self._keys([value.get()])[0]
-            elif kind in _NUMBERS:
-                self._numbers.append(value)
-                key = kind
-            elif value is None or kind is Node:  # an array that no rule reads
-                key = ("outline", value and (value.shape, value.dtype))
-            else:
-                arrays.append(np.asarray(value))
-                key = ((), value.dtype, ())
-            keys.append(key)
-        return keys
-
-    def _pending(self, result: Result) -> Pending:
-        pending = _new(Pending)
-        pending.shape, pending.dtype, _, pending.size, pending.index, pending.is_view, _ = result
-        pending.tape = self
-        pending.holders = []
-        pending.recorded = self._recorded
-        self._results.append(_ref(pending))
-        self._outlines.append(result)
-        return pending
-
-    # Learning: turning a key that is new here into the entry that a plan is made from
-
-    def _learn(self, keys: Sequence[Any]) -> tuple[State, list[Ref]]:
-        """A new state, and what each of the keys that `_keys` has just given refers to."""
-        state = State(self._state)
-        new_arrays = [key for key in keys if type(key) is tuple and type(key[0]) is tuple]
-        state.arrays = [Layout(*key) for key in new_arrays]
-        state.numbers = [key for key in keys if type(key) is type]
-        arrays = iter(range(len(self._arrays) - len(state.arrays), len(self._arrays)))
-        numbers = iter(range(len(self._numbers) - len(state.numbers), len(self._numbers)))
-
-        def refer(key: Any) -> Ref:
-            if type(key) is int:
-                return Ref("result", key) if key >= 0 else Ref("array", ~key)
-            if type(key) is type:
-                return Ref("number", next(numbers))
-            if key[0] == "outline":
-                return Ref("literal", key[1] and Node(*key[1]))
-            return Ref("literal", key[2]) if key[0] == "literal" else Ref("array", next(arrays))
-
-        return state, list(map(refer, keys))
-
-    def _remember(self, key: Any, state: State, size: int = 1) -> State:
-        self.traces.count(states=size)
-        return self._state.following.setdefault(key, state)
-
-    def _learn_op(self, key: Any, count: int, node: Node | None) -> State:
-        """With a node, the op has already been run, and the key's last part is its output."""
-        op, frozen, *keys = key[node is not None :]
-        state, refs = self._learn(keys)
-        if node is not None:
-            state.entry = Forward(op, refs[:count], frozen, refs[count:-1], refs[-1])
-            return self._remember(key, state)
-        likes = tuple(map(self._like, refs))
-        inferred = infer(op, likes[:count], frozen, likes[count:])
-        # Integer arithmetic can fail on values, and gains nothing here.
-        if inferred is not None and inferred[0].dtype.kind in "fb":
-            (layout, is_view), index = inferred, len(self._results)
-            state.entry = Forward(op, refs[:count], frozen, refs[count:], Ref("result", index))
-            state.results = [Result(*layout, prod(layout.shape), index, is_view, state.entry)]
-        return self._remember(key, state)
-
-    def _like(self, ref: Ref) -> Any:
-        if ref.kind == "result":
-            return Layout(*self._outlines[ref.value][:3])
-        if ref.kind == "array":
-            array = self._arrays[ref.value]
-            return Layout(array.shape, array.dtype, array.strides)
-        return type(self._numbers[ref.value] if ref.kind == "number" else ref.value)
+        with eagerly(flush=False):
+            return apply(op, *inputs, **settings)
 
     # Backward
+
+    def backward_again(self, root: Node, retain_graph: bool) -> dict[Node, Tensor] | None:
+        """The gradients of a plain `backward()`, if it has been seen here, with no graph walk."""
+        with self._lock:
+            recording = self._recording
+            shortcut = recording and recording.state.shortcuts.get(_situation(recording, root))
+            if not shortcut or recording.room < 0:
+                return None
+            recording.state = shortcut.state
+            recording.room -= shortcut.length
+            recording.arrays.append(shortcut.seed)
+            if not retain_graph:
+                nodes = list(recording.nodes)
+                for place, outlines in shortcut.nodes:
+                    node = nodes[place]
+                    if outlines is None:
+                        node.release()
+                    else:
+                        node.inputs, node.out, node.released = outlines, None, True
+            leaves = map(list(recording.leaves).__getitem__, shortcut.leaves)
+            return dict(zip(leaves, map(recording.tensor_for, shortcut.state.results), strict=True))
 
     def differentiate(self, route: backward.Route, seeds: Any, wanted: Any, watchers: Any) -> Any:
         """As `backward.differentiate`, with pending gradients if possible."""
         with self._lock:
-            if self._room < 0:
-                self.flush("the sequence was long")
-            if self._is_open and not watchers and 1 < len(route) <= _LONGEST:
-                grads = self._defer_backward(route, seeds, wanted)
+            recording = self._recording
+            if recording is None or recording.room < 0:
+                recording = self._with_room()
+            if recording is not None and not watchers and 1 < len(route) <= LONGEST:
+                grads = _defer_backward(recording, route, seeds, wanted)
                 if grads is not None:
                     return grads
         self.flush("a backward pass could not wait")
         with eagerly():
             return backward.differentiate(route, seeds, wanted, False, watchers)
 
-    def _defer_backward(self, route: backward.Route, seeds: Any, wanted: Any) -> Any:
-        recorded = self._recorded
-        places: dict[Any, Any] = dict(zip(route, range(len(route)), strict=True))
-        places[None] = None
-        recalled = {}
-        structure: list[Any] = []
-        targets = []
-        for node, parents in route.items():
-            if node.retains_grad if wanted is None else node in wanted:
-                targets.append(node)
-            if not parents:
-                structure.append((node.shape, node.dtype))
-                continue
-            if node.released:
-                return None
-            index = recorded.get(node)
-            if index is None:
-                recalled[node] = self._recall(node)
-                if recalled[node] is None:
-                    return None
-            structure.append((index, *map(places.__getitem__, parents)))
-
-        seeds = [(places[node], seed) for node, seed in seeds if node in places]
-        keys = self._keys([seed for _, seed in seeds])
-        chosen = tuple(map(places.__getitem__, targets))
-        key = (tuple(structure), chosen, tuple([place for place, _ in seeds]), *keys)
-        state = self._state.following.get(key)
-        if state is None:
-            state, refs = self._learn(keys)
-            nodes: Any = [
-                (
-                    node.shape,
-                    node.dtype,
-                    (recalled.get(node) or self._outlines[recorded[node]].maker)
-                    if parents
-                    else None,
-                    [places[parent] for parent in parents],
-                )
-                for node, parents in route.items()
-            ]
-            state.entry = Backward(nodes, list(zip(key[2], refs, strict=True)), list(chosen))
-            state.results = [
-                Result(*dense(node), node.size, index, False, None)
-                for index, node in enumerate(targets, len(self._results))
-            ]
-            state = self._remember(key, state, len(route))
-        self._state = state
-        self._room -= len(route)
-        return dict(zip(targets, map(self._pending, state.results), strict=True))
-
-    def _recall(self, node: Node) -> Any:
-        """Put an op that has already been run on the tape, for the sake of its rules."""
-        assert node.op is not None
-        key = is_deferrable(node.op) and self._key_of_op(node.op, node.inputs, node.settings)
-        if not key:
-            return None
-        key = ("recall", *key, *self._keys([node.out]))
-        self._state = self._state.following.get(key) or self._learn_op(key, len(node.inputs), node)
-        return self._state.entry
-
     # The optimizer's step
 
-    def update(self, optimizer: Optimizer, updates: Updates, must_be_finite: Any) -> bool:
+    def lent_arrays(self) -> Any:
+        """The ids of the arrays that the tape holds once."""
+        return () if self._recording is None else self._recording.known
+
+    def update(self, batches: list[Batch], must_be_finite: Any) -> bool:
         """Run what is pending and, if they can be part of the plan, the updates. Says if so."""
         with self._lock:
-            values = [] if must_be_finite is None else [value_of(must_be_finite)]
-            outline = []
-            for update, numbers, parameters in updates:
-                operands = self._results and optimizer.operands(
-                    update, parameters, self._array_keys
-                )
-                if len(operands) < len(parameters) * (2 + len(update.state)):
-                    break
-                values += map(float, numbers)
-                values += operands
-                outline.append((update, len(numbers), len(parameters)))
-            if not outline or len(outline) < len(updates):
+            recording = self._recording
+            can_join = recording and recording.results and batches
+            if not can_join or any(map(_OTHERS, batches)):
                 self.flush("the optimizer stepped")
                 return False
-            keys = self._keys(values)
-            key = ("step", tuple(outline), *keys)
-            self._state = self._state.following.get(key) or self._learn_step(key, must_be_finite)
+            is_guarded = must_be_finite is not None
+            keys = recording.keys([value_of(must_be_finite)]) if is_guarded else []
+            outline = []
+            for update, numbers, _, arrays, grads, kept, _, _ in batches:
+                recording.numbers += map(float, numbers)
+                keys += [float] * len(numbers)
+                known = list(map(recording.known.get, map(id, arrays)))
+                keys += recording.keys(arrays) if None in known else known
+                keys += recording.keys(grads)
+                recording.arrays += kept
+                keys += map(_LAYOUT, kept)
+                outline.append((update, len(numbers), len(arrays)))
+            key = (tuple(outline), is_guarded, *keys)
+            recording.state = recording.state.following.get(key) or recording.learn_step(key)
             return self.flush("the optimizer stepped")
-
-    def _learn_step(self, key: Any, must_be_finite: Any) -> State:
-        state, refs = self._learn(key[2:])
-        checked = [] if must_be_finite is None else [refs.pop(0)]
-        updates = []
-        for update, numbers, parameters in key[1]:
-            width = 2 + len(update.state)
-            stop = numbers + parameters * width
-            first = refs[0].value if numbers else 0
-            updates.append((update, slice(first, first + numbers), refs[numbers:stop]))
-            checked += refs[numbers + 1 : stop : width] if checked else []
-            del refs[:stop]
-        state.entry = Step(updates, checked)
-        return self._remember(key, state)
 
     # Running
 
     def flush(self, reason: str) -> bool:
         """Give a value to each pending array that is still held. Says if a plan ran to its end."""
         with self._lock:
-            if not self._results:
-                if self._arrays:
-                    self._start()
+            recording = self._recording
+            if recording is None or not recording.results:
+                self._recording = None
                 return False
-            nodes = self._let_go_of_nodes()
-            pending = [reference() for reference in self._results]
-            held = tuple([item is not None for item in pending])
-            plan = self._plan(held)
-            values = plan.run(self._arrays, self._numbers) if isinstance(plan, Plan) else None
+            nodes = _let_go_of_nodes(recording)
+            pending = list(map(operator.call, recording.pending))
+            kinds = tuple(map(type, pending))
+            plan, held = recording.state.plans.get(kinds) or self._plan(recording.state, kinds)
+            values = plan.run(recording.arrays, recording.numbers) if type(plan) is Plan else None
             completed = values is not None
             if values is None:  # There is no plan yet, or it met an inf or NaN and stopped.
-                values = interpret(self._state.path(), self._arrays, self._numbers, held)
+                self.missed |= type(plan) is not Plan
+                values = interpret(
+                    recording.state.path(), recording.arrays, recording.numbers, held
+                )
             self.log.append((reason, plan))
-            _deliver([item for item in pending if item is not None], values, nodes)
-            self._start()
+            _deliver(itertools.compress(pending, held), values, nodes)
+            self._recording = None
             return completed
 
-    def _let_go_of_nodes(self) -> list[Any]:
-        for node in self._recorded:
-            if not node.released:
-                node.keep_what_rules_read()
-        nodes = list(map(_ref, self._recorded))
-        self._recorded.clear()
-        return nodes
-
-    def _plan(self, held: tuple[bool, ...]) -> Plan | str:
-        """The plan for the sequence on the tape, or why there is none."""
-        plans = self._state.plans
-        plan = plans.get(held)
-        if plan is None:
-            if held in plans or self.traces.at_once:
-                try:
-                    plan = Plan(self._state.path(), held)
-                except Untraceable as error:
-                    plan = f"it holds {error}"
-            self.traces.count(states=1, plans=plan is not None)
-            plans[held] = plan
-        self.missed |= type(plan) is not Plan
-        return plan or "this sequence had not been seen before"
+    def _plan(self, state: State, kinds: tuple[type, ...]) -> tuple[Plan | str, list[bool]]:
+        """The plan for the sequence on the tape or why there is none, and the results to give."""
+        held = [kind is Pending for kind in kinds]
+        if kinds not in state.plans and not self._traces.at_once:
+            self._traces.count(states=1)
+            state.plans[kinds] = None
+            return "this sequence had not been seen before", held
+        try:
+            state.plans[kinds] = Plan(state.path(), held), held
+        except Untraceable as error:
+            state.plans[kinds] = f"it holds {error}", held
+        self._traces.count(plans=1)
+        return state.plans[kinds]
 
     def close(self) -> None:
         self._is_open = False
-        self.flush("the function returned")
+        if self._recording is not None:
+            self.flush("the function returned")
 
 
-def _deliver(pending: list[Pending], values: Sequence[Any], nodes: list[Any]) -> None:
+def _situation(recording: Recording, root: Node) -> Any:
+    """All that a plain `backward()` depends on, beyond the sequence of ops."""
+    return recording.nodes.get(root), *map(_STATUS, recording.nodes)
+
+
+def _defer_backward(recording: Recording, route: backward.Route, seeds: Any, wanted: Any) -> Any:
+    places: dict[Any, Any] = dict(zip(route, range(len(route)), strict=True))
+    places[None] = None
+    recalled = {}
+    structure: list[Any] = []
+    targets = []
+    for node, parents in route.items():
+        if node.retains_grad if wanted is None else node in wanted:
+            targets.append(node)
+        if not parents:
+            structure.append((node.shape, node.dtype))
+            continue
+        if node.released:
+            return None
+        index = recording.nodes.get(node)
+        if index is None:
+            recalled[node] = _recall(recording, node)
+            if recalled[node] is None:
+                return None
+        structure.append((index, *map(places.__getitem__, parents)))
+
+    seeds = [(node, seed) for node, seed in seeds if node in places]
+    seeded = tuple([places[node] for node, _ in seeds])
+    keys = recording.keys([seed for _, seed in seeds])
+    key = (tuple(structure), tuple(map(places.__getitem__, targets)), seeded, *keys)
+    before = recording.state
+    state = before.following.get(key) or recording.learn_backward(key, route, recalled)
+    recording.state = state
+    recording.room -= len(route)
+    is_plain = wanted is None and not recalled and isinstance(seeds[0][1], np.generic)
+    if is_plain and all(node.op is None for node in targets) and _ends_in_leaves(route):
+        before.shortcuts[_situation(recording, seeds[0][0])] = _shortcut(recording, route, targets)
+    tensors = map(recording.tensor_for, state.results)
+    return {node: tensor._array for node, tensor in zip(targets, tensors, strict=True)}
+
+
+def _ends_in_leaves(route: backward.Route) -> bool:
+    """A transform's argument has no parents either, but gets no `.grad`."""
+    return all(parents or node.op is None for node, parents in route.items())
+
+
+def _shortcut(recording: Recording, route: backward.Route, targets: list[Node]) -> Shortcut:
+    def outlines(node: Node) -> Any:
+        arrays = [x for x in node.inputs if getattr(x, "size", 1) > 1]
+        if len(arrays) < len(node.inputs) or node.size == 1 or node.settings:
+            return None
+        return tuple(outline_of(x.shape, x.dtype) for x in arrays)
+
+    nodes = [(place, outlines(node)) for place, node in enumerate(recording.nodes) if node in route]
+    leaves = [~recording.leaves[node] for node in targets]
+    return Shortcut(
+        recording.state, np.ones((), next(iter(route)).dtype), leaves, nodes, len(route)
+    )
+
+
+def _recall(recording: Recording, node: Node) -> Any:
+    """Put an op that has already been run on the tape, for the sake of its rules."""
+    op: Any = node.op
+    keys = op in DEFERRABLE and recording.keys_with_settings(op, node.inputs, node.settings)
+    if not keys:
+        return None
+    key = (op, "has run", *keys, *recording.keys([node.out]))
+    known = recording.state.following.get(key)
+    recording.state = known or recording.learn_op(key, len(node.inputs), has_run=True)
+    return recording.state.entry
+
+
+def _let_go_of_nodes(recording: Recording) -> list[Any]:
+    """Weak references to the nodes that may hold pending arrays, cut down to the needed ones."""
+    nodes = []
+    for node in recording.nodes:
+        if type(node.inputs) is list:
+            if not node.released:
+                node.keep_what_rules_read()
+            nodes.append(ref(node))
+    recording.nodes.clear()
+    return nodes
+
+
+def _deliver(pending: Any, values: Sequence[Any], nodes: list[Any]) -> None:
     for item, value in zip(pending, values, strict=True):
-        item.value = value = value if value.ndim else value[()]
+        item.value = value = value if item.shape else value[()]
         item.tape = None
         for reference in item.holders:
             tensor = reference()
@@ -374,8 +339,3 @@ def _deliver(pending: list[Pending], values: Sequence[Any], nodes: list[Any]) ->
                 node.inputs = computed(node.inputs)
             if type(node.out) is Pending:
                 node.out = node.out.get()
-
-
-def _is_real_work(op: Op, values: list[Any]) -> bool:
-    """Views of real constants, and counting, are done sooner than they are recorded."""
-    return not (op.makes_view or (isinstance(values[0], np.integer) and type(values[-1]) is int))

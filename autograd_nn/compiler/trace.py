@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_nn.core import Op
+from autograd_nn.core.edits import shares_memory
 from autograd_nn.kernels.schedule import blank
 from autograd_nn.kernels.updates import Update
 
@@ -75,22 +76,26 @@ class State:
         "arrays",
         "entry",
         "following",
+        "is_differentiable",
         "numbers",
         "plans",
         "previous",
         "results",
+        "shortcuts",
     )
 
     def __init__(self, previous: State | None = None) -> None:
         self.previous = previous
         self.following: dict[Any, State] = {}
         self.entry: Forward | Backward | Step | None = None
+        self.is_differentiable = False
+        self.shortcuts: dict[Any, Any] = {}  # to the states after a backward pass
         # What the entry adds.
         self.arrays: list[Layout] = []
         self.numbers: list[type] = []
         self.results: list[Result] = []
         # By which results are still held. None marks a sequence that has been seen once.
-        self.plans: dict[tuple[bool, ...], Any] = {}
+        self.plans: dict[tuple[type, ...], Any] = {}
 
     def path(self) -> list[State]:
         states = [self]
@@ -182,6 +187,5 @@ def infer(op: Op, inputs: Sequence[Any], settings: Any, indices: Sequence[Layout
         return None  # Running it at once raises the error where it belongs.
     if not out.size or not all(np.size(value) for value in samples):
         return None
-    is_view = op.makes_view and type(out) is np.ndarray
-    is_view = is_view and (not np.ndim(samples[0]) or np.may_share_memory(out, samples[0]))
+    is_view = op.makes_view and shares_memory(out, samples[0])
     return Layout(out.shape, out.dtype, out.strides), is_view

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_nn import nn  # noqa: F401 (it defines the layers' ops)
 from autograd_nn.compiler.trace import CannotFreeze, Layout, dense, freeze, infer, thaw
 from autograd_nn.core import Op
 from autograd_nn.core.node import Node
@@ -36,9 +37,10 @@ _SAFE_MIXERS = frozenset(
 )
 
 
-def is_deferrable(op: Op) -> bool:
-    """A user's primitive never is: it may read globals, which could change before the plan runs."""
-    return BUILTIN_OPS.get(op.name) is op and (op.flow != "mixing" or op.name in _SAFE_MIXERS)
+# A user's primitive never is: it may read globals, which could change before the plan runs.
+DEFERRABLE = frozenset(
+    op for op in BUILTIN_OPS.values() if op.flow != "mixing" or op.name in _SAFE_MIXERS
+)
 
 
 class OpGraph(Graph):
@@ -47,7 +49,7 @@ class OpGraph(Graph):
 
 
 def _trace_op(graph: Graph, op: Op, inputs: Sequence[Any], settings: dict[str, Any]) -> Symbol:
-    if not is_deferrable(op):
+    if op not in DEFERRABLE:
         raise Untraceable(f"it uses {op.name}")
     if op.name in _EMITTERS or op.name in ("linear", "scatter_add"):
         symbols = [graph.lift(value) for value in inputs]

@@ -64,6 +64,12 @@ def snapshot(setting: Any) -> Any:
     return setting
 
 
+def snapshot_settings(settings: dict[str, Any]) -> None:
+    for key, setting in settings.items():
+        if type(setting) not in _IMMUTABLE:
+            settings[key] = snapshot(setting)
+
+
 _IMMUTABLE = frozenset({int, float, bool, str, type(None), type(...)})
 
 

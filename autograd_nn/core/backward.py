@@ -32,24 +32,29 @@ def accumulate_grads(root: Tensor, gradient: Any, retain_graph: bool, create_gra
             "backward() needs a tensor that depends on one with requires_grad=True, and that was "
             "computed outside no_grad()."
         )
-    seeds = [(root._node, seed_for(root, gradient, create_graph))]
-    route: Route = {node: node.parents for node in ancestors([root._node])}
-    with set_grad_enabled(create_graph):
-        for node, g in differentiate(route, seeds, None, create_graph).items():
-            # A new Tensor each time, so that editing one `.grad` leaves every other alone.
-            grad = (
-                wrap(g._array, g._node)
-                if isinstance(g, Tensor)
-                else wrap(g if g.shape else simplest(g))
-            )
-            if node.grad is not None:
+    tape = TAPE.get()
+    is_plain = gradient is None and not create_graph
+    grads = tape.backward_again(root._node, retain_graph) if tape and is_plain else None
+    if grads is None:
+        seeds = [(root._node, seed_for(root, gradient, create_graph))]
+        route: Route = {node: node.parents for node in ancestors([root._node])}
+        with set_grad_enabled(create_graph):
+            found = differentiate(route, seeds, None, create_graph)
+        # A new Tensor each time, so that editing one `.grad` leaves every other alone.
+        grads = {
+            node: wrap(g._array, g._node) if isinstance(g, Tensor) else wrap(simplest(g))
+            for node, g in found.items()
+        }
+        if not retain_graph:
+            for node in route:
+                if node.op is not None:
+                    node.release()
+    for node, grad in grads.items():
+        if node.grad is not None:
+            with set_grad_enabled(create_graph):
                 grad = grad + node.grad
-                grad._computed = False
-            node.grad = grad
-    if not retain_graph:
-        for node in route:
-            if node.op is not None:
-                node.release()
+            grad._computed = False
+        node.grad = grad
 
 
 def backpropagate(
@@ -169,9 +174,13 @@ def sweep(
         for watcher in watchers:
             watcher(node, g, shares)
         if wanted is None:
-            node.last_grad, node.edge_grads = g, shares
-            if create_graph or not all_scalars:
-                node.last_grad, *node.edge_grads = map(_if_one_element, (g, *shares))
+            if all_scalars and not create_graph:
+                node.last_grad, node.edge_grads = g, shares
+            else:
+                node.last_grad, *node.edge_grads = [
+                    None if x is None or type(x) is Piece or x.size != 1 else value_of(x).flat[0]
+                    for x in (g, *shares)
+                ]
     return grads
 
 
@@ -183,10 +192,6 @@ def _recorded_values(node: Node) -> list[Any]:
             if isinstance(values[i], _VALUES):
                 values[i] = wrap(values[i], place, True)
     return values
-
-
-def _if_one_element(g: Any) -> Any:
-    return None if g is None or type(g) is Piece or g.size != 1 else value_of(g).flat[0]
 
 
 def _has_nan(g: Any) -> bool:

@@ -38,23 +38,16 @@ def link(view: Tensor, base: Tensor, op: Op | None, settings: dict[str, Any]) ->
     return view
 
 
-def link_if_view(result: Tensor, raw: Any, base: Any, op: Op, settings: dict[str, Any]) -> None:
+def shares_memory(out: Any, source: Any) -> bool:
+    """Whether an op's output is a view. An array that was made from a scalar counts as one."""
+    return type(out) is np.ndarray and (not np.ndim(source) or np.may_share_memory(out, source))
+
+
+def link_if_view(result: Tensor, is_view: bool, base: Any, op: Op, settings: dict) -> None:
     """Link `result` to `base` wherever NumPy would have had them share memory."""
-    if (
-        type(raw) is Pending
-        and raw.is_view
-        and isinstance(base, Tensor)
-        and not _acts_as_number(base)
-    ):
-        link(result, base, op, settings)
-    if type(raw) is not np.ndarray:
-        return
     if not isinstance(base, Tensor):
         result._array = result._array.copy()
-    elif not base.ndim:
-        if not _acts_as_number(base):
-            link(result, base, op, settings)
-    elif np.may_share_memory(raw, base._array) or (op is primitives.reshape and _is_relaid(base)):
+    elif not _acts_as_number(base) if is_view else op is primitives.reshape and _is_relaid(base):
         link(result, base, op, settings)
 
 
@@ -62,7 +55,7 @@ def _is_relaid(tensor: Tensor) -> bool:
     """Weights and their gradients lie in memory as the kernels like them, not in C order. That
     must not turn `weight.data.reshape(-1)[i] += h` into an edit of a copy."""
     root, _ = _path_to_root(tensor)
-    return not root._computed and root.ndim > 1 and not root._array.flags.c_contiguous
+    return not root._computed and root.ndim > 1 and not computed(root._array).flags.c_contiguous
 
 
 def _acts_as_number(tensor: Tensor) -> bool:

@@ -138,13 +138,13 @@ class Node:
         for value in self.inputs:
             if type(value) in _ARRAYS and value.shape:
                 # A view of one element would keep a large array alive, so that is copied.
-                outline = self.parents[i] or _outline(value.shape, value.dtype)
+                outline = self.parents[i] or outline_of(value.shape, value.dtype)
                 self.inputs[i] = value.copy() if value.size == 1 else outline
             i += 1  # noqa: SIM113 (enumerate would double the cost for scalar ops)
 
 
 _ARRAYS = frozenset({np.ndarray, Pending})
-_outline = lru_cache(maxsize=1024)(Node)
+outline_of = lru_cache(maxsize=1024)(Node)  # by shape and dtype
 
 
 def _is_light(setting: Any) -> bool:

@@ -1,7 +1,7 @@
 """What the engine needs to know about `compile`. Skip this file on a first reading.
 
-Inside a compiled function `apply` hands each op to a tape, and gets a Pending array back. The graph
-is built as usual, on Pending arrays. When the tape runs, it puts the real arrays in their places.
+Inside a compiled function `apply` hands each op to a tape, which gives it a Pending output. The
+graph is built as usual, on Pending arrays. When the tape runs, it puts real arrays in their places.
 """
 
 from __future__ import annotations
@@ -37,27 +37,14 @@ def _on_value(function: Any) -> Any:
 class Pending(NDArrayOperatorsMixin):
     """An array that is yet to be computed. To do more than read its shape computes it."""
 
-    __slots__ = (
-        "__weakref__",
-        "dtype",
-        "holders",
-        "index",
-        "is_view",
-        "recorded",
-        "shape",
-        "size",
-        "tape",
-        "value",
-    )
+    __slots__ = ("__weakref__", "dtype", "holders", "index", "shape", "size", "tape", "value")
 
     shape: tuple[int, ...]
     size: int
     dtype: np.dtype
-    is_view: bool  # NumPy would have shared memory with the op's input
     tape: Any  # None once there is a value
     index: int  # among the tape's results
     holders: list[Any]  # weak references to the Tensors that will get the value
-    recorded: dict[Any, int]  # where the tape wants to be told the result's node
     value: Any
 
     def get(self) -> Any:
@@ -79,9 +66,6 @@ class Pending(NDArrayOperatorsMixin):
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.get(), name)
-
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.get(), dtype, copy=copy)
 
@@ -96,6 +80,12 @@ class Pending(NDArrayOperatorsMixin):
     __getitem__, __iter__ = _on_value(operator.getitem), _on_value(iter)
     __bool__, __int__, __float__ = _on_value(bool), _on_value(int), _on_value(float)
     __index__, __format__ = _on_value(operator.index), _on_value(format)
+
+
+# One by one, as a class with __getattr__ reads even its own slots several times more slowly.
+for _name in dir(np.ndarray):
+    if not (_name.startswith("_") or hasattr(Pending, _name)):
+        setattr(Pending, _name, property(_on_value(operator.attrgetter(_name))))
 
 
 def computed(value: Any) -> Any:

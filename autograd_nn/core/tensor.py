@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from autograd_nn.core.array_methods import ArrayMethods, Operand
-from autograd_nn.core.arrays import as_real, read_only, require_real, simplest, snapshot
+from autograd_nn.core.arrays import as_real, read_only, require_real, simplest, snapshot_settings
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
 from autograd_nn.core.mode import MODE, changed_mode
 from autograd_nn.core.node import Node
@@ -275,12 +275,13 @@ _NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.boo
 
 def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
     """Run `op` on Tensors, arrays or numbers, and record it if an input requires grad."""
-    recording, interceptors, scope = MODE.get()
+    recording, interceptors, scope = mode = MODE.get()
     if interceptors:
         with changed_mode(interceptors=interceptors[:-1]):
             return interceptors[-1].forward(apply, op, inputs, settings)
+    if (tape := TAPE.get()) is not None:
+        return tape.apply(op, inputs, settings, mode)
 
-    tape = TAPE.get()
     values: list[Any] = []
     parents = []
     needs_grad = borrowed = large = False
@@ -298,23 +299,21 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
             if x.size > SMALL:
                 large = True
         elif type(x) not in _NUMBERS:
-            x = as_real(x, copy=None if tape is None else True)
-            borrowed = tape is None
+            x = as_real(x)
+            borrowed = True
         values.append(x)
         parents.append(parent)
 
     if settings:
-        for key, setting in settings.items():
-            settings[key] = snapshot(setting)
-    if tape is not None:
-        raw = tape.run(op, values, settings, needs_grad)
-    elif large and op.run_large:
+        snapshot_settings(settings)
+    if large and op.run_large:
         raw = op.run_large(op.forward, *values, **settings)
     elif settings:
         raw = op.forward(*values, **settings)
     else:
         raw = op.forward(*values)
     out = raw[()] if type(raw) is ndarray and not raw.ndim else raw
+    is_view = op.makes_view and edits.shares_memory(raw, values[0])
 
     node = None
     dtype = out.dtype
@@ -322,9 +321,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
         require_real(dtype)
     elif needs_grad and recording and op.rules:
         node = Node(out.shape, dtype, op, parents, values, out, settings, scope, names)
-        if type(out) is Pending:
-            out.recorded[node] = out.index
-        elif large or borrowed or out.size > SMALL:
+        if large or borrowed or out.size > SMALL:
             node.is_large = True
             node.keep_what_rules_read()
             if borrowed:
@@ -332,7 +329,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
 
     result = wrap(out, node, True)
     if op.makes_view:
-        edits.link_if_view(result, raw, inputs[0], op, settings)
+        edits.link_if_view(result, is_view, inputs[0], op, settings)
     return result
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+from sys import getrefcount
 
 import numpy as np
 
@@ -21,11 +21,15 @@ def aligned(size: int) -> np.ndarray:
     return memory[start : start + size]
 
 
-def _references(entry: tuple[np.ndarray, int]) -> int:
-    return sys.getrefcount(entry[0])
+def _unused_count() -> int:
+    """What `take` reads for memory that only the pool refers to. Interpreters differ in this."""
+    for entry in [(np.empty(0), 0)]:
+        memory = entry[0]
+        count = getrefcount(memory)
+    return count
 
 
-_UNUSED = _references((np.empty(0), 0)) + 1  # The one who asks holds a reference too.
+_UNUSED = _unused_count()
 
 
 def take(size: int) -> tuple[np.ndarray, int]:
@@ -35,8 +39,8 @@ def take(size: int) -> tuple[np.ndarray, int]:
     """
     for entry in _buffers.get(size, ()):
         memory = entry[0]  # Held before the count is read, so two threads cannot both take it.
-        if _references(entry) == _UNUSED:
-            return memory, entry[1]
+        if getrefcount(memory) == _UNUSED:
+            return memory, entry[1]  # A new tuple, which holds the memory until a view does.
     memory = np.empty(size + 64, np.uint8)
     entry = (memory, -memory.ctypes.data % 64)
     if _trim() + size <= _MOST_HELD:
@@ -50,7 +54,8 @@ def _trim() -> int:
     for size, entries in reversed(list(_buffers.items())):
         kept = []
         for entry in entries:
-            is_idle = _references(entry) < _UNUSED
+            memory = entry[0]
+            is_idle = getrefcount(memory) == _UNUSED
             idle += size * is_idle
             if not is_idle or idle <= _MOST_IDLE:
                 kept.append(entry)

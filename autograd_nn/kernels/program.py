@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import time
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ class Program:
 
         Gives None if a kernel set the stop flag. `seconds` gets each stage's time.
         """
-        results = [allocate() for allocate in self._results]
+        results = list(map(operator.call, self._results))
         try:
             workspace = _workspaces.pop()
         except IndexError:
@@ -173,7 +174,7 @@ def _pack(blocks: list[Block], start: int) -> tuple[dict[Block, int], int]:
 def _allocator(like: np.ndarray) -> Callable[[], np.ndarray]:
     shape, dtype, strides, size = like.shape, like.dtype, like.strides, like.nbytes
     if size < buffers.SMALLEST:
-        return lambda: np.ndarray(shape, dtype, None, 0, strides)
+        return partial(np.ndarray, shape, dtype, None, 0, strides)
     return lambda: np.ndarray(shape, dtype, *buffers.take(size), strides)
 
 

@@ -20,7 +20,7 @@ from autograd_nn.kernels import buffers
 from autograd_nn.kernels.pool import thread_count
 
 # Work is counted in vector instructions, roughly. A task with less does not repay the hand-over.
-_LEAST_WORK = 12_000
+_LEAST_WORK = 6_000
 _TASKS_PER_THREAD = 4
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd_nn.kernels.formula import read_formula
-from autograd_nn.kernels.loops import copied, leading_order, loop
+from autograd_nn.kernels.loops import LARGE_ARRAY, copied, leading_order, loop
 from autograd_nn.kernels.program import launch
 from autograd_nn.kernels.schedule import Schedule
 
@@ -27,9 +28,11 @@ class Update(NamedTuple):
 def emit_update(
     schedule: Schedule, numbers: np.ndarray, *arrays: np.ndarray, update: Update
 ) -> None:
-    """`arrays` has, for each parameter in turn: it, its gradient and its state."""
+    """`arrays` has the parameters, then their gradients, then the state of each in turn."""
     width = 2 + len(update.state)
-    sets = [list(arrays[at : at + width]) for at in range(0, len(arrays), width)]
+    count = len(arrays) // width
+    kept = iter(arrays[2 * count :])
+    sets = [[arrays[i], arrays[count + i], *islice(kept, width - 2)] for i in range(count)]
     for own in sets:
         order = leading_order(own[:1])
         if leading_order(own[1:2]) != order:
@@ -41,5 +44,19 @@ def emit_update(
             loop(schedule, formula, [parameter, gradient, *state, *scalars], [parameter, *state])
 
 
-def update_in_place(update: Update, numbers: Sequence[float], arrays: Sequence[Any]) -> None:
-    launch(emit_update, np.array(numbers, np.float64), *arrays, update=update)
+def update_in_place(
+    update: Update, numbers: Sequence[float], arrays: list[Any], grads: list[Any], kept: list[Any]
+) -> None:
+    """`kept` has the state of each parameter in turn."""
+    if sum([array.size for array in arrays]) >= LARGE_ARRAY:
+        launch(emit_update, np.array(numbers, np.float64), *arrays, *grads, *kept, update=update)
+        return
+    # NumPy's time goes on calls here, so all the parameters take each call together.
+    states = [kept[i :: len(update.state)] for i in range(len(update.state))]
+    joined = [np.concatenate(parts, None) for parts in (arrays, grads, *states)]
+    results = update.run(*joined, *map(float, numbers))
+    for parts, result in zip((arrays, *states), results, strict=True):
+        stop = 0
+        for part in parts:
+            start, stop = stop, stop + part.size
+            part[...] = result[start:stop].reshape(part.shape)

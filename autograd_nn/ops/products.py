@@ -13,19 +13,6 @@ from autograd_nn.ops.arguments import operand, require_choice
 from autograd_nn.ops.shapes import regroup, with_shape
 
 
-def _product(a: Any, b: Any) -> Any:
-    return kernels.matmul(_for_blas(a), _for_blas(b))
-
-
-def _for_blas(x: Any) -> Any:
-    """BLAS cannot read a broadcast matrix, such as the gradient that a sum sends back."""
-    if type(x) is np.ndarray and 0 in x.strides:
-        for length, stride in zip(x.shape[-2:], x.strides[-2:], strict=True):
-            if length > 1 and not stride:
-                return x.copy()
-    return x
-
-
 def _left_share(g: Any, out: Any, a: Any, b: Any) -> Any:
     if b.ndim == 1:
         return g[..., None] * b
@@ -47,7 +34,7 @@ def _right_share(g: Any, out: Any, a: Any, b: Any) -> Any:
     return matmul(a.mT, g)
 
 
-matmul = builtin("matmul", _product, _left_share, _right_share, reads="inputs")
+matmul = builtin("matmul", kernels.matmul, _left_share, _right_share, reads="inputs")
 implements(np.matmul)(matmul)
 
 

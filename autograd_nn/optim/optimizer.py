@@ -5,19 +5,30 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd_nn.core import StateError, Tensor, enable_grad, value_of
-from autograd_nn.core.arrays import as_real, is_unshared, simplest
+from autograd_nn.core.arrays import as_real, is_unshared
 from autograd_nn.core.edits import replace_array
-from autograd_nn.core.pending import TAPE
-from autograd_nn.kernels.loops import FLOATS, LARGE_ARRAY
+from autograd_nn.core.pending import TAPE, Pending, computed
+from autograd_nn.kernels.loops import FLOATS
 from autograd_nn.kernels.updates import Update, update_in_place
 
-# What a step does: a formula, its numbers, and the parameters of one dtype that share both.
-Updates = list[tuple[Update, Sequence[float], list[Tensor]]]
+
+class Batch(NamedTuple):
+    """The parameters of one step that share a formula, its numbers and a dtype."""
+
+    update: Update
+    numbers: Sequence[float]
+    # Those that can be updated in place, with their arrays, gradients and state arrays.
+    parameters: list[Tensor]
+    arrays: list[Any]
+    grads: list[Any]
+    kept: list[Any]
+    others: list[Tensor]
+    states: list[dict[str, Any]]  # of both kinds
 
 
 class Optimizer:
@@ -88,77 +99,71 @@ class Optimizer:
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        updates = self._next_updates()
         tape = TAPE.get()
-        if tape is None or not tape.update(self, updates, only_if_finite):
+        batches = self._batches(() if tape is None else tape.lent_arrays())
+        if tape is None or not tape.update(batches, only_if_finite):
             if only_if_finite is not None:
-                _require_finite(only_if_finite, updates)
-            for update, numbers, parameters in updates:
-                self._carry_out(update, numbers, parameters)
-        for _, _, parameters in updates:
-            for parameter in parameters:
-                self.state[parameter]["step"] += 1
+                _require_finite(only_if_finite, batches)
+            for batch in batches:
+                self._carry_out(batch)
+        for batch in batches:
+            for state in batch.states:
+                state["step"] += 1
         return loss
 
-    def _next_updates(self) -> Updates:
-        updates = []
+    def _batches(self, lent: Any) -> list[Batch]:
+        """`lent` has the ids of arrays that a compiled step holds, and will be done with."""
+        batches: list[Batch] = []
         for group in self.param_groups:
-            alike: dict[tuple[int, np.dtype], list[Tensor]] = {}
+            alike: dict[tuple[int, np.dtype], Batch] = {}
+            step = dtype = None
             for parameter in group["params"]:
                 node = parameter._node
-                if node is not None and node.grad is not None:
-                    step = self.state[parameter]["step"] if parameter in self.state else 0
-                    alike.setdefault((step + 1, node.dtype), []).append(parameter)
-            for (step, _), parameters in alike.items():
-                updates.append((*self.update_for(group, step), parameters))
-        return updates
+                if node is None or node.grad is None:
+                    continue
+                state = self.state.get(parameter) or self.state.setdefault(parameter, {"step": 0})
+                if state["step"] != step or node.dtype is not dtype:
+                    step, dtype = kind = state["step"], node.dtype
+                    if kind not in alike:
+                        alike[kind] = Batch(
+                            *self.update_for(group, step + 1), [], [], [], [], [], []
+                        )
+                    update, _, parameters, arrays, grads, kept, others, states = alike[kind]
+                    suits_loop = dtype in FLOATS
+                states.append(state)
+                if not (suits_loop and node.shape) or parameter._view or parameter._views:
+                    others.append(parameter)
+                    continue
+                if not is_unshared(parameter, id(parameter._array) in lent):
+                    # The old array stays with whoever else holds it.
+                    parameter._array = np.array(parameter._array)
+                parameters.append(parameter)
+                arrays.append(parameter._array)
+                grads.append(node.grad._array)
+                for name in update.state:
+                    kept.append(state[name] if name in state else _start(state, name, parameter))
+            batches += alike.values()
+        return batches
 
-    def _carry_out(self, update: Update, numbers: Sequence[float], tensors: list[Tensor]) -> None:
-        if sum([parameter._array.size for parameter in tensors]) >= LARGE_ARRAY:
-            if arrays := self.operands(update, tensors):
-                update_in_place(update, numbers, arrays)
-            tensors = [parameter for parameter in tensors if not _suits_loop(parameter)]
-        for parameter in tensors:
-            self._update_with_numpy(update, numbers, parameter)
-
-    def operands(self, update: Update, parameters: list[Tensor], lent: Any = ()) -> list[Any]:
-        """For each parameter that a loop can update in place: its array, gradient and state.
-
-        `lent` has the ids of arrays that the caller itself holds once.
-        """
-        arrays = []
-        for parameter in filter(_suits_loop, parameters):
-            if not is_unshared(parameter, id(parameter._array) in lent):
-                # The old array stays with whoever else holds it.
-                parameter._array = np.array(parameter._array)
-            arrays += (parameter._array, parameter._node.grad._array)  # type: ignore[union-attr]
-            arrays += self._state_arrays(parameter, update)
-        return arrays
-
-    def _state_arrays(self, parameter: Tensor, update: Update) -> list[np.ndarray]:
-        """The arrays that `update` keeps for a parameter. They start as zeros."""
-        state = self.state.get(parameter) or self.state.setdefault(parameter, {"step": 0})
-        dtype = parameter._array.dtype
-        if dtype.itemsize == 2:  # Squared gradients and eps underflow in float16.
-            dtype = FLOATS[0]
-        arrays = []
-        for name in update.state:
-            array = state.get(name)
-            if array is None or array.dtype != dtype:
-                array = state[name] = np.full_like(parameter._array, state.get(name, 0), dtype)
-            arrays.append(array)
-        return arrays
+    def _carry_out(self, batch: Batch) -> None:
+        update, numbers, _, arrays, grads, kept, others, _ = batch
+        if arrays:
+            grads = computed(grads) if Pending in map(type, grads) else grads
+            update_in_place(update, numbers, arrays, grads, kept)
+        for parameter in others:
+            self._update_with_numpy(update, list(map(float, numbers)), parameter)
 
     def _update_with_numpy(self, update: Update, numbers: Sequence[float], p: Tensor) -> None:
-        values = [p._array, p.grad._array]
-        dtype = values[0].dtype
-        if dtype.itemsize == 2:
-            values = [value.astype(np.float32) for value in values]
-        new, *state = update.run(*values, *self._state_arrays(p, update), *map(float, numbers))
-        # The copy keeps a state that is the gradient itself from being written later.
-        self.state[p].update(zip(update.state, map(np.array, state), strict=True))
-        if p._view is None and new.dtype == dtype:
-            replace_array(p, simplest(new))
+        old, grad, state = p._array, p._node.grad._array, self.state[p]  # type: ignore[union-attr]
+        values = [old, grad] if old.itemsize > 2 else [old.astype("f4"), grad.astype("f4")]
+        for name in update.state:
+            values.append(state[name] if name in state else _start(state, name, p))
+        new, *kept = update.run(*values, *numbers)
+        for name, array in zip(update.state, kept, strict=True):
+            # A state that is the gradient itself must not be written to later.
+            state[name] = np.array(array) if array is grad or not array.shape else array
+        if p._view is None and new.dtype is old.dtype:
+            replace_array(p, new)
         else:
             p.data = new
 
@@ -172,6 +177,7 @@ class Optimizer:
                     for name, value in state.items()
                 }
                 for p, state in self.state.items()
+                if state["step"]
             },
             "param_groups": [
                 copy.deepcopy(group | {"params": [numbers[p] for p in group["params"]]})
@@ -205,16 +211,16 @@ class Optimizer:
         return f"{type(self).__name__}({', '.join(settings)})"
 
 
-def _suits_loop(parameter: Tensor) -> bool:
-    array = parameter._array
-    is_plain = type(array) is np.ndarray and parameter._view is None and not parameter._views
-    return is_plain and array.dtype in FLOATS
+def _start(state: dict[str, Any], name: str, parameter: Tensor) -> np.ndarray:
+    # Squared gradients and eps underflow in float16.
+    state[name] = np.zeros_like(parameter.numpy(), np.promote_types(parameter.dtype, np.float32))
+    return state[name]
 
 
-def _require_finite(loss: Any, updates: Updates) -> None:
+def _require_finite(loss: Any, batches: list[Batch]) -> None:
     if not np.isfinite(value_of(loss)).all():
         raise FloatingPointError(f"The loss is {value_of(loss)}, so no step was taken.")
-    for parameter in (parameter for _, _, parameters in updates for parameter in parameters):
+    for parameter in (p for batch in batches for p in (*batch.parameters, *batch.others)):
         grad = parameter.grad._array
         # The extremes take no temporary array, and NaN shows in both.
         if grad.size and not (math.isfinite(grad.min()) and math.isfinite(grad.max())):
@@ -234,5 +240,7 @@ def _loaded(saved: Mapping[str, Any], parameter: Tensor, number: int) -> dict[st
                 raise StateError(
                     f"{name} of parameter {number} has shape {value.shape}, not {parameter.shape}."
                 )
-            state[name] = np.full_like(parameter._array, value, value.dtype)
+            state[name] = np.full_like(
+                parameter._array, value, np.promote_types(parameter.dtype, np.float32)
+            )
     return state

@@ -23,7 +23,7 @@ gate: Op = builtin(
 
 def _shifted(x: Any, axis: int) -> Any:
     # Subtracting the maximum keeps exp() from overflowing and cancels in the ratio.
-    return x - x.max(axis, keepdims=True)
+    return x - np.maximum.reduce(x, axis, keepdims=True)
 
 
 @fused

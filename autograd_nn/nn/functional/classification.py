@@ -17,7 +17,7 @@ from autograd_nn.nn.functional.losses import check_reduction, reduce_loss
 def _is_label(logits: Any, labels: Any) -> Any:
     # As floats, so that a compiled loop can compare them beside the logits.
     classes = logits.shape[1]
-    dtype = logits.dtype if classes < 2 ** np.finfo(logits.dtype).nmant else np.float64
+    dtype = logits.dtype if logits.itemsize > 2 and classes < 2**24 else np.float64
     return labels.astype(dtype)[:, None] == np.arange(classes, dtype=dtype)
 
 
@@ -26,7 +26,8 @@ def _cross_entropy(logits: Any, labels: Any, reduction: str) -> Any:
     chosen = np.where(_is_label(logits, labels), log_softmax_op(logits, axis=1), 0)
     if reduction == "none":
         return -chosen.sum(1)
-    return (chosen * (-1 / len(logits) if reduction == "mean" else -1)).sum()
+    total = chosen.sum() if logits.itemsize > 2 else chosen.astype(np.float32).sum()
+    return (total / (-len(logits) if reduction == "mean" else -1)).astype(logits.dtype)
 
 
 @fused

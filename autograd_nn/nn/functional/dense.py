@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd_nn import kernels
 from autograd_nn.core import ShapeError, Tensor, apply, builtin
+from autograd_nn.core.primitives import sum_
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.ops.products import matmul
 
@@ -23,7 +24,7 @@ linear_op = builtin(
     lambda g, out, x, weight, bias=None: matmul(g, weight),
     # Transposed last, so that the gradient lies in memory as `Linear` lays out its weight.
     lambda g, out, x, weight, bias=None: matmul(_rows(x).T, _rows(g)).T,
-    lambda g, out, x, weight, bias: g,
+    lambda g, out, x, weight, bias: sum_(_rows(g), axis=(0,), keepdims=False),
     reads="inputs",
 )
 

@@ -1,5 +1,6 @@
 """Automatic differentiation on NumPy, and a small deep-learning framework on top."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -118,6 +119,11 @@ _LAZY_NAMES = {
         "save",
     ),
 }
+
+
+# A rank that fails must end the MPI job even if it has not got as far as `fit`.
+if "PMI_SIZE" in os.environ or "OMPI_COMM_WORLD_SIZE" in os.environ:
+    import_module(f"{__name__}.training")
 
 
 def __getattr__(name: str) -> Any:

@@ -41,6 +41,7 @@ def jobs(N=1000, SIDE=300):
     rng = np.random.default_rng(0)
     ROWS, PICKS = rng.integers(0, N, 2 * N), rng.integers(0, N, (N, N))
     MASK = rng.random((N, N)) < 0.5
+    OUR_PICKS = ag.Tensor(PICKS)  # A raw array would be copied, in case the caller edits it.
     T_ROWS, T_PICKS, T_MASK = map(torch.from_numpy, (ROWS, PICKS, MASK))
 
     def matrix(*shape):
@@ -100,7 +101,9 @@ def jobs(N=1000, SIDE=300):
         "index: rows": Job((A,), lambda np, a: a[ROWS], lambda a: a[T_ROWS]),
         "index: mask": Job((A,), lambda np, a: a[MASK], lambda a: a[T_MASK]),
         "index: take_along_axis": Job(
-            (A,), lambda np, a: np.take_along_axis(a, PICKS, 1), lambda a: a.gather(1, T_PICKS)
+            (A,),
+            lambda np, a: np.take_along_axis(a, OUR_PICKS if type(a) is ag.Tensor else PICKS, 1),
+            lambda a: a.gather(1, T_PICKS),
         ),
         "index: assignment": Job((A, matrix(N // 2, N)), lambda np, a, v: assign_rows(a, v)),
         "matmul": Job((A, B), lambda np, a, b: a @ b),

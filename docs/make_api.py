@@ -28,10 +28,14 @@ rest, and [NumPy functions](functions.md) lists what works through `np.*`. This 
 
 
 def arguments(function: Any) -> str:
-    if isinstance(function, property) or isinstance(function, type) and issubclass(function, Exception):
+    if isinstance(function, property) or (
+        isinstance(function, type) and issubclass(function, Exception | dict)
+    ):
         return ""
     signature = inspect.signature(function)
-    plain = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
+    plain = [
+        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
+    ]
     text = str(signature.replace(parameters=plain, return_annotation=signature.empty))
     return re.sub(r"<(?:class|function) '?([\w.]+)'?[^>]*>", r"\1", text)
 

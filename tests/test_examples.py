@@ -4,7 +4,6 @@ import runpy
 import sys
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -18,5 +17,4 @@ def test_quick_mode_runs_and_shows_its_results(script, tmp_path, monkeypatch, ca
     # Each script must make its own parser and settings, as it would in a process of its own.
     monkeypatch.delitem(sys.modules, "_common", raising=False)
     runpy.run_path(str(script), run_name="__main__")
-    plt.close("all")
     assert capsys.readouterr().out or list(tmp_path.glob("results/*"))

@@ -8,8 +8,9 @@ from pathlib import Path
 import autograd_nn as ag
 
 PACKAGE = Path(ag.__file__).parent
-LAYERS = "core kernels ops transforms nn,optim,data compiler viz checks training sklearn".split()
-LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts.split(",")}
+LAYERS = [["core"], ["kernels"], ["ops"], ["transforms"], ["nn", "optim", "data"], ["compiler"]]
+LAYERS += [["viz"], ["checks"], ["training"], ["sklearn"]]
+LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 
 
 def imported_parts(path):
@@ -37,7 +38,8 @@ import numpy as np
 import autograd_nn as ag
 from autograd_nn import data, nn, optim, viz
 
-model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(18, 3))
+layers = nn.Conv2d(1, 2, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(18, 3)
+model = nn.Sequential(*layers)
 nn.functional.cross_entropy(model(np.ones((4, 1, 8, 8))), [0, 1, 2, 0]).backward()
 optim.Adam(model.parameters()).step()
 print(*{"numba", "llvmlite", "scipy", "matplotlib", "pooch", "torch", "sklearn"} & set(sys.modules))

@@ -30,8 +30,6 @@ MOST_THOROUGH_CALLS = 20  # of one user-defined op, when nothing is suspected
 MOST_CULPRITS = 10
 # These built-in ops copy their input, and their rules impose the slope chosen for a singular point.
 MARKERS = ("cusp", "no_slope")
-# The inputs of this one are x and tanh(x), so neither can be moved alone.
-INSEPARABLE = ("tanh_slope",)
 
 
 @dataclass
@@ -62,9 +60,8 @@ def check_ops(graph: list[Call], state: State, thorough: bool, tolerate_nan: boo
         if (call.op, call.source) in blamed:
             continue
         custom = is_custom(call)
-        if not custom and call.op.name in MARKERS + INSEPARABLE:
-            if call.op.name in MARKERS:
-                findings.kinks.append(Culprit(call.op.name, "kink", call.source, call.node, 0))
+        if not custom and call.op.name in MARKERS:
+            findings.kinks.append(Culprit(call.op.name, "kink", call.source, call.node, 0))
             continue
         suspect = thorough or (custom and examined[call.op] < MOST_THOROUGH_CALLS)
         if suspect or not _agrees_in_one_direction(call):

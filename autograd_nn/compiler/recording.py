@@ -161,7 +161,7 @@ class Recording:
         state.entry = Backward(nodes, list(zip(seeded, refs, strict=True)), list(wanted))
         in_order = list(route)
         state.results = [
-            Result(*dense(in_order[place]), in_order[place].size, index, False, None)
+            Result._make((*dense(in_order[place]), in_order[place].size, index, False, None))
             for index, place in enumerate(wanted, len(self.results))
         ]
         return self._remember(key, state, len(route))

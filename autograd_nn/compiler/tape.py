@@ -68,7 +68,8 @@ class Tape:
             recording = self._recording
             if recording is None or recording.room < 0:
                 recording = self._with_room()
-            values, parents, links = [], [], []
+            values: list[Any] = []
+            parents, links = [], []
             names = None
             for x in inputs:
                 parent = link = None

@@ -33,7 +33,7 @@ _EMITTERS = {
 _SAFE_MIXERS = frozenset(
     {"matmul", "linear", "conv2d", "conv2d_input_gradient", "conv2d_weight_gradient", "convolve"}
     | {"softmax", "log_softmax", "logsumexp", "cross_entropy", "channel_variance", "batch_norm"}
-    | {"prod", "cumprod"}
+    | {"layer_norm", "lstm_cell", "prod", "cumprod", "gradient_norm"}
 )
 
 

@@ -12,7 +12,7 @@ from autograd_nn.core.errors import GraphError, ShapeError
 from autograd_nn.core.mode import MODE, set_grad_enabled
 from autograd_nn.core.node import Node, ancestors
 from autograd_nn.core.pending import TAPE, Pending
-from autograd_nn.core.primitives import Piece
+from autograd_nn.core.primitives import Piece, sum_
 from autograd_nn.core.tensor import Tensor, as_tensor, value_of, wrap
 from autograd_nn.core.totals import Totals, conform
 from autograd_nn.core.unused import UsedElements
@@ -195,7 +195,10 @@ def _recorded_values(node: Node) -> list[Any]:
 
 
 def _has_nan(g: Any) -> bool:
-    # The minimum is NaN if any element is. argmin is quicker to start, and slower to run.
-    if g.ndim:
+    # The minimum is NaN if any element is. argmin is quicker to start, and slower to run. A large
+    # sum runs on all cores, and if it is NaN for another reason, that only costs a second pass.
+    if g.size > 1 << 18:
+        g = sum_(g, axis=None, keepdims=False)
+    elif g.ndim:
         g = g.item(g.argmin()) if 0 < g.size < 2048 else np.minimum.reduce(g, None, initial=0)
     return g != g

@@ -130,6 +130,8 @@ def _scatter_add(*pieces: Any, indices: list[Any], shape: tuple[int, ...]) -> np
     for piece, index in zip(pieces, indices, strict=True):
         if type(index) not in (int, slice) and _may_repeat(index):
             np.add.at(total, index, piece)
+        elif len(pieces) == 1:
+            total[index] = piece
         else:
             total[index] += piece
     return total

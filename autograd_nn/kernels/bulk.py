@@ -36,6 +36,14 @@ def with_fast_scatter(general: Callable[..., Any]) -> Callable[..., Any]:
 
     def scatter_add(*pieces: Any, indices: list[Any], shape: tuple[int, ...]) -> Any:
         piece, rows = pieces[0], indices[0]
+        if (
+            HUGE <= math.prod(shape) <= 4 * piece.size
+            and len(pieces) <= 16
+            and piece.dtype in FLOATS
+        ):
+            basic = tuple(map(_as_ranges, indices))
+            if None not in basic:
+                return launch(_emit_slices, *pieces, ranges=basic, shape=shape)
         by_rows = type(rows) is np.ndarray and rows.dtype == np.int64 and len(pieces) == 1
         if not (by_rows and piece.size >= HUGE // 8 and piece.dtype in FLOATS):
             return general(*pieces, indices=indices, shape=shape)
@@ -43,6 +51,19 @@ def with_fast_scatter(general: Callable[..., Any]) -> Callable[..., Any]:
         return launch(_emit_add_rows, flat, rows.ravel(), length=shape[0]).reshape(shape)
 
     return scatter_add
+
+
+def _as_ranges(index: Any) -> Any:
+    """An index of slices alone, in a hashable form. Otherwise None."""
+    parts = index if type(index) is tuple else (index,)
+    if not all(type(part) is slice for part in parts):
+        return None
+    return tuple((part.start, part.stop, part.step) for part in parts)
+
+
+def _emit_slices(schedule: Schedule, *pieces: Any, ranges: Any, shape: Any) -> np.ndarray:
+    indices = [(*(slice(*part) for part in parts), ...) for parts in ranges]
+    return loops.emit_scatter_add(schedule, *pieces, indices=indices, shape=shape)
 
 
 def _emit_add_rows(schedule: Schedule, piece: np.ndarray, rows: np.ndarray, length: int) -> Any:
@@ -78,3 +99,45 @@ def _emit_scan(schedule: Schedule, x: np.ndarray, multiplies: bool) -> np.ndarra
         kernel = scan_rows(x.dtype.name, multiplies)
         schedule.call(kernel, x[part], out[part], *x[part].shape, *x.strides)
     return out
+
+
+def pick(x: Any, picks: Any) -> Any:
+    """x[i, picks[i, j]], for two matrices. Each pick must be in range and not negative."""
+    if picks.size < HUGE // 8 or x.dtype not in FLOATS:
+        return x[np.arange(len(x))[:, None], picks]
+    return launch(_emit_along_rows, *map(np.ascontiguousarray, (x, picks)), width=None)
+
+
+def place(g: Any, picks: Any, *, width: int) -> Any:
+    """The transpose of `pick`: zeros with so many columns, with each of g added at its pick."""
+    if len(g) * width + g.size >= HUGE and g.size and g.dtype in FLOATS:
+        return launch(_emit_along_rows, *map(np.ascontiguousarray, (g, picks)), width=width)
+    total = np.zeros((len(g), width), g.dtype)
+    np.add.at(total, (np.arange(len(g))[:, None], picks), g)
+    return total
+
+
+def _emit_along_rows(schedule: Schedule, x: Any, picks: Any, width: int | None) -> np.ndarray:
+    from autograd_nn.kernels.native.scalar import along_rows
+
+    out = schedule.temporary(picks.shape if width is None else (len(x), width), x.dtype)
+    wide, few = (x, out) if width is None else (out, x)
+    for rows in schedule.split(len(x), picks.size + out.size / 8):
+        if width is not None:
+            loops.clear(schedule, out[rows])
+        kernel = along_rows(x.dtype.name, width is not None)
+        schedule.call(kernel, wide[rows], few[rows], picks[rows], *wide[rows].shape, few.shape[1])
+    return out
+
+
+def with_fast_copy(setitem: Callable[..., Any]) -> Callable[..., Any]:
+    """`setitem(x, value, index)` edits a copy of x."""
+
+    def forward(x: Any, value: Any, index: Any) -> Any:
+        if not is_huge(x):
+            return setitem(x, value, index)
+        edited = launch(loops.copied, x, order=loops.leading_order([x]))
+        edited[index] = value
+        return edited
+
+    return forward

@@ -68,9 +68,12 @@ def loop(
         lanes if shape[-1:] and len(shape) - 1 in reduced else 1
     )
     shares_badly = tasks > 1 and reduced[:1] == [0] and shape[0] >= 8 * tasks
-    if reduced and not schedule.is_gathering and (summed > _LONGEST_SUM or shares_badly):
+    # Down the columns of long rows, the prefetcher can follow only a few rows at once.
+    walks_columns = len(shape) - 1 not in reduced and shape[-1] >= 16 * lanes and vectors > 2048
+    longest = 16 if walks_columns else _LONGEST_SUM
+    if reduced and not schedule.is_gathering and (summed > longest or shares_badly):
         axis = reduced[0]
-        size = math.ceil(shape[axis] / max(tasks, summed / _LONGEST_SUM))
+        size = math.ceil(shape[axis] / max(tasks, summed / longest))
         size += -size % lanes if axis == len(shape) - 1 else 0
         if size < shape[axis]:
             _in_two_rounds(schedule, call, arrays, modes, reduced, size, tasks, dtype)

@@ -171,7 +171,7 @@ def _pack(blocks: list[Block], start: int) -> tuple[dict[Block, int], int]:
     return offsets, top
 
 
-def _allocator(like: np.ndarray) -> Callable[[], np.ndarray]:
+def _allocator(like: np.ndarray) -> Callable[[], Any]:
     shape, dtype, strides, size = like.shape, like.dtype, like.strides, like.nbytes
     if size < buffers.SMALLEST:
         return partial(np.ndarray, shape, dtype, None, 0, strides)

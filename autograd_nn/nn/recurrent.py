@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor
+from autograd_nn.core import ShapeError, Tensor, apply
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import as_input, choice, probability, whole_number
+from autograd_nn.nn.functional.cells import blocks, lstm_cell
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import Parameter, uniform_parameter
 
@@ -119,10 +120,6 @@ class _Recurrent(Module):
     def _suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
 
-    def _blocks(self, gates: Tensor) -> list[Tensor]:
-        size = self.hidden_size
-        return [gates[..., i * size : (i + 1) * size] for i in range(self._gates)]
-
     def extra_repr(self) -> str:
         defaults = {"num_layers": 1, "bias": True, "batch_first": False, "dropout": 0}
         settings = [
@@ -170,9 +167,8 @@ class LSTM(_Recurrent):
     _state_names = ("h_0", "c_0")
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        i, f, g, o = self._blocks(from_input + from_hidden)
-        c = F.sigmoid(f) * state[1] + F.sigmoid(i) * F.tanh(g)
-        return F.sigmoid(o) * F.tanh(c), c
+        both = apply(lstm_cell, from_input, from_hidden, state[1])
+        return both[0], both[1]
 
 
 class GRU(_Recurrent):
@@ -181,6 +177,6 @@ class GRU(_Recurrent):
     _gates = 3
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        (r_x, z_x, n_x), (r_h, z_h, n_h) = self._blocks(from_input), self._blocks(from_hidden)
+        (r_x, z_x, n_x), (r_h, z_h, n_h) = blocks(from_input, 3), blocks(from_hidden, 3)
         new = F.tanh(n_x + F.sigmoid(r_x + r_h) * n_h)
         return (new + F.sigmoid(z_x + z_h) * (state[0] - new),)

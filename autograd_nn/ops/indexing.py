@@ -9,8 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from autograd_nn.core import Op, ShapeError, builtin, implements, primitives, value_of
+from autograd_nn.core import Op, ShapeError, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.core.primitives import Piece
+from autograd_nn.kernels import bulk, fused
 from autograd_nn.ops.arguments import along, flat_or_axis, require_choice
 from autograd_nn.ops.shapes import regroup
 
@@ -43,19 +44,44 @@ def index_along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[A
     return (*ranges[:axis], indices, *ranges[axis + 1 :])
 
 
+pick: Op = builtin(
+    "pick",
+    bulk.pick,
+    lambda g, out, x, picks: _place(g, picks, width=x.shape[1]),
+    None,
+    flow="selecting",
+    reads="inputs",
+)
+_place: Op = builtin(
+    "place",
+    bulk.place,
+    lambda h, out, g, picks, width: pick(h, picks),
+    None,
+    flow="routing",
+    reads="inputs",
+)
+
+
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     arr, axis = flat_or_axis(arr, axis)
-    index, length = list(index_along_axis(arr.shape, indices, axis)), arr.shape[axis]
-    picks = index[axis].astype(np.intp, copy=False)
-    lowest, highest = picks.min(initial=0), picks.max(initial=-1)
-    if lowest < -length or highest >= length:
-        raise IndexError(f"An index is out of range for axis {axis}, whose length is {length}.")
-    index[axis] = picks % length if lowest < 0 else picks
-    # NumPy gathers and scatters several times as fast with one flat index.
-    steps = [math.prod(arr.shape[i + 1 :]) for i in range(arr.ndim)]
-    places = sum(part * step for part, step in zip(index, steps, strict=True))
-    return arr.reshape(-1)[np.ravel(places)].reshape(np.shape(places))
+    index, length = index_along_axis(arr.shape, indices, axis), arr.shape[axis]
+    picks = as_tensor(indices).astype(np.int64, copy=False)
+    # Read as unsigned, a negative index is huge, so one maximum checks both ends.
+    if picks.size and (value_of(picks).view(np.uint64).max() >= length):
+        if picks.min() < -length or picks.max() >= length:
+            raise IndexError(f"An index is out of range for axis {axis}, whose length is {length}.")
+        picks = picks % length
+    if arr.shape[:axis] + arr.shape[axis + 1 :] != picks.shape[:axis] + picks.shape[axis + 1 :]:
+        return arr[index]
+    if axis != arr.ndim - 1:
+        return take_along_axis(arr.swapaxes(axis, -1), picks.swapaxes(axis, -1)).swapaxes(axis, -1)
+    if arr.ndim == 2:
+        return pick(arr, picks)
+    rows = math.prod(arr.shape[:-1])
+    return pick(arr.reshape(rows, length), picks.reshape(rows, picks.shape[-1])).reshape(
+        picks.shape
+    )
 
 
 @implements(np.compress)
@@ -138,14 +164,17 @@ def windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
     return _windows(x, window_shape=window_shape, axis=axis)
 
 
-def _zero_outside(x: Any, k: int, upper: bool) -> np.ndarray:
-    # Filling slices is several times as fast as the mask that NumPy's own functions use.
-    kept = x.copy()
-    start, stop = max(-k, 0), max(x.shape[-1] - k, 0)  # the rows that diagonal k crosses
-    kept[..., slice(stop, None) if upper else slice(start), :] = 0
-    for row in range(start, min(stop, x.shape[-2])):
-        kept[..., row, slice(row + k) if upper else slice(row + k + 1, None)] = 0
-    return kept
+@fused
+def _keep_where_ordered(x: Any, low: Any, high: Any) -> Any:
+    return np.where(low <= high, x, x.dtype.type(0))
+
+
+def _zero_outside(x: Any, k: int, upper: bool) -> Any:
+    rows, columns = x.shape[-2:]
+    # Positions as floats, which one loop can compare beside the values.
+    dtype = np.float32 if x.dtype == np.float32 and rows + columns + abs(k) < 2**24 else np.float64
+    row, column = np.arange(k, k + rows, dtype=dtype)[:, None], np.arange(columns, dtype=dtype)
+    return _keep_where_ordered(x, row, column) if upper else _keep_where_ordered(x, column, row)
 
 
 _triangle: Op = builtin(

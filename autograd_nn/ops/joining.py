@@ -21,7 +21,7 @@ def _split_shares(g: Any, out: Any, *parts: Any, axis: int) -> list[Any]:
 
 def _stacked(*parts: Any, axis: int) -> np.ndarray:
     # np.stack would spend a microsecond on each scalar, to give it an axis.
-    return np.stack(parts, axis) if np.ndarray in map(type, parts) else np.array(parts)
+    return np.array(parts) if all(map(np.isscalar, parts)) else np.stack(parts, axis)
 
 
 _concatenate = builtin(

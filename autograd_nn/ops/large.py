@@ -16,7 +16,7 @@ from autograd_nn.core.op import BUILTIN_OPS
 from autograd_nn.kernels import bulk
 from autograd_nn.kernels.fusing.functions import run_fused
 
-_ALSO_FUSED = {"maximum", "minimum", "clip", "max", "min", "logsumexp"}
+_ALSO_FUSED = {"maximum", "minimum", "clip", "max", "min", "logsumexp", "norm"}
 
 
 def run_large(function: Callable[..., Any], *values: Any, **settings: Any) -> Any:
@@ -42,7 +42,8 @@ for _op in BUILTIN_OPS.values():
         _op.run_large = run_large
 
 # Rules and the backward pass call these directly, so the choice is made in their forward functions.
-for _op in (primitives.where, primitives.sum_):
+for _op in (primitives.where, primitives.sum_, BUILTIN_OPS["concatenate"], BUILTIN_OPS["stack"]):
     _op.forward = _large_if_first_is(_op.forward)
 primitives.scatter_add.forward = bulk.with_fast_scatter(primitives.scatter_add.forward)
+primitives.setitem.forward = bulk.with_fast_copy(primitives.setitem.forward)
 primitives.reshape.forward = bulk.reshape

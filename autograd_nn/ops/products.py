@@ -9,13 +9,22 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_nn import kernels
 from autograd_nn.core import ShapeError, builtin, implements
+from autograd_nn.kernels.bulk import HUGE
+from autograd_nn.kernels.fusing.functions import run_fused
 from autograd_nn.ops.arguments import operand, require_choice
 from autograd_nn.ops.shapes import regroup, with_shape
 
 
+def _times(a: Any, b: Any) -> Any:
+    """An outer product, which can be large although its factors are not."""
+    if type(a) is type(b) is np.ndarray and a.size * b.size >= HUGE:
+        return run_fused(np.multiply, a, b)
+    return a * b
+
+
 def _left_share(g: Any, out: Any, a: Any, b: Any) -> Any:
     if b.ndim == 1:
-        return g[..., None] * b
+        return _times(g[..., None], b)
     if a.ndim == 1:
         return matmul(b, g) if b.ndim == 2 else matmul(b, g[..., None])[..., 0]
     return matmul(g, b.mT)
@@ -23,7 +32,7 @@ def _left_share(g: Any, out: Any, a: Any, b: Any) -> Any:
 
 def _right_share(g: Any, out: Any, a: Any, b: Any) -> Any:
     if a.ndim == 1:
-        return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
+        return g * a if b.ndim == 1 else _times(a[:, None], g[..., None, :])
     if b.ndim == 1:
         return matmul(g, a) if a.ndim == 2 else matmul(g[..., None, :], a)[..., 0, :]
     if b.ndim == 2 < a.ndim:

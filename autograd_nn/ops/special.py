@@ -39,7 +39,7 @@ def sigmoid(x: Any) -> Any:
     >>> sigmoid([-1000, 0, 1000])
     array([0. , 0.5, 1. ])
     """
-    return _sigmoid(_floating(x))
+    return sigmoid_op(_floating(x))
 
 
 def softplus(x: Any) -> Any:
@@ -66,7 +66,7 @@ def xlogy(x: Any, y: Any) -> Any:
 @implements(("scipy.special", "erf"))
 def erf(x: Any) -> Any:
     """The error function: the integral of `2 / √π * exp(-t²)` from 0 to x."""
-    return _erf(_floating(x))
+    return erf_op(_floating(x))
 
 
 @implements(("scipy.special", "log_expit"))
@@ -88,14 +88,14 @@ def _quiet(formula: Callable[..., Any]) -> Callable[..., Any]:
     return np.errstate(over="ignore", under="ignore")(fused(formula))
 
 
-_sigmoid: Op = builtin(
+sigmoid_op: Op = builtin(
     "sigmoid",
     _quiet(lambda x: 1 / (1 + np.exp(-x))),
     # `1 - out` would lose its digits as `out` nears 1.
-    fused(lambda g, out, x: g * (out * _sigmoid(-x))),
+    fused(lambda g, out, x: g * (out * sigmoid_op(-x))),
     flow="elementwise",
 )
-_softplus_share = fused(lambda g, x: g * _sigmoid(x))
+_softplus_share = fused(lambda g, x: g * sigmoid_op(x))
 _softplus = builtin(
     "softplus",
     _quiet(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))),
@@ -201,7 +201,7 @@ _polygamma: Op = builtin(
     flow="elementwise",
     reads="inputs",
 )
-_erf = _scipy_op("erf", _bell, _erf_forward)
+erf_op = _scipy_op("erf", _bell, _erf_forward)
 _digamma = _scipy_op("psi", lambda x: _polygamma(x, order=1))
 for _op in (
     _digamma,

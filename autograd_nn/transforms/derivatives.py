@@ -32,7 +32,9 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
 
     def gradient(*args: Any, **kwargs: Any) -> Any:
         trace = Trace(f, args, kwargs, argnums, has_aux)
-        grads = trace.export(trace.primals, _gradient(trace, trace.is_connected))
+        found = _gradient(trace, trace.is_connected)
+        trace.drop_graph()
+        grads = trace.export(trace.primals, found)
         return (grads, trace.exported_aux()) if has_aux else grads
 
     return gradient
@@ -49,8 +51,10 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
 
     def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
         trace = Trace(f, args, kwargs, argnums, has_aux)
-        grads = trace.export(trace.primals, _gradient(trace, trace.is_connected))
-        value = trace.export(trace.result, trace.outputs)
+        found = _gradient(trace, trace.is_connected)
+        trace.drop_graph()
+        grads = trace.export(trace.primals, found)
+        value = trace.export(trace.outputs[0], trace.outputs)
         return ((value, trace.exported_aux()) if has_aux else value), grads
 
     return value_and_gradient

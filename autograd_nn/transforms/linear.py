@@ -12,7 +12,7 @@ from autograd_nn.core.arrays import simplest
 from autograd_nn.core.backward import backpropagate, seed_for
 from autograd_nn.core.mode import MODE
 from autograd_nn.core.node import Node
-from autograd_nn.core.pending import TAPE
+from autograd_nn.core.pending import eagerly
 from autograd_nn.core.totals import conform
 from autograd_nn.transforms.stacked import jacobian_rows
 
@@ -87,10 +87,10 @@ class LinearMap:
             return alone.pull([seed_for(y, None, self.create_graph)])
         targets: list[Any] = [x._node for x in self.inputs]
         stacks = None
-        # Interceptors and the compiler are promised ordinary passes.
-        is_watched = MODE.get().interceptors or TAPE.get() is not None
-        if targets and y._node and not (self.create_graph or is_watched):
-            stacks = jacobian_rows(y._node, targets)
+        # Interceptors are promised ordinary passes.
+        if targets and y._node and not (self.create_graph or MODE.get().interceptors):
+            with eagerly():
+                stacks = jacobian_rows(y._node, targets)
         if stacks is None:
             rows = [alone.pull([self._unit(y, k)]) for k in range(y.size)]
             stacks = [self._stack([row[j] for row in rows], x) for j, x in enumerate(self.inputs)]

@@ -86,6 +86,11 @@ class Trace:
     def derivative(self) -> LinearMap:
         return LinearMap(self.inputs, self.outputs, self.is_connected)
 
+    def drop_graph(self) -> None:
+        """Keep only the outputs' values, so that a compiled plan need not produce the rest."""
+        if not self.is_connected:
+            self.outputs, self.result = [y.detach() for y in self.outputs], None
+
     def export(self, template: Any, values: Sequence[Any]) -> Any:
         """`values` as the caller gets them, in containers like `template`'s."""
         return export(template, values, self.gives_tensors, self.is_connected)

@@ -290,6 +290,4 @@ def test_compiled_equals_plain(run):
         ag.manual_seed(0)
         found = run(lambda function, at_once=at_once: ag.compile(function, at_once))
         for ours, theirs in zip(found, expected, strict=True):
-            np.testing.assert_allclose(
-                as_array(ours), as_array(theirs), 1e-4, 1e-5, strict=True
-            )
+            np.testing.assert_allclose(as_array(ours), as_array(theirs), 1e-4, 1e-5, strict=True)

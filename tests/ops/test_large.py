@@ -18,6 +18,9 @@ PROGRAMS = [
     "a.sum(0) * b.max(1, keepdims=True) + a.min() * b.mean()",
     "np.cumsum(a, 1) + np.cumprod(1 + b.T / 99, 0).T + np.cumsum(a.ravel())[:257]",
     "a[ROWS] * b.ravel()[ROWS.repeat(30)].sum()",
+    "np.take_along_axis(a, ROWS[:1].repeat(301, 0) // 2, 1) + np.triu(b, 3)[:, 57:]",
+    "np.concatenate([a[1:] - a[:-1], np.stack([b, np.tril(a)])[1]]) @ b[0]",
+    "ag.logsumexp(a, 1) * np.linalg.norm(b, axis=1) + np.clip(a, -1, 0.3).sum(1)",
     "a.reshape(7, 43, 257, 1).repeat(2, 3).transpose(0, 3, 1, 2).reshape(7, -1) * b[0, 0]",
 ]
 

@@ -42,3 +42,20 @@ def scan_rows(code: Code, multiplies: bool) -> None:
             value = (build.fmul if multiplies else build.fadd)(build.load(total), value)
             build.store(value, total)
             build.store(value, (out + (row * length + i) * code.itemsize).to(element))
+
+
+@kernel
+def along_rows(code: Code, adds: bool) -> None:
+    """few[i, j] = wide[i, picks[i, j]], or with `adds`, wide[i, picks[i, j]] += few[i, j]."""
+    build, element = code.builder, code.vector.element
+    wide, few, picks = code.addresses(3)
+    rows, width, count = code.integers(3)
+    for row in code.loop(rows):
+        for j in code.loop(count):
+            at = row * count + j
+            place = (wide + (row * width + picks[at]) * code.itemsize).to(element)
+            item = (few + at * code.itemsize).to(element)
+            if adds:
+                build.store(build.fadd(build.load(place), build.load(item)), place)
+            else:
+                build.store(build.load(place), item)

@@ -12,6 +12,7 @@ from autograd_nn.nn.arguments import as_input, probability
 from autograd_nn.nn.functional.activations import log_softmax, log_softmax_op, softmax_op
 from autograd_nn.nn.functional.dense import as_bias
 from autograd_nn.nn.functional.losses import check_reduction, reduce_loss
+from autograd_nn.ops.indexing import pick
 
 
 def _is_label(logits: Any, labels: Any) -> Any:
@@ -82,17 +83,29 @@ def nll_loss(
 ) -> Tensor:
     """-input[target], for log-probabilities of shape (N, C, ...) and integer labels."""
     log_p, target = as_input(input), as_tensor(target)
-    check_labels(target, log_p.shape, ignore_index)
+    has_ignored = check_labels(target, log_p.shape, ignore_index)
+    if log_p.ndim == 2 and weight is None and not has_ignored:
+        labels = target.astype(np.int64, copy=False)[:, None]
+        return reduce_loss(-apply(pick, log_p, labels)[:, 0], check_reduction(reduction))
     return weighted_nll(log_p, target, weight, ignore_index, reduction, 0.0)
 
 
 def weighted_nll(
-    log_p: Tensor, target: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float
+    log_p: Any, target: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float
 ) -> Tensor:
     axis = min(1, log_p.ndim - 1)
     classes = log_p.shape[axis]
     along = (classes, *[1] * (log_p.ndim - axis - 1))
     weight = as_bias(np.ones(classes) if weight is None else weight, classes, log_p.dtype, "weight")
+    if target.shape != log_p.shape and not smoothing:
+        counted = target != ignore_index
+        labels = np.where(counted, target.astype(np.int64), 0)
+        picked = np.take_along_axis(log_p, np.expand_dims(labels, axis), axis).squeeze(axis)
+        weights = weight[labels] * counted
+        losses = -np.where(counted, picked, 0) * weights
+        return (
+            losses.sum() / weights.sum() if reduction == "mean" else reduce_loss(losses, reduction)
+        )
     weight = weight.reshape(along)
     if target.shape == log_p.shape:
         wanted = target.astype(log_p.dtype, copy=False)

@@ -7,8 +7,37 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor
+from autograd_nn.core import ShapeError, Tensor, apply, builtin
+from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, whole_number, widened
+
+
+def _mean(x: Any, like: Any) -> Any:
+    """Over the last axes, of which there are as many as `like` has."""
+    return x.sum(tuple(range(x.ndim - like.ndim, x.ndim)), keepdims=True) * (1 / like.size)
+
+
+def _standardised(x: Any, weight: Any, eps: float) -> tuple[Any, Any]:
+    deviation = x - _mean(x, weight)
+    scale = 1 / np.sqrt(_mean(deviation * deviation, weight) + eps)
+    return deviation * scale, scale
+
+
+@fused
+def _shares(g: Any, out: Any, x: Any, weight: Any, bias: Any, eps: float) -> list[Any]:
+    unit, scale = _standardised(x, weight, eps)
+    of_unit, samples = g * weight, tuple(range(x.ndim - weight.ndim))
+    of_x = (of_unit - _mean(of_unit, weight) - unit * _mean(of_unit * unit, weight)) * scale
+    return [of_x, (g * unit).sum(samples), g.sum(samples)]
+
+
+layer_norm_op = builtin(
+    "layer_norm",
+    fused(lambda x, weight, bias, eps: _standardised(x, weight, eps)[0] * weight + bias),
+    _shares,
+    reads="inputs",
+    variadic=True,
+)
 
 
 def layer_norm(
@@ -22,18 +51,15 @@ def layer_norm(
     x = as_input(input, None if weight is None else as_input(weight).dtype)
     if x.shape[-len(shape) :] != shape:
         raise ShapeError(f"LayerNorm got input of shape {x.shape}; it must end in {shape}.")
-    axes = tuple(range(-len(shape), 0))
     wide = widened(x)
-    deviation = wide - wide.mean(axes, keepdims=True)
-    variance = np.square(deviation).mean(axes, keepdims=True)
-    out: Any = as_input(deviation * (1 / np.sqrt(variance + float(eps))), x.dtype)
-    for name, values, combine in (("weight", weight, np.multiply), ("bias", bias, np.add)):
-        if values is not None:
-            values = as_input(values, x.dtype)
-            if values.shape != shape:
-                raise ShapeError(f"The {name} must have shape {shape}, but has {values.shape}.")
-            out = combine(out, values)
-    return out
+    weight, bias = (
+        as_input(np.full(shape, default) if values is None else values, wide.dtype)
+        for values, default in ((weight, 1), (bias, 0))
+    )
+    for name, values in (("weight", weight), ("bias", bias)):
+        if values.shape != shape:
+            raise ShapeError(f"The {name} must have shape {shape}, but has {values.shape}.")
+    return as_input(apply(layer_norm_op, wide, weight, bias, eps=float(eps)), x.dtype)
 
 
 def as_shape(normalized_shape: Any) -> tuple[int, ...]:

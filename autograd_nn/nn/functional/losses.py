@@ -11,12 +11,42 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor
+from autograd_nn.core import ShapeError, Tensor, apply, builtin, constant
+from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, check_broadcasts, choice, positive, widened
 from autograd_nn.ops.special import softplus
 
 REDUCTIONS = ("mean", "sum", "batchmean", "none")
 _LOWEST_LOG = -100.0
+
+
+def _huber_slope(difference: Any, delta: float) -> Any:
+    return np.where(abs(difference) > delta, np.sign(constant(difference)) * delta, difference)
+
+
+@fused
+def _huber(prediction: Any, target: Any, delta: float) -> Any:
+    slope = _huber_slope(prediction - target, delta)
+    return slope * (prediction - target - 0.5 * slope)
+
+
+huber_op = builtin(
+    "huber",
+    _huber,
+    fused(lambda g, out, prediction, target, delta: g * _huber_slope(prediction - target, delta)),
+    fused(lambda g, out, prediction, target, delta: g * _huber_slope(target - prediction, delta)),
+    None,
+    flow="elementwise",
+    reads="inputs",
+)
+squared_error_op = builtin(
+    "squared_error",
+    fused(lambda prediction, target: np.square(prediction - target)),
+    fused(lambda g, out, prediction, target: (prediction - target) * g * 2),
+    fused(lambda g, out, prediction, target: (target - prediction) * g * 2),
+    flow="elementwise",
+    reads="inputs",
+)
 
 
 def check_reduction(reduction: str) -> str:
@@ -47,7 +77,7 @@ def matched(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """(input - target) ** 2."""
     prediction, target = matched("mse_loss", input, target)
-    return reduce_loss((prediction - target) ** 2, reduction)
+    return reduce_loss(apply(squared_error_op, prediction, target), reduction)
 
 
 def half_sum_of_squares(input: Any, target: Any, *, reduction: str = "batchmean") -> Tensor:
@@ -57,7 +87,7 @@ def half_sum_of_squares(input: Any, target: Any, *, reduction: str = "batchmean"
     2.5
     """
     prediction, target = matched("half_sum_of_squares", input, target)
-    return reduce_loss((prediction - target) ** 2, reduction) * 0.5
+    return reduce_loss(apply(squared_error_op, prediction, target), reduction) * 0.5
 
 
 def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
@@ -69,10 +99,7 @@ def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
 def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
     """d² / 2 for a difference d within ±delta, and delta * (|d| - delta / 2) beyond."""
     prediction, target = matched("huber_loss", input, target)
-    delta = positive("delta", delta)
-    difference = prediction - target
-    slope = np.clip(difference, -delta, delta)
-    return reduce_loss(slope * (difference - 0.5 * slope), reduction)
+    return reduce_loss(apply(huber_op, prediction, target, positive("delta", delta)), reduction)
 
 
 def smooth_l1_loss(

@@ -10,7 +10,6 @@ import numpy as np
 from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, builtin
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, choice, positive
-from autograd_nn.nn.functional.activations import relu
 from autograd_nn.ops import special
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -62,6 +61,29 @@ silu_op = builtin(
 )
 
 
+relu6_op = builtin(
+    "relu6",
+    fused(lambda x: np.minimum(np.maximum(x, 0), 6)),
+    fused(lambda g, out, x: np.where((out <= 0) | (out >= 6), 0, g)),
+    flow="selecting",
+    reads="out",
+)
+
+
+def _normal_cdf(x: Any) -> Any:
+    return special.erf_op(x * math.sqrt(0.5)) * 0.5 + 0.5
+
+
+@fused
+def _gelu_share(g: Any, out: Any, x: Any) -> Any:
+    return g * (_normal_cdf(x) + x * np.exp(-0.5 * x * x) * (2 * math.pi) ** -0.5)
+
+
+gelu_op = builtin(
+    "gelu", fused(lambda x: x * _normal_cdf(x)), _gelu_share, flow="elementwise", reads="inputs"
+)
+
+
 def step(input: Any) -> Tensor:
     """1 where input > 0, and 0 elsewhere. Its slope is 0, so nothing before it can learn."""
     return as_tensor(np.heaviside(as_input(input), 0))
@@ -69,8 +91,7 @@ def step(input: Any) -> Tensor:
 
 def relu6(input: Any) -> Tensor:
     """min(max(input, 0), 6)."""
-    x = as_input(input)
-    return as_tensor(np.where(x >= 6, 6, relu(x)))
+    return apply(relu6_op, as_input(input))
 
 
 def leaky_relu(input: Any, negative_slope: float = 0.01) -> Tensor:
@@ -104,7 +125,7 @@ def gelu(input: Any, approximate: str = "none") -> Tensor:
     """input * Φ(input), with Φ the standard normal's distribution function or its "tanh" fit."""
     x = as_input(input)
     if choice("approximate", approximate, ("none", "tanh")) == "none":
-        return x * (special.erf(x * math.sqrt(0.5)) * 0.5 + 0.5)
+        return apply(gelu_op, x)
     # Beyond ±10 the gate is 0 or 1, and the cube could overflow.
     near = np.clip(x, -10.0, 10.0)
     return x * special.sigmoid(math.sqrt(8 / math.pi) * near * (1 + 0.044715 * near * near))

@@ -7,7 +7,7 @@ from scipy import special
 import autograd_nn as ag
 from autograd_nn.nn import functional as F
 from autograd_nn.nn import utils
-from autograd_nn.nn.functional import activations, normalization
+from autograd_nn.nn.functional import activations, cells, normalization
 from tests.ops.rows import Case, arrays, one_axis, row, several, shapes
 
 small = st.integers(1, 2)
@@ -23,6 +23,48 @@ activation("relu", lambda x: x * (x > 0), "relu")
 activation("leaky_relu", lambda x: np.maximum(x, 0.01 * x), "leaky_relu")
 activation("elu", lambda x: np.where(x > 0, x, np.exp(x) - 1), "elu")
 activation("silu", lambda x: x / (1 + np.exp(-x)), "silu")
+activation("gelu", lambda x: x * special.ndtr(x), "gelu")
+
+
+@row("F.relu6", "relu6")
+def _(draw):
+    return Case(F.relu6, draw(arrays(low=-6, high=18)), reference=lambda x: np.clip(x, 0, 6))
+
+
+@row("elementwise losses", "huber", "squared_error")
+def _(draw):
+    def ours(a, b):
+        return [F.huber_loss(a, b, "none", 1.1), F.mse_loss(a, b, reduction="none")]
+
+    return Case(
+        ours,
+        *draw(several([draw(shapes())] * 2)),
+        reference=lambda a, b: [special.huber(a.dtype.type(1.1), a - b), (a - b) ** 2],
+    )
+
+
+@row("F.layer_norm", "layer_norm")
+def _(draw):
+    batch, shape = draw(st.lists(small, max_size=2)), draw(st.sampled_from([(3,), (2, 2)]))
+    axes = tuple(range(-len(shape), 0))
+
+    def reference(x, w, b):
+        return (x - x.mean(axes, keepdims=True)) / (x.var(axes, keepdims=True) + 0.1) ** 0.5 * w + b
+
+    inputs = draw(several([(*batch, *shape), shape, shape]))
+    return Case(lambda x, w, b: F.layer_norm(x, shape, w, b, 0.1), *inputs, reference=reference)
+
+
+@row("an LSTM's step", "lstm_cell")
+def _(draw):
+    def reference(a, b, c):
+        i, f, g, o = np.split(a + b, 4, -1)
+        c = special.expit(f) * c + special.expit(i) * np.tanh(g)
+        return np.stack([special.expit(o) * np.tanh(c), c])
+
+    batch, size = draw(st.lists(small, max_size=1)), draw(small)
+    inputs = draw(several([(*batch, 4 * size)] * 2 + [(*batch, size)]))
+    return Case(cells.lstm_cell, *inputs, reference=reference)
 
 
 @row("F.relu's rule", "gate")

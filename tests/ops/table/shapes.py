@@ -3,6 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
+from autograd_nn.core.op import BUILTIN_OPS
 from tests.ops.rows import WITH_INTEGERS, Case, arrays, broadcastable, calls, one_axis, row
 
 CUBE, MATRIX, VECTOR = [(2, 3, 4)], [(3, 4)], [(5,)]
@@ -94,7 +95,7 @@ calls(
 )
 
 
-@row("take_along_axis", np.take_along_axis, dtypes=WITH_INTEGERS)
+@row("take_along_axis", np.take_along_axis, "pick", dtypes=WITH_INTEGERS)
 def _(draw):
     x = draw(arrays(min_dims=1))
     axis = draw(one_axis(x))
@@ -192,4 +193,15 @@ for ufunc in (np.add, np.subtract, np.maximum, np.minimum):
         lambda f, x, v: f(x, [0, 0, 2], v),
         lambda f, x, v: f(x, ([1, 1], 2), v[:2]),
         also=["extreme_at"] if ufunc in (np.maximum, np.minimum) else [],
+    )
+
+
+@row("take_along_axis's rule", "place")
+def _(draw):
+    g = draw(arrays(min_dims=2, max_dims=2))
+    picks = np.random.default_rng(g.size).integers(3, size=g.shape)
+    return Case(
+        lambda g: BUILTIN_OPS["place"](g, picks, width=3),
+        g,
+        reference=lambda g: (g[..., None] * (picks[..., None] == np.arange(3))).sum(1),
     )

@@ -19,7 +19,6 @@ from autograd_nn.core import (
     set_grad_enabled,
 )
 from autograd_nn.ops.special import erf, logsumexp, sigmoid, softplus, xlogy
-from autograd_nn.transforms import grad, gradients, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
 if TYPE_CHECKING:
     from autograd_nn import data, nn, optim, viz
@@ -43,6 +42,16 @@ if TYPE_CHECKING:
         predict,
         random_search,
         save,
+    )
+    from autograd_nn.transforms import (
+        grad,
+        gradients,
+        hessian,
+        hvp,
+        jacobian,
+        jvp,
+        value_and_grad,
+        vjp,
     )
 
 __all__ = [
@@ -95,7 +104,7 @@ __all__ = [
 ]
 
 # These load on first use, so that importing the engine stays quick.
-_LAZY_PACKAGES = ("checks", "data", "nn", "optim", "sklearn", "training", "viz")
+_LAZY_PACKAGES = ("checks", "data", "nn", "optim", "sklearn", "training", "transforms", "viz")
 _LAZY_NAMES = {
     "checks": (
         "check_gradient",
@@ -107,6 +116,16 @@ _LAZY_NAMES = {
         "taylor_test",
     ),
     "compiler": ("compile",),
+    "transforms": (
+        "grad",
+        "gradients",
+        "hessian",
+        "hvp",
+        "jacobian",
+        "jvp",
+        "value_and_grad",
+        "vjp",
+    ),
     "training": (
         "EarlyStopping",
         "History",

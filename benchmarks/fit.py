@@ -115,7 +115,8 @@ def estimators(mnist):
         (x, y), (x_test, y_test) = data.mnist(mnist, download=False)
         for dtype in (np.float64, np.float32):
             images = [part.reshape(-1, 784).astype(dtype) for part in (x, x_test)]
-            compare_estimators("MNIST", *images, y, y_test, repeats=1, max_iter=6)
+            for name, epochs in (("MNIST, short", 6), ("MNIST, default", 200)):
+                compare_estimators(name, *images, y, y_test, repeats=1, max_iter=epochs)
 
 
 def cnn():

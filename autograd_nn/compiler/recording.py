@@ -141,7 +141,10 @@ class Recording:
         if inferred is not None and inferred[0].dtype.kind in "fb":
             (layout, is_view), index = inferred, len(self.results)
             state.entry = Forward(op, refs[:count], frozen, refs[count:], Ref("result", index))
-            state.results = [Result(*layout, prod(layout.shape), index, is_view, state.entry)]
+            shape, dtype, strides = layout
+            state.results = [
+                Result(shape, dtype, strides, prod(shape), index, is_view, state.entry)
+            ]
             state.is_differentiable = layout.dtype.kind == "f" and bool(op.rules)
         return self._remember(key, state)
 
@@ -159,10 +162,10 @@ class Recording:
             for node, parents in route.items()
         ]
         state.entry = Backward(nodes, list(zip(seeded, refs, strict=True)), list(wanted))
-        in_order = list(route)
+        targets = list(map(list(route).__getitem__, wanted))
         state.results = [
-            Result._make((*dense(in_order[place]), in_order[place].size, index, False, None))
-            for index, place in enumerate(wanted, len(self.results))
+            Result(node.shape, node.dtype, dense(node).strides, node.size, index, False, None)
+            for index, node in enumerate(targets, len(self.results))
         ]
         return self._remember(key, state, len(route))
 

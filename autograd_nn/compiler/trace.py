@@ -136,6 +136,8 @@ def freeze(setting: Any, arrays: list[Any], array_type: type = np.ndarray) -> An
     if kind in _PLAIN:
         return setting
     if kind is dict:
+        if _PLAIN.issuperset(map(type, setting.values())):
+            return dict, *setting.items()
         return dict, *[(key, freeze(item, arrays, array_type)) for key, item in setting.items()]
     if kind is tuple or kind is list:
         return kind, *[x if type(x) in _PLAIN else freeze(x, arrays, array_type) for x in setting]

@@ -21,6 +21,7 @@ class Formula(NamedTuple):
     # ("input", position), ("constant", repr), or (instruction, *earlier steps)
     steps: tuple[tuple[Any, ...], ...]
     results: tuple[int, ...]
+    flushes_denormals: bool = False
 
 
 class Term(NDArrayOperatorsMixin):
@@ -167,6 +168,13 @@ def _log1p(x: Term) -> Any:
     return np.where((kept == 0) | (x == math.inf), x, _log(rounded) * (x / kept))
 
 
+def _hypot(a: Term, b: Term) -> Any:
+    # Scaled, as the squares could overflow or vanish.
+    large, small = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
+    ratio = np.where(large == 0, 0, small / large)
+    return np.where(np.isinf(a) | np.isinf(b), math.inf, large * np.sqrt(1 + ratio * ratio))
+
+
 def _power(x: Any, exponent: Any) -> Any:
     if isinstance(exponent, Term) or exponent not in FIXED_EXPONENTS:
         raise NotElementwise("no vector form of a general power")
@@ -204,4 +212,5 @@ _COMPOSED: dict[np.ufunc, Callable[..., Any]] = {
     np.tanh: _tanh,
     np.log: _log,
     np.log1p: _log1p,
+    np.hypot: _hypot,
 }

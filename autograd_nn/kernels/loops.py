@@ -141,8 +141,15 @@ def _call_nest(
         operands.append(Operand(array.dtype.name, walk, number))
     inner = len(set(reduced) - {last})
     outputs = tuple(zip(operands[-len(modes) :], formula.results, modes, strict=True))
+    inputs = tuple(operands[: -len(modes)])
     nest = Nest(
-        last - inner, inner, last in reduced, formula.steps, tuple(operands[: -len(modes)]), outputs
+        last - inner,
+        inner,
+        last in reduced,
+        formula.steps,
+        inputs,
+        outputs,
+        formula.flushes_denormals,
     )
     lengths = [arrays[0].shape[axis] for axis in axes]
     steps = [stride for strides in stride_sets for stride in strides]

@@ -174,7 +174,7 @@ def _pack(blocks: list[Block], start: int) -> tuple[dict[Block, int], int]:
 def _allocator(like: np.ndarray) -> Callable[[], Any]:
     shape, dtype, strides, size = like.shape, like.dtype, like.strides, like.nbytes
     if size < buffers.SMALLEST:
-        return partial(np.ndarray, shape, dtype, None, 0, strides)
+        return partial(np.ndarray, shape, dtype, None, 0, strides)  # type: ignore[arg-type]
     return lambda: np.ndarray(shape, dtype, *buffers.take(size), strides)
 
 

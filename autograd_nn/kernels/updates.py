@@ -39,6 +39,7 @@ def emit_update(
             own[1] = copied(schedule, own[1], order)
     scalars = [numbers[i, ...] for i in range(len(numbers))]
     formula = read_formula(update.run, width + len(scalars), arrays[0].dtype)
+    formula = formula._replace(flushes_denormals=True)
     with schedule.together(schedule.task_count(sum(array.size for array in arrays) / 4) > 1):
         for parameter, gradient, *state in sets:
             loop(schedule, formula, [parameter, gradient, *state, *scalars], [parameter, *state])

@@ -54,7 +54,7 @@ def positive(name: str, value: float) -> float:
 
 
 def choice(name: str, value: Any, options: Collection[Any]) -> Any:
-    if value not in list(options):
+    if value not in (options if type(options) is tuple else list(options)):
         listed = ", ".join(map(repr, options))
         raise ValueError(f"{name} must be one of {listed}, but got {value!r}.")
     return value

@@ -79,10 +79,13 @@ over_length: Op = builtin(
 )
 
 
+_times_ratio = fused(lambda g, own, length: over_length(own, length) * g)
+
+
 def _leg_share(g: Any, out: Any, own: Any, other: Any) -> Any:
     if np.count_nonzero(np.isinf(value_of(out))):  # The ratio outlives an overflow of the length.
         own, out = own / 2, np.hypot(own / 2, other / 2)
-    return over_length(own, out) * g
+    return _times_ratio(g, own, out)
 
 
 @fused

@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd_nn.core import Op, Tensor, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.core.primitives import restore_axes
+from autograd_nn.kernels import bulk, fused
 from autograd_nn.ops.arguments import as_float, axes_of, cast, count_along, operand
 from autograd_nn.ops.scans import can_divide_out, products_before
 from autograd_nn.ops.selection import is_chosen
@@ -60,11 +61,22 @@ def mean(
     return cast(total / count_kept(a, axes, keepdims, where), total.dtype)
 
 
+_divide_out = fused(lambda x, product, g: product / x * g)
+_running_product = bulk.scan(np.multiply)
+
+
+def _product(x: Any, axis: Any, keepdims: Any) -> Any:
+    if bulk.is_huge(x) and x.ndim == 2 and axis == (1,):
+        # The scan multiplies in NumPy's order, so it overflows and underflows where NumPy does.
+        return _running_product(x, 1)[:, slice(-1, None) if keepdims else -1].copy()
+    return np.multiply.reduce(x, axis, keepdims=keepdims)
+
+
 def _factor_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
     """`g` times the product of all the other factors."""
     g = restore_axes(g, x.shape, axis)
     if not isinstance(x, Tensor) and can_divide_out(out):
-        return restore_axes(out, x.shape, axis) / x * g
+        return _divide_out(x, restore_axes(out, x.shape, axis), g)
     rows = merge_axes(x, axis)
     others = products_before(rows) * products_before(rows[..., ::-1])[..., ::-1]
     axes = range(x.ndim) if axis is None else axis
@@ -72,9 +84,7 @@ def _factor_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
     return others.reshape([x.shape[i] for i in order]).transpose(np.argsort(order).tolist()) * g
 
 
-_prod = builtin(
-    "prod", lambda x, axis, keepdims: np.multiply.reduce(x, axis, keepdims=keepdims), _factor_share
-)
+_prod = builtin("prod", _product, _factor_share)
 
 
 @implements(np.prod)

@@ -111,7 +111,9 @@ class BaseMLP(Settings):
                 if first:
                     self._start(X)
                 dtype = self._layers()[0].weight.dtype
-                X = X.astype(dtype, copy=False)
+                # For a few epochs, the layer's cast of each batch costs less than a whole copy.
+                if self.solver == "lbfgs" or (self.max_iter > 15 and not incremental):
+                    X = X.astype(dtype, copy=False)
                 target = target.astype(dtype, copy=False) if target.dtype.kind == "f" else target
                 if self.solver == "lbfgs":
                     self._solve(X, target, weights)
@@ -183,7 +185,7 @@ class BaseMLP(Settings):
             X, target, weights, score = self._hold_out(X, target, weights)
         rows = len(target)
         batch_size = min(200 if self.batch_size == "auto" else int(self.batch_size), rows)
-        targets, mean_weight = _with_weights(target, weights, X.dtype)
+        targets, mean_weight = _with_weights(target, weights, self._layers()[0].weight.dtype)
         decay = self.alpha / (batch_size * mean_weight)
         if self._optimizer is None or not incremental:
             self._optimizer = self._new_optimizer()

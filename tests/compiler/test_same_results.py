@@ -182,6 +182,7 @@ def test_the_optimizer_gets_the_masked_gradient():
 def test_elementwise_functions_at_their_extremes():
     edges = [0, -0.0, 1e-320, 1e-42, 1e-20, 0.5, 1, 88.5, 89, 104, 709.5, 711, 1e30, np.inf, np.nan]
     functions = (np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sqrt, np.sign, ag.sigmoid)
+    functions += (lambda x: np.hypot(x, x[::-1]), lambda x: np.hypot(x, x))
     compiled = ag.compile(lambda x: [f(x) for f in functions], at_once=True)
     for dtype in (np.float32, np.float64):
         x = np.array([*edges, *np.negative(edges), *np.linspace(-30, 30, 999)], dtype)

@@ -11,9 +11,6 @@ from numpy import ndarray
 
 from autograd_nn.core.node import Node
 from autograd_nn.kernels.formula import FIXED_EXPONENTS
-from autograd_nn.kernels.fusing.grouping import users_of
-from autograd_nn.kernels.fusing.lowering import lower
-from autograd_nn.kernels.fusing.symbols import Graph, Symbol
 from autograd_nn.kernels.loops import LARGE_ARRAY
 from autograd_nn.kernels.program import Program
 
@@ -66,6 +63,11 @@ def run_fused(function: Callable[..., Any], *values: Any, **settings: Any) -> An
 
 @lru_cache(maxsize=1024)
 def _plan(function: Any, pattern: tuple[Any, ...], *settings: Any) -> tuple[Any, bool]:
+    # Imported here, which keeps a third of the package out of `import autograd_nn`.
+    from autograd_nn.kernels.fusing.grouping import users_of
+    from autograd_nn.kernels.fusing.lowering import lower
+    from autograd_nn.kernels.fusing.symbols import Graph, Symbol
+
     layouts = [item for item in pattern if type(item) is tuple and len(item) == 3]
     number_types = [item for item in pattern if type(item) is type]
     graph = Graph()

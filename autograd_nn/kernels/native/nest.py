@@ -34,12 +34,15 @@ class Nest(NamedTuple):
     inputs: tuple[Operand, ...]
     # For each output: the step that gives it, and "set", "add", or a reduction in _IDENTITIES.
     outputs: tuple[tuple[Operand, int, str], ...]
+    flushes_denormals: bool
 
 
 @kernel
 def loop_nest(code: Code, nest: Nest) -> None:
     """Arguments: the inputs, the outputs, each axis's length, and each set of strides."""
     build = code.builder
+    if nest.flushes_denormals:
+        code.flush_denormals()
     operands = [*nest.inputs, *(operand for operand, _, _ in nest.outputs)]
     starts = code.addresses(len(operands))
     *lengths, width = code.integers(nest.kept + nest.reduced + 1)

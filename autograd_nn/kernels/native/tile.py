@@ -19,6 +19,8 @@ def tile(code: Code, height: int, vectors: int, ragged: bool) -> None:
     is laid out as `out` is. Then come ReLU, and zeroing where `gate` is not positive, if asked.
     """
     build = code.builder
+    if code.dtype == "float32":
+        code.flush_denormals()
     a, b, out, start, gate, a_rows, out_rows, a_taps, b_taps = code.addresses(9)
     tiles, taps, depth, a_step, b_step, width, start_has_rows, relu, gated = code.integers(9)
     last_mask = code.mask(width - (vectors - 1) * code.lanes) if ragged else None

@@ -17,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from autograd_nn.kernels.native.jit import VECTOR_BYTES, compile_function
+from autograd_nn.kernels.native.jit import IS_X86, VECTOR_BYTES, compile_function
 
 BIT, BYTE, INT32, INT64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 _ELEMENTS = {"float32": ir.FloatType(), "float64": ir.DoubleType(), "int64": INT64, "bool": BYTE}
@@ -88,6 +88,7 @@ class Code:
         self.vector = ir.VectorType(_ELEMENTS[dtype], self.lanes)
         self._arguments = Int(builder, builder.bitcast(arguments, BYTE.as_pointer()))
         self._taken = 0
+        self._saved_control: Any = None
 
     def integers(self, count: int) -> list[Int]:
         """The kernel's next arguments."""
@@ -111,6 +112,28 @@ class Code:
         rest = count - full * self.lanes
         with self.builder.if_then(rest > 0):
             yield full * self.lanes, rest
+
+    def flush_denormals(self) -> None:
+        """From here to the kernel's end, results below the smallest normal number become 0.
+
+        Many x86 cores take a hundred times as long over those, and training makes them in numbers:
+        the momentum of a dead unit decays into that range and stays there.
+        """
+        if IS_X86:
+            self._saved_control = cgutils.alloca_once(self.builder, INT32)
+            self._control("stmxcsr", self._saved_control)
+            flushing = self.builder.or_(self.builder.load(self._saved_control), INT32(0x8000))
+            self._control("ldmxcsr", self.variable(flushing))
+
+    def finish(self) -> None:
+        if self._saved_control is not None:
+            self._control("ldmxcsr", self._saved_control)
+
+    def _control(self, instruction: str, place: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [BYTE.as_pointer()])
+        name = f"llvm.x86.sse.{instruction}"
+        function = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        self.builder.call(function, [self.builder.bitcast(place, BYTE.as_pointer())])
 
     def variable(self, value: Any) -> Any:
         """A place for a value that a loop updates. LLVM moves it into a register."""
@@ -221,7 +244,9 @@ def kernel(write: Callable[..., None]) -> Callable[..., int]:
         @intrinsic
         def body(context: Any, arguments: Any) -> Any:
             def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-                write(Code(builder, args[0], dtype), *options)
+                code = Code(builder, args[0], dtype)
+                write(code, *options)
+                code.finish()
                 return context.get_dummy_value()
 
             return types.void(arguments), generate

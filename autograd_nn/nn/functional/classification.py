@@ -58,12 +58,12 @@ def cross_entropy(
     0.6931
     """
     logits, target = as_input(input), as_tensor(target)
-    shape = logits.shape
+    shape = logits._array.shape
     check_reduction(reduction)
     if not shape:
         raise ShapeError("cross_entropy needs logits of shape (N, C, ...) or (C,), not a scalar.")
     axis = min(1, len(shape) - 1)
-    if target.shape != shape:
+    if target._array.shape != shape:
         has_ignored = check_labels(target, shape, ignore_index)
         if len(shape) == 2 and shape[0] and weight is None and not (has_ignored or label_smoothing):
             return apply(cross_entropy_op, logits, target, reduction=reduction)

@@ -49,11 +49,11 @@ def compile(function: Callable[..., Any], at_once: bool = False) -> Any:
             patience += _EARNED_BY_PLAIN_CALL
             return function(*args, **kwargs)
         tape = Tape(traces)
-        token = TAPE.set(tape)
         try:
+            TAPE.set(tape)
             return function(*args, **kwargs)
         finally:
-            TAPE.reset(token)
+            TAPE.set(None)
             tape.close()
             latest = tape.log
             patience = min(patience + (-1 if tape.missed else _EARNED_BY_PLANNED_CALL), _PATIENCE)

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.compiler.interpreter import Replay
+from autograd_nn.compiler.recording import Recording
 from autograd_nn.compiler.trace import Backward, Forward, State, Step
 from autograd_nn.compiler.tracing import OpGraph, TracedNode
 from autograd_nn.core import backward
 from autograd_nn.core.pending import eagerly
 from autograd_nn.kernels.fusing.lowering import Label, lower
 from autograd_nn.kernels.fusing.symbols import Symbol
-from autograd_nn.kernels.loops import stop_unless_finite
+from autograd_nn.kernels.loops import clear, stop_unless_finite
 from autograd_nn.kernels.program import Program
 from autograd_nn.kernels.updates import emit_update
 
@@ -37,7 +38,7 @@ class Plan:
         results = [symbol for symbol, is_held in zip(replay.results, held, strict=True) if is_held]
         needed = [*results, *checked]
 
-        lowering = lower(layouts, len(number_types), needed)
+        lowering = lower(layouts, len(number_types) + 1, needed)
         schedule = lowering.schedule
         outputs = lowering.results(results)
         guarded = [lowering[symbol] for symbol in checked]
@@ -50,19 +51,25 @@ class Plan:
         if guarded:
             schedule.label = Label("check", ["gradients are finite"], None)
             stop_unless_finite(schedule, guarded)
+        schedule.label = Label("loop", ["optimizer step"], None)
+        if step.updates:
+            clear(schedule, lowering.numbers[-1:])
         for (update, numbers, _), arrays in zip(step.updates, operands, strict=True):
-            schedule.label = Label("loop", ["optimizer step"], None)
             emit_update(schedule, lowering.numbers[numbers], *arrays, update=update)
         self.program = Program(schedule, outputs)
         self.seconds: list[float] = []  # for each of the program's stages
         self._runs = 0
 
-    def run(self, arrays: list[np.ndarray], numbers: list[Any]) -> list[np.ndarray] | None:
+    def run(self, recording: Recording) -> list[np.ndarray] | None:
         """The held results, or None if the plan stopped."""
         self._runs += 1
         # The first runs are cold, so later ones are timed too, ever more rarely.
         seconds: Any = None if self._runs & (self._runs - 1) else []
-        results = self.program.run([*arrays, np.array(numbers, float)], numbers, seconds)
+        # The last number is cleared when the update begins.
+        numbers, outputs = recording.attempt = np.array([*recording.numbers, 1], float), []
+        results = self.program.run(
+            [*recording.arrays, numbers], recording.numbers, seconds, outputs
+        )
         if seconds and results is not None:
             self.seconds = seconds
         return results

@@ -47,8 +47,10 @@ class Recording:
 
     __slots__ = (
         "arrays",
+        "attempt",
         "known",
         "leaves",
+        "let_go",
         "nodes",
         "numbers",
         "pending",
@@ -71,6 +73,8 @@ class Recording:
         self.pending: list[Any] = []  # for each result, a weak reference to its Pending array
         self.nodes: dict[Node, int] = {}  # of the results, with their indices
         self.leaves: dict[Node, int] = {}  # that the results depend on, with their keys
+        self.let_go: list[Any] = []  # weak references to the nodes, once they are not held here
+        self.attempt: Any = None  # the numbers and the outputs of a plan that was started
 
     def keys(self, values: Sequence[Any]) -> list[Any]:
         """For each value: a result's index, ~ an array's index, or what is known of a new input."""
@@ -125,6 +129,21 @@ class Recording:
         self.pending.append(ref(pending))
         self.results.append(result)
         return tensor
+
+    def mend(self) -> None:
+        """Make the values fit the state again after an exception, as Ctrl-C can come at any line.
+
+        A plan that got more or fewer arrays than it was made for would write to the wrong ones.
+        """
+        if isinstance(self.state.entry, Step):
+            self.state = self.state.previous  # type: ignore[assignment]
+        states = self.state.path()
+        del self.arrays[sum(len(state.arrays) for state in states) :]
+        del self.numbers[sum(len(state.numbers) for state in states) :]
+        self.known = {array: key for array, key in self.known.items() if ~key < len(self.arrays)}
+        self.results = [result for state in states for result in state.results]
+        self.pending += [lambda: None] * (len(self.results) - len(self.pending))
+        self.room = -1
 
     # Learning: turning a key that is new here into the entry that a plan is made from
 

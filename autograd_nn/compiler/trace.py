@@ -146,8 +146,10 @@ def freeze(setting: Any, arrays: list[Any], array_type: type = np.ndarray) -> An
     if kind is array_type and setting.dtype.kind == "i" and setting.size:
         arrays.append(setting)
         return _INDEX_ARRAY
-    if kind.__hash__ is None:
-        raise CannotFreeze
+    try:
+        hash(setting)
+    except TypeError:
+        raise CannotFreeze from None
     # With its type, as True, 1 and 1.0 are equal but are not the same setting.
     return "value", kind, setting
 

@@ -63,6 +63,9 @@ class Pending(NDArrayOperatorsMixin):
     def copy(self, order: str = "C") -> Pending:
         return self  # Nobody can write to it.
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.get().__reduce_ex__(protocol)
+
     def __len__(self) -> int:
         return self.shape[0]
 

@@ -18,17 +18,19 @@ from autograd_nn.kernels.schedule import Schedule
 from autograd_nn.kernels.windows import (
     CHANNELS_FIRST,
     CHANNELS_LAST,
+    NO_PADDING,
     Pair,
     Window,
     batches,
     fold,
+    fold_taps,
     pad,
+    taps_of,
     unfold,
     windows_of,
 )
 
 _MOST_TAPS = 25  # Larger windows are not unrolled.
-_NO_PADDING = ((0, 0), (0, 0))
 
 
 def _largest(*taps: Any) -> Any:
@@ -52,12 +54,19 @@ def _route_through_relu(g: Any, *taps: Any) -> list[Any]:
 
 def _winners(x: np.ndarray, window: Window) -> np.ndarray:
     """For `unfold`'s layout, whether each tap is its window's first maximum. Padding never is."""
-    windows = unfold(x, window, -np.inf)
-    real = unfold(np.ones((1, 1, *x.shape[2:]), bool), window)
-    largest = windows.max((4, 5), keepdims=True)
-    ties = ((windows == largest) | (windows != windows)) & real
-    flat = ties.reshape(*ties.shape[:4], math.prod(window.size))
-    return (np.arange(flat.shape[-1]) == flat.argmax(-1)[..., None]).reshape(ties.shape)
+    windows, count = unfold(x, window, -np.inf), math.prod(window.size)
+    first = windows.reshape(*windows.shape[:4], count).argmax(-1)
+    if window.padding != NO_PADDING:  # It comes first in a window that is all -inf.
+        real = unfold(np.ones((1, 1, *x.shape[2:]), bool), window)
+        first = np.maximum(first, real.reshape(*real.shape[:4], count).argmax(-1))
+    return (np.arange(count) == first[..., None]).reshape(windows.shape)
+
+
+def _reduced(combine: np.ufunc, x: np.ndarray, window: Window, fill: float) -> np.ndarray:
+    # NumPy reduces short axes slowly, so a few taps are combined as whole arrays.
+    if window.size != (1, 1) and unrolls(window) and x.dtype in FLOATS:
+        return functools.reduce(combine, taps_of(x, window, fill))
+    return combine.reduce(unfold(x, window, fill), (4, 5))
 
 
 def suits_loop(x: Any) -> bool:
@@ -72,7 +81,7 @@ def max_pool(x: Any, *, window: Window) -> Any:
     if suits_loop(x):
         return launch(emit_max_pool, x, window=window)
     lowest = -np.inf if x.dtype.kind == "f" else x.min(initial=0)
-    return unfold(x, window, lowest).max((4, 5))
+    return _reduced(np.maximum, x, window, lowest)
 
 
 def max_unpool(g: Any, x: Any, *, window: Window) -> Any:
@@ -90,14 +99,14 @@ def max_pick(values: Any, x: Any, *, window: Window) -> Any:
 def sum_pool(x: Any, *, window: Window) -> Any:
     if suits_loop(x):
         return launch(emit_sum_pool, x, window=window)
-    return unfold(x, window).sum((4, 5))
+    return _reduced(np.add, x, window, 0)
 
 
 def sum_unpool(g: Any, *, window: Window, image: Pair) -> Any:
     """The transpose of `sum_pool`."""
     if g.dtype in FLOATS and g.size * math.prod(window.size) >= LARGE_ARRAY:
         return launch(emit_sum_unpool, g, window=window, image=image)
-    return fold(np.broadcast_to(g[..., None, None], (*g.shape, *window.size)), window, image)
+    return fold_taps(lambda i, j: g, window, image)
 
 
 def _taps(windows: np.ndarray) -> list[np.ndarray]:
@@ -153,7 +162,7 @@ def _unpool(
             total = schedule.temporary((1, *size, g.shape[3]), g.dtype)
         if not tiles:
             clear(schedule, total)
-        own = pad(schedule, g[images], _NO_PADDING)
+        own = pad(schedule, g[images], NO_PADDING)
         send(images, own, windows_of(total, window, count), "add" if overlaps else "set")
         if size != tuple(image):
             copy(schedule, total[(slice(None), *window.inside(image))], out[images])

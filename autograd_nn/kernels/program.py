@@ -46,13 +46,19 @@ class Program:
         del self._places
 
     def run(
-        self, arrays: Sequence[np.ndarray], context: Any = None, seconds: list[float] | None = None
+        self,
+        arrays: Sequence[np.ndarray],
+        context: Any = None,
+        seconds: list[float] | None = None,
+        results: Any = None,
     ) -> list[np.ndarray] | None:
         """The results for `arrays`, which must be laid out as the stand-ins were.
 
-        Gives None if a kernel set the stop flag. `seconds` gets each stage's time.
+        Gives None if a kernel set the stop flag. `seconds` gets each stage's time. `results`, an
+        empty list, gets the results' arrays before they are filled.
         """
-        results = list(map(operator.call, self._results))
+        results = [] if results is None else results
+        results += map(operator.call, self._results)
         try:
             workspace = _workspaces.pop()
         except IndexError:

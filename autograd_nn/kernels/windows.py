@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from autograd_nn.kernels.loops import clear, copy, loop
 from autograd_nn.kernels.schedule import Schedule, strided
@@ -13,6 +15,7 @@ from autograd_nn.kernels.schedule import Schedule, strided
 Pair = tuple[int, int]
 CHANNELS_LAST = (0, 2, 3, 1)
 CHANNELS_FIRST = (0, 3, 1, 2)
+NO_PADDING = ((0, 0), (0, 0))
 _BATCH_BYTES = 1 << 16  # of images that a task takes at once, so that they stay in its cache
 
 
@@ -21,7 +24,7 @@ class Window(NamedTuple):
 
     size: Pair
     stride: Pair = (1, 1)
-    padding: tuple[Pair, Pair] = ((0, 0), (0, 0))  # before and after
+    padding: tuple[Pair, Pair] = NO_PADDING  # before and after
     dilation: Pair = (1, 1)
 
     @property
@@ -43,21 +46,52 @@ class Window(NamedTuple):
         return slice(top, top + image[0]), slice(left, left + image[1])
 
 
+def _bordered(x: np.ndarray, window: Window, fill: float) -> np.ndarray:
+    if window.padding == NO_PADDING:
+        return x
+    padded = np.full((*x.shape[:2], *window.padded(x.shape[2:])), fill, x.dtype)
+    padded[(..., *window.inside(x.shape[2:]))] = x
+    return padded
+
+
+@lru_cache(maxsize=256)
+def _tap_places(window: Window, image: Pair) -> dict[tuple[int, ...], tuple[Any, ...]]:
+    """For each place in the window, the index of its pixels in padded images."""
+    (sh, sw), (dh, dw), (rows, columns) = window.stride, window.dilation, window.grid(image)
+    return {
+        (i, j): np.s_[..., i * dh : i * dh + rows * sh : sh, j * dw : j * dw + columns * sw : sw]
+        for i, j in np.ndindex(window.size)
+    }
+
+
+def taps_of(x: np.ndarray, window: Window, fill: float = 0) -> list[np.ndarray]:
+    """For each place in the window, its pixels of (N, C, H, W) images, as (N, C, rows, columns)."""
+    padded = _bordered(x, window, fill)
+    return [padded[place] for place in _tap_places(window, x.shape[2:]).values()]
+
+
 def unfold(x: np.ndarray, window: Window, fill: float = 0) -> np.ndarray:
     """The windows of (N, C, H, W) images, as (N, C, rows, columns, kh, kw)."""
-    if window.padded((0, 0)) != (0, 0):
-        image, x = x, np.full((*x.shape[:2], *window.padded(x.shape[2:])), fill, x.dtype)
-        x[(..., *window.inside(image.shape[2:]))] = image
+    padded = _bordered(x, window, fill)
+    image, channel, row, column = padded.strides
     (sh, sw), (dh, dw) = window.stride, window.dilation
-    return sliding_window_view(x, window.reach, (2, 3))[:, :, ::sh, ::sw, ::dh, ::dw]
+    shape = (*x.shape[:2], *window.grid(x.shape[2:]), *window.size)
+    strides = (image, channel, sh * row, sw * column, dh * row, dw * column)
+    return as_strided(padded, shape, strides, writeable=False)
 
 
 def fold(windows: np.ndarray, window: Window, image: Pair) -> np.ndarray:
     """The transpose of `unfold`: each pixel gets the sum of its copies."""
-    total = np.zeros((*windows.shape[:2], *window.padded(image)), windows.dtype)
-    (sh, sw), (dh, dw), (rows, columns) = window.stride, window.dilation, windows.shape[2:4]
-    for i, j in np.ndindex(window.size):
-        total[:, :, i * dh :: sh, j * dw :: sw][:, :, :rows, :columns] += windows[..., i, j]
+    return fold_taps(lambda i, j: windows[..., i, j], window, image)
+
+
+def fold_taps(tap: Callable[[int, int], np.ndarray], window: Window, image: Pair) -> np.ndarray:
+    """As `fold`, for windows that have `tap(i, j)` in row i and column j."""
+    first = tap(0, 0)
+    total = np.zeros((*first.shape[:2], *window.padded(image)), first.dtype)
+    for (i, j), place in _tap_places(window, tuple(image)).items():
+        pixels = total[place]
+        pixels += tap(i, j)
     return total[(..., *window.inside(image))]
 
 

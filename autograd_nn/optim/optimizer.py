@@ -102,6 +102,10 @@ class Optimizer:
         tape = TAPE.get()
         batches = self._batches(() if tape is None else tape.lent_arrays())
         if tape is None or not tape.update(batches, only_if_finite):
+            if tape is not None:
+                # What was pending has run, and a result may be a view of a parameter's array.
+                del batches
+                batches = self._batches(())
             if only_if_finite is not None:
                 _require_finite(only_if_finite, batches)
             for batch in batches:

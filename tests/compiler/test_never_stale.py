@@ -1,6 +1,8 @@
 """Python's state stays live under `compile`. Each scenario runs plain, and then compiled."""
 
+import copy
 import math
+import pickle
 import types
 
 import numpy as np
@@ -278,6 +280,68 @@ def a_step_is_refused_when_the_loss_is_not_finite(compile):
             refused.append(extra)
     assert len(refused) == 2
     return t.weights()
+
+
+@scenario
+def a_detached_view_of_a_weight_is_kept(compile):
+    t, kept = Trainer(), []
+
+    @compile
+    def step(x, y):
+        rows = t.model[0].weight[1:]
+        kept.append(rows.detach())
+        (rows * x[0]).sum().backward()
+        del rows
+        t.optimizer.step()
+
+    for _ in range(4):
+        step(*t.batch())
+    return kept
+
+
+@scenario
+def one_weight_is_edited_and_another_kept_before_the_update(compile):
+    t, kept = Trainer(), []
+
+    @compile
+    def step(x, y):
+        t.loss(x, y).backward()
+        with ag.no_grad():
+            t.model[0].weight *= 0.9
+        kept.append(t.model[2].weight.detach())
+        t.optimizer.step()
+
+    for _ in range(4):
+        step(*t.batch())
+    return kept + t.weights()
+
+
+@scenario
+def an_operand_is_a_list_of_results(compile):
+    @compile
+    def function(x):
+        y = x * 2
+        z = y + [y.sum(), y.max()]  # noqa: RUF005
+        return (x - 5) * z
+
+    return [function(ag.Tensor([1.0, v])) for v in range(4)]
+
+
+@scenario
+def copies_and_pickles_are_made_in_mid_step(compile):
+    t, kept = Trainer(), []
+
+    @compile
+    def step(x, y):
+        t.loss(x, y).backward()
+        kept.append(copy.deepcopy(t.model)[0].weight.grad)
+        kept.append(pickle.loads(pickle.dumps(t.loss(x, y).detach())))
+        kept.append(copy.copy(ag.Tensor(x) * 2))
+        t.optimizer.step()
+
+    for _ in range(4):
+        step(*t.batch())
+    return kept
 
 
 as_array = ag.no_grad()(np.asarray)

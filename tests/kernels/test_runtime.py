@@ -11,6 +11,7 @@ import pytest
 
 import autograd_nn
 from autograd_nn import kernels
+from autograd_nn.kernels.fusing.functions import fused
 
 PRODUCT = """
 import threading
@@ -83,7 +84,8 @@ def test_a_read_only_install_works_with_or_without_a_cache_folder(tmp_path):
 
 def test_narrower_vectors_give_the_same_product(tmp_path):
     code = PRODUCT + "from autograd_nn.kernels.native import jit; print(jit.VECTOR_BYTES)"
-    assert run(code, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path)) == ["16"]
+    cpu = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    assert run(code, **cpu, NUMBA_CACHE_DIR=str(tmp_path)) == ["16"]
 
 
 def test_memory_is_reused_only_after_the_last_view_has_gone():
@@ -96,3 +98,8 @@ def test_memory_is_reused_only_after_the_last_view_has_gone():
     assert (others[-1] == 6).all()
     del view
     assert double(ones)[5:].ctypes.data == place
+
+
+def test_a_fused_function_takes_an_array_as_a_setting():
+    x = np.arange(100_000.0)
+    assert np.array_equal(fused(lambda x, by: x * by)(x, by=np.array([2.0])), x + x)

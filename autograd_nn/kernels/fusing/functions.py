@@ -20,8 +20,8 @@ _NO_NUMBERS = np.empty(0)
 def fused(function: Callable[..., Any]) -> Callable[..., Any]:
     """Make a function of arrays and numbers take as few passes over large arrays as it can.
 
-    It may give one array or a list, and its keyword arguments must be hashable. If it does
-    something that has no loop, or is given anything else, it is simply called.
+    It may give one array or a list. If it does something that has no loop, or is given anything
+    else, it is simply called.
     """
 
     @wraps(function)
@@ -53,7 +53,10 @@ def run_fused(function: Callable[..., Any], *values: Any, **settings: Any) -> An
             pattern.append(value and ((value.shape, value.dtype),))
         else:
             return function(*values, **settings)
-    program, gives_list = _plan(function, tuple(pattern), *settings.items())
+    try:
+        program, gives_list = _plan(function, tuple(pattern), *settings.items())
+    except TypeError:  # A setting, such as an array, cannot be hashed.
+        program = None
     if program is None:
         return function(*values, **settings)
     arrays.append(np.array(numbers, np.float64) if numbers else _NO_NUMBERS)

@@ -186,7 +186,7 @@ def infer(op: Op, inputs: Sequence[Any], settings: Any, indices: Sequence[Layout
     samples = [sample(like) for like in inputs]
     try:
         with np.errstate(all="ignore"):
-            out = op.forward(*samples, **thaw(settings, map(sample, indices)))
+            out = op.forward(*samples, **thaw(settings, (blank(*like) for like in indices)))
     except Exception:
         return None  # Running it at once raises the error where it belongs.
     if not out.size or not all(np.size(value) for value in samples):

@@ -175,6 +175,18 @@ def leading_order(arrays: Sequence[np.ndarray]) -> tuple[int, ...]:
     return tuple(next(by_stride) if moving[axis] else axis for axis in range(leader.ndim))
 
 
+def result_order(arrays: Sequence[np.ndarray]) -> tuple[int, ...]:
+    """The order of axes for what is computed from `arrays`.
+
+    Where they disagree it is C order, as in NumPy, so that the result's reshapes are views. Images
+    keep the order that the convolutions like.
+    """
+    whole = [x for x in arrays if all(n == 1 or s for n, s in zip(x.shape, x.strides, strict=True))]
+    if arrays[0].ndim < 4 and len({leading_order([x]) for x in whole}) > 1:
+        return tuple(range(arrays[0].ndim))
+    return leading_order(arrays)
+
+
 def merge_axes(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Views of arrays of one shape with as few axes as their strides allow, but at least one."""
     shape: list[int] = []
@@ -284,7 +296,8 @@ def _widened(schedule: Schedule, array: np.ndarray) -> np.ndarray:
 def emit_concatenate(schedule: Schedule, *parts: np.ndarray, axis: int) -> np.ndarray:
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
-    out = schedule.temporary(shape, parts[0].dtype, leading_order(parts[:1]))
+    order = result_order(parts) if len(shape) < 4 else leading_order(parts[:1])
+    out = schedule.temporary(shape, parts[0].dtype, order)
     places = np.split(out, np.cumsum([part.shape[axis] for part in parts[:-1]], dtype=int), axis)
     with schedule.together():
         for part, place in zip(parts, places, strict=True):

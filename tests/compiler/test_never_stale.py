@@ -344,6 +344,17 @@ def copies_and_pickles_are_made_in_mid_step(compile):
     return kept
 
 
+@scenario
+def indexing_by_an_array_without_axes_copies(compile):
+    @compile
+    def function(x):
+        y = x * 2
+        y[np.array(0)][...] = 0
+        return y
+
+    return [function(ag.Tensor(np.ones((2, 2)))) for _ in range(3)]
+
+
 as_array = ag.no_grad()(np.asarray)
 
 

@@ -12,6 +12,7 @@ import pytest
 import autograd_nn
 from autograd_nn import kernels
 from autograd_nn.kernels.fusing.functions import fused
+from autograd_nn.kernels.native import jit
 
 PRODUCT = """
 import threading
@@ -103,3 +104,19 @@ def test_memory_is_reused_only_after_the_last_view_has_gone():
 def test_a_fused_function_takes_an_array_as_a_setting():
     x = np.arange(100_000.0)
     assert np.array_equal(fused(lambda x, by: x * by)(x, by=np.array([2.0])), x + x)
+
+
+def test_a_new_length_needs_no_new_machine_code():
+    centred, counts = fused(lambda x: x - x.mean(0)), set()
+    for length in range(200, 205):
+        x = np.arange(length * 64.0).reshape(length, 64)
+        np.testing.assert_allclose(centred(x), x - x.mean(0))
+        counts.add(len(jit._loaded))
+    assert len(counts) == 1
+
+
+@pytest.mark.parametrize("function", [np.add, lambda a, b: np.concatenate([b, a])])
+def test_operands_in_different_orders_give_c_order_as_in_numpy(function):
+    x = np.arange(90_000.0).reshape(300, 300)
+    for pair in ((x, x.T), (x.T, x)):
+        assert fused(function)(*pair).strides == function(*pair).strides

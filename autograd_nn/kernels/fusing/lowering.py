@@ -20,6 +20,10 @@ from autograd_nn.kernels.fusing.grouping import (
 from autograd_nn.kernels.fusing.symbols import Symbol
 from autograd_nn.kernels.schedule import Schedule, address, memory_order
 
+# Any other constant is an input of its loop. It may come from a shape, as in a mean, and each
+# batch size would then need new machine code.
+_LITERALS = (0, 1, -1, 2, -2, 0.5, -0.5)
+
 
 class Label(NamedTuple):
     """One part of a plan."""
@@ -122,7 +126,8 @@ class Lowering:
         shape, dtype = group.space
         members = set(group.members)
         sources = [x for member in group.members for x in member.inputs if x not in members]
-        literals = {x: x.detail[()] for x in sources if x.kind == "constant" and not x.ndim}
+        constants = {x: x.detail[()] for x in sources if x.kind == "constant" and not x.ndim}
+        literals = {x: value for x, value in constants.items() if value in _LITERALS}
         inputs = [x for x in dict.fromkeys(sources) if x not in literals]
         outputs = [
             member
@@ -142,7 +147,7 @@ class Lowering:
         # The last of the largest arrays sets the layout: rules put the gradient first, and its own
         # layout is an accident of the next op.
         order = (
-            loops.leading_order([loops.spread(x, shape) for x in arrays[::-1]]) if arrays else None
+            loops.result_order([loops.spread(x, shape) for x in arrays[::-1]]) if arrays else None
         )
         self.schedule.label = Label("loop", names, shape)
         for symbol in outputs:

@@ -20,9 +20,10 @@ class _Container(Module):
 
     _items: dict[str, Module]
 
-    def _members(self) -> Iterator[tuple[str, Any]]:
-        yield from self._items.items()
-        yield from (pair for pair in super()._members() if pair[0] != "_items")
+    def _members(self) -> Mapping[str, Any]:
+        members = self._items | vars(self) | self._items  # The items come first, and win.
+        del members["_items"]
+        return members
 
     def add_module(self, name: str, module: Module) -> None:
         self._items[name] = _checked(module)

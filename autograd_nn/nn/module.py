@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from reprlib import recursive_repr
 from typing import Any, NamedTuple, Self
 
@@ -16,6 +16,8 @@ from autograd_nn.core.edits import change_dtype
 from autograd_nn.core.mode import MODE, new_mode
 from autograd_nn.nn.parameter import Parameter
 from autograd_nn.nn.summary import Summary, summarize
+
+_HOLDERS = (list, tuple, deque, dict, set, frozenset)
 
 
 class UnmatchedKeys(NamedTuple):
@@ -68,13 +70,12 @@ class Module:
     def add_module(self, name: str, module: Module) -> None:
         setattr(self, name, module)
 
-    def _members(self) -> Iterator[tuple[str, Any]]:
+    def _members(self) -> Mapping[str, Any]:
         """The attributes to search, by the names that they have in the state dict."""
-        return iter(vars(self).items())
+        return vars(self)
 
-    def _own(self, kind: type) -> Iterator[tuple[str, Any]]:
-        for name, value in self._members():
-            yield from _find(kind, name, value, ())
+    def _own(self, kind: type) -> list[tuple[str, Any]]:
+        return _find(kind, self._members().items(), "", ())
 
     def _own_buffers(self) -> Iterator[tuple[str, Tensor]]:
         for name in self._buffer_names:
@@ -82,13 +83,13 @@ class Module:
                 setattr(self, name, as_tensor(getattr(self, name)))  # It may have been reassigned.
                 yield name, getattr(self, name)
 
-    def _tree(self, prefix: str = "", above: tuple[int, ...] = ()) -> Iterator[tuple[str, Module]]:
+    def _tree(self, prefix: str = "", above: tuple[int, ...] = ()) -> list[tuple[str, Module]]:
         """Each module under each of its names. A reference back to an owner is not followed."""
-        yield prefix, self
-        above = (*above, id(self))
+        found: list[tuple[str, Module]] = [(prefix, self)]
         for name, child in self._own(Module):
-            if id(child) not in above:
-                yield from child._tree(_join(prefix, name), above)
+            if child is not self and id(child) not in above:
+                found += child._tree(_join(prefix, name), (*above, id(self)))
+        return found
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         return _once(self._own(Module))
@@ -139,7 +140,7 @@ class Module:
             self._switching = True
             try:
                 self.training = mode
-                for child in list(self.children()):
+                for _, child in self._own(Module):
                     child.train(mode)
             finally:
                 del self._switching
@@ -243,17 +244,26 @@ def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-def _find(kind: type, name: str, value: Any, above: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, kind):
-        yield name, value
-    elif isinstance(value, list | tuple | deque | dict) and id(value) not in above:
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _find(kind, f"{name}.{key}", item, (*above, id(value)))
-    elif isinstance(value, set | frozenset) and any(isinstance(item, kind) for item in value):
-        raise TypeError(f"{name} is a set, whose members have no stable names. Use a list or dict.")
+def _find(
+    kind: type, members: Iterable[tuple[Any, Any]], prefix: str, above: tuple[int, ...]
+) -> list[tuple[str, Any]]:
+    found: list[tuple[str, Any]] = []
+    for key, value in members:
+        if isinstance(value, kind):
+            found.append((f"{prefix}{key}", value))
+        elif not isinstance(value, _HOLDERS) or id(value) in above:
+            continue
+        elif not isinstance(value, set | frozenset):
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            found += _find(kind, items, f"{prefix}{key}.", (*above, id(value)))
+        elif any(isinstance(item, kind) for item in value):
+            raise TypeError(
+                f"{prefix}{key} is a set, whose members have no stable names. Use a list or dict."
+            )
+    return found
 
 
-def _once(pairs: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+def _once(pairs: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
     seen = set()
     for name, item in pairs:
         if id(item) not in seen:

@@ -131,3 +131,28 @@ def test_a_penalty_counts_each_weight_once_and_no_bias(penalty, value, gradient)
     found.backward()
     assert (found.item(), layer.weight.grad.tolist(), layer.bias.grad) == (value, gradient, None)
     assert penalty([layer.weight, layer.weight * 1]).item() == 2 * value
+
+
+@pytest.mark.parametrize("copies", [1, 4096])
+def test_binary_losses_keep_their_digits_at_the_ends(copies):
+    def value_and_slope(loss, x, target):
+        x = ag.Tensor(np.tile(np.float32(x), copies), requires_grad=True)
+        losses = loss(x, np.tile(target, copies), reduction="none")
+        losses.sum().backward()
+        return losses.numpy()[:4], x.grad.numpy()[:4]
+
+    tiny = np.exp(-30)
+    found = value_and_slope(F.binary_cross_entropy_with_logits, [30, -30, 0, 30], [1, 0, 1, 0])
+    np.testing.assert_allclose(found, [[tiny, tiny, np.log(2), 30], [-tiny, tiny, -0.5, 1]], 1e-5)
+    found = value_and_slope(F.binary_cross_entropy, [0, 1, 0, tiny], [0, 0, 1, 0])
+    np.testing.assert_allclose(found, [[0, 100, 100, tiny], [1, 0, 0, 1]], 1e-5)
+
+
+@pytest.mark.parametrize("last", [F.softmax, F.log_softmax])
+def test_a_dropped_row_of_nan_leaves_the_gradients_of_the_other_rows(last):
+    model, x = nn.Linear(2, 3), np.array([[1, 2], [np.nan, 0], [3, -1]])
+    parameters = list(model.parameters())
+    expected = ag.gradients(last(model(x[::2]))[:, 0].sum(), parameters)
+    found = ag.gradients(last(model(x))[::2, 0].sum(), parameters)
+    for a, b in zip(found, expected, strict=True):
+        np.testing.assert_allclose(a.numpy(), b.numpy(), 1e-5)

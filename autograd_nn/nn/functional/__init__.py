@@ -1,8 +1,9 @@
 """The layers as functions that are given their weights. Import it as `F`."""
 
-from autograd_nn.nn.functional.activations import log_softmax, relu, sigmoid, softmax, tanh
+from autograd_nn.nn.functional.activations import log_softmax, sigmoid, softmax, tanh
 from autograd_nn.nn.functional.adaptive_pooling import adaptive_avg_pool2d
 from autograd_nn.nn.functional.attention import scaled_dot_product_attention
+from autograd_nn.nn.functional.binary import binary_cross_entropy, binary_cross_entropy_with_logits
 from autograd_nn.nn.functional.classification import cross_entropy, nll_loss
 from autograd_nn.nn.functional.convolution import conv2d
 from autograd_nn.nn.functional.convolution_forms import conv1d, conv_transpose2d
@@ -11,8 +12,6 @@ from autograd_nn.nn.functional.dropping import dropout
 from autograd_nn.nn.functional.layer_normalization import layer_norm
 from autograd_nn.nn.functional.lookup import embedding, one_hot
 from autograd_nn.nn.functional.losses import (
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
     half_sum_of_squares,
     huber_loss,
     l1_loss,
@@ -29,6 +28,7 @@ from autograd_nn.nn.functional.rectifiers import (
     logsigmoid,
     mish,
     prelu,
+    relu,
     relu6,
     selu,
     silu,

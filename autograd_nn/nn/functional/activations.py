@@ -1,4 +1,4 @@
-"""Activations."""
+"""Activations that squash their input into a range: sigmoid, tanh and softmax."""
 
 from __future__ import annotations
 
@@ -7,18 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autograd_nn.core import Op, Tensor, apply, builtin, constant
+from autograd_nn.core import Op, Tensor, apply, builtin
 from autograd_nn.kernels import fused
-from autograd_nn.kernels.products import gated, rectify
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.ops import elementwise, special
-
-relu_op: Op = builtin(
-    "relu", fused(rectify), lambda g, out, x: gate(g, constant(out)), flow="selecting", reads="out"
-)
-gate: Op = builtin(
-    "gate", fused(gated), lambda h, out, g, by: gate(h, by), None, flow="selecting", reads="inputs"
-)
+from autograd_nn.ops.reach import along_axis
 
 
 def _shifted(x: Any, axis: int) -> Any:
@@ -43,18 +36,15 @@ softmax_op = builtin(
     _softmax,
     fused(lambda g, out, x, axis: out * (g - (g * out).sum(axis, keepdims=True))),
     reads="out",
+    reach=along_axis,
 )
 log_softmax_op = builtin(
     "log_softmax",
     _log_softmax,
     fused(lambda g, out, x, axis: g - np.exp(out) * g.sum(axis, keepdims=True)),
     reads="out",
+    reach=along_axis,
 )
-
-
-def relu(input: Any) -> Tensor:
-    """max(input, 0). Its slope at 0 counts as 0."""
-    return apply(relu_op, as_input(input))
 
 
 def sigmoid(input: Any) -> Tensor:

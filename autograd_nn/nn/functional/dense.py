@@ -18,6 +18,10 @@ def _rows(x: Any) -> Any:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
+def _own_row(used: Any, x: Any, *parameters: Any) -> list[Any]:
+    return [used.any(-1, keepdims=True), *[np.True_] * len(parameters)]
+
+
 linear_op = builtin(
     "linear",
     lambda x, weight, bias=None: kernels.matmul(x, weight.T, bias),
@@ -26,6 +30,7 @@ linear_op = builtin(
     lambda g, out, x, weight, bias=None: matmul(_rows(x).T, _rows(g)).T,
     lambda g, out, x, weight, bias: sum_(_rows(g), axis=(0,), keepdims=False),
     reads="inputs",
+    reach=_own_row,
 )
 
 

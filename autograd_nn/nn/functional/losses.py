@@ -6,18 +6,15 @@ length of the first axis, so summed over outputs and averaged over the batch.
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, builtin, constant
 from autograd_nn.kernels import fused
-from autograd_nn.nn.arguments import as_input, check_broadcasts, choice, positive, widened
-from autograd_nn.ops.special import softplus
+from autograd_nn.nn.arguments import as_input, choice, positive, widened
 
 REDUCTIONS = ("mean", "sum", "batchmean", "none")
-_LOWEST_LOG = -100.0
 
 
 def _huber_slope(difference: Any, delta: float) -> Any:
@@ -110,52 +107,3 @@ def smooth_l1_loss(
     if beta == 0:
         return l1_loss(prediction, target, reduction=reduction)
     return huber_loss(prediction, target, reduction, positive("beta", beta)) / float(beta)
-
-
-def binary_cross_entropy(
-    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean"
-) -> Tensor:
-    """-weight * (t * log(p) + (1 - t) * log(1 - p)), for probabilities p. log(0) counts as -100.
-
-    After a sigmoid, prefer `binary_cross_entropy_with_logits`, which cannot saturate.
-    """
-    p, target = matched("binary_cross_entropy", input, target)
-    for name, values in (("predictions", p), ("targets", target)):
-        if ((values < 0) | (values > 1)).any():
-            raise ValueError(
-                f"binary_cross_entropy needs {name} between 0 and 1, but they run from "
-                f"{values.min():g} to {values.max():g}. For raw scores use "
-                "binary_cross_entropy_with_logits."
-            )
-    # Below the smallest normal number, the slope 1 / p would overflow.
-    is_zero, is_one = p < max(math.exp(_LOWEST_LOG), np.finfo(p.dtype).tiny), p == 1
-    log_p = np.where(is_zero, _LOWEST_LOG, np.log(np.where(is_zero, 1, p)))
-    log_rest = np.where(is_one, _LOWEST_LOG, np.log1p(-np.where(is_one, 0, p)))
-    losses = (target - 1) * log_rest - target * log_p
-    return reduce_loss(_weighted(losses, weight, "weight"), reduction)
-
-
-def binary_cross_entropy_with_logits(
-    input: Any,
-    target: Any,
-    weight: Any = None,
-    *,
-    reduction: str = "mean",
-    pos_weight: Any = None,
-) -> Tensor:
-    """The binary cross-entropy of sigmoid(input), finite and accurate for any logit.
-
-    `pos_weight` multiplies the term of the positive class.
-    """
-    logits, target = matched("binary_cross_entropy_with_logits", input, target)
-    of_positives = _weighted(target * softplus(-logits), pos_weight, "pos_weight")
-    losses = of_positives + (1 - target) * softplus(logits)
-    return reduce_loss(_weighted(losses, weight, "weight"), reduction)
-
-
-def _weighted(losses: Any, weight: Any, name: str) -> Tensor:
-    if weight is None:
-        return losses
-    weight = as_input(weight, losses.dtype)
-    check_broadcasts(name, weight.shape, losses.shape)
-    return losses * weight

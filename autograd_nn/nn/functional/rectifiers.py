@@ -1,4 +1,4 @@
-"""The step function, and the leaky and smooth relatives of ReLU."""
+"""ReLU, its leaky and smooth relatives, and the step function."""
 
 from __future__ import annotations
 
@@ -7,12 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, builtin
+from autograd_nn.core import Op, ShapeError, Tensor, apply, as_tensor, builtin, constant
 from autograd_nn.kernels import fused
+from autograd_nn.kernels.products import gated, rectify
 from autograd_nn.nn.arguments import as_input, choice, positive
 from autograd_nn.ops import special
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+relu_op: Op = builtin(
+    "relu", fused(rectify), lambda g, out, x: gate(g, constant(out)), flow="selecting", reads="out"
+)
+gate: Op = builtin(
+    "gate", fused(gated), lambda h, out, g, by: gate(h, by), None, flow="selecting", reads="inputs"
+)
 
 _leak = fused(lambda values, x, slope: np.where(x > 0, values, values * slope))
 leaky_relu_op = builtin(
@@ -25,12 +33,12 @@ leaky_relu_op = builtin(
 )
 
 
-def _exp_of_negatives(x: Any) -> Any:
+def exp_of_negatives(x: Any) -> Any:
     """exp(-|x|). Unlike abs(), where() leaves the derivatives at 0 to one smooth branch."""
     return np.exp(np.where(x > 0, -x, x))
 
 
-_elu_share = fused(lambda g, x, alpha: np.where(x > 0, g, g * alpha * _exp_of_negatives(x)))
+_elu_share = fused(lambda g, x, alpha: np.where(x > 0, g, g * alpha * exp_of_negatives(x)))
 elu_op = builtin(
     "elu",
     fused(lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))),
@@ -42,14 +50,14 @@ elu_op = builtin(
 
 
 def _logistic(x: Any) -> Any:
-    small = _exp_of_negatives(x)
+    small = exp_of_negatives(x)
     return np.where(x > 0, 1, small) / (1 + small)
 
 
 @fused
 def _silu_share(g: Any, x: Any) -> Any:
-    gate = _logistic(x)
-    return g * (gate * (1 + x * (1 - gate)))
+    passed = _logistic(x)
+    return g * (passed * (1 + x * (1 - passed)))
 
 
 silu_op = builtin(
@@ -87,6 +95,11 @@ gelu_op = builtin(
 def step(input: Any) -> Tensor:
     """1 where input > 0, and 0 elsewhere. Its slope is 0, so nothing before it can learn."""
     return as_tensor(np.heaviside(as_input(input), 0))
+
+
+def relu(input: Any) -> Tensor:
+    """max(input, 0). Its slope at 0 counts as 0."""
+    return apply(relu_op, as_input(input))
 
 
 def relu6(input: Any) -> Tensor:

@@ -7,7 +7,7 @@ from scipy import special
 import autograd_nn as ag
 from autograd_nn.nn import functional as F
 from autograd_nn.nn import utils
-from autograd_nn.nn.functional import activations, cells, normalization
+from autograd_nn.nn.functional import cells, normalization, rectifiers
 from tests.ops.rows import Case, arrays, one_axis, row, several, shapes
 
 small = st.integers(1, 2)
@@ -43,6 +43,26 @@ def _(draw):
     )
 
 
+@row("F.binary_cross_entropy", "binary_cross_entropy")
+def _(draw):
+    def ours(a, b):
+        return F.binary_cross_entropy(F.sigmoid(a), F.sigmoid(b), reduction="none")
+
+    return Case(ours, *draw(several([draw(shapes())] * 2)), reference=entropy_of_logits)
+
+
+@row("F.binary_cross_entropy_with_logits", "binary_cross_entropy_with_logits")
+def _(draw):
+    def ours(a, b):
+        return F.binary_cross_entropy_with_logits(a, F.sigmoid(b), reduction="none")
+
+    return Case(ours, *draw(several([draw(shapes())] * 2)), reference=entropy_of_logits)
+
+
+def entropy_of_logits(a, b):
+    return -special.expit(b) * special.log_expit(a) - special.expit(-b) * special.log_expit(-a)
+
+
 @row("F.layer_norm", "layer_norm")
 def _(draw):
     batch, shape = draw(st.lists(small, max_size=2)), draw(st.sampled_from([(3,), (2, 2)]))
@@ -70,7 +90,7 @@ def _(draw):
 @row("F.relu's rule", "gate")
 def _(draw):
     g, x = draw(several([draw(shapes())] * 2))
-    return Case(lambda g: activations.gate(g, x), g, reference=lambda g: g * (x > 0))
+    return Case(lambda g: rectifiers.gate(g, x), g, reference=lambda g: g * (x > 0))
 
 
 @row("F.softmax", "softmax", "log_softmax")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from autograd_nn.core import ShapeError, Tensor
 from autograd_nn.core.arrays import as_real
 
@@ -36,5 +38,10 @@ def as_numbers(array: Any, position: int) -> Any:
     try:
         return as_real(array)
     except (TypeError, ValueError) as error:
+        if hasattr(array, "isna") and len(missing := np.argwhere(np.asarray(array.isna()))):
+            raise ValueError(
+                f"Row {missing[0][0]} of array {position} has a missing value. "
+                "Drop that row, or fill in the value."
+            ) from error
         kind = TypeError if isinstance(error, TypeError) else ShapeError
         raise kind(f"Array {position} must hold numbers, in rows of one shape. {error}") from error

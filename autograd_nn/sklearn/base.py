@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,9 +15,11 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from autograd_nn import nn, optim, training
-from autograd_nn.core import Tensor, generator
+from autograd_nn.core import Tensor, generator, no_grad
 from autograd_nn.core.random import own_stream
 from autograd_nn.data import DataLoader
+from autograd_nn.nn import functional as F
+from autograd_nn.nn.arguments import as_input
 from autograd_nn.sklearn.lbfgs import minimise
 from autograd_nn.sklearn.progress import Progress
 from autograd_nn.sklearn.settings import Settings
@@ -198,9 +199,8 @@ class BaseMLP(Settings):
         epochs = 1 if incremental else self.max_iter
         compile = self.compile
         if compile is None:
-            # There is no resuming here, so all the epochs can count towards the size of the job.
-            size = sum(p.size for p in self.network_.parameters())
-            compile = is_worth_compiling(size, rows * max(1, epochs // 10))
+            # There is no resuming here, so the real number of epochs can count.
+            compile = is_worth_compiling(self.network_, rows, -(-rows // batch_size), epochs)
         progress = Progress(self, rows, penalty, score)
         training.fit(
             self.network_,
@@ -256,10 +256,16 @@ class BaseMLP(Settings):
         """The last layer's values, before any activation, in the precision of X."""
         check_is_fitted(self, "network_")
         X = validate_data(self, X, reset=False, **_ACCEPTED)
-        network = self.network_
-        if X.dtype != self._layers()[0].weight.dtype:
-            network = copy.deepcopy(network).astype(X.dtype)
-        return training.predict(network, _loader(X), compile=self.compile)
+        pieces = []
+        with no_grad():
+            for (x,) in _loader(X):
+                for layer in self.network_.children():
+                    if isinstance(layer, nn.Linear):
+                        x = F.linear(x, as_input(layer.weight, X.dtype), layer.bias)
+                    else:
+                        x = layer(x)
+                pieces.append(x.numpy())
+        return np.concatenate(pieces)
 
 
 _ACCEPTED = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from autograd_nn import nn
 from autograd_nn.core import Tensor, as_tensor, no_grad, value_of, wrap
 from autograd_nn.data import DataLoader
+from autograd_nn.nn import functional as F
 from autograd_nn.nn.functional.classification import LabelError
 
 Batch = Sequence[Tensor]
@@ -22,7 +24,7 @@ class Batches:
     """A tuple of arrays, a DataLoader, or any other iterable of batches. `name` is for errors."""
 
     def __init__(self, data: Any, name: str, batch_size: int, shuffle: bool = False) -> None:
-        if isinstance(data, tuple | list):
+        if isinstance(data, tuple | list) and not _is_list_of_batches(data):
             data = DataLoader(tuple(data), batch_size, shuffle)
         elif hasattr(data, "shape") or isinstance(data, str) or not isinstance(data, Iterable):
             raise TypeError(
@@ -66,13 +68,19 @@ class Batches:
         _refuse_nan(self.arrays, f"the {self.name}", largest)
 
     def refuse_bad_labels(self, loss: Callable[..., Any], output: Any, batch: Batch) -> None:
-        """Raise for the first row of all the data whose label `loss` will refuse.
+        """Raise for the first row of all the data whose label does not suit `loss`.
 
         `output`, the model's for `batch`, tells how many classes there are.
         """
         if len(self.arrays) < 2 or not isinstance(output, Tensor):
             return
         labels = self.arrays[1]
+        # With logits, labels of -1 would silently give a loss that falls without bound.
+        if _is_binary(loss) and (place := _first(labels, lambda y: (y < 0) | (y > 1))):
+            raise LabelError(
+                f"Row {place[0]} of the {self.name} has the target {labels[place]}, but binary "
+                "cross-entropy needs targets from 0 to 1."
+            )
         if labels.dtype.kind not in "iu" or labels.ndim != output.ndim - 1:
             return
         classes = output.shape[1]
@@ -93,6 +101,18 @@ class Batches:
                     f"{classes} outputs, so labels run from 0 to {classes - 1}."
                 ) from None
             allowed.append(label)
+
+
+def _is_list_of_batches(data: Sequence[Any]) -> bool:
+    """Such as `list(loader)`, as opposed to `[x, y]`."""
+    if not (isinstance(data, list) and data and all(isinstance(item, tuple) for item in data)):
+        return False
+    return all(getattr(part, "ndim", 0) for item in data for part in item)
+
+
+def _is_binary(loss: Any) -> bool:
+    functions = F.binary_cross_entropy, F.binary_cross_entropy_with_logits
+    return loss in functions or type(loss) in (nn.BCELoss, nn.BCEWithLogitsLoss)
 
 
 def _refuse_nan(arrays: Sequence[Any], name: str, largest: float = np.inf) -> None:

@@ -12,7 +12,7 @@ from autograd_nn.core import ShapeError, no_grad, value_of
 from autograd_nn.nn import Module
 from autograd_nn.training.batches import Batch, Batches
 from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
-from autograd_nn.training.running import compiled_if, mode, require_module
+from autograd_nn.training.running import FORWARD_ONLY, compiled_if, mode, require_module
 from autograd_nn.training.team import Team
 from autograd_nn.transforms.containers import leaves, rebuild
 
@@ -36,14 +36,21 @@ def predict(
     batches = Batches((x,) if is_array else x, "data", batch_size)
     if getattr(batches.source, "shuffle", False):
         raise ValueError("The loader shuffles, so the outputs would not line up with its rows.")
-    forward = compiled_if(compile, model.__call__, model, batches.row_count)
-    pieces = []
+    forward = compiled_if(compile, model.__call__, model, batches, FORWARD_ONLY)
+    pieces, lengths = [], []
     with mode(model, False), no_grad():
         for batch in batches.epoch():
             output = forward(batch[0])
             pieces.append([value_of(part) for part in leaves(output)])
-            if not all(np.ndim(piece) for piece in pieces[-1]):
-                raise ShapeError("predict joins outputs along their first axis, but got a scalar.")
+            lengths.append(len(batch[0]))
+    for parts, length in zip(pieces, lengths, strict=True):
+        for part in parts:
+            if not np.ndim(part) or (len(part) % length and len(pieces) > 1):
+                found = f"shape {part.shape} for {length} rows" if np.ndim(part) else "a scalar"
+                raise ShapeError(
+                    f"predict joins outputs along their first axis, but got {found}. Have the "
+                    "model return only outputs with a row for each sample."
+                )
     arrays = [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
     if not all(np.isfinite(array).all() for array in arrays):
         batches.refuse_nan()
@@ -90,7 +97,7 @@ def require_one_number(loss: Any) -> None:
 
 
 class Evaluation:
-    """Measures a model on the same data each time that it is called."""
+    """Measures a model on the same data each time that it is called, about `calls` times."""
 
     def __init__(
         self,
@@ -100,11 +107,13 @@ class Evaluation:
         metrics: Mapping[str, Metric],
         compile: bool | None,
         team: Team,
+        calls: int = 1,
     ) -> None:
         self._model, self._loss, self._batches, self._metrics = model, loss, batches, metrics
         self._team = team
         self._forward = team.forward(model)
-        self._measure = compiled_if(compile, self._output_and_loss, model, batches.row_count)
+        epochs = calls * FORWARD_ONLY
+        self._measure = compiled_if(compile, self._output_and_loss, model, batches, epochs)
         self._labels_checked = False
 
     def __call__(self) -> dict[str, float]:

@@ -21,7 +21,7 @@ from autograd_nn.training.inference import BATCH_SIZE, Evaluation, require_loss
 from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
 from autograd_nn.training.parallel import team_for
 from autograd_nn.training.run import EarlyStopping, Run
-from autograd_nn.training.running import mode, require_module
+from autograd_nn.training.running import USUAL_EPOCHS, mode, require_module
 from autograd_nn.training.step import Clip, Step
 
 
@@ -91,7 +91,7 @@ def fit(
         held_out = validate = None
         if validation is not None:
             held_out = Batches(validation, "validation data", max(batch_size, BATCH_SIZE))
-            validate = Evaluation(model, loss, held_out, named, compile, team)
+            validate = Evaluation(model, loss, held_out, named, compile, team, USUAL_EPOCHS)
         step = Step(run, loss, batches, held_out, team, clip, bool(named), compile)
 
         file = _open_checkpoint(checkpoint, resume, overwrite) if team.rank == 0 else None

@@ -60,8 +60,8 @@ def _mpi() -> Any:
         from mpi4py import MPI  # Importing it starts MPI.
     except ImportError as error:
         raise ImportError(
-            "Training on several ranks needs mpi4py and an MPI library: pip install "
-            "'autograd_nn[mpi]'. For a separate run on each rank, pass parallel=False."
+            "Training on several ranks needs mpi4py and an MPI library: pip install mpi4py. "
+            "For a separate run on each rank, pass parallel=False."
         ) from error
     return MPI
 

@@ -7,7 +7,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from autograd_nn import compiler
+from autograd_nn.kernels.products import LARGE_PRODUCT
 from autograd_nn.nn import Module
+from autograd_nn.training.batches import Batches
+
+# The real number of epochs has no say, so that a resumed run computes as its first part did.
+USUAL_EPOCHS = 10
+FORWARD_ONLY = 1 / 3  # of the work of an epoch of training
+
+# Rough costs and savings, in seconds.
+_PLANNING, _LOADING_NUMBA = 0.1, 0.5
+_SAVED_PER_STEP, _SAVED_PER_WEIGHT_AND_ROW = 1e-4, 3e-11
 
 
 def require_module(model: Any) -> None:
@@ -21,7 +31,8 @@ def mode(model: Module, training: bool) -> Iterator[None]:
     before = [(module, module.training) for module in model.modules()]
     try:
         # In a model that is already training, a layer in eval mode was frozen on purpose.
-        if not (training and model.training):
+        must_switch = not model.training if training else any(was for _, was in before)
+        if must_switch:
             model.train(training)
         yield
     finally:
@@ -29,19 +40,25 @@ def mode(model: Module, training: bool) -> Iterator[None]:
             module.training = was_training
 
 
-def is_worth_compiling(parameters: int, rows: int) -> bool:
-    """Whether a pass of a model over so many rows is a large enough job to load Numba for.
-
-    The number of epochs has no say, so that a resumed run computes as the first part did.
-    """
-    return rows >= 20_000 or parameters * rows >= 1_000_000_000
+def is_worth_compiling(model: Module, rows: int, steps: int, epochs: float) -> bool:
+    """Whether compiling saves more than it costs, over epochs of so many rows and steps."""
+    if steps * epochs < 1:
+        return False
+    sizes = [parameter.size for parameter in model.parameters()]
+    saved = epochs * (steps * _SAVED_PER_STEP + sum(sizes) * rows * _SAVED_PER_WEIGHT_AND_ROW)
+    loads_anyway = max(sizes, default=0) * rows > LARGE_PRODUCT * steps
+    return saved >= _PLANNING + (0 if loads_anyway else _LOADING_NUMBA)
 
 
 def compiled_if(
-    wanted: bool | None, function: Callable[..., Any], model: Module, rows: int
+    wanted: bool | None,
+    function: Callable[..., Any],
+    model: Module,
+    batches: Batches,
+    epochs: float,
 ) -> Callable[..., Any]:
     """`function`, compiled if that is `wanted` or, given None, worth it."""
-    if wanted is None:
-        wanted = is_worth_compiling(sum(p.size for p in model.parameters()), rows)
+    if wanted is None and batches.row_count:
+        wanted = is_worth_compiling(model, batches.row_count, len(batches.source), epochs)
     # With its first call run eagerly, a resumed run would round differently from an unbroken one.
     return compiler.compile(function, at_once=True) if wanted else function

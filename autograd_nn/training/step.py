@@ -11,7 +11,7 @@ from autograd_nn.nn.normalization import BatchNorm
 from autograd_nn.training.batches import Batch, Batches
 from autograd_nn.training.inference import require_one_number
 from autograd_nn.training.run import Run
-from autograd_nn.training.running import compiled_if
+from autograd_nn.training.running import USUAL_EPOCHS, compiled_if
 from autograd_nn.training.team import Team
 
 Clip = float | Callable[[list[Tensor]], Any] | None
@@ -40,7 +40,7 @@ class Step:
         self._clip = _as_function(clip)
         self._keep_output = keep_output
         self._unchecked = [batches] if held_out is None else [batches, held_out]
-        self._update = compiled_if(compile, self._plain_update, run.model, batches.row_count)
+        self._update = compiled_if(compile, self._plain_update, run.model, batches, USUAL_EPOCHS)
         if set(self._parameters).isdisjoint(own := list(run.model.parameters())) and own:
             raise ValueError(
                 "The optimizer has none of the model's parameters, so nothing would be learnt. "

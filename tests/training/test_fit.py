@@ -10,6 +10,7 @@ import autograd_nn as ag
 from autograd_nn import data, nn, optim
 from autograd_nn.nn import functional as F
 from autograd_nn.training import EarlyStopping, accuracy
+from autograd_nn.training.running import FORWARD_ONLY, USUAL_EPOCHS, is_worth_compiling
 from tests.training.problems import bits, blobs, network, weights
 
 
@@ -368,3 +369,42 @@ ag.predict(model, x)
 print([name for name in ("numba", "mpi4py") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("loss", [nn.BCEWithLogitsLoss(), F.binary_cross_entropy_with_logits])
+def test_a_binary_target_out_of_range_names_its_row(loss):
+    y = np.ones((50, 1))
+    y[41] = -1
+    with pytest.raises(ValueError, match="Row 41 of the training data has the target -1"):
+        train(nn.Linear(2, 1), (np.ones((50, 2)), y), loss)
+
+
+def test_a_missing_value_in_a_nullable_column_names_its_row():
+    pandas = pytest.importorskip("pandas")
+    x = pandas.DataFrame({"a": [1, 2, None], "b": [4, 5, 6]}, dtype="Float64")
+    with pytest.raises(ValueError, match="Row 2 of array 0 has a missing value"):
+        train(nn.Linear(2, 2), (x, [0, 1, 0]))
+
+
+def test_a_list_of_batches_is_not_taken_for_inputs_and_targets():
+    x = np.ones((3, 1))
+    assert ag.evaluate(nn.Identity(), F.mse_loss, [(x, x + 1), (x, x + 3)]) == {"loss": 5}
+
+
+def test_predict_refuses_to_join_outputs_that_are_not_by_row():
+    with pytest.raises(ag.ShapeError, match=r"shape \(1, 4, 2\) for 4 rows"):
+        ag.predict(nn.GRU(1, 2, batch_first=True), np.ones((8, 3, 1)), 4)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "rows", "steps", "epochs", "worth"),
+    [
+        ([2, 16, 3], 30_000, 1000, USUAL_EPOCHS, True),
+        ([2, 16, 3], 30_000, 30, USUAL_EPOCHS, False),
+        ([2, 16, 3], 100_000, 400, FORWARD_ONLY, False),
+        ([784, 50, 10], 60_000, 600, USUAL_EPOCHS, True),
+        ([784, 50, 10], 10_000, 40, FORWARD_ONLY, False),
+    ],
+)
+def test_only_jobs_that_repay_it_are_compiled(sizes, rows, steps, epochs, worth):
+    assert is_worth_compiling(nn.MLP(sizes), rows, steps, epochs) == worth

@@ -19,9 +19,7 @@ def pyplot() -> Any:
     try:
         import matplotlib.pyplot
     except ImportError as error:
-        raise ImportError(
-            "Plots need matplotlib. Install the viz extra, or run: pip install matplotlib"
-        ) from error
+        raise ImportError("Plots need matplotlib. Run: pip install matplotlib") from error
     return matplotlib.pyplot
 
 

@@ -84,7 +84,7 @@ def test_without_graphviz_dot_is_saved_and_the_rest_say_what_to_install(
     assert drawing.save(tmp_path / "graph.dot").read_text("utf-8") == drawing.dot
     earlier = tmp_path / "graph.svg"
     earlier.write_text("earlier")
-    with pytest.raises(ImportError, match=r"autograd_nn\[viz\]"):
+    with pytest.raises(ImportError, match="pip install pygraphviz"):
         drawing.save(earlier)
     assert earlier.read_text() == "earlier"
 

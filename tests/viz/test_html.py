@@ -144,3 +144,22 @@ def test_names_stay_text(visit):
     assert names[2] in page.inner_text("#step")
     assert page.locator("img").count() == 0
     assert page.locator("script").count() == 2
+
+
+def test_an_op_of_nn_is_labelled_and_explained(visit):
+    x = ag.Tensor([1.0, 4.0], requires_grad=True)
+    page = visit(draw(nn.functional.huber_loss(x, [0, 0], "none", 2)))
+    assert page.locator(".node:has-text('huber, δ = 2')").count() == 1
+    page.keyboard.press("ArrowRight")
+    assert "d² / 2" in page.inner_text("#step")
+    assert "clipped" not in page.inner_text("#step")
+    page.keyboard.press("ArrowRight")
+    assert "clipped to ±δ" in page.inner_text("#step")
+
+
+def test_a_primitive_does_not_borrow_the_explanation_of_its_namesake(visit):
+    relu = ag.primitive(np.abs, lambda g, out, x: g * np.sign(x), name="relu")
+    page = visit(draw(relu(ag.Tensor(-1.0, requires_grad=True))))
+    page.keyboard.press("ArrowRight")
+    assert "relu(-1) = 1" in page.inner_text("#step")
+    assert "max" not in page.inner_text("#step")

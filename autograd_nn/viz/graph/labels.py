@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from autograd_nn.viz.graph.blocks import Block
+from autograd_nn.viz.graph.meanings import LABELS, LAST_INPUTS
 from autograd_nn.viz.graph.scene import Edge, Item
 from autograd_nn.viz.graph.text import SYMBOLS, count_text, number_text, shape_text, span
 from autograd_nn.viz.graph.values import Value, is_bad, kind_of
@@ -67,6 +68,10 @@ def op_text(values: Sequence[Value]) -> str:
     literals = [_literal(values, position) for position in range(len(values[0].inputs))]
     if op in SYMBOLS and len(literals) <= 2:
         return " ".join(filter(None, [*literals[:1], SYMBOLS[op], *literals[1:]]))
+    if values[0].is_builtin:
+        if op in LAST_INPUTS and literals[-1] and not any(literals[:-1]):
+            return f"{op}, {LAST_INPUTS[op]} = {literals[-1]}"
+        op = LABELS.get(op, op)
     if any(literals) and len(literals) <= 3:
         return f"{op}({', '.join(literal or '·' for literal in literals)})"
     return op

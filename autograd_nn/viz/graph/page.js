@@ -78,7 +78,7 @@ function showDetails(node) {
   for (const { id } of view.nodes) byId(id).classList.toggle("selected", id === node?.id);
   if (!node) return byId("details").replaceChildren("Click a node for its details.");
   const table = element("table", ...node.details.map((cells) => row("td", cells)));
-  byId("details").replaceChildren(element("h2", node.title), table);
+  byId("details").replaceChildren(element("h2", node.title), element("p", node.meaning), table);
 }
 
 // Stepping
@@ -138,6 +138,10 @@ function explain(step) {
   const same = steps.filter((other) => other.pass === pass);
   byId("status").textContent = `${pass} pass, step ${same.indexOf(step) + 1} of ${same.length}`;
   const parts = pass === "Forward" ? node.forward.map(formula) : chainRule(node);
+  if (node.meaning) parts.push(element("p", node.meaning));
+  if (node.rule && pass !== "Forward") {
+    parts.push(element("p", `Call the upstream gradient g. ${node.rule}`));
+  }
   byId("step").replaceChildren(element("h2", `${pass}: ${node.title}`), ...parts);
 }
 

@@ -22,7 +22,7 @@ def render(graph: graphviz.Digraph, file_format: str) -> bytes:
     except graphviz.ExecutableNotFound:
         raise ImportError(
             "Laying out a drawing needs Graphviz, but neither pygraphviz nor a `dot` program was "
-            'found. Run `pip install "autograd_nn[viz]"`, or install Graphviz on the system. '
+            "found. Run `pip install pygraphviz`, or install Graphviz on the system. "
             "Saving as .dot needs neither."
         ) from None
 

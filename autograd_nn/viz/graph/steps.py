@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from autograd_nn.viz.graph import labels
+from autograd_nn.viz.graph.meanings import MEANINGS
 from autograd_nn.viz.graph.scene import Edge, Item
 from autograd_nn.viz.graph.text import SYMBOLS, number_text, shape_text, span
 from autograd_nn.viz.graph.values import Value
@@ -18,7 +19,13 @@ Row = list[str]
 def describe(item: Item, incoming: Sequence[Edge], outgoing: Sequence[Edge]) -> dict[str, Any]:
     """`backward` has rows of (input, upstream gradient, local derivative, their product)."""
     is_op = item.kind == "op"
+    first = item.values[0]
+    meaning, rule = (
+        MEANINGS.get(str(first.op), ("", "")) if is_op and first.is_builtin else ("", "")
+    )
     return {
+        "meaning": meaning,
+        "rule": rule,
         "title": item.values[0].op if is_op else labels.title_of(item),
         "kind": item.kind,
         "details": _details(item),

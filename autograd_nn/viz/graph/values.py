@@ -11,6 +11,7 @@ import numpy as np
 
 from autograd_nn.core import Tensor, value_of
 from autograd_nn.core.node import Node, ancestors
+from autograd_nn.core.op import BUILTIN_OPS
 from autograd_nn.viz.graph.text import settings_text
 
 
@@ -25,6 +26,7 @@ class Value:
     shape: tuple[int, ...]
     name: str | None = None
     op: str | None = None
+    is_builtin: bool = False  # A user's primitive may bear the name of one of the library's ops.
     order: int = -1  # of creation
     dtype: Any = None
     settings: str = ""
@@ -94,10 +96,11 @@ def copy_graph(outputs: Sequence[Tensor]) -> tuple[dict[Node, Value], list[Value
     values: dict[Node, Value] = {}
     named: dict[Any, Value] = {}
     for node in reversed(ancestors(y._node for y in outputs if y._node)):
-        value = values[node] = Value(node.shape, node.name, None, node.number, node.dtype)
+        value = values[node] = Value(node.shape, node.name, order=node.number, dtype=node.dtype)
         if node.op is None:
             continue
         value.op = node.op.name
+        value.is_builtin = BUILTIN_OPS.get(value.op) is node.op
         value.look_at(node.out)
         if node.settings:
             value.settings = settings_text(node.settings)

@@ -1,4 +1,4 @@
-"""The engine. Read `tensor`, `op`, `primitives` and `backward`, in that order."""
+"""The engine. Read `op`, `primitives`, `tensor`, `node` and `backward`, in that order."""
 
 # `tensor` must load first: it ends by importing the modules that build on it.
 from autograd_nn.core.tensor import Tensor, apply, as_tensor, constant, value_of, wrap  # isort: skip

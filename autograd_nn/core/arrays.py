@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import sys
+from array import ArrayType
+from collections import deque
+from copy import copy as shallow_copy
 from typing import Any
 
 import numpy as np
@@ -61,6 +64,8 @@ def snapshot(setting: Any) -> Any:
         return {key: snapshot(item) for key, item in setting.items()}
     if hasattr(setting, "__array__") and not isinstance(setting, np.generic | type):
         return np.array(setting)
+    if isinstance(setting, _OTHER_SEQUENCES):
+        return np.array(setting) if kind is memoryview else shallow_copy(setting)
     return setting
 
 
@@ -71,6 +76,7 @@ def snapshot_settings(settings: dict[str, Any]) -> None:
 
 
 _IMMUTABLE = frozenset({int, float, bool, str, type(None), type(...)})
+_OTHER_SEQUENCES = (list, ArrayType, deque, bytearray, memoryview)
 
 
 def _references(holder: Any) -> int:

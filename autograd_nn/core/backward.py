@@ -69,6 +69,7 @@ def backpropagate(
     `create_graph`. `watcher` is called as `Interceptor.backward` is.
     """
     wanted = set(targets)
+    # The route is built from the oldest node up, and keeps only the edges that lead to a target.
     oldest = min([node.number for node in wanted], default=0)
     route: Route = {}
     for node in reversed(ancestors([node for node, _ in seeds], oldest)):
@@ -153,9 +154,8 @@ def sweep(
                 ".detach() what is carried over from an earlier step."
             )
 
-        shares = node.shares(g, parents, _recorded_values(node) if create_graph else None)
-        if used is not None and parents:
-            used.clear_unused(node, parents, shares)
+        values = _recorded_values(node) if create_graph else None
+        shares = used.shares(node, g, parents, values) if used else node.shares(g, parents, values)
         all_scalars = not node.shape
         for i, parent in enumerate(parents):
             if parent is None:
@@ -169,11 +169,13 @@ def sweep(
             array = share._array if type(share) is Tensor else share
             if array.shape != parent.shape or array.dtype is not parent.dtype:
                 share = shares[i] = conform(share, parent.shape, parent.dtype)
+            # This is `totals.add`, spelled out to spare a call on every edge.
             dense[parent] = dense.pop(parent) + share if parent in dense else share
 
         for watcher in watchers:
             watcher(node, g, shares)
         if wanted is None:
+            # Drawings show the gradients of one-element values.
             if all_scalars and not create_graph:
                 node.last_grad, node.edge_grads = g, shares
             else:

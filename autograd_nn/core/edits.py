@@ -19,7 +19,7 @@ from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
 from autograd_nn.core.mode import MODE, is_grad_enabled, set_grad_enabled
 from autograd_nn.core.op import Op
 from autograd_nn.core.pending import Pending, computed
-from autograd_nn.core.tensor import Tensor, apply, value_of, wrap
+from autograd_nn.core.tensor import Tensor, apply, as_tensor, value_of, wrap
 
 
 class View(NamedTuple):
@@ -47,7 +47,10 @@ def link_if_view(result: Tensor, is_view: bool, base: Any, op: Op, settings: dic
     """Link `result` to `base` wherever NumPy would have had them share memory."""
     if not isinstance(base, Tensor):
         result._array = result._array.copy()
-    elif not _acts_as_number(base) if is_view else op is primitives.reshape and _is_relaid(base):
+    elif is_view:
+        if not _acts_as_number(base):
+            link(result, base, op, settings)
+    elif op is primitives.reshape and _is_relaid(base):
         link(result, base, op, settings)
 
 
@@ -106,6 +109,8 @@ def overwrite(target: Tensor, value: Any) -> None:
 
 def assign(target: Tensor, index: Any, value: Any, is_temporary: bool = False) -> None:
     """`target[index] = value`."""
+    if type(value) in (list, tuple) and (joined := as_tensor(value)).requires_grad:
+        value = joined
     root, steps = _path_to_root(target)
     recorded = _is_recorded(steps)
     if recorded and root.requires_grad and root.is_leaf:

@@ -25,6 +25,8 @@ class Op:
             element reaches. "elementwise": each on the one at its place. "routing": elements are
             only moved, copied or added up. "selecting": as routing, but some may be dropped.
             "mixing": in any other way.
+        reach: Narrows "mixing": `reach(used, *inputs, **settings)` gives a mask for each input, of
+            the elements that the `used` outputs depend on.
         reads: The values that the rules need; of the rest they get only shape and dtype.
         variadic: The op takes any number of inputs, and its one rule gives a list of all shares.
         makes_view: The output may be a view of the only input.
@@ -40,6 +42,7 @@ class Op:
     variadic: bool = False
     makes_view: bool = False
     run_large: Callable[..., Any] | None = None
+    reach: Callable[..., list[Any]] | None = None
 
     def __call__(self, *inputs: Any, **settings: Any) -> Any:
         for value in inputs:

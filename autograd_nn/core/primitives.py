@@ -120,7 +120,7 @@ class Piece(NamedTuple):
 def _may_repeat(index: Any) -> bool:
     """Whether an index can name one element twice, as only an array of integers can."""
     return any(
-        isinstance(part, list | tuple | np.ndarray | range) and np.asarray(part).dtype != bool
+        hasattr(part, "__len__") and np.asarray(part).dtype != bool
         for part in (index if type(index) is tuple else (index,))
     )
 

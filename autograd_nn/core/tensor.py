@@ -253,8 +253,15 @@ def wrap(array: Any, node: Node | None = None, computed: bool = False) -> Tensor
 
 
 def as_tensor(value: Any) -> Tensor:
-    """`value` if it is a Tensor, and otherwise a constant copy of it."""
-    return value if isinstance(value, Tensor) else Tensor(value)
+    """`value` if it is a Tensor, and otherwise a copy. Tensors in a list stay in the graph."""
+    if isinstance(value, Tensor):
+        return value
+    try:
+        return Tensor(value)
+    except GraphCutError:
+        if type(value) not in (list, tuple):
+            raise
+    return np.stack([as_tensor(item) for item in value])  # type: ignore[return-value]
 
 
 def value_of(value: Any) -> Any:
@@ -282,6 +289,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
     if (tape := TAPE.get()) is not None:
         return tape.apply(op, inputs, settings, mode)
 
+    # Take the arrays out of the Tensors. An array that came bare is `borrowed` from the caller.
     values: list[Any] = []
     parents = []
     needs_grad = borrowed = large = False
@@ -304,6 +312,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
         values.append(x)
         parents.append(parent)
 
+    # Compute.
     if settings:
         snapshot_settings(settings)
     if large and op.run_large:
@@ -315,6 +324,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
     out = raw[()] if type(raw) is ndarray and not raw.ndim else raw
     is_view = op.makes_view and edits.shares_memory(raw, values[0])
 
+    # Record.
     node = None
     dtype = out.dtype
     if dtype.kind != "f":

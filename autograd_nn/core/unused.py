@@ -29,23 +29,31 @@ class UsedElements:
             mask = None if getattr(seed, "requires_grad", False) else value_of(seed) != 0
             self._send(node, None if mask is None or (not mask.ndim and mask) else mask)
 
-    def clear_unused(self, node: Node, parents: Sequence[Node | None], shares: list[Any]) -> None:
-        """Zero what `node`'s rules gave for unused elements, and send masks to its parents."""
-        if node.op is None:
-            return
+    def shares(
+        self, node: Node, g: Any, parents: Sequence[Node | None], values: list[Any] | None
+    ) -> list[Any]:
+        """`node.shares`, with zeros for the unused elements. The parents are sent their masks."""
+        if node.op is None or not parents:
+            return []
         flow = node.op.flow
         mask = self._pop(node)
+        masks: list[Any] | None = None
+        if mask is not None and node.op.reach and mask.any():
+            masks = node.op.reach(mask, *node.inputs, **node.settings)
+            masks = [_fitted(m, x.shape) for m, x in zip(masks, node.inputs, strict=True)]
+            values = _without_unused(values or [node.out, *node.inputs], masks)
+        shares = node.shares(g, parents, values)
+
         # Indexing a leaf gives a Piece, which has no unused elements, and the mask ends there.
         ends_here = type(shares[0]) is Piece and not node.parents[0].parents  # type: ignore[union-attr]
         if ends_here or (mask is None and flow != "selecting"):
             self._wholly_used.update(parents)
-            return
+            return shares
 
-        masks: list[Any]
         if flow == "elementwise":
             masks = [mask] * len(parents)
         elif flow == "mixing":
-            masks = [None if mask.any() else np.False_] * len(parents)
+            masks = masks or [None if mask.any() else np.False_] * len(parents)
         else:
             # Such a rule only moves its gradient about, so it moves the mask the same way.
             ones = np.ones(node.shape, np.float32) if mask is None else mask.astype(np.float32)
@@ -64,6 +72,7 @@ class UsedElements:
                 elif flow != "routing":
                     shares[i] = where(mask, shares[i], 0)
             self._send(parent, mask)
+        return shares
 
     def _send(self, node: Node, mask: Any) -> None:
         if mask is None:
@@ -77,3 +86,17 @@ class UsedElements:
             return None
         mask = self._masks.pop(node)
         return None if mask.all() else mask
+
+
+def _without_unused(values: list[Any], masks: list[Any]) -> list[Any]:
+    """The output and the inputs, but no inf or NaN that is unused: a rule would spread it."""
+    out, *inputs = values
+    for i, (x, mask) in enumerate(zip(inputs, masks, strict=True)):
+        if type(x) is not Node and not mask.all() and not np.isfinite(value_of(x)).all():
+            inputs[i] = where(mask, x, 0)
+    return [out, *inputs]
+
+
+def _fitted(mask: Any, shape: tuple[int, ...]) -> Any:
+    """The mask of an input of `shape`, which the op may have broadcast."""
+    return conform(np.broadcast_to(mask, np.broadcast_shapes(mask.shape, shape)), shape, bool)

@@ -9,13 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd_nn.core import Tensor, as_tensor
+from autograd_nn.core import GraphCutError, Tensor, as_tensor
 from autograd_nn.core.arrays import as_real
 
 
 def operand(value: Any) -> Any:
     """A Tensor as it is, and anything else as an array. Unlike `as_tensor`, this copies nothing."""
-    return value if isinstance(value, Tensor) else as_real(value)
+    if isinstance(value, Tensor):
+        return value
+    try:
+        return as_real(value)
+    except GraphCutError:  # a list with tensors in it
+        return as_tensor(value)
 
 
 def as_float(value: Any) -> Any:

@@ -44,7 +44,7 @@ _stack = builtin(
 
 def _in_dtype(arrays: Sequence[Any], dtype: Any) -> Sequence[Any]:
     if dtype is None:
-        return arrays
+        return [operand(part) if type(part) in (list, tuple) else part for part in arrays]
     parts = list(map(operand, arrays))
     for part in parts:
         if not np.can_cast(part.dtype, dtype, "same_kind"):

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from autograd_nn.core import Op, as_tensor, builtin, implements, value_of
+from autograd_nn.ops.reach import own_matrix
 
 # NumPy does not export its result types.
 SlogdetResult = type(np.linalg.slogdet(np.empty((0, 0))))
@@ -42,7 +43,9 @@ def solve(a: Any, b: Any) -> Any:
     return _solve(a, b[:, None])[..., 0] if b.ndim == 1 else _solve(a, b)
 
 
-inv = builtin("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), reads="out")
+inv = builtin(
+    "inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), reads="out", reach=own_matrix
+)
 implements(np.linalg.inv)(inv)
 
 
@@ -104,7 +107,11 @@ def _sizes(a: np.ndarray) -> np.ndarray:
 
 _cofactors = builtin("cofactors", _cofactors_forward, _cofactors_share, reads="inputs")
 det: Op = builtin(
-    "det", np.linalg.det, lambda g, out, a: per_matrix(g) * _cofactors(a), reads="inputs"
+    "det",
+    np.linalg.det,
+    lambda g, out, a: per_matrix(g) * _cofactors(a),
+    reads="inputs",
+    reach=own_matrix,
 )
 implements(np.linalg.det)(det)
 

@@ -11,6 +11,7 @@ from numpy.linalg import LinAlgError
 from autograd_nn.core import as_tensor, builtin, implements, value_of
 from autograd_nn.ops.linalg import inv, per_matrix, require_matrices
 from autograd_nn.ops.linalg_spectra import complement, onto_lower, svdvals
+from autograd_nn.ops.reach import own_matrix
 
 # NumPy does not export its result types.
 QRResult = type(np.linalg.qr(np.empty((0, 0))))
@@ -38,7 +39,7 @@ def _cholesky_share(g: Any, out: Any, a: Any) -> Any:
     return onto_lower(inverse.mT @ (_from_lower(out.mT @ g) / 2) @ inverse)
 
 
-_cholesky = builtin("cholesky", np.linalg.cholesky, _cholesky_share, reads="out")
+_cholesky = builtin("cholesky", np.linalg.cholesky, _cholesky_share, reads="out", reach=own_matrix)
 
 
 @implements(np.linalg.cholesky)
@@ -59,7 +60,13 @@ def _qr_share(g: Any, out: Any, a: Any) -> Any:
     return pulled @ _invert_lower(r.mT)
 
 
-_qr = builtin("qr", lambda a: np.concatenate(np.linalg.qr(a), axis=-2), _qr_share, reads="out")
+_qr = builtin(
+    "qr",
+    lambda a: np.concatenate(np.linalg.qr(a), axis=-2),
+    _qr_share,
+    reads="out",
+    reach=own_matrix,
+)
 
 
 @implements(np.linalg.qr)

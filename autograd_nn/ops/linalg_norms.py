@@ -15,6 +15,7 @@ from autograd_nn.core.primitives import restore_axes
 from autograd_nn.ops.linalg import inv, per_matrix, require_matrices
 from autograd_nn.ops.linalg_limits import with_cusps
 from autograd_nn.ops.linalg_spectra import svdvals
+from autograd_nn.ops.reach import along_axis
 
 Axes = tuple[int, ...]
 
@@ -89,6 +90,7 @@ _length = builtin(
     "norm",
     _length_forward,
     lambda g, out, x, axis, keepdims: x * restore_axes(g / out, x.shape, axis),
+    reach=along_axis,
 )
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from autograd_nn.core import builtin, implements, is_grad_enabled, value_of
 from autograd_nn.ops.linalg import per_matrix
 from autograd_nn.ops.linalg_limits import with_cusps, without_slope
+from autograd_nn.ops.reach import own_matrix
 
 # NumPy does not export its result types.
 EigResult = type(np.linalg.eig(np.empty((0, 0))))
@@ -43,7 +44,9 @@ def _rounding(values: Any) -> Any:
 
 def _is_repeated(values: Any) -> Any:
     values = value_of(values)
-    return (abs(values - values.mT) <= _rounding(values)).sum(-2, keepdims=True) > 1
+    # Whatever computed the matrix has rounded too. Dividing by a gap of that size gives noise.
+    blur = _rounding(values) + 1e-10 * abs(values)
+    return (abs(values - values.mT) <= blur).sum(-2, keepdims=True) > 1
 
 
 def _over(numerator: Any, gaps: Any, values: Any) -> Any:
@@ -80,7 +83,13 @@ def _eigh_share(g: Any, out: Any, a: Any, UPLO: str) -> Any:
     return share.mT if UPLO.upper() == "U" else share
 
 
-_eigh = builtin("eigh", lambda a, UPLO: _pack(*np.linalg.eigh(a, UPLO)), _eigh_share, reads="out")
+_eigh = builtin(
+    "eigh",
+    lambda a, UPLO: _pack(*np.linalg.eigh(a, UPLO)),
+    _eigh_share,
+    reads="out",
+    reach=own_matrix,
+)
 
 
 @implements(np.linalg.eigh)
@@ -114,15 +123,16 @@ def _eig_share(g: Any, out: Any, a: Any) -> Any:
     # Each vector keeps length 1, so the part of its gradient along itself has no effect.
     v_grad = g[..., 1:, :] - v * (v * g[..., 1:, :]).sum(-2, keepdims=True)
     inner = _shared_by_ties(g[..., :1, :], w) * np.eye(a.shape[-1], dtype=bool)
-    share = np.linalg.solve(v.mT, (inner + _over(v.mT @ v_grad, w - w.mT, w)) @ v.mT)
     if not a.size:
-        return share
+        return inner
     # Without a full set of eigenvectors, even the eigenvalues have no derivative.
-    defective = np.linalg.cond(value_of(v)) > 0.01 / np.sqrt(np.finfo(np.float64).eps)
-    return share * np.where(per_matrix(defective), np.nan, 1).astype(g.dtype)
+    defective = per_matrix(np.linalg.cond(value_of(v)) > 0.01 / np.sqrt(np.finfo(np.float64).eps))
+    invertible = np.where(defective, np.eye(a.shape[-1], dtype=g.dtype), v.mT)
+    share = np.linalg.solve(invertible, (inner + _over(v.mT @ v_grad, w - w.mT, w)) @ v.mT)
+    return share * np.where(defective, np.nan, 1).astype(g.dtype)
 
 
-_eig = builtin("eig", _eig_forward, _eig_share, reads="out")
+_eig = builtin("eig", _eig_forward, _eig_share, reads="out", reach=own_matrix)
 
 
 @implements(np.linalg.eig)
@@ -170,7 +180,7 @@ def _svd_share(g: Any, out: Any, a: Any) -> Any:
     return share + u @ _over(v_grad - v @ along_v, s, s).mT if n > m else share
 
 
-_svd = builtin("svd", _svd_forward, _svd_share, reads="out")
+_svd = builtin("svd", _svd_forward, _svd_share, reads="out", reach=own_matrix)
 _svdvals = builtin("svdvals", np.linalg.svdvals)
 
 

@@ -12,6 +12,7 @@ from autograd_nn.core import ShapeError, builtin, implements
 from autograd_nn.kernels.bulk import HUGE
 from autograd_nn.kernels.fusing.functions import run_fused
 from autograd_nn.ops.arguments import operand, require_choice
+from autograd_nn.ops.reach import rows_and_columns
 from autograd_nn.ops.shapes import regroup, with_shape
 
 
@@ -43,7 +44,9 @@ def _right_share(g: Any, out: Any, a: Any, b: Any) -> Any:
     return matmul(a.mT, g)
 
 
-matmul = builtin("matmul", kernels.matmul, _left_share, _right_share, reads="inputs")
+matmul = builtin(
+    "matmul", kernels.matmul, _left_share, _right_share, reads="inputs", reach=rows_and_columns
+)
 implements(np.matmul)(matmul)
 
 

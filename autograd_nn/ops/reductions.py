@@ -10,6 +10,7 @@ from autograd_nn.core import Op, Tensor, as_tensor, builtin, implements, primiti
 from autograd_nn.core.primitives import restore_axes
 from autograd_nn.kernels import bulk, fused
 from autograd_nn.ops.arguments import as_float, axes_of, cast, count_along, operand
+from autograd_nn.ops.reach import along_axis
 from autograd_nn.ops.scans import can_divide_out, products_before
 from autograd_nn.ops.selection import is_chosen
 from autograd_nn.ops.shapes import merge_axes
@@ -84,7 +85,7 @@ def _factor_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
     return others.reshape([x.shape[i] for i in order]).transpose(np.argsort(order).tolist()) * g
 
 
-_prod = builtin("prod", _product, _factor_share)
+_prod = builtin("prod", _product, _factor_share, reach=along_axis)
 
 
 @implements(np.prod)

@@ -10,6 +10,7 @@ import numpy as np
 from autograd_nn.core import Op, ShapeError, Tensor, builtin, implements, value_of
 from autograd_nn.kernels import bulk
 from autograd_nn.ops.arguments import cast, flat_or_axis
+from autograd_nn.ops.reach import up_to_here
 from autograd_nn.ops.selection import is_chosen
 
 
@@ -69,7 +70,7 @@ _cumsum = _scan(
     flow="routing",
     reads="shapes",
 )
-_cumprod = _scan("cumprod", np.multiply, _cumprod_share)
+_cumprod = _scan("cumprod", np.multiply, _cumprod_share, reach=up_to_here)
 RUNNING_EXTREMES = {
     ufunc: _scan(f"running_{ufunc.__name__}", ufunc, _record_share, flow="selecting")
     for ufunc in (np.maximum, np.minimum, np.fmax, np.fmin)

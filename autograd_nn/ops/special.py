@@ -16,7 +16,8 @@ from autograd_nn.core import Op, Tensor, builtin, implements, value_of
 from autograd_nn.core.arrays import as_real
 from autograd_nn.core.primitives import restore_axes, where
 from autograd_nn.kernels import fused
-from autograd_nn.ops.reductions import axes_of
+from autograd_nn.ops.arguments import axes_of
+from autograd_nn.ops.reach import along_axis
 
 
 def logsumexp(a: Any, axis: Any = None, keepdims: bool = False) -> Any:
@@ -122,7 +123,7 @@ def _logsumexp_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any
     return weights * (restore_axes(g, x.shape, axis) / weights.sum(axis, keepdims=True))
 
 
-_logsumexp = builtin("logsumexp", _logsumexp_forward, _logsumexp_share)
+_logsumexp = builtin("logsumexp", _logsumexp_forward, _logsumexp_share, reach=along_axis)
 
 
 def _zero_with_x(formula: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

@@ -1,5 +1,9 @@
 """No edit after the forward pass changes a gradient, and views agree with their bases."""
 
+from array import array
+from collections import deque
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -138,3 +142,12 @@ def test_edits_that_would_lose_something_are_refused():
         view = x[:1]
     with pytest.raises(ag.GraphError, match="no_grad"):
         view *= x[1]
+
+
+@pytest.mark.parametrize("kind", [partial(array, "i"), deque, lambda i: memoryview(array("i", i))])
+def test_any_sequence_as_an_index_may_repeat_and_be_edited_later(kind):
+    x, index = ag.Tensor([1.0, 2.0], requires_grad=True), kind([0, 0])
+    total = x[index].sum()
+    index[0] = 1
+    total.backward()
+    assert x.grad.tolist() == [2, 0]

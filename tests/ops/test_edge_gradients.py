@@ -205,3 +205,36 @@ def test_large_arrays_agree_with_the_formulas(function, slope, dtype):
     close = 100 * np.finfo(dtype).eps
     assert_allclose(result.numpy(), function(a, b), close, close, strict=True)
     assert_allclose(leaf.grad.numpy()[2:], slope(a, b)[2:], close, strict=True)
+
+
+@pytest.mark.parametrize(
+    "by_row",
+    [
+        lambda x, w: ag.logsumexp(x * w[0], 1),
+        lambda x, w: np.prod(x * w[0], 1),
+        lambda x, w: np.cumprod(x * w[0], 1).sum(1),
+        lambda x, w: np.tanh(x @ w).sum(1),
+        lambda x, w: np.tanh(w @ x.T).sum(0),
+        lambda x, w: np.tanh(x @ w[0]),
+        lambda x, w: np.tanh(w[0] @ x.T),
+        lambda x, w: np.tanh(x[:, None] @ w).sum((1, 2)),
+        lambda x, w: np.linalg.det(x[:, None] * w),
+        lambda x, w: np.linalg.inv(x[:, None] + w).sum((1, 2)),
+    ],
+)
+@pytest.mark.parametrize("derivative", [ag.grad, ag.hessian])
+def test_a_dropped_row_of_nan_counts_as_if_it_were_not_there(by_row, derivative):
+    x, w = np.array([[1.0, 2], [np.nan, 1], [0.5, 3]]), np.array([[0.3, -0.2], [0.1, 0.4]])
+    ok = np.array([True, False, True])
+    with np.errstate(invalid="ignore"):
+        found = derivative(lambda x: np.where(ok, by_row(x, w), 0).sum())(x)
+        expected = derivative(lambda x: by_row(x[ok], w).sum())(x)
+        np.testing.assert_allclose(found, expected, atol=1e-12, equal_nan=False)
+        if derivative is ag.grad:
+            found = ag.grad(lambda w: np.where(ok, by_row(x, w), 0).sum())(w)
+            expected = ag.grad(lambda w: by_row(x[ok], w).sum())(w)
+            np.testing.assert_allclose(found, expected, atol=1e-12, equal_nan=False)
+
+
+def test_a_running_product_ignores_a_nan_after_the_last_element_used():
+    assert ag.grad(lambda x: np.cumprod(x)[1])(np.array([2, 3, np.nan])).tolist() == [3, 2, 0]

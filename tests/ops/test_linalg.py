@@ -151,6 +151,7 @@ def matrix_log(a):
         (lambda a: linalg.qr(a, "complete").Q[0, -1], normal(5, 2)),
         (lambda a: linalg.qr(a).Q[0, 1], np.ones((3, 2))),
         (lambda a: np.sum(linalg.eigvals(a) ** 2), np.array([[1.0, 1], [0, 1]])),
+        (lambda a: np.sum(linalg.eigvals(a) ** 2), np.eye(3, k=1)),
     ],
 )
 def test_arbitrary_vectors_give_nan_in_both_modes(function, a):
@@ -222,3 +223,8 @@ def test_results_are_numpys_named_tuples(function):
 def test_what_cannot_be_done_is_refused(call, error, message):
     with pytest.raises(error, match=message):
         call(ag.Tensor([[0.0, -1], [1, 0]], requires_grad=True))
+
+
+def test_values_that_an_earlier_rounding_split_still_count_as_repeated():
+    a = with_values([2, 2 + 1e-13, 3], symmetric=True)
+    assert np.isnan(ag.grad(lambda a: matrix_log(a)[1, 0])(a)).any()

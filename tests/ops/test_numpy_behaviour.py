@@ -146,3 +146,13 @@ def test_all_that_mygrad_takes_over_is_covered():
     functions = {key for name in tables if name.startswith("_REGISTERED") for key in tables[name]}
     assert len(functions) > 100
     assert functions - NUMPY.keys() == {np.isnat}  # which takes only dates and times
+
+
+def test_tensors_in_a_list_can_be_joined_and_assigned():
+    def function(x):
+        wrapped = np.concatenate([[x[-1]], x, (2 * x[0], 7)])
+        wrapped[1:3] = [x[0] * x[1], 0]
+        return wrapped
+
+    expected = [[0, 1], [5, 3], [0, 0], [2, 0], [0, 0]]
+    assert ag.jacobian(function)(np.array([3.0, 5.0])).tolist() == expected

@@ -30,6 +30,8 @@ MOST_THOROUGH_CALLS = 20  # of one user-defined op, when nothing is suspected
 MOST_CULPRITS = 10
 # These built-in ops copy their input, and their rules impose the slope chosen for a singular point.
 MARKERS = ("cusp", "no_slope")
+# LAPACK picks the signs and the order of these ops' vectors, and may pick others after any step.
+FACTORIZATIONS = ("eig", "eigh", "qr", "svd")
 
 
 @dataclass
@@ -178,6 +180,11 @@ def _examine(call: Call, state: State, tolerate_nan: bool, findings: Findings) -
     comparisons = _compare(call, state, call.inputs, tolerate_nan)
     points = comparisons[0].lines.problem.points
     refuted = any(comparison.worst == WRONG for comparison in comparisons)
+    if refuted and not is_custom(call) and call.op.name in FACTORIZATIONS:
+        disputed = next(c for c in comparisons if c.worst == WRONG)
+        advice = "its vectors may flip or swap here; make the result independent of that"
+        findings.unseen.append(culprit(call, "unseen", disputed, advice))
+        return False
     if refuted and has_ties(points) and _is_right_beside(call, state, points):
         excuse_ties(comparisons, partial(_lines, call, state, call.inputs))
     worst = max(comparison.worst for comparison in comparisons)

@@ -121,7 +121,8 @@ def _compare(problem: Problem) -> list[Comparison]:
 
 def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
     found = _compare(problem)
-    if any(c.worst == WRONG for c in found) and _may_be_rounding(found, bound, gradient):
+    disputed = any(c.worst == WRONG for c in found) and _may_be_rounding(found, bound, gradient)
+    if disputed:
         for comparison in found:
             comparison.withdraw_refutations()
     worst = max(comparison.worst for comparison in found)
@@ -133,6 +134,13 @@ def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
 
     if worst == WRONG:
         report.verdict, report.reason = "fail", f"The gradient of {listed(names)} is wrong."
+    elif disputed:
+        report.verdict = "inconclusive"
+        report.reason = (
+            f"The gradient of {listed(names)} disagrees with differences here. Either rounding "
+            "spoils the function or the gradient at these inputs, or the formula holds only at "
+            "other sizes. Try inputs of more even size."
+        )
     elif worst == UNSEEN:
         report.verdict = "inconclusive"
         report.reason = (
@@ -148,14 +156,36 @@ def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
 
 
 def _may_be_rounding(found: list[Comparison], bound: ArrayFunction, gradient: Any) -> bool:
-    """Whether the misses are all slight, and no other evidence speaks against the gradient."""
+    """Whether rounding can explain the misses, and nothing else speaks against the gradient."""
     largest = max(comparison.peers.max(initial=0) for comparison in found)
-    if any(comparison.is_plainly_wrong(max(largest, 1)) for comparison in found):
+    plain = any(comparison.is_plainly_wrong(max(largest, 1)) for comparison in found)
+    # At extreme inputs a right formula, or the function itself, can lose every digit on the way.
+    extreme = _has_extremes(bound.points)
+    sharp = any(map(_is_sharply_refuted, found))
+    if plain and not extreme:
         return False
     if callable(gradient):
-        return _status_nearby(bound, gradient) != WRONG
-    misses = max(c.misses[c.status == WRONG].max(initial=0) for c in found)
-    return bool(misses < NEGLIGIBLE**2 * largest)
+        nearby = _compare_nearby(bound, gradient)
+        if any(comparison.worst == WRONG for comparison in nearby):
+            return False
+        # Where the function is flat, being right is no evidence for the formula.
+        return not (plain and sharp and nearby) or any(c.claims.any() for c in nearby)
+    if plain or not sharp:
+        return not sharp
+    wrong = [comparison for comparison in found if comparison.worst == WRONG]
+    if extreme and not any(map(hint, wrong)):
+        return True
+    return bool(max(c.misses[c.status == WRONG].max() for c in wrong) < NEGLIGIBLE**2 * largest)
+
+
+def _has_extremes(points: Points) -> bool:
+    return any((np.abs(np.log10(np.abs(x[x != 0]))) > 3).any() for x in points)
+
+
+def _is_sharply_refuted(comparison: Comparison) -> bool:
+    """Whether a claim misses a slope that is not 0 and is known to several digits."""
+    sharp = comparison.margins < 1e-3 * np.abs(comparison.numerical)
+    return bool((sharp & (comparison.status == WRONG)).any())
 
 
 def _weigh_faint_entries(
@@ -166,7 +196,8 @@ def _weigh_faint_entries(
     faint = [c.worst == SMALL or (c.lines.sums and may_hide(c)) for c in found]
     if not any(faint):
         return
-    nearby = _status_nearby(bound, gradient) if callable(gradient) else UNSEEN
+    elsewhere = _compare_nearby(bound, gradient) if callable(gradient) else []
+    nearby = max((comparison.worst for comparison in elsewhere), default=UNSEEN)
     for i, comparison in enumerate(found):
         blurred = (bounds[i] > RESOLUTION * np.maximum(10 * comparison.lines.sizes, 1)).any()
         if (faint[i] and nearby == WRONG) or (blurred and nearby == UNSEEN):
@@ -183,11 +214,10 @@ def _weigh_faint_entries(
         report.notes.append(note)
 
 
-def _status_nearby(bound: ArrayFunction, gradient: Callable[..., Any]) -> int:
+def _compare_nearby(bound: ArrayFunction, gradient: Callable[..., Any]) -> list[Comparison]:
+    """The comparison at inputs of ordinary size, or nothing if the function has no value there."""
     try:
         problem = bound.problem(gradient, tamed(bound.points))
     except Exception:  # The function refuses these inputs, as it may any that it was not given.
-        return UNSEEN
-    if not np.isfinite(problem.value).all():
-        return UNSEEN
-    return max(comparison.worst for comparison in _compare(problem))
+        return []
+    return _compare(problem) if np.isfinite(problem.value).all() else []

@@ -92,3 +92,16 @@ def test_a_gradient_of_the_wrong_form_is_explained():
         check(np.sum, np.ones(2), np.ones(3))
     with pytest.raises(ValueError, match="a part for each of a and b"):
         check(lambda a, b: a * b, 1.0, (1.0, 2.0))
+
+
+def test_a_right_formula_does_not_fail_where_the_function_absorbs_the_step():
+    def function(x):
+        return np.cos(x[0] - x[0] / x[1] ** 2 * 1e-7)
+
+    def gradient(x):
+        slope = -np.sin(x[0] - x[0] / x[1] ** 2 * 1e-7)
+        return slope * np.array([1 - 1e-7 / x[1] ** 2, 2e-7 * x[0] / x[1] ** 3])
+
+    for x in 10 ** np.random.default_rng(0).uniform(3, 8, (40, 2)):
+        assert check(function, gradient, x).verdict != "fail"
+        assert check(function, gradient(x), x).verdict != "fail"

@@ -66,7 +66,9 @@ class Plan:
         # The first runs are cold, so later ones are timed too, ever more rarely.
         seconds: Any = None if self._runs & (self._runs - 1) else []
         # The last number is cleared when the update begins.
-        numbers, outputs = recording.attempt = np.array([*recording.numbers, 1], float), []
+        numbers = np.array([*recording.numbers, 1], float)
+        outputs: list[np.ndarray] = []
+        recording.attempt = numbers, outputs
         results = self.program.run(
             [*recording.arrays, numbers], recording.numbers, seconds, outputs
         )

@@ -33,7 +33,7 @@ from autograd_nn.core import Op, Tensor, primitives
 from autograd_nn.core.backward import Route
 from autograd_nn.core.node import Node
 from autograd_nn.core.pending import Pending
-from autograd_nn.kernels.formula import FIXED_EXPONENTS
+from autograd_nn.kernels.sizes import FIXED_EXPONENTS
 from autograd_nn.ops.binary import power
 
 LONGEST = 4000  # entries and nodes. A longer sequence runs in parts, which bounds a plan's size.

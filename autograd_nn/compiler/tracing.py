@@ -16,7 +16,8 @@ from autograd_nn.core.primitives import Piece, scatter_add
 from autograd_nn.core.totals import conform
 from autograd_nn.kernels import direct_convolution, pooling
 from autograd_nn.kernels.fusing.symbols import Graph, Symbol, Untraceable, basic_index, product
-from autograd_nn.kernels.loops import FLOATS, emit_scatter_add
+from autograd_nn.kernels.loops import emit_scatter_add
+from autograd_nn.kernels.sizes import FLOATS
 
 _EMITTERS = {
     "conv2d": direct_convolution.convolve,

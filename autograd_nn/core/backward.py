@@ -156,12 +156,11 @@ def sweep(
 
         values = _recorded_values(node) if create_graph else None
         shares = used.shares(node, g, parents, values) if used else node.shares(g, parents, values)
-        all_scalars = not node.shape
+        all_scalars, some_scalar = not node.shape, g.size == 1
         for i, parent in enumerate(parents):
             if parent is None:
                 continue
             share = shares[i]
-            all_scalars = all_scalars and not parent.shape
             if type(share) is Piece:
                 all_scalars = False
                 totals.add(parent, share)
@@ -169,6 +168,11 @@ def sweep(
             array = share._array if type(share) is Tensor else share
             if array.shape != parent.shape or array.dtype is not parent.dtype:
                 share = shares[i] = conform(share, parent.shape, parent.dtype)
+                array = share
+            if array.size == 1:
+                some_scalar = True
+            if parent.shape:
+                all_scalars = False
             # This is `totals.add`, spelled out to spare a call on every edge.
             dense[parent] = dense.pop(parent) + share if parent in dense else share
 
@@ -178,7 +182,7 @@ def sweep(
             # Drawings show the gradients of one-element values.
             if all_scalars and not create_graph:
                 node.last_grad, node.edge_grads = g, shares
-            else:
+            elif some_scalar:
                 node.last_grad, *node.edge_grads = [
                     None if x is None or type(x) is Piece or x.size != 1 else value_of(x).flat[0]
                     for x in (g, *shares)

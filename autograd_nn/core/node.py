@@ -127,7 +127,8 @@ class Node:
     def release(self) -> None:
         """Let go of every array of more than one element."""
         self.released = True
-        self._outline_inputs()
+        if self.shape or self.op.flow != "elementwise":  # type: ignore[union-attr]
+            self._outline_inputs()
         if self.shape:
             self.out = self.out.copy() if self.size == 1 else None
         if self.settings and not all(map(_is_light, self.settings.values())):

@@ -3,7 +3,17 @@
 Small inputs go to NumPy. Large ones go to a `Program`, which is planned once for each layout.
 """
 
+from importlib import import_module
+from typing import Any
+
+from autograd_nn.kernels.bulk import matmul
 from autograd_nn.kernels.fusing.functions import fused
-from autograd_nn.kernels.products import matmul
 
 __all__ = ["fused", "matmul"]
+
+
+def __getattr__(name: str) -> Any:
+    """The planning modules load when large work first needs them, which keeps the import quick."""
+    if name in ("loops", "products", "program"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

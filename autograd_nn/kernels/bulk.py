@@ -1,4 +1,4 @@
-"""Reshapes, scatters and scans as native loops, for arrays too large for one core's cache.
+"""Products, reshapes, scatters and scans, which go to native loops when they are large.
 
 Each function takes any input, and leaves to NumPy what is small or has no loop.
 """
@@ -7,27 +7,51 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy import ndarray
 
-from autograd_nn.kernels import loops
-from autograd_nn.kernels.loops import FLOATS
-from autograd_nn.kernels.program import launch
-from autograd_nn.kernels.schedule import Schedule
+from autograd_nn import kernels
+from autograd_nn.kernels.sizes import FLOATS, HUGE_ARRAY, LARGE_PRODUCT
 
-HUGE = 1 << 16  # elements
+if TYPE_CHECKING:
+    from autograd_nn.kernels.schedule import Schedule
+
+
+def matmul(a: Any, b: Any, bias: Any = None) -> Any:
+    """a @ b + bias, where the bias is one row of the product's dtype."""
+    if type(a) is ndarray and type(b) is ndarray and a.ndim and b.ndim:
+        if a.size * (b.shape[-1] if b.ndim > 1 else 4) >= LARGE_PRODUCT:
+            if a.dtype == b.dtype and a.dtype in FLOATS:
+                if b.ndim == 2 and a.shape[-1] == len(b) and b.shape[1] > 1:
+                    rows = a.reshape(-1, len(b))
+                    return kernels.program.launch(
+                        kernels.products.emit_matmul, rows, b, bias
+                    ).reshape(*a.shape[:-1], -1)
+                if a.ndim > 2 and _are_alike_stacks(a, b):
+                    return kernels.program.launch(kernels.products.emit_stacked_matmul, a, b)
+            # BLAS cannot read a broadcast matrix, such as the gradient that a sum sends back.
+            a, b = (x.copy() if 0 in x.strides[-2:] else x for x in (a, b))
+        if a.itemsize == 2 and a.dtype == b.dtype == np.float16:  # NumPy's product is slow for it.
+            return matmul(a.astype(np.float32), b.astype(np.float32), bias).astype(np.float16)
+    return np.matmul(a, b) if bias is None else np.matmul(a, b) + bias
+
+
+def _are_alike_stacks(a: Any, b: Any) -> bool:
+    fit = a.shape[:-2] == b.shape[:-2] and a.shape[-1] == b.shape[-2]
+    return fit and a.shape[-2] * b.shape[-1] >= 64 and b.shape[-1] > 1
 
 
 def is_huge(x: Any) -> bool:
-    return type(x) is np.ndarray and x.size >= HUGE and x.dtype in FLOATS
+    return type(x) is np.ndarray and x.size >= HUGE_ARRAY and x.dtype in FLOATS
 
 
 def reshape(x: Any, shape: Any) -> Any:
     """Flattening images whose channels lie last has to move every element."""
     if is_huge(x) and x.ndim == 4 and x.strides[1] == x.itemsize and min(x.shape[1:]) > 1:
         into_rows = type(shape) is tuple and len(shape) == 2 and shape[0] == len(x)
-        x = launch(loops.copied, x) if into_rows else x
+        x = kernels.program.launch(kernels.loops.copied, x) if into_rows else x
     return x.reshape(shape)
 
 
@@ -37,18 +61,20 @@ def with_fast_scatter(general: Callable[..., Any]) -> Callable[..., Any]:
     def scatter_add(*pieces: Any, indices: list[Any], shape: tuple[int, ...]) -> Any:
         piece, rows = pieces[0], indices[0]
         if (
-            HUGE <= math.prod(shape) <= 4 * piece.size
+            HUGE_ARRAY <= math.prod(shape) <= 4 * piece.size
             and len(pieces) <= 16
             and piece.dtype in FLOATS
         ):
             basic = tuple(map(_as_ranges, indices))
             if None not in basic:
-                return launch(_emit_slices, *pieces, ranges=basic, shape=shape)
+                return kernels.program.launch(_emit_slices, *pieces, ranges=basic, shape=shape)
         by_rows = type(rows) is np.ndarray and rows.dtype == np.int64 and len(pieces) == 1
-        if not (by_rows and piece.size >= HUGE // 8 and piece.dtype in FLOATS):
+        if not (by_rows and piece.size >= HUGE_ARRAY // 8 and piece.dtype in FLOATS):
             return general(*pieces, indices=indices, shape=shape)
         flat = np.ascontiguousarray(piece).reshape(rows.size, math.prod(shape[1:]))
-        return launch(_emit_add_rows, flat, rows.ravel(), length=shape[0]).reshape(shape)
+        return kernels.program.launch(_emit_add_rows, flat, rows.ravel(), length=shape[0]).reshape(
+            shape
+        )
 
     return scatter_add
 
@@ -63,14 +89,14 @@ def _as_ranges(index: Any) -> Any:
 
 def _emit_slices(schedule: Schedule, *pieces: Any, ranges: Any, shape: Any) -> np.ndarray:
     indices = [(*(slice(*part) for part in parts), ...) for parts in ranges]
-    return loops.emit_scatter_add(schedule, *pieces, indices=indices, shape=shape)
+    return kernels.loops.emit_scatter_add(schedule, *pieces, indices=indices, shape=shape)
 
 
 def _emit_add_rows(schedule: Schedule, piece: np.ndarray, rows: np.ndarray, length: int) -> Any:
     from autograd_nn.kernels.native.scalar import add_rows
 
     out = schedule.temporary((length, piece.shape[1]), piece.dtype)
-    loops.clear(schedule, out)
+    kernels.loops.clear(schedule, out)
     # Each task owns some of the output's rows, so a row that is named twice is added to in order.
     tasks = min(schedule.task_count(piece.size / 8), schedule.threads) if out.shape[1] > 8 else 1
     for part in schedule.blocks(length, math.ceil(length / tasks), tasks):
@@ -84,7 +110,7 @@ def scan(ufunc: np.ufunc) -> Callable[..., Any]:
         if ufunc in (np.add, np.multiply) and is_huge(x) and x.ndim <= 2 and x.flags.aligned:
             rows = np.atleast_2d(x if axis == x.ndim - 1 else x.T)
             if abs(rows.strides[1]) == x.itemsize:
-                out = launch(_emit_scan, rows, multiplies=ufunc is np.multiply)
+                out = kernels.program.launch(_emit_scan, rows, multiplies=ufunc is np.multiply)
                 return out.reshape(x.shape) if axis == x.ndim - 1 else out.T
         return ufunc.accumulate(x, axis)
 
@@ -103,15 +129,19 @@ def _emit_scan(schedule: Schedule, x: np.ndarray, multiplies: bool) -> np.ndarra
 
 def pick(x: Any, picks: Any) -> Any:
     """x[i, picks[i, j]], for two matrices. Each pick must be in range and not negative."""
-    if picks.size < HUGE // 8 or x.dtype not in FLOATS:
+    if picks.size < HUGE_ARRAY // 8 or x.dtype not in FLOATS:
         return x[np.arange(len(x))[:, None], picks]
-    return launch(_emit_along_rows, *map(np.ascontiguousarray, (x, picks)), width=None)
+    return kernels.program.launch(
+        _emit_along_rows, *map(np.ascontiguousarray, (x, picks)), width=None
+    )
 
 
 def place(g: Any, picks: Any, *, width: int) -> Any:
     """The transpose of `pick`: zeros with so many columns, with each of g added at its pick."""
-    if len(g) * width + g.size >= HUGE and g.size and g.dtype in FLOATS:
-        return launch(_emit_along_rows, *map(np.ascontiguousarray, (g, picks)), width=width)
+    if len(g) * width + g.size >= HUGE_ARRAY and g.size and g.dtype in FLOATS:
+        return kernels.program.launch(
+            _emit_along_rows, *map(np.ascontiguousarray, (g, picks)), width=width
+        )
     total = np.zeros((len(g), width), g.dtype)
     np.add.at(total, (np.arange(len(g))[:, None], picks), g)
     return total
@@ -124,7 +154,7 @@ def _emit_along_rows(schedule: Schedule, x: Any, picks: Any, width: int | None) 
     wide, few = (x, out) if width is None else (out, x)
     for rows in schedule.split(len(x), picks.size + out.size / 8):
         if width is not None:
-            loops.clear(schedule, out[rows])
+            kernels.loops.clear(schedule, out[rows])
         kernel = along_rows(x.dtype.name, width is not None)
         schedule.call(kernel, wide[rows], few[rows], picks[rows], *wide[rows].shape, few.shape[1])
     return out
@@ -136,7 +166,9 @@ def with_fast_copy(setitem: Callable[..., Any]) -> Callable[..., Any]:
     def forward(x: Any, value: Any, index: Any) -> Any:
         if not is_huge(x):
             return setitem(x, value, index)
-        edited = launch(loops.copied, x, order=loops.leading_order([x]))
+        edited = kernels.program.launch(
+            kernels.loops.copied, x, order=kernels.loops.leading_order([x])
+        )
         edited[index] = value
         return edited
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.kernels import direct_convolution as direct
-from autograd_nn.kernels.loops import FLOATS
 from autograd_nn.kernels.program import launch
+from autograd_nn.kernels.sizes import FLOATS
 from autograd_nn.kernels.windows import Pair, Window, fold, unfold
 
 _LARGE = 1 << 19  # multiply-adds

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-FIXED_EXPONENTS = frozenset({0.5, -0.5, *range(-2, 9)})  # powers that are products and roots
+from autograd_nn.kernels.sizes import FIXED_EXPONENTS
 
 
 class NotElementwise(TypeError):

@@ -10,10 +10,9 @@ import numpy as np
 
 from autograd_nn.kernels.formula import Formula, cached_formula
 from autograd_nn.kernels.schedule import Schedule, memory_order, strided
+from autograd_nn.kernels.sizes import FLOATS
 
-FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 READABLE = (*FLOATS, np.dtype(bool), np.dtype(np.int64))
-LARGE_ARRAY = 1 << 13  # elements, from which a loop beats several passes of NumPy
 REDUCTIONS = ("sum", "max", "min")
 # Longer sums are taken in two rounds, which bounds their rounding error and shares them out.
 _LONGEST_SUM = 512

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.kernels.loops import FLOATS, LARGE_ARRAY, clear, copy, identity, loop
+from autograd_nn.kernels.loops import clear, copy, identity, loop
 from autograd_nn.kernels.program import launch
 from autograd_nn.kernels.schedule import Schedule
+from autograd_nn.kernels.sizes import FLOATS, LARGE_ARRAY
 from autograd_nn.kernels.windows import (
     CHANNELS_FIRST,
     CHANNELS_LAST,

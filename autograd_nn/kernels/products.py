@@ -6,15 +6,11 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import ndarray
 
 from autograd_nn.kernels.formula import read_formula
-from autograd_nn.kernels.loops import FLOATS, copied, copy, loop, merge_axes
-from autograd_nn.kernels.program import launch
+from autograd_nn.kernels.loops import copied, copy, loop, merge_axes
 from autograd_nn.kernels.schedule import Schedule, strided
 
-# Multiply-adds. From here on BLAS would wake its own threads, which then spin and starve ours.
-LARGE_PRODUCT = 1 << 18
 _PANEL_BYTES = 1 << 18  # of b that a tile walks through: a part of the second-level cache
 
 
@@ -55,28 +51,6 @@ class Finish(NamedTuple):
 
 
 PLAIN = Finish()
-
-
-def matmul(a: Any, b: Any, bias: Any = None) -> Any:
-    """a @ b + bias, where the bias is one row of the product's dtype."""
-    if type(a) is ndarray and type(b) is ndarray and a.ndim and b.ndim:
-        if a.size * (b.shape[-1] if b.ndim > 1 else 4) >= LARGE_PRODUCT:
-            if a.dtype == b.dtype and a.dtype in FLOATS:
-                if b.ndim == 2 and a.shape[-1] == len(b) and b.shape[1] > 1:
-                    rows = a.reshape(-1, len(b))
-                    return launch(emit_matmul, rows, b, bias).reshape(*a.shape[:-1], -1)
-                if a.ndim > 2 and _are_alike_stacks(a, b):
-                    return launch(emit_stacked_matmul, a, b)
-            # BLAS cannot read a broadcast matrix, such as the gradient that a sum sends back.
-            a, b = (x.copy() if 0 in x.strides[-2:] else x for x in (a, b))
-        if a.itemsize == 2 and a.dtype == b.dtype == np.float16:  # NumPy's product is slow for it.
-            return matmul(a.astype(np.float32), b.astype(np.float32), bias).astype(np.float16)
-    return np.matmul(a, b) if bias is None else np.matmul(a, b) + bias
-
-
-def _are_alike_stacks(a: Any, b: Any) -> bool:
-    fit = a.shape[:-2] == b.shape[:-2] and a.shape[-1] == b.shape[-2]
-    return fit and a.shape[-2] * b.shape[-1] >= 64 and b.shape[-1] > 1
 
 
 def emit_matmul(

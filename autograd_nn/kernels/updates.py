@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_nn.kernels.formula import read_formula
-from autograd_nn.kernels.loops import LARGE_ARRAY, copied, leading_order, loop
+from autograd_nn.kernels.loops import copied, leading_order, loop
 from autograd_nn.kernels.program import launch
 from autograd_nn.kernels.schedule import Schedule
+from autograd_nn.kernels.sizes import LARGE_ARRAY
 
 
 class Update(NamedTuple):

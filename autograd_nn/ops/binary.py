@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd_nn.core import Op, builtin, constant, implements, primitives, value_of
 from autograd_nn.kernels import fused
-from autograd_nn.kernels.loops import LARGE_ARRAY
+from autograd_nn.kernels.sizes import LARGE_ARRAY
 from autograd_nn.ops.arguments import cast, operand
 from autograd_nn.ops.elementwise import LN2, ufunc_op
 from autograd_nn.ops.special import sigmoid

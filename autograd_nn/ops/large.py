@@ -22,7 +22,7 @@ _ALSO_FUSED = {"maximum", "minimum", "clip", "max", "min", "logsumexp", "norm"}
 def run_large(function: Callable[..., Any], *values: Any, **settings: Any) -> Any:
     for value in values:
         # A loop raises no floating-point errors, so it stands aside if the caller wants them.
-        is_huge = type(value) is np.ndarray and value.size >= bulk.HUGE
+        is_huge = type(value) is np.ndarray and value.size >= bulk.HUGE_ARRAY
         if is_huge and "raise" not in np.geterr().values():
             return run_fused(function, *values, **settings)
     return function(*values, **settings)
@@ -30,7 +30,7 @@ def run_large(function: Callable[..., Any], *values: Any, **settings: Any) -> An
 
 def _large_if_first_is(function: Callable[..., Any]) -> Callable[..., Any]:
     def forward(first: Any, *values: Any, **settings: Any) -> Any:
-        if type(first) is np.ndarray and first.size >= bulk.HUGE:
+        if type(first) is np.ndarray and first.size >= bulk.HUGE_ARRAY:
             return run_large(function, first, *values, **settings)
         return function(first, *values, **settings)
 

@@ -13,7 +13,7 @@ from autograd_nn.core import StateError, Tensor, enable_grad, value_of
 from autograd_nn.core.arrays import as_real, is_unshared
 from autograd_nn.core.edits import replace_array
 from autograd_nn.core.pending import TAPE, Pending, computed
-from autograd_nn.kernels.loops import FLOATS
+from autograd_nn.kernels.sizes import FLOATS
 from autograd_nn.kernels.updates import Update, update_in_place
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from autograd_nn import compiler
-from autograd_nn.kernels.products import LARGE_PRODUCT
+from autograd_nn.kernels.sizes import LARGE_PRODUCT
 from autograd_nn.nn import Module
 from autograd_nn.training.batches import Batches
 

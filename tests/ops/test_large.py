@@ -40,7 +40,7 @@ def test_values_and_gradients_match_numpys_path(source, monkeypatch):
     monkeypatch.setattr(Program, "run", lambda *args: launches.append(1) or launch(*args))
     found = run()
     assert launches
-    monkeypatch.setattr(bulk, "HUGE", 10**12)
+    monkeypatch.setattr(bulk, "HUGE_ARRAY", 10**12)
     for ours, theirs in zip(found, run(), strict=True):
         margin = 1e-5 * np.median(abs(theirs)) + 1e-5
         np.testing.assert_allclose(ours, theirs, 2e-4, 20 * margin, equal_nan=False, strict=True)

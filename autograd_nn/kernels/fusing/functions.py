@@ -10,9 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from autograd_nn.core.node import Node
-from autograd_nn.kernels.formula import FIXED_EXPONENTS
-from autograd_nn.kernels.loops import LARGE_ARRAY
-from autograd_nn.kernels.program import Program
+from autograd_nn.kernels.sizes import FIXED_EXPONENTS, LARGE_ARRAY
 
 _NO_NUMBERS = np.empty(0)
 
@@ -70,6 +68,7 @@ def _plan(function: Any, pattern: tuple[Any, ...], *settings: Any) -> tuple[Any,
     from autograd_nn.kernels.fusing.grouping import users_of
     from autograd_nn.kernels.fusing.lowering import lower
     from autograd_nn.kernels.fusing.symbols import Graph, Symbol
+    from autograd_nn.kernels.program import Program
 
     layouts = [item for item in pattern if type(item) is tuple and len(item) == 3]
     number_types = [item for item in pattern if type(item) is type]

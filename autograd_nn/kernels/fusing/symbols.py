@@ -19,7 +19,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from autograd_nn.core.array_methods import Operand
 from autograd_nn.kernels import products
 from autograd_nn.kernels.formula import NotElementwise, read_formula
-from autograd_nn.kernels.loops import FLOATS, READABLE, emit_concatenate, identity
+from autograd_nn.kernels.loops import READABLE, emit_concatenate, identity
+from autograd_nn.kernels.sizes import FLOATS
 
 _IDENTITIES = {np.add: 0, np.maximum: -math.inf, np.minimum: math.inf}
 _REDUCTIONS = {np.add: "sum", np.maximum: "max", np.minimum: "min"}

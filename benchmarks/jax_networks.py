@@ -14,7 +14,8 @@ from benchmarks.workloads import LEARNING_RATES, Workload, batches, initial_weig
 ACTIVATIONS = {"ReLU": jax.nn.relu, "Tanh": jnp.tanh, "Sigmoid": jax.nn.sigmoid}
 
 
-def forward(layers: Any, params: Any, x: Any, moments: dict[str, Any], prefix: str = "") -> Any:
+def forward(layers: Any, params: Any, x: Any, moments: Any, prefix: str = "") -> Any:
+    """`moments` collects BatchNorm's statistics in training, and is None for inference."""
     for i, (name, *args) in enumerate(layers):
         key = f"{prefix}{i}."
         weight, bias = params.get(key + "weight"), params.get(key + "bias")
@@ -32,8 +33,11 @@ def forward(layers: Any, params: Any, x: Any, moments: dict[str, Any], prefix: s
             mean, variance = x.mean(axes), x.var(axes)
             moments[key] = jnp.stack([mean, variance])
             x = (x - mean) * (weight * lax.rsqrt(variance + 1e-5)) + bias
+        elif name == "MaxPool2d" and moments is None:
+            window = (1, args[0], args[0], 1)
+            x = lax.reduce_window(x, -jnp.inf, lax.max, window, window, "VALID")
         elif name.endswith("Pool2d"):
-            # As a reshape, which XLA differentiates into faster code than reduce_window.
+            # reduce_window is the faster form for inference, and a reshape for training.
             (count, height, width, channels), size = x.shape, args[0]
             x = x.reshape(count, height // size, size, width // size, size, channels)
             x = x.max((2, 4)) if name == "MaxPool2d" else x.mean((2, 4))
@@ -56,7 +60,7 @@ def jitted_step(workload: Workload) -> Any:
         for x, y in batches(workload)
     ]
     if not workload.optimizer:
-        infer = jax.jit(lambda params, x: forward(workload.layers, params, x, {}))
+        infer = jax.jit(lambda params, x: forward(workload.layers, params, x, None))
         return lambda x, y: float(np.asarray(infer(params, x))[0, 0]), data
 
     def loss_of(params: Any, x: Any, y: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Keep small copies of the figures in syllabus.md and plots.md.
+"""Keep small copies of the figures in the syllabus pages and plots.md.
 
 Run the examples that those pages name, at full size, and then: python docs/make_syllabus.py output
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 docs, figures = Path(__file__).parent, Path(sys.argv[1])
-for page in ["syllabus.md", "plots.md"]:
+for page in ["syllabus.md", "syllabus-cnns.md", "plots.md"]:
     for link in re.findall(r"\]\((images/.*?\.png)\)", (docs / page).read_text(encoding="utf-8")):
         picture = Image.open(figures / Path(link).name).convert("RGB")
         (docs / link).parent.mkdir(parents=True, exist_ok=True)

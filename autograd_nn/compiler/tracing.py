@@ -12,8 +12,8 @@ from autograd_nn.compiler.trace import CannotFreeze, Layout, dense, freeze, infe
 from autograd_nn.core import Op
 from autograd_nn.core.node import Node
 from autograd_nn.core.op import BUILTIN_OPS
-from autograd_nn.core.primitives import Piece, scatter_add
-from autograd_nn.core.totals import conform
+from autograd_nn.core.primitives import Piece
+from autograd_nn.core.totals import spelled_out
 from autograd_nn.kernels import direct_convolution, pooling
 from autograd_nn.kernels.fusing.symbols import Graph, Symbol, Untraceable, basic_index, product
 from autograd_nn.kernels.loops import emit_scatter_add
@@ -145,7 +145,7 @@ class TracedNode(Node):
             settings = thaw(frozen, iter(arrays[len(places) :]))
             node = Node(shape, dtype, op, outlines, inputs, out, settings)
             pairs = zip(node.shares(g, outlines), outlines, strict=True)
-            return [_spelled_out(share, parent) for share, parent in pairs if parent]
+            return [spelled_out(share, parent) for share, parent in pairs if parent]
 
         inputs = [g, *(saved[i] for i in places), *indices]
         results = iter(graph.python(run_rules, inputs, list(filter(None, outlines)), why))
@@ -156,9 +156,3 @@ def _lifted(graph: Graph, share: Any) -> Any:
     if type(share) is Piece:
         return Piece(graph.lift(share.values), share.at)
     return None if share is None else graph.lift(share)
-
-
-def _spelled_out(share: Any, parent: Node) -> Any:
-    if type(share) is Piece:
-        share = scatter_add(share.values, indices=[share.at], shape=parent.shape)
-    return conform(share, parent.shape, parent.dtype)

@@ -69,10 +69,16 @@ def backpropagate(
     `create_graph`. `watcher` is called as `Interceptor.backward` is.
     """
     wanted = set(targets)
-    # The route is built from the oldest node up, and keeps only the edges that lead to a target.
+    route = route_to(wanted, [node for node, _ in seeds])
+    with set_grad_enabled(create_graph):
+        return differentiate(route, seeds, wanted, create_graph, (watcher,) if watcher else ())
+
+
+def route_to(wanted: set[Node], roots: Sequence[Node]) -> Route:
+    """The nodes and edges by which the roots depend on the wanted nodes."""
     oldest = min([node.number for node in wanted], default=0)
     route: Route = {}
-    for node in reversed(ancestors([node for node, _ in seeds], oldest)):
+    for node in reversed(ancestors(roots, oldest)):
         parents = node.parents
         for parent in parents:
             if parent is not None and parent not in route:
@@ -82,9 +88,7 @@ def backpropagate(
             route[node] = parents
         elif node in wanted:
             route[node] = ()
-    route = dict(reversed(route.items()))
-    with set_grad_enabled(create_graph):
-        return differentiate(route, seeds, wanted, create_graph, (watcher,) if watcher else ())
+    return dict(reversed(route.items()))
 
 
 def seed_for(root: Tensor, gradient: Any, create_graph: bool) -> Any:

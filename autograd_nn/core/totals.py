@@ -21,6 +21,13 @@ def conform(share: Any, shape: tuple[int, ...], dtype: Any) -> Any:
     return share if share.dtype == dtype else astype(share, dtype=dtype)
 
 
+def spelled_out(share: Any, node: Node) -> Any:
+    """One share, be it a Piece, as an array of the node's shape and dtype."""
+    if type(share) is Piece:
+        share = scatter_add(share.values, indices=[share.at], shape=node.shape)
+    return conform(share, node.shape, node.dtype)
+
+
 class Totals:
     """A running sum for each node. Pieces wait, so that many are scattered into one array."""
 

@@ -64,7 +64,7 @@ def loop(
         _call_nest(schedule, formula, parts, modes, reduced, dtype)
 
     summed = math.prod(shape[axis] for axis in reduced) // (
-        lanes if shape[-1:] and len(shape) - 1 in reduced else 1
+        lanes if len(shape) - 1 in reduced else 1
     )
     shares_badly = tasks > 1 and reduced[:1] == [0] and shape[0] >= 8 * tasks
     # Down the columns of long rows, the prefetcher can follow only a few rows at once.
@@ -234,8 +234,11 @@ def clear(schedule: Schedule, out: np.ndarray) -> None:
 
 
 def copy(schedule: Schedule, source: np.ndarray, out: np.ndarray) -> None:
-    """out[...] = source, for floats or booleans of one shape."""
+    """out[...] = source, for one shape. Inside a task they must be floats or booleans."""
     if not out.size:
+        return
+    if source.dtype not in (*FLOATS, bool):
+        schedule.python(lambda _, source, out: np.copyto(out, source), [source, out])
         return
     order = memory_order(out)
     source, out = merge_axes([source.transpose(order), out.transpose(order)])
@@ -261,9 +264,11 @@ def copy(schedule: Schedule, source: np.ndarray, out: np.ndarray) -> None:
             schedule.call(transpose(out.dtype.name), a, b, *a.shape, *steps)
 
 
-def copied(schedule: Schedule, source: np.ndarray, order: Any = None) -> np.ndarray:
+def copied(
+    schedule: Schedule, source: np.ndarray, order: Any = None, dtype: Any = None
+) -> np.ndarray:
     """A copy with its axes in `order` in memory; by default in C order."""
-    out = schedule.temporary(source.shape, source.dtype, order)
+    out = schedule.temporary(source.shape, dtype or source.dtype, order)
     copy(schedule, source, out)
     return out
 
@@ -272,7 +277,10 @@ def stop_unless_finite(schedule: Schedule, arrays: Sequence[np.ndarray]) -> None
     """End the run here if one of these floats is inf or NaN."""
     from autograd_nn.kernels.native.nest import find_non_finite
 
-    arrays = [array if array.dtype in FLOATS else _widened(schedule, array) for array in arrays]
+    arrays = [
+        array if array.dtype in FLOATS else copied(schedule, array, dtype=FLOATS[1])
+        for array in arrays
+    ]
     flat = [merge_axes([array.transpose(memory_order(array))])[0] for array in arrays]
     flat = [
         array if array.strides in ((array.itemsize,), (0,)) else copied(schedule, array).reshape(-1)
@@ -284,12 +292,6 @@ def stop_unless_finite(schedule: Schedule, arrays: Sequence[np.ndarray]) -> None
             for part in schedule.split(len(array), len(array) / 8, 16):
                 kernel = find_non_finite(array.dtype.name)
                 schedule.call(kernel, array[part], schedule.stop_flag, len(array[part]))
-
-
-def _widened(schedule: Schedule, array: np.ndarray) -> np.ndarray:
-    out = schedule.temporary(array.shape, np.float64)
-    schedule.python(lambda _, source, out: np.copyto(out, source), [array, out])
-    return out
 
 
 def emit_concatenate(schedule: Schedule, *parts: np.ndarray, axis: int) -> np.ndarray:

@@ -244,7 +244,5 @@ def _loaded(saved: Mapping[str, Any], parameter: Tensor, number: int) -> dict[st
                 raise StateError(
                     f"{name} of parameter {number} has shape {value.shape}, not {parameter.shape}."
                 )
-            state[name] = np.full_like(
-                parameter._array, value, np.promote_types(parameter.dtype, np.float32)
-            )
+            _start(state, name, parameter)[...] = value
     return state

@@ -24,6 +24,7 @@ from threadpoolctl import threadpool_limits
 from autograd_nn.core import ShapeError, Tensor, constant, generator, wrap
 from autograd_nn.core.random import own_stream
 from autograd_nn.kernels.pool import thread_count
+from autograd_nn.kernels.schedule import memory_order
 from autograd_nn.nn import Module
 from autograd_nn.training.batches import Batch
 from autograd_nn.training.team import Team
@@ -180,7 +181,7 @@ def _scale_gradient(x: Tensor, factor: float) -> Tensor:
 
 def _laid_out_like(array: np.ndarray, flat: np.ndarray) -> np.ndarray:
     """`flat` with the shape of `array` and its order in memory, so that no copy transposes."""
-    order = np.argsort([-stride for stride in array.strides], kind="stable")
+    order = memory_order(array)
     return flat.reshape([array.shape[axis] for axis in order]).transpose(np.argsort(order))
 
 

@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from autograd_nn.core.backward import Route, route_to
 from autograd_nn.core.dispatch import NUMPY
-from autograd_nn.core.node import Node, ancestors
+from autograd_nn.core.node import Node
 from autograd_nn.core.op import BUILTIN_OPS
-from autograd_nn.core.primitives import Piece, scatter_add
-from autograd_nn.core.totals import Totals, conform
+from autograd_nn.core.primitives import Piece
+from autograd_nn.core.totals import Totals, conform, spelled_out
 
 _MAX_ELEMENTS = 1 << 16  # in a stacked gradient; beyond it, stacking saves nothing
 Parents = Sequence[Node | None]
@@ -28,11 +29,8 @@ def jacobian_rows(root: Node, targets: Sequence[Node]) -> list[np.ndarray] | Non
     Gives None where one pass for each row is the better way: if the arrays are large, or if a NaN
     arises, which tracking the unused elements may prevent.
     """
-    route: dict[Node, Parents] = dict.fromkeys(targets, ())
-    for node in reversed(ancestors([root], min([target.number for target in targets]))):
-        parents = [parent if parent in route else None for parent in node.parents]
-        if any(parents):
-            route[node] = parents
+    route = route_to(set(targets), [root])
+    route |= {target: () for target in targets if target not in route}  # These get zeros.
     height = _MAX_ELEMENTS // max([1, *[node.size for node in route]])
     if root not in route or min(height, root.size) < 2 or any(node.released for node in route):
         return None
@@ -46,15 +44,13 @@ def jacobian_rows(root: Node, targets: Sequence[Node]) -> list[np.ndarray] | Non
     return None if any(np.isnan(part).any() for part in rows) else rows
 
 
-def _sweep(
-    route: dict[Node, Parents], root: Node, seeds: Any, targets: Sequence[Node]
-) -> list[Any]:
+def _sweep(route: Route, root: Node, seeds: Any, targets: Sequence[Node]) -> list[Any]:
     stacked = {node: Node((len(seeds), *node.shape), node.dtype) for node in route}
     totals = Totals()
     totals.add(stacked[root], seeds)
-    for node, parents in reversed(route.items()):
+    for node, parents in route.items():
         if not parents:
-            break
+            continue
         shares = _RULES.get(node.op, _row_by_row)(node, totals.pop(stacked[node]), parents)
         for parent, share in zip(parents, shares, strict=True):
             if parent is not None:
@@ -74,13 +70,8 @@ def _conform_rows(share: Any, shape: tuple[int, ...], dtype: Any) -> Any:
 
 
 def _row_by_row(node: Node, g: Any, parents: Parents) -> list[Any]:
-    def dense(share: Any, parent: Node) -> Any:
-        if type(share) is Piece:
-            return scatter_add(share.values, indices=[share.at], shape=parent.shape)
-        return conform(share, parent.shape, parent.dtype)
-
     rows = [node.shares(row, parents) for row in g]
-    return [p and np.array([dense(row[i], p) for row in rows]) for i, p in enumerate(parents)]
+    return [p and np.array([spelled_out(row[i], p) for row in rows]) for i, p in enumerate(parents)]
 
 
 def _in_every_row(index: Any) -> tuple[Any, ...] | None:

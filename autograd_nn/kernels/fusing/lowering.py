@@ -78,11 +78,7 @@ class Lowering:
 
     def copied(self, array: np.ndarray, order: Any = None) -> np.ndarray:
         label, self.schedule.label = self.schedule.label, Label("copy", [], array.shape)
-        out = self.schedule.temporary(array.shape, array.dtype, order)
-        if array.dtype in (*loops.FLOATS, bool):
-            loops.copy(self.schedule, array, out)
-        else:
-            self.schedule.python(lambda _, source, out: np.copyto(out, source), [array, out])
+        out = loops.copied(self.schedule, array, order)
         self.schedule.label = label
         return out
 

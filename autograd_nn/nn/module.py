@@ -5,6 +5,8 @@ from __future__ import annotations
 import textwrap
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from contextvars import ContextVar, copy_context
 from reprlib import recursive_repr
 from typing import Any, NamedTuple, Self
 
@@ -14,10 +16,15 @@ from autograd_nn.core import StateError, Tensor, as_tensor, value_of, wrap
 from autograd_nn.core.arrays import as_real, simplest
 from autograd_nn.core.edits import change_dtype
 from autograd_nn.core.mode import MODE, new_mode
+from autograd_nn.core.switch import Switch
 from autograd_nn.nn.parameter import Parameter
 from autograd_nn.nn.summary import Summary, summarize
 
 _HOLDERS = (list, tuple, deque, dict, set, frozenset)
+
+# The modules whose `training` is this thread's or task's own, by id, each with that value.
+_OWN_MODES: ContextVar[dict[int, tuple[Module, bool]] | None] = ContextVar("modes", default=None)
+_SWITCHING: ContextVar[tuple[int, ...]] = ContextVar("switching", default=())
 
 
 class UnmatchedKeys(NamedTuple):
@@ -40,7 +47,6 @@ class Module:
     ['layers.0.weight', 'layers.0.bias', 'layers.1.weight']
     """
 
-    training = True
     _buffer_names: tuple[str, ...] = ()
     _unsaved_buffers: tuple[str, ...] = ()
 
@@ -48,12 +54,28 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        recording, interceptors, scope = MODE.get()
-        token = MODE.set(new_mode((recording, interceptors, (scope, self))))
+        recording, interceptors, scope = outer = MODE.get()
         try:
+            MODE.set(new_mode((recording, interceptors, (scope, self))))
             return self.forward(*args, **kwargs)
         finally:
-            MODE.reset(token)
+            MODE.set(outer)
+
+    @property
+    def training(self) -> bool:
+        """Whether dropout and batch normalisation act as in training."""
+        modes = _OWN_MODES.get()
+        if modes and id(self) in modes:
+            return modes[id(self)][1]
+        return vars(self).get("training", True)
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        modes = _OWN_MODES.get()
+        if modes and id(self) in modes:
+            modes[id(self)] = self, mode
+        else:
+            vars(self)["training"] = mode
 
     # What it holds
 
@@ -136,14 +158,12 @@ class Module:
     def train(self, mode: bool = True) -> Self:
         """Switch dropout and batch normalisation to training, or with False to evaluation."""
         # Each child is asked, as it may override this. The mark stops references back to an owner.
-        if "_switching" not in vars(self):
-            self._switching = True
-            try:
-                self.training = mode
-                for _, child in self._own(Module):
-                    child.train(mode)
-            finally:
-                del self._switching
+        if id(self) not in (above := _SWITCHING.get()):
+            self.training = mode
+            context = copy_context()
+            context.run(_SWITCHING.set, (*above, id(self)))
+            for _, child in self._own(Module):
+                context.run(child.train, mode)
         return self
 
     def eval(self) -> Self:
@@ -238,6 +258,25 @@ class Module:
             return f"{type(self).__name__}({self.extra_repr()})"
         body = "\n".join(filter(None, [self.extra_repr(), *lines]))
         return f"{type(self).__name__}(\n{textwrap.indent(body, '  ')}\n)"
+
+
+def evaluating(module: Module) -> AbstractContextManager[None]:
+    """Put `module` and its descendants in eval mode inside a `with` block, for this thread or task.
+
+    Other threads see no change. A mode that is set inside the block ends with it.
+    """
+
+    def changes() -> dict[ContextVar, object]:
+        parts = list(module.modules())
+        modes = (_OWN_MODES.get() or {}) | {id(part): (part, False) for part in parts}
+        if any(part.training for part in parts):
+            # An overriding `train` has its say, and may for instance keep dropout on.
+            context = copy_context()
+            context.run(_OWN_MODES.set, modes)
+            context.run(module.eval)
+        return {_OWN_MODES: modes}
+
+    return Switch(changes)
 
 
 def _join(prefix: str, name: str) -> str:

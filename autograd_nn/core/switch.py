@@ -1,0 +1,48 @@
+"""Setting context variables for a `with` block, so that not even Ctrl-C leaves them set."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from functools import lru_cache
+from operator import methodcaller
+from typing import TYPE_CHECKING
+
+
+class Switch:
+    """Gives context variables the values of `changes()` inside a `with` block.
+
+    One Switch may be nested, and be in use in several threads or tasks at once.
+
+    Python raises KeyboardInterrupt on entering a function and after a call. An `__exit__` that is
+    written in Python can thus be stopped before its first line. So both ways are chains of
+    built-in functions, which no signal can break into.
+    """
+
+    __slots__ = ("_changes", "_leave", "_undo")
+
+    def __init__(self, changes: Callable[[], Mapping[ContextVar, object]]) -> None:
+        self._changes = changes
+        self._undo: ContextVar = ContextVar("undo")  # an iterator that resets the variables
+        self._leave = map(any, iter(self._undo.get, None)).__next__
+
+    def __enter__(self) -> None:
+        changes = self._changes()
+        variables = (*changes, self._undo)
+        tokens: list = []
+        undo = map(ContextVar.reset, variables, tokens)
+        try:
+            tokens.extend(map(ContextVar.set, variables, (*changes.values(), undo)))
+        except BaseException:
+            any(undo)
+            raise
+
+    if TYPE_CHECKING:
+
+        def __exit__(self, *exception: object) -> None: ...
+
+    else:
+        # This is `self._leave()`. `format` reads the property, ignores the other arguments and
+        # gives "", which lets an exception pass. The empty cache makes it a method.
+        _left = property(methodcaller("_leave"))
+        __exit__ = lru_cache(maxsize=0)("{0._left!s:.0}".format)

@@ -20,7 +20,7 @@ _LARGE = 1 << 19  # multiply-adds
 def convolve(x: Any, weight: Any, bias: Any = None, *, window: Window, groups: int) -> Any:
     rows, columns = window.grid(x.shape[2:])
     if _is_large(len(x) * rows * columns * weight.size, x, weight, bias):
-        return _launch(direct.convolve, x, weight, bias, window=window, groups=groups)
+        return launch(direct.convolve, x, weight, bias, window=window, groups=groups)
     product = _product(_columns(x, window, groups), _filters(weight, groups).mT)
     out = product.reshape(groups, len(x), rows, columns, len(weight) // groups)
     out = out.transpose(1, 0, 4, 2, 3).reshape(len(x), len(weight), rows, columns)
@@ -31,7 +31,7 @@ def input_gradient(g: Any, weight: Any, *, window: Window, groups: int, image: P
     """The transpose of `convolve` in its images, which had the height and width `image`."""
     count, _, rows, columns = g.shape
     if _is_large(count * rows * columns * weight.size, g, weight):
-        return _launch(direct.input_gradient, g, weight, window=window, groups=groups, image=image)
+        return launch(direct.input_gradient, g, weight, window=window, groups=groups, image=image)
     product = _product(_pixels(g, groups), _filters(weight, groups))
     windows = product.reshape(groups, count, rows, columns, *weight.shape[1:])
     windows = windows.transpose(1, 0, 4, 2, 3, 5, 6)
@@ -43,13 +43,8 @@ def weight_gradient(x: Any, g: Any, *, window: Window, groups: int) -> Any:
     """The transpose of `convolve` in its filters."""
     shape = (g.shape[1], x.shape[1] // groups, *window.size)
     if _is_large(g.size * shape[1] * shape[2] * shape[3], x, g):
-        return _launch(direct.weight_gradient, x, g, window=window, groups=groups)
+        return launch(direct.weight_gradient, x, g, window=window, groups=groups)
     return _product(_pixels(g, groups).mT, _columns(x, window, groups)).reshape(shape)
-
-
-def _launch(emit: Any, *arrays: Any, **settings: Any) -> Any:
-    result = launch(emit, *arrays, **settings)
-    return launch(emit, *arrays, **settings, direct=True) if result is None else result
 
 
 def _is_large(work: int, first: Any, *others: Any) -> bool:

@@ -1,7 +1,6 @@
 """Emitters for convolution without im2col: the tile reads the windows where they lie.
 
 Shapes are (N, C, H, W) outside. In here they are (N, H, W, C), as the results are in memory.
-3×3 filters go to `winograd` where it wins, unless `direct` is set.
 """
 
 from __future__ import annotations
@@ -9,11 +8,11 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd_nn.kernels import winograd
 from autograd_nn.kernels.loops import clear, copied, identity, loop
 from autograd_nn.kernels.pooling import pool_images
 from autograd_nn.kernels.products import Finish, contract, finishing
@@ -39,7 +38,6 @@ def convolve(
     *,
     window: Window,
     groups: int,
-    direct: bool = False,
     relu: bool = False,
     pool: Window | None = None,
     keep: bool = True,
@@ -55,29 +53,15 @@ def convolve(
     out = schedule.temporary((len(x), *grid, len(weight)), x.dtype)
     pooled = pool and schedule.temporary((len(x), *pool.grid(grid), len(weight)), x.dtype)
     finish = finishing(schedule, out, bias, relu, None)
-    fast = not direct and winograd.wins(window, groups, x.dtype, out.shape, x.shape[3])
-    if fast:
-        filters = winograd.transformed_filters(schedule, filters)
-    for images in _batches(schedule, out, weight, x.shape[3] if fast else None):
+    for images in batches(schedule, len(out), out[0].nbytes, _work(out, weight)):
         part = out[images] if keep else schedule.temporary(out[images].shape, x.dtype)
-        if fast:
-            winograd.correlate(schedule, x[images], window.padding, filters, part, finish)
-        else:
-            windows = windows_of(pad(schedule, x[images], window.padding), window, grid)
-            _correlate(schedule, windows, filters, part, groups, finish)
+        windows = windows_of(pad(schedule, x[images], window.padding), window, grid)
+        _correlate(schedule, windows, filters, part, groups, finish)
         if pool and pooled is not None:
             pool_images(schedule, part, pooled[images], pool, "max")
     if pooled is None:
         return out.transpose(CHANNELS_FIRST)
     return out.transpose(CHANNELS_FIRST) if keep else None, pooled.transpose(CHANNELS_FIRST)
-
-
-def _batches(schedule: Schedule, out: np.ndarray, weight: np.ndarray, channels: int | None) -> Any:
-    """`channels` is None for a direct convolution."""
-    if channels is None:
-        return batches(schedule, len(out), out[0].nbytes, _work(out, weight))
-    size = winograd.images_at_once(schedule, out, channels)
-    return schedule.blocks(len(out), size, 8 * schedule.threads) if size else [slice(None)]
 
 
 def input_gradient(
@@ -89,7 +73,6 @@ def input_gradient(
     window: Window,
     groups: int,
     image: Pair,
-    direct: bool = False,
 ) -> np.ndarray:
     """A convolution of g with the flipped filters, for each position of a pixel in the stride."""
     g = g.transpose(CHANNELS_LAST)
@@ -99,14 +82,6 @@ def input_gradient(
     finish = finishing(schedule, out, None, False, gate)
     by_group = weight.reshape(groups, own, *weight.shape[1:]).transpose(3, 4, 1, 0, 2)
     filters = copied(schedule, by_group).reshape(*window.size, own, -1)
-
-    if not direct and winograd.wins(window, groups, g.dtype, out.shape, own):
-        filters = winograd.transformed_filters(schedule, filters[::-1, ::-1])
-        sides = [(2 - before, 2 - after) for before, after in window.padding]
-        for images in _batches(schedule, out, weight, own):
-            ending = finish.part((images, ..., slice(None)))
-            winograd.correlate(schedule, g[images], sides, filters, out[images], ending)
-        return out.transpose(CHANNELS_FIRST)
 
     phases = [list(_phases(window, axis, image[axis])) for axis in (0, 1)]
     padding = [
@@ -158,17 +133,12 @@ def weight_gradient(
     *,
     window: Window,
     groups: int,
-    direct: bool = False,
 ) -> np.ndarray:
     x, g = x.transpose(CHANNELS_LAST), g.transpose(CHANNELS_LAST)
     channels, filters = x.shape[3], g.shape[3]
     out = schedule.temporary((*window.size, channels // groups, filters), x.dtype)
-    fast = not direct and winograd.wins(window, groups, x.dtype, g.shape, channels)
 
     def add_images(images: slice, total: np.ndarray, add: bool) -> None:
-        if fast:
-            winograd.add_filter_gradient(schedule, x[images], window.padding, g[images], total, add)
-            return
         windows = windows_of(pad(schedule, x[images], window.padding), window, g.shape[1:3])
         pixels = pad(schedule, g[images], ((0, 0), (0, 0)))
         if groups == channels == filters > 1:
@@ -182,36 +152,28 @@ def weight_gradient(
             taps = windows[..., inputs].transpose(3, 4, 5, 0, 1, 2)
             contract(schedule, taps, pixels[..., outputs], total[..., outputs], Finish(add=add))
 
-    if fast:
-        total = schedule.temporary((36, channels, filters), x.dtype)
-        size = winograd.images_at_once(schedule, g, channels)
-        _sum_over_images(schedule, add_images, total, len(x), size, schedule.threads)
-        winograd.restore_filter_gradient(schedule, total, out)
+    tasks = min(schedule.task_count(_work(g, out)), 2 * schedule.threads, len(x))
+    # Each task sums over its own images, unless the sums would be larger than the images.
+    if out.size * tasks <= x.size + g.size and tasks >= min(2, schedule.threads):
+        _sum_over_images(schedule, add_images, out, len(x), tasks)
     else:
-        tasks = min(schedule.task_count(_work(g, out)), 2 * schedule.threads, len(x))
-        # Each task sums over its own images, unless the sums would be larger than the images.
-        by_images = out.size * tasks <= x.size + g.size and tasks >= min(2, schedule.threads)
-        _sum_over_images(schedule, add_images, out, len(x), 1 if by_images else None, tasks)
+        add_images(slice(None), out, add=False)
     return out.transpose(3, 2, 0, 1)
 
 
 def _sum_over_images(
-    schedule: Schedule, add_images: Any, out: np.ndarray, count: int, size: int | None, tasks: int
+    schedule: Schedule, add_images: Callable[..., None], out: np.ndarray, count: int, tasks: int
 ) -> None:
-    """Give each task a sum of its own, to add `size` images at a time to. None takes them all."""
-    if size is None:
-        add_images(slice(None), out, add=False)
-        return
+    """Give each task a sum of its own, to add one image at a time to."""
     partials = schedule.temporary((tasks, *out.shape), out.dtype)
     with schedule.together(shared=True):
         for task, partial in enumerate(partials):
             first, stop = count * task // tasks, count * (task + 1) // tasks
             with schedule.in_sequence():
-                for at in schedule.blocks(min(size, stop - first), size, tasks=1):
-                    add_images(slice(first, first + at.stop), partial, add=False)
-                first += min(size, stop - first)
-                for at in schedule.blocks(stop - first, size, tasks=1):
-                    add_images(slice(first + at.start, first + at.stop), partial, add=True)
+                for _ in schedule.blocks(1, 1, tasks=1):
+                    add_images(slice(first, first + 1), partial, add=False)
+                for at in schedule.blocks(stop - first - 1, 1, tasks=1):
+                    add_images(slice(first + 1 + at.start, first + 1 + at.stop), partial, add=True)
     loop(schedule, identity, [partials], [out[None]], "sum")
 
 

@@ -99,15 +99,15 @@ def test_convolutions(data, geometry, count, channels, dtype, nan):
     g = data.draw(laid_out((count, groups * outputs, *window.grid(image)), dtype, nan))
     how = {"window": window, "groups": groups}
     assert_same(
-        launch(direct_convolution.convolve, x, weight, bias, direct=True, **how),
+        launch(direct_convolution.convolve, x, weight, bias, **how),
         exact(convolution.convolve, x, weight, bias, **how),
     )
     assert_same(
-        launch(direct_convolution.input_gradient, g, weight, image=image, direct=True, **how),
+        launch(direct_convolution.input_gradient, g, weight, image=image, **how),
         exact(convolution.input_gradient, g, weight, image=image, **how),
     )
     assert_same(
-        launch(direct_convolution.weight_gradient, x, g, direct=True, **how),
+        launch(direct_convolution.weight_gradient, x, g, **how),
         exact(convolution.weight_gradient, x, g, **how),
     )
 

@@ -14,6 +14,9 @@ from autograd_nn.training.files import FilePath, encode, load, remove_drafts, wr
 from autograd_nn.training.history import History
 from autograd_nn.training.run import Run
 
+# What a state with a missing or mistyped entry raises. Only a file without a checksum can have one.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
 
 class CheckpointFile:
     """Reads the checkpoint that a run may resume, and replaces only that one or its own."""
@@ -65,7 +68,7 @@ class CheckpointFile:
 def state_of(run: Run) -> dict[str, Any]:
     """All that decides how a run goes on. The data's order follows from the random state."""
     return {
-        "parts": _names(run),
+        "parts": [type(part).__name__ for part in _parts(run)],
         "model": run.model.state_dict(),
         "other_parameters": [p.detach() for p in _other_parameters(run)],
         "states": [part.state_dict() for part in _parts(run)],
@@ -81,30 +84,38 @@ def state_of(run: Run) -> dict[str, Any]:
 
 def restore(run: Run, state: Mapping[str, Any]) -> None:
     """Put a run in a state from `state_of`. If that does not fit, nothing changes."""
-    if state["parts"] != _names(run):
-        raise StateError(
-            f"The checkpoint is of a run with {', '.join(state['parts'])}, but this run has "
-            f"{', '.join(_names(run))}. Resume with the same optimizer, scheduler and callbacks."
-        )
-    theirs, ours = (
-        [p.shape for p in ps] for ps in (state["other_parameters"], _other_parameters(run))
-    )
     before = state_of(run)
-    run.model.load_state_dict(state["model"])
     try:
-        if theirs != ours:
+        _require_same_parts(state, before)
+        _load(run, state)
+    except BaseException as error:
+        _load(run, before)
+        if isinstance(error, _MALFORMED) and not isinstance(error, StateError):
             raise StateError(
-                f"Outside the model, the checkpoint's optimizer has parameters of shapes {theirs}, "
-                f"but this one has {ours}."
-            )
-        _load_all_but_model(run, state)
-    except BaseException:
-        run.model.load_state_dict(before["model"])
-        _load_all_but_model(run, before)
+                f"The checkpoint is damaged, or is of another kind of run ({error!r}), so nothing "
+                "was loaded. Resume from another copy, or start afresh with overwrite=True."
+            ) from error
         raise
 
 
-def _load_all_but_model(run: Run, state: Mapping[str, Any]) -> None:
+def _require_same_parts(saved: Mapping[str, Any], own: Mapping[str, Any]) -> None:
+    if saved["parts"] != own["parts"]:
+        raise StateError(
+            f"The checkpoint is of a run with {', '.join(saved['parts'])}, but this run has "
+            f"{', '.join(own['parts'])}. Resume with the same optimizer, scheduler and callbacks."
+        )
+    theirs, ours = ([p.shape for p in state["other_parameters"]] for state in (saved, own))
+    if theirs != ours:
+        raise StateError(
+            f"Outside the model, the checkpoint's optimizer has parameters of shapes {theirs}, "
+            f"but this one has {ours}."
+        )
+    if "loss" not in saved["history"]:
+        raise ValueError("its history has no losses to count the epochs by")
+
+
+def _load(run: Run, state: Mapping[str, Any]) -> None:
+    run.model.load_state_dict(state["model"])
     for parameter, value in zip(_other_parameters(run), state["other_parameters"], strict=True):
         parameter.data = value
     for part, saved in zip(_parts(run), state["states"], strict=True):
@@ -118,10 +129,6 @@ def _load_all_but_model(run: Run, state: Mapping[str, Any]) -> None:
 def _parts(run: Run) -> list[Any]:
     parts = (run.optimizer, run.scheduler, *run.callbacks)
     return [part for part in parts if hasattr(part, "state_dict")]
-
-
-def _names(run: Run) -> list[str]:
-    return [type(part).__name__ for part in _parts(run)]
 
 
 def _other_parameters(run: Run) -> list[Tensor]:

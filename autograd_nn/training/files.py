@@ -6,6 +6,7 @@ import errno
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from autograd_nn.core.arrays import as_real
 FORMAT_VERSION = 1
 _VERSION_KEY = "autograd_nn.format_version"
 _STRUCTURE_KEY = "autograd_nn.structure"
+_CHECKSUM_KEY = "autograd_nn.crc32"
 
 FilePath = str | os.PathLike[str]
 
@@ -41,35 +43,80 @@ def save(state: Mapping[Any, Any], path: FilePath) -> None:
 def load(path: FilePath) -> dict[Any, Any]:
     """Read a safetensors file, ours or PyTorch's, as a dict of arrays. No code in it is run.
 
-    bfloat16 widens to float32, which holds it exactly. Other dtypes stay as they are.
+    For weights in several shards, give their `.safetensors.index.json`. bfloat16 widens to float32,
+    which holds it exactly. Other dtypes stay as they are. A damaged file is a ValueError.
     """
+    path = Path(path)
+    if path.is_dir():
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+    with path.open("rb") as file:
+        # A safetensors file starts with a 64-bit length, whose high half is zeros. No text does.
+        is_index = path.suffix.lower() == ".json" and file.read(8)[4:] != bytes(4)
+    return _load_shards(path) if is_index else _load_file(path)
+
+
+def _load_file(path: Path) -> dict[Any, Any]:
     import ml_dtypes  # Importing it teaches NumPy the name "bfloat16".
 
-    if not Path(path).is_file():
-        code = errno.EISDIR if Path(path).is_dir() else errno.ENOENT
-        raise OSError(code, os.strerror(code), os.fspath(path))
-    arrays = {}
     try:
-        with safetensors.safe_open(path, framework="np") as file:
-            metadata = file.metadata() or {}
-            _check_version(metadata.get(_VERSION_KEY, "1"), path)
-            for key in file.keys():  # noqa: SIM118 (it is no dict)
-                if (stored := file.get_slice(key).get_dtype()).startswith(("F8_", "F6_", "F4")):
-                    raise ValueError(
-                        f"{key} in {path} is {stored}, but floats must have at least 16 bits. "
-                        "Convert it before saving."
-                    )
-                array = file.get_tensor(key)
-                widen = array.dtype == ml_dtypes.bfloat16
-                arrays[key] = array.astype(np.float32) if widen else array
-        if _STRUCTURE_KEY not in metadata:
-            return arrays
-        return _join(json.loads(metadata[_STRUCTURE_KEY]), arrays)
-    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError) as error:
+        file = safetensors.safe_open(path, framework="np")
+    except safetensors.SafetensorError as error:
         raise ValueError(
             f"{path} is damaged, or is no safetensors file ({error}). Pickles such as torch.save's "
             "are never read; write those weights with safetensors.torch.save_file."
         ) from None
+    arrays = {}
+    with file:
+        metadata = file.metadata() or {}
+        _check_version(metadata.get(_VERSION_KEY, "1"), path)
+        for key in file.keys():  # noqa: SIM118 (it is no dict)
+            if (stored := file.get_slice(key).get_dtype()).startswith(("F8_", "F6_", "F4")):
+                raise ValueError(
+                    f"{key} in {path} is {stored}, but floats must have at least 16 bits. "
+                    "Convert it before saving."
+                )
+            arrays[key] = file.get_tensor(key)
+    if _CHECKSUM_KEY in metadata and metadata[_CHECKSUM_KEY] != _checksum(arrays, metadata):
+        raise _damaged(path, "its contents do not match the checksum that was saved with them")
+    for key, array in arrays.items():
+        if array.dtype == ml_dtypes.bfloat16:
+            arrays[key] = array.astype(np.float32)
+    if _STRUCTURE_KEY not in metadata:
+        return arrays
+    try:
+        state = _join(json.loads(metadata[_STRUCTURE_KEY]), arrays)
+    except RecursionError:
+        raise _damaged(path, "its header is nested too deeply to read") from None
+    except (LookupError, TypeError, ValueError) as error:
+        raise _damaged(path, f"its header does not describe its tensors ({error!r})") from None
+    if arrays or not isinstance(state, dict):
+        raise _damaged(path, "its header does not describe a dict of all its tensors")
+    return state
+
+
+def _load_shards(index: Path) -> dict[str, np.ndarray]:
+    """The tensors of the files that an index in Hugging Face's format names."""
+    try:
+        places = json.loads(index.read_bytes())["weight_map"]
+        # with_name refuses a path, so an index reaches only the files beside it.
+        paths = {name: index.with_name(name) for name in places.values()}
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise ValueError(
+            f'{index} is no shard index ({type(error).__name__}: {error}). Expected {{"weight_map":'
+            " {tensor: file beside the index, ...}}, as in model.safetensors.index.json."
+        ) from None
+    if missing := [name for name, path in paths.items() if not path.is_file()]:
+        raise FileNotFoundError(f"{index} names shards that must be put beside it: {missing}.")
+    shards = {name: _load_file(path) for name, path in paths.items()}
+    state = {key: array for shard in shards.values() for key, array in shard.items()}
+    for key, name in places.items():
+        if key not in shards[name]:
+            raise ValueError(
+                f"{index} places {key} in {name}, which has no such tensor. The index and the "
+                "shards must come from the same save."
+            )
+        state[key] = shards[name][key]
+    return state
 
 
 def encode(state: Mapping[Any, Any]) -> bytes:
@@ -80,8 +127,12 @@ def encode(state: Mapping[Any, Any]) -> bytes:
             f"{type(state).__name__}."
         )
     arrays: dict[str, np.ndarray] = {}
-    structure = _split(state, "", arrays)
-    metadata = {_VERSION_KEY: str(FORMAT_VERSION), _STRUCTURE_KEY: json.dumps(structure)}
+    try:
+        structure = json.dumps(_split(state, "", arrays))
+    except RecursionError:
+        raise ValueError("The state contains itself, or is nested too deeply to save.") from None
+    metadata = {_VERSION_KEY: str(FORMAT_VERSION), _STRUCTURE_KEY: structure}
+    metadata[_CHECKSUM_KEY] = _checksum(arrays, metadata)
     return safetensors.numpy.save(arrays, metadata)
 
 
@@ -113,8 +164,26 @@ def remove_drafts(path: Path) -> None:
             draft.unlink(missing_ok=True)
 
 
-def _check_version(version: str, path: FilePath) -> None:
-    if not version.isdecimal() or int(version) > FORMAT_VERSION:
+def _checksum(arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str]) -> str:
+    """It covers all that `load` uses, and not the order in which safetensors lays that out."""
+    names = sorted(arrays)
+    layout = [[name, arrays[name].dtype.name, arrays[name].shape] for name in names]
+    header = [metadata.get(_VERSION_KEY), metadata.get(_STRUCTURE_KEY), layout]
+    crc = zlib.crc32(json.dumps(header).encode())
+    for array in map(arrays.__getitem__, names):
+        stored = array.astype(array.dtype.newbyteorder("<"), copy=False)
+        crc = zlib.crc32(stored.reshape(-1).view(np.uint8).data, crc)
+    return f"{crc:08x}"
+
+
+def _damaged(path: Path, fault: str) -> ValueError:
+    return ValueError(f"{path} is damaged: {fault}. Use another copy of it, or save it again.")
+
+
+def _check_version(version: str, path: Path) -> None:
+    if not version.isdecimal():
+        raise _damaged(path, f"its format version is {version!r}, where a number was expected")
+    if int(version) > FORMAT_VERSION:
         raise ValueError(
             f"{path} has format version {version}, but this autograd_nn reads only up to version "
             f"{FORMAT_VERSION}. Upgrade autograd_nn."
@@ -148,15 +217,18 @@ def _split(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
 
 
 def _join(structure: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """The inverse of `_split`. It takes each array that it uses out of `arrays`."""
     match structure:
         case {"array": name}:
-            return arrays[name]
+            return arrays.pop(name)
         case {"scalar": name}:
-            return arrays[name][()]
-        case {"dict": pairs}:
+            return arrays.pop(name)[()]
+        case {"dict": list(pairs)}:
             return {_join(key, arrays): _join(item, arrays) for key, item in pairs}
-        case {"tuple": items}:
+        case {"tuple": list(items)}:
             return tuple(_join(items, arrays))
         case list():
             return [_join(item, arrays) for item in structure]
+        case dict():
+            raise ValueError(f"unknown entry {list(structure)}")
     return structure

@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import StateError, Tensor, generator
-from autograd_nn.training.files import FilePath, encode, load, remove_drafts, write_atomically
+from autograd_nn.training.files import (
+    FilePath,
+    encode,
+    load,
+    remove_drafts,
+    require_writable,
+    write_atomically,
+)
 from autograd_nn.training.history import History
 from autograd_nn.training.run import Run
 
@@ -39,8 +46,8 @@ class CheckpointFile:
                 f"{path} is not a checkpoint of fit. To start from its weights, call "
                 "model.load_state_dict(ag.load(path)) and give fit another path."
             )
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         remove_drafts(self.path)
+        require_writable(self.path)
 
     def take_saved(self) -> dict[str, Any] | None:
         """The state to resume from, if there is one."""

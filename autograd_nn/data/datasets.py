@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +23,14 @@ _PARTS = (
     ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"),
 )
 _FILES = (*_PARTS[0], *_PARTS[1])
+# Folders whose names say nothing of which data set is in them, as `_plain` spells them.
+_NEUTRAL_FOLDER = re.compile(r"(raw|archive|data|datasets?|downloads?|input)(\(\d+\))?")
+# Likewise, the names of MNIST and its relatives in the formats that they are passed around in.
+_SIMILAR_FILE = re.compile(
+    r"idx\dubyte|(mnist|digitrecognizer).*"
+    r"(7z|arff|bz2|csv|h5|hdf5|mat|np[yz]|parquet|pickle|pkl|[rt]ar|tgz|xz|zip)$"
+)
+_DEEPEST = 6
 
 
 class _Source(NamedTuple):
@@ -64,8 +75,8 @@ def mnist(
     Images are float32 of shape (N, 1, 28, 28) in [0, 1], and labels are int64.
 
     Args:
-        root: A folder with the four IDX files, gzipped or not, in it or in `MNIST/raw` below it.
-            By default, the user's cache folder.
+        root: A folder with the four IDX files, gzipped or not, in it or below it. If it holds
+            similar data instead, that is an error. By default, the user's cache folder.
         download: Fetch missing files and verify their checksums. With False they are an error.
         url: A mirror of the folder of published `.gz` files.
     """
@@ -84,15 +95,19 @@ def _load(
 ) -> tuple[Part, Part]:
     root = _cache_folder() if root is None else Path(root).expanduser()
     if root.exists() and not root.is_dir():
-        raise NotADirectoryError(f"{root} is a file. Give the folder that holds {source.title}.")
+        raise NotADirectoryError(
+            f"{root} is a file. Give the folder that holds the four IDX files of {source.title}."
+        )
     folder, found = _best_folder(root, source, other)
+    if len(found) < len(_FILES):
+        _refuse_similar_data(root, source, other)
     missing = [name for name in _FILES if name not in found]
     if missing and not download:
         raise FileNotFoundError(
             f"{source.title} is not complete in {root}: found no {', '.join(missing)}. "
             "Put the files there, gzipped or not, or pass download=True."
         )
-    if missing and folder in (root, root / "raw"):
+    if missing and not _is_named_for(source, folder.relative_to(root)):
         # Stray files here could belong to any data set, so downloads never join them.
         folder, found, missing = root / source.folder / "raw", {}, list(_FILES)
     for name in missing:
@@ -107,14 +122,34 @@ def _cache_folder() -> Path:
     return pooch.os_cache("autograd_nn")
 
 
+def _folders(root: Path, other: _Source) -> Iterator[Path]:
+    """`root`, its subfolders, and what lies deeper under promising names. It may be a huge tree."""
+    for place, children, _ in os.walk(root, followlinks=True):
+        depth = len(Path(place).relative_to(root).parts)
+        children[:] = [
+            name
+            for name in sorted(children)
+            if depth < _DEEPEST
+            and not name.startswith(".")
+            and not _is_named_for(other, Path(name))
+            and "ubyte" not in name.lower()  # `_files_in` looks into these.
+            and (not depth or "mnist" in name.lower() or _NEUTRAL_FOLDER.fullmatch(_plain(name)))
+        ]
+        yield Path(place)
+
+
 def _best_folder(root: Path, source: _Source, other: _Source) -> tuple[Path, dict[str, Path]]:
     """The folder with most of the files, and those files. Two folders' files are never mixed."""
-    named = [path for path in _entries(root) if _plain(path.name) == _plain(source.folder)]
-    candidates = [place for base in (*named, root) for place in (base / "raw", base)]
+
+    def preference(folder: Path) -> tuple[bool, int, bool]:
+        parts = folder.relative_to(root).parts
+        is_raw = parts[-1:] == ("raw",)
+        return not _is_named_for(source, Path(*parts[:1])), len(parts) - is_raw, not is_raw
+
     best: tuple[Path, dict[str, Path]] = root, {}
-    for folder in candidates:
+    for folder in sorted(_folders(root, other), key=preference):
         found = _files_in(folder)
-        if len(found) <= len(best[1]):
+        if len(found) <= len(best[1]) or not _may_be(source, folder.relative_to(root), found):
             continue
         if _holds(other, found):
             raise ValueError(
@@ -125,10 +160,59 @@ def _best_folder(root: Path, source: _Source, other: _Source) -> tuple[Path, dic
     return best
 
 
+def _is_named_for(source: _Source, path: Path) -> bool:
+    return _plain(source.folder) in map(_plain, path.parts)
+
+
+def _may_be(source: _Source, below: Path, found: dict[str, Path]) -> bool:
+    """Under a name such as `KMNIST`, only their labels can show that the files are the ones."""
+    names = set(map(_plain, below.parts)) - {_plain(source.folder)}
+    return all(map(_NEUTRAL_FOLDER.fullmatch, names)) or _holds(source, found)
+
+
+def _refuse_similar_data(root: Path, source: _Source, other: _Source) -> None:
+    """A download would silently take the place of the data that the caller may have meant."""
+    similar = []
+    for folder in _folders(root, other):
+        found, below = _files_in(folder), folder.relative_to(root)
+        labelled = any(labels in found for _, labels in _PARTS)
+        # A download leaves stray files alone, and completes its own.
+        is_stray = below in (Path(), Path("raw"))
+        is_begun = _holds(source, found) or (not labelled and _may_be(source, below, found))
+        if not (is_stray or is_begun):
+            similar += found.values()
+        others = [path for path in _entries(folder) if _plain(path.name) not in map(_plain, found)]
+        similar += filter(_is_similar, others)
+    if names := sorted({path.relative_to(root).as_posix() for path in similar}):
+        raise FileNotFoundError(
+            f"{root} holds {', '.join(names[:8])}{', ...' * (len(names) > 8)}, but not the four "
+            f"files of {source.title}: {', '.join(_FILES)}. Unpack an archive first. To read "
+            "other IDX files as they are, give them these names and pass their own folder. Read "
+            "other formats with np.load or pandas. To download "
+            f"{source.title}, pass an empty folder, such as a new {root / source.folder}."
+        )
+
+
+def _is_similar(path: Path) -> bool:
+    """Whether a file looks like MNIST or one of its relatives, in any format."""
+    suffix = path.suffix.lower()
+    with suppress(OSError, zipfile.BadZipFile):
+        if _SIMILAR_FILE.search(_plain(path.name)):
+            return path.is_file()
+        if suffix == ".csv":  # Kaggle's competition calls them train.csv and test.csv.
+            with path.open("rb") as file:
+                return b"pixel0" in file.read(100)
+        if suffix == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                return any(_SIMILAR_FILE.search(_plain(name)) for name in archive.namelist())
+    return False
+
+
 def _files_in(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
+    entries = [path for path in _entries(folder) if "ubyte" in path.name.lower()]
     for name in _FILES:
-        matches = [path for path in _entries(folder) if _plain(path.name) == _plain(name)]
+        matches = [path for path in entries if _plain(path.name) == _plain(name)]
         # Kaggle's archive has each file inside a folder of the same name.
         nested = [path for match in matches for path in _entries(match)]
         for path in (*matches, *nested):
@@ -138,7 +222,8 @@ def _files_in(folder: Path) -> dict[str, Path]:
 
 
 def _entries(folder: Path) -> list[Path]:
-    return sorted(folder.iterdir()) if folder.is_dir() else []
+    """Without hidden ones, such as the `._NAME` that macOS puts beside each file."""
+    return sorted(folder.glob("[!.]*"))
 
 
 def _plain(name: str) -> str:

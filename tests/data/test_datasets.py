@@ -4,6 +4,7 @@ import re
 import struct
 import threading
 import tracemalloc
+import zipfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -24,6 +25,7 @@ IMAGES = np.random.default_rng(0).integers(256, size=(2, 10, 28, 28), dtype=np.u
 # The first ten labels of each published part.
 DIGITS = [[5, 0, 4, 1, 9, 2, 1, 3, 1, 4], [7, 2, 1, 0, 4, 1, 4, 9, 5, 9]]
 CLOTHES = [[9, 0, 0, 3, 0, 2, 7, 2, 5, 5], [9, 2, 1, 1, 6, 1, 4, 6, 5, 7]]
+OTHERS = [list(range(10))] * 2
 
 
 def idx(array, shape=None):
@@ -86,6 +88,11 @@ def server(tmp_path_factory, monkeypatch):
         "mnist/{name}",
         "{name}/{name}",
         "{name}/{dotted}",
+        "archive/{name}",
+        "archive (1)/{name}/{dotted}",
+        "mnist/mnist/{name}",
+        "data/MNIST/raw/{name}",
+        "my digits/{name}",
     ],
 )
 def test_a_folder_is_read_as_people_have_it(tmp_path, server, path, zipped):
@@ -93,6 +100,74 @@ def test_a_folder_is_read_as_people_have_it(tmp_path, server, path, zipped):
     before = sorted(tmp_path.rglob("*"))
     assert_holds(data.mnist(str(tmp_path)), DIGITS)
     assert sorted(tmp_path.rglob("*")) == before
+    assert not server.asked
+
+
+def test_macos_companion_files_are_ignored(tmp_path):
+    for path in write(tmp_path, DIGITS, "{name}.gz", zipped=True):
+        path.with_name(f"._{path.name}").write_bytes(b"\0\5\x16\7")
+    assert_holds(data.mnist(tmp_path, download=False), DIGITS)
+
+
+@pytest.mark.parametrize("folder", ["KMNIST/raw", "kuzushiji", "data/notMNIST"])
+def test_a_relative_is_read_only_from_its_own_folder_and_never_replaced(tmp_path, server, folder):
+    write(tmp_path / folder, OTHERS)
+    with pytest.raises(FileNotFoundError, match=f"holds {folder}/t10k-images"):
+        data.mnist(tmp_path)
+    assert_holds(data.mnist(tmp_path / folder), OTHERS)
+    assert not server.asked
+    # The message's advice gives a root that holds both.
+    assert_holds(data.mnist(tmp_path / "MNIST"), DIGITS)
+    assert_holds(data.mnist(tmp_path, download=False), DIGITS)
+
+
+@pytest.mark.parametrize("load", [data.mnist, data.fashion_mnist])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mnist.npz",
+        "mnist.pkl.gz",
+        "MNIST.zip",
+        "digit-recognizer.zip",
+        "train.csv",
+        "archive/mnist_train.csv",
+        "fashion-mnist_test.csv",
+        "kmnist-train-imgs.npz",
+        "emnist-digits-train-images-idx3-ubyte.gz",
+        "EMNIST/raw/emnist-digits-test-labels-idx1-ubyte",
+        "train-images-idx3-ubyte (1).gz",
+    ],
+)
+def test_similar_data_is_named_and_nothing_is_downloaded(tmp_path, server, load, name):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("label,pixel0,pixel1\n")
+    with pytest.raises(FileNotFoundError, match=f"holds {re.escape(name)}, but not"):
+        load(tmp_path)
+    assert not server.asked
+
+
+def test_a_zip_is_known_by_what_it_holds(tmp_path):
+    with zipfile.ZipFile(tmp_path / "1234.zip", "w") as archive:
+        archive.writestr(f"files/{NAMES[0]}", idx(IMAGES[0]))
+    with pytest.raises(FileNotFoundError, match=r"holds 1234.zip.*Unpack"):
+        data.mnist(tmp_path)
+
+
+def test_unrelated_files_and_the_other_data_set_stop_no_download(tmp_path):
+    write(tmp_path / "FashionMNIST/raw", CLOTHES)
+    for name in ("train.csv", "mnist.py", "mnist.safetensors", "broken.zip"):
+        (tmp_path / name).write_text("name,age\n")
+    with zipfile.ZipFile(tmp_path / "cats.zip", "w") as archive:
+        archive.writestr("cat.png", "")
+    assert_holds(data.mnist(tmp_path), DIGITS)
+
+
+@pytest.mark.parametrize("folder", ["MNIST/raw", "archive"])
+def test_half_of_other_data_is_not_completed_or_replaced(tmp_path, server, folder):
+    for path in write(tmp_path / folder, OTHERS)[2:]:
+        path.unlink()
+    with pytest.raises(FileNotFoundError, match=f"holds {folder}/train-images"):
+        data.mnist(tmp_path)
     assert not server.asked
 
 

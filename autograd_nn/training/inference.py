@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, no_grad, value_of
-from autograd_nn.nn import Module
+from autograd_nn.nn.module import Module, evaluating
 from autograd_nn.training.batches import Batch, Batches
 from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
-from autograd_nn.training.running import FORWARD_ONLY, compiled_if, mode, require_module
+from autograd_nn.training.running import FORWARD_ONLY, compiled_if, require_module
 from autograd_nn.training.team import Team
 from autograd_nn.transforms.containers import leaves, rebuild
 
@@ -25,7 +25,7 @@ def predict(
     """The model's output for each row of `x`, as an array, or as arrays if it has several.
 
     `x` is an array or its like, or a DataLoader, whose first array is used. The model runs in eval
-    mode and records no graph; afterwards each layer is in the mode that it was in.
+    mode, for this call alone, and records no graph.
 
     >>> from autograd_nn import nn
     >>> predict(nn.Linear(2, 3), np.zeros((1000, 2))).shape
@@ -38,7 +38,7 @@ def predict(
         raise ValueError("The loader shuffles, so the outputs would not line up with its rows.")
     forward = compiled_if(compile, model.__call__, model, batches, FORWARD_ONLY)
     pieces, lengths = [], []
-    with mode(model, False), no_grad():
+    with evaluating(model), no_grad():
         for batch in batches.epoch():
             output = forward(batch[0])
             pieces.append([value_of(part) for part in leaves(output)])
@@ -118,7 +118,7 @@ class Evaluation:
 
     def __call__(self) -> dict[str, float]:
         means = Means(self._metrics)
-        with mode(self._model, False), no_grad():
+        with evaluating(self._model), no_grad():
             for batch in self._team.same_batches(self._batches.epoch()):
                 output, loss = self._measure(batch)
                 means.add(loss.item(), output, batch)

@@ -21,7 +21,7 @@ from autograd_nn.training.inference import BATCH_SIZE, Evaluation, require_loss
 from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
 from autograd_nn.training.parallel import team_for
 from autograd_nn.training.run import EarlyStopping, Run
-from autograd_nn.training.running import USUAL_EPOCHS, mode, require_module
+from autograd_nn.training.running import USUAL_EPOCHS, require_module, training_mode
 from autograd_nn.training.step import Clip, Step
 
 
@@ -105,7 +105,7 @@ def fit(
             while run.epoch < epochs and not team.any(run.stopping):
                 rate = {} if scheduler is None else {"lr": optimizer.param_groups[0]["lr"]}
                 epoch = team.same_batches(batches.epoch(step.needs_two_rows), run.epoch)
-                with mode(model, True):
+                with training_mode(model):
                     values = _train(run, step, _counted(epoch, bar), named, scheduler_interval)
                 team.end_epoch(model)
                 if validate:

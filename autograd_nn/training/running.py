@@ -26,14 +26,13 @@ def require_module(model: Any) -> None:
 
 
 @contextmanager
-def mode(model: Module, training: bool) -> Iterator[None]:
-    """Train or evaluate inside a `with` block, and then give each layer its own mode back."""
-    before = [(module, module.training) for module in model.modules()]
+def training_mode(model: Module) -> Iterator[None]:
+    """Train inside a `with` block, and then give each layer its own mode back."""
+    # In a model that is already training, a layer in eval mode was frozen on purpose.
+    before = [] if model.training else [(module, module.training) for module in model.modules()]
     try:
-        # In a model that is already training, a layer in eval mode was frozen on purpose.
-        must_switch = not model.training if training else any(was for _, was in before)
-        if must_switch:
-            model.train(training)
+        if before:
+            model.train()
         yield
     finally:
         for module, was_training in before:

@@ -3,35 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from threading import get_ident
 from typing import Any
 
 import numpy as np
 
 from autograd_nn.core import Tensor, generator, no_grad
+from autograd_nn.core.random import own_stream
 from autograd_nn.nn import Module
+from autograd_nn.nn.module import evaluating as in_eval_mode
+from autograd_nn.nn.normalization import BatchNorm
 
 
 @contextmanager
 def undisturbed(model: Any, evaluating: bool = False) -> Iterator[None]:
-    """Record nothing, and then put back the random state and a module's mode and buffers."""
-    is_module = isinstance(model, Module)
-    buffers = [(buffer, buffer.detach()) for buffer in model.buffers()] if is_module else []
-    attributes = [(vars(part), dict(vars(part))) for part in model.modules()] if is_module else []
-    streams = generator().bit_generator.state, np.random.get_state()
-    try:
-        if is_module and evaluating:
-            model.eval()
-        with no_grad():
-            yield
-    finally:
-        generator().bit_generator.state = streams[0]
-        np.random.set_state(streams[1])
-        for buffer, value in buffers:
-            buffer.data = value
-        for present, saved in attributes:
-            present.clear()
-            present.update(saved)
+    """Record nothing, and then put back the random state and a module's attributes and buffers."""
+    with ExitStack() as stack:
+        stack.enter_context(no_grad())
+        stack.enter_context(own_stream(deepcopy(generator())))
+        stack.callback(np.random.set_state, np.random.get_state())
+        if isinstance(model, Module):
+            if evaluating:
+                stack.enter_context(in_eval_mode(model))
+            for part in model.modules():
+                stack.callback(_restore, vars(part), dict(vars(part)))
+                # Statistics that this pass leaves alone may be moving in a thread that trains.
+                if part.training or not isinstance(part, BatchNorm):
+                    for _, buffer in part._own_buffers():
+                        stack.callback(setattr, buffer, "data", buffer.detach())
+        yield
+
+
+def _restore(attributes: dict[str, Any], saved: dict[str, Any]) -> None:
+    """Never empties `attributes`, which another thread may be reading."""
+    attributes.update(saved)
+    for name in attributes.keys() - saved.keys():
+        del attributes[name]
 
 
 def layer_outputs(model: Module, x: Any, layers: Any, evaluating: bool) -> dict[str, np.ndarray]:
@@ -42,10 +51,12 @@ def layer_outputs(model: Module, x: Any, layers: Any, evaluating: bool) -> dict[
     outputs: dict[str, np.ndarray] = {}
 
     def recording(label: str, forward: Callable[..., Any]) -> Callable[..., Any]:
-        calls = 0
+        calls, thread = 0, get_ident()
 
         def record(*args: Any, **kwargs: Any) -> Any:
             nonlocal calls
+            if get_ident() != thread:
+                return forward(*args, **kwargs)
             calls += 1
             out = forward(*args, **kwargs)
             if isinstance(out, Tensor):

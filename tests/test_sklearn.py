@@ -182,3 +182,48 @@ def test_bad_setting_is_named_and_keeps_the_fitted_model(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         model.set_params(**setting).fit(X[:, :2], CLASSES + 5)
     np.testing.assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, int])
+def test_large_data_trains_in_scikit_learns_dtype(dtype, compile):
+    x = np.random.default_rng(0).integers(9, size=(200, 60)).astype(dtype)
+    ours = MLPRegressor((3,), max_iter=1, compile=compile).fit(x, x[:, 0])
+    theirs = neural_network.MLPRegressor(hidden_layer_sizes=(3,), max_iter=1).fit(x, x[:, 0])
+    assert ours.coefs_[0].dtype == theirs.coefs_[0].dtype
+
+
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize("method", ["partial_fit", "fit"])
+@pytest.mark.parametrize("rule", ["adaptive", "constant", "invscaling"])
+def test_later_calls_carry_on_the_wait_for_progress_as_in_scikit_learn(rule, method, compile):
+    settings = {"solver": "sgd", "momentum": 0, "tol": 1e9, "n_iter_no_change": 2, "max_iter": 5}
+    settings |= {"hidden_layer_sizes": (5,), "learning_rate": rule, "warm_start": True}
+    pair = MLPRegressor(compile=compile, **settings), neural_network.MLPRegressor(**settings)
+    ours, theirs = (getattr(model, method)(X, X[:, 0]) for model in pair)
+    ours.coefs_, ours.intercepts_ = theirs.coefs_, theirs.intercepts_
+    start = len(theirs.loss_curve_)
+    for model in pair * 8:
+        getattr(model, method)(X, X[:, 0])
+    np.testing.assert_allclose(ours.loss_curve_[start:], theirs.loss_curve_[start:], rtol=1e-9)
+    assert (ours.n_iter_, ours.t_) == (theirs.n_iter_, theirs.t_)
+
+
+def test_warm_start_that_does_worse_keeps_the_best_score_and_weights():
+    settings = {"early_stopping": True, "warm_start": True, "validation_fraction": 0.3}
+    model = MLPRegressor(learning_rate_init=0.02, random_state=0, **settings).fit(X, X[:, 0])
+    best, before, epochs = model.best_validation_score_, model.predict(X), model.n_iter_
+    model.set_params(learning_rate_init=5, max_iter=2).fit(X, X[:, 0])
+    assert max(model.validation_scores_[epochs:]) < best == model.best_validation_score_
+    np.testing.assert_array_equal(model.predict(X), before)
+    # With the weights at rest, the score is the same only if the rows are.
+    model.set_params(learning_rate_init=1e-30).fit(X, X[:, 0])
+    assert model.validation_scores_[-1] == pytest.approx(best, rel=1e-12)
+
+
+def test_columns_in_another_order_are_named():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    model = MLPClassifier(max_iter=1).fit(frame, CLASSES)
+    for call in (model.predict, lambda x: model.partial_fit(x, CLASSES)):
+        with pytest.raises(ValueError, match=r"\['b', 'a', 'c', 'd'\], but fit saw \['a', 'b',"):
+            call(frame[list("bacd")])

@@ -25,8 +25,7 @@ from autograd_nn.sklearn.progress import Progress
 from autograd_nn.sklearn.settings import Settings
 from autograd_nn.training.running import is_worth_compiling
 
-# Up to this many values in X, float32 would gain no time, so float64 data keeps its precision.
-_SMALL_DATA = 10_000
+_FLOATS = (np.float64, np.float32)
 _ACTIVATIONS = {"logistic": "sigmoid"}
 
 
@@ -35,6 +34,10 @@ class BaseMLP(Settings):
 
     n_outputs_: int
     out_activation_: str
+    # What one call of `fit` or `partial_fit` leaves for the next.
+    _epochs_without_progress = 0
+    _best_weights: dict[str, Tensor] | None = None
+    _split_seed: int | None = None
 
     def _encode(self, y: Any, first: bool, classes: Any) -> np.ndarray:
         """The targets as the loss takes them. On the `first` call it sets `n_outputs_`."""
@@ -102,7 +105,7 @@ class BaseMLP(Settings):
         if incremental and self.early_stopping:
             raise ValueError("partial_fit trains for one epoch, so it needs early_stopping=False.")
         with self._all_or_nothing():
-            X, y = validate_data(self, X, y, multi_output=True, reset=first, **_ACCEPTED)
+            X, y = self._validated(X, y=y, multi_output=True, reset=first)
             target = self._encode(y, first, classes)
             weights = _checked_weights(weights, len(target))
             if first:
@@ -122,6 +125,16 @@ class BaseMLP(Settings):
                     self._descend(X, target, weights, incremental)
         return self
 
+    def _validated(self, X: Any, **options: Any) -> Any:
+        try:
+            return validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, **options)
+        except ValueError as error:
+            # scikit-learn names missing and unknown columns, but not those that have moved.
+            fitted, given = getattr(self, "feature_names_in_", ()), list(getattr(X, "columns", ()))
+            if options["reset"] or given == list(fitted) or set(given) != set(fitted):
+                raise
+            raise ValueError(f"{error}X has {given}, but fit saw {list(fitted)}.") from None
+
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
         """A refused call must not leave new classes or feature names beside an old network."""
@@ -138,10 +151,7 @@ class BaseMLP(Settings):
             raise
 
     def _start(self, X: Any) -> None:
-        dtype = self.dtype
-        if dtype == "auto":
-            precise = self.solver == "lbfgs" or X.shape[0] * X.shape[1] <= _SMALL_DATA
-            dtype = X.dtype if precise else np.float32
+        dtype = X.dtype if self.dtype == "auto" else self.dtype
         sizes = [X.shape[1], *self._hidden_sizes(), self.n_outputs_]
         activation = _ACTIVATIONS.get(self.activation, self.activation)
         self.network_: nn.Module = nn.MLP(sizes, activation, init=None, dtype=dtype)
@@ -156,6 +166,7 @@ class BaseMLP(Settings):
         self.validation_scores_: list[float] | None = None
         self.best_loss_ = self.best_validation_score_ = None
         self._optimizer: optim.Optimizer | None = None
+        self._epochs_without_progress, self._best_weights, self._split_seed = 0, None, None
 
     def _loss(self, output: Tensor, target: Tensor, weights: Tensor | None = None) -> Tensor:
         if weights is None:
@@ -216,8 +227,8 @@ class BaseMLP(Settings):
             parallel=False,
         )
         self.network_.zero_grad()
-        if progress.best_weights is not None:
-            self.network_.load_state_dict(progress.best_weights)
+        if self.early_stopping and self._best_weights is not None:
+            self.network_.load_state_dict(self._best_weights)
         if not (progress.converged or incremental):
             message = f"The loss was still falling after max_iter={self.max_iter} epochs."
             warnings.warn(message, ConvergenceWarning, 4)
@@ -232,10 +243,13 @@ class BaseMLP(Settings):
 
     def _hold_out(self, X: Any, target: np.ndarray, weights: Any) -> tuple[Any, ...]:
         """The training part of each, and a function that scores the network on the rest."""
+        # A warm start holds out the same rows, or it would be scored on what it was trained on.
+        if self._split_seed is None:
+            self._split_seed = int(generator().integers(2**31))
         kept, held = train_test_split(
             np.arange(len(target)),
             test_size=self.validation_fraction,
-            random_state=generator().integers(2**31),
+            random_state=self._split_seed,
             stratify=self._strata(target),
         )
         if len(held) < 2:
@@ -255,7 +269,7 @@ class BaseMLP(Settings):
     def _outputs(self, X: Any) -> np.ndarray:
         """The last layer's values, before any activation, in the precision of X."""
         check_is_fitted(self, "network_")
-        X = validate_data(self, X, reset=False, **_ACCEPTED)
+        X = self._validated(X, reset=False)
         pieces = []
         with no_grad():
             for (x,) in _loader(X):
@@ -266,9 +280,6 @@ class BaseMLP(Settings):
                         x = layer(x)
                 pieces.append(x.numpy())
         return np.concatenate(pieces)
-
-
-_ACCEPTED = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
 
 
 def _loader(

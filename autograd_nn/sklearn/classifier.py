@@ -25,7 +25,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     Args:
         init: A scheme of `nn.init.initialize`, such as "he_normal", or a function.
         clip: As for `ag.fit`: the largest norm of the gradients, or a function that clips them.
-        dtype: What to train in. "auto" is float32, but small data and L-BFGS keep X's own.
+        dtype: What to train in. "auto" is float32 if X is, and otherwise float64.
         compile: As for `ag.fit`.
 
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "differ", "differ", "same"]

@@ -12,6 +12,9 @@ from autograd_nn.training import Run
 class Progress:
     """A callback for `fit` that follows scikit-learn's rules.
 
+    The best result and the wait for a better one are kept on the estimator, so that they carry
+    over to `partial_fit` and warm starts.
+
     Args:
         rows: The training rows of an epoch.
         penalty: Gives the present L2 term, which the optimizer applies as weight decay.
@@ -27,9 +30,6 @@ class Progress:
     ) -> None:
         self._estimator, self._rows, self._penalty, self._score = estimator, rows, penalty, score
         self._penalty_at_start = penalty()
-        self._best = -math.inf
-        self._waited = 0
-        self.best_weights: dict[str, Any] | None = None
         self.converged = False
 
     def __call__(self, run: Run) -> None:
@@ -44,20 +44,21 @@ class Progress:
             estimator.accuracy_curve_.append(run.history["accuracy"][-1])
         report = f"Iteration {run.epoch}, loss = {loss:.8f}"
         if self._score is None:
-            merit = -loss
-            earlier = estimator.best_loss_
-            estimator.best_loss_ = loss if earlier is None else min(earlier, loss)
+            best = math.inf if estimator.best_loss_ is None else estimator.best_loss_
+            progressed = loss <= best - estimator.tol
+            estimator.best_loss_ = min(best, loss)
         else:
-            merit = self._score()
-            report += f", validation score = {merit:.6f}"
-            estimator.validation_scores_.append(merit)
-            if merit > self._best:
-                estimator.best_validation_score_ = merit
-                self.best_weights = run.model.state_dict()
+            score, best = self._score(), estimator.best_validation_score_
+            report += f", validation score = {score:.6f}"
+            estimator.validation_scores_.append(score)
+            progressed = best is None or score >= best + estimator.tol
+            if best is None or score > best:
+                estimator.best_validation_score_ = score
+                estimator._best_weights = run.model.state_dict()
         if estimator.verbose:
             print(report)
-        self._waited = 0 if merit >= self._best + estimator.tol else self._waited + 1
-        self._best = max(self._best, merit)
+        waited = estimator._epochs_without_progress
+        estimator._epochs_without_progress = 0 if progressed else waited + 1
         self._adapt_or_stop(run)
 
     def _adapt_or_stop(self, run: Run) -> None:
@@ -66,9 +67,9 @@ class Progress:
         rate = groups[0]["lr"]
         if rule == "invscaling":
             rate = estimator.learning_rate_init / (estimator.t_ + 1) ** estimator.power_t
-        if self._waited > estimator.n_iter_no_change:
+        if estimator._epochs_without_progress > estimator.n_iter_no_change:
             if rule == "adaptive" and rate > 1e-6:
-                rate, self._waited = rate / 5, 0
+                rate, estimator._epochs_without_progress = rate / 5, 0
             else:
                 self.converged = True
                 run.stop()

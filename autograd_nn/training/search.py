@@ -108,11 +108,18 @@ def random_search(
     def pending() -> list[int]:
         return [number for number in range(trials) if number not in done]
 
+    return_as = "generator_unordered"
+    try:
+        joblib.Parallel(n_jobs, return_as=return_as)
+    except ValueError:
+        # A back end such as "multiprocessing" gives all results at once, and uses plain pickle.
+        return_as = "list"
+        train = joblib.wrap_non_picklable_objects(train, keep_wrapper=False)
     done: dict[int, Trial] = {}
     in_flight = 2 * joblib.effective_n_jobs(n_jobs)
     while pending():
         try:
-            pool = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+            pool = joblib.Parallel(n_jobs, return_as=return_as, batch_size=1)
             for number, trial in pool(calls(pending())):
                 done[number] = trial
         except Exception:

@@ -1,4 +1,5 @@
 import os
+import time
 
 import joblib
 import numpy as np
@@ -95,6 +96,25 @@ def test_unclear_ranges_are_refused():
 def test_threads_give_the_serial_result():
     with joblib.parallel_config("threading"):
         assert search(n_jobs=4) == search(n_jobs=1)
+
+
+def test_multiprocessing_runs_trials_side_by_side(tmp_path):
+    def wait_for_the_other(*_):
+        (tmp_path / str(os.getpid())).touch()
+        deadline = time.monotonic() + 20
+        while len(os.listdir(tmp_path)) < 2 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return len(os.listdir(tmp_path))
+
+    with joblib.parallel_config("multiprocessing"):
+        result = ag.random_search(wait_for_the_other, {}, ROWS, 2, n_jobs=2)
+    assert [trial.score for trial in result.trials] == [2, 2]
+
+
+def test_multiprocessing_gives_the_serial_result():
+    with joblib.parallel_config("multiprocessing", n_jobs=2):
+        result = search()
+    assert result == search()
 
 
 def test_dask_cluster_gives_the_serial_result():

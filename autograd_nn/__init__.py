@@ -140,7 +140,8 @@ _LAZY_NAMES = {
 }
 
 
-# A rank that fails must end the MPI job even if it has not got as far as `fit`.
+# A rank that fails must end the MPI job even if it has not got as far as `fit`. MPICH's
+# launcher would wait for ever, and `python -m mpi4py` helps only once MPI has started.
 if "PMI_SIZE" in os.environ or "OMPI_COMM_WORLD_SIZE" in os.environ:
     import_module(f"{__name__}.training")
 

@@ -156,7 +156,8 @@ def one_rank():
 
 def scaling():
     def launch(ranks, threads):
-        command = ["mpiexec", "-n", str(ranks), sys.executable, "-m", __spec__.name, "--rank"]
+        command = ["mpiexec", "--bind-to", "none", "-n", str(ranks)]
+        command += [sys.executable, "-m", __spec__.name, "--rank"]
         environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
         return json.loads(subprocess.check_output(command, env=environment))
 

@@ -1,4 +1,4 @@
-"""Data-parallel training: mpiexec -n 2 python examples/data_parallel.py
+"""Data-parallel training: mpiexec --bind-to none -n 2 python examples/data_parallel.py
 
 Run it with and without mpiexec, and look at the printed losses: they agree up to rounding, as the
 ranks share out the same batches. Nothing below mentions MPI.

@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -202,7 +203,11 @@ def _end_job_on_uncaught_errors() -> None:
 
     def report_and_end(*error: Any) -> None:
         report(*error)
-        _end_job()
+        # Before MPI starts, only MPICH's launcher needs telling that a rank has failed. Slurm sets
+        # PMI_SIZE for tasks that have nothing to do with MPI, which must be left alone.
+        under_mpich = "MPI_LOCALNRANKS" in os.environ
+        if "mpi4py.MPI" in sys.modules or (under_mpich and find_spec("mpi4py")):
+            _end_job()
 
     sys.excepthook = report_and_end
 

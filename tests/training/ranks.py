@@ -95,6 +95,13 @@ def fail_before(rank, folder):
     stateful_run(1 // (1 - rank), 0, callbacks=[training.EarlyStopping(monitor="loss")])
 
 
+def fail_before_with_mpi_started(rank, folder):
+    from mpi4py import MPI
+
+    MPI.COMM_WORLD.barrier()
+    fail_before(rank, folder)
+
+
 def differ_in_data(rank, folder):
     model = network()
     ag.fit(model, optim.SGD(model.parameters()), F.cross_entropy, blobs(seed=rank))

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -67,6 +68,18 @@ def test_parallel_false_trains_each_rank_by_itself(ranks):
         assert rank["alone"]["loss"] == pytest.approx(stateful_run(1, seed)["loss"])
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sched_getaffinity")
+def test_the_manuals_command_leaves_a_rank_every_core():
+    manual = (Path(__file__).parents[2] / "docs/parallel.md").read_text(encoding="utf-8")
+    launcher = re.search(r"^(mpiexec .*)-n 2 python", manual, re.MULTILINE)[1].split()
+    script = "import os; print(sorted(os.sched_getaffinity(0)))"
+    command = [*launcher, "-n", "1", sys.executable, "-c", script]
+    # MPICH is told to bind by default, as Open MPI does.
+    environment = os.environ | {"HYDRA_BINDING": "core"}
+    cores = subprocess.check_output(command, stdin=subprocess.DEVNULL, env=environment, text=True)
+    assert cores.strip() == str(sorted(os.sched_getaffinity(0)))
+
+
 def test_ranks_share_the_cores(ranks):
     assert sum(rank["threads"] for rank in ranks) <= max(2, os.cpu_count())
 
@@ -77,6 +90,7 @@ def test_ranks_share_the_cores(ranks):
         ("fail_inside", "ZeroDivisionError"),
         ("fail_between", "ZeroDivisionError"),
         ("fail_before", "ZeroDivisionError"),
+        ("fail_before_with_mpi_started", "ZeroDivisionError"),
         ("differ_in_data", "The ranks have different data"),
     ],
 )

@@ -23,6 +23,7 @@ from autograd_nn.core.arrays import as_real, simplest, snapshot_settings
 from autograd_nn.core.mode import Mode
 from autograd_nn.core.node import Node
 from autograd_nn.core.pending import Pending, computed, eagerly
+from autograd_nn.core.switch import isolated
 from autograd_nn.kernels.fusing.symbols import Untraceable
 from autograd_nn.ops.binary import power
 from autograd_nn.optim.optimizer import Batch
@@ -208,6 +209,7 @@ class Tape:
 
     # Running
 
+    @isolated
     def flush(self, reason: str) -> bool:
         """Give a value to each pending array that is still held. Says if a plan ran to its end."""
         with self._lock:

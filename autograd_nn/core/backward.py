@@ -13,6 +13,7 @@ from autograd_nn.core.mode import MODE, set_grad_enabled
 from autograd_nn.core.node import Node, ancestors
 from autograd_nn.core.pending import TAPE, Pending
 from autograd_nn.core.primitives import Piece, sum_
+from autograd_nn.core.switch import isolated
 from autograd_nn.core.tensor import Tensor, as_tensor, value_of, wrap
 from autograd_nn.core.totals import Totals, conform
 from autograd_nn.core.unused import UsedElements
@@ -108,6 +109,7 @@ def seed_for(root: Tensor, gradient: Any, create_graph: bool) -> Any:
         return conform(seed if create_graph else seed._array, root.shape, root.dtype)
 
 
+@isolated
 def differentiate(
     route: Route,
     seeds: Seeds,

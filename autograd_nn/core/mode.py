@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator, Sequence
 from contextvars import ContextVar
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from autograd_nn.core.pending import eagerly
+from autograd_nn.core.pending import TAPE, run_pending
+from autograd_nn.core.switch import Switch
 
 if TYPE_CHECKING:
     from autograd_nn.core.node import Node
@@ -51,29 +52,62 @@ def is_grad_enabled() -> bool:
     return MODE.get().recording
 
 
-class set_grad_enabled:
-    """Switch recording on or off inside a `with` block, or for a decorated function."""
+class set_grad_enabled(Switch):
+    """Switch recording on or off inside a `with` block, or for a decorated function.
 
-    __slots__ = ("_recording", "_tokens")
+    A decorated generator has the mode whenever it runs, and its caller never does.
+    """
+
+    __slots__ = ("_recording",)
 
     def __init__(self, recording: bool) -> None:
         self._recording = recording
-        self._tokens: list[Any] = []
-
-    def __enter__(self) -> None:
-        _, interceptors, scope = MODE.get()
-        self._tokens.append(MODE.set(new_mode((self._recording, interceptors, scope))))
-
-    def __exit__(self, *exception: object) -> None:
-        MODE.reset(self._tokens.pop())
+        Switch.__init__(self, lambda: {MODE: new_mode((recording, *MODE.get()[1:]))})
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(function)
-        def switched(*args: Any, **kwargs: Any) -> Any:
-            with set_grad_enabled(self._recording):
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with self:
                 return function(*args, **kwargs)
 
-        return switched
+        async def wait(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await function(*args, **kwargs)
+
+        def generate(*args: Any, **kwargs: Any) -> Generator:
+            steps, recording = function(*args, **kwargs), self._recording
+            resume, sent = steps.send, None
+            while True:
+                with set_grad_enabled(recording):
+                    try:
+                        item = resume(sent)
+                    except StopIteration as stop:
+                        return stop.value
+                    recording = is_grad_enabled()  # It may be in a `with` block of its own.
+                try:
+                    resume, sent = steps.send, (yield item)
+                except BaseException as error:
+                    resume, sent = steps.throw, error
+
+        async def stream(*args: Any, **kwargs: Any) -> AsyncGenerator:
+            steps, recording = function(*args, **kwargs), self._recording
+            resume, sent = steps.asend, None
+            while True:
+                with set_grad_enabled(recording):
+                    try:
+                        item = await resume(sent)
+                    except StopAsyncIteration:
+                        return
+                    recording = is_grad_enabled()
+                try:
+                    resume, sent = steps.asend, (yield item)
+                except BaseException as error:
+                    resume, sent = steps.athrow, error
+
+        if inspect.isgeneratorfunction(function):
+            return wraps(function)(generate)
+        if inspect.isasyncgenfunction(function):
+            return wraps(function)(stream)
+        return wraps(function)(wait if inspect.iscoroutinefunction(function) else call)
 
 
 def no_grad() -> set_grad_enabled:
@@ -92,18 +126,17 @@ def enable_grad() -> set_grad_enabled:
     return set_grad_enabled(True)
 
 
-@contextmanager
-def changed_mode(**changes: Any) -> Iterator[None]:
+def changed_mode(**changes: Any) -> Switch:
     """Replace some fields of the `Mode` inside a `with` block."""
-    token = MODE.set(MODE.get()._replace(**changes))
-    try:
-        yield
-    finally:
-        MODE.reset(token)
+    return Switch(lambda: {MODE: MODE.get()._replace(**changes)})
 
 
-@contextmanager
-def intercept(interceptor: Interceptor) -> Iterator[None]:
+def intercept(interceptor: Interceptor) -> Switch:
     """Send every op inside a `with` block through `interceptor`, which sees real values."""
-    with eagerly(), changed_mode(interceptors=(*MODE.get().interceptors, interceptor)):
-        yield
+
+    def changes() -> dict[ContextVar, object]:
+        run_pending()
+        mode = MODE.get()
+        return {TAPE: None, MODE: mode._replace(interceptors=(*mode.interceptors, interceptor))}
+
+    return Switch(changes)

@@ -7,27 +7,30 @@ graph is built as usual, on Pending arrays. When the tape runs, it puts real arr
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from autograd_nn.core.switch import Switch
+
 TAPE: ContextVar[Any] = ContextVar("autograd_nn.tape", default=None)
 
 
-@contextmanager
-def eagerly(flush: bool = True) -> Iterator[None]:
-    """Defer nothing inside the `with` block. With `flush`, first run what is pending."""
-    if flush and (tape := TAPE.get()) is not None:
+_NO_TAPE = Switch(lambda: {TAPE: None})
+
+
+def run_pending() -> None:
+    if (tape := TAPE.get()) is not None:
         tape.flush("the graph was inspected")
-    token = TAPE.set(None)
-    try:
-        yield
-    finally:
-        TAPE.reset(token)
+
+
+def eagerly(flush: bool = True) -> Switch:
+    """Defer nothing inside the `with` block. With `flush`, first run what is pending."""
+    if flush:
+        run_pending()
+    return _NO_TAPE
 
 
 def _on_value(function: Any) -> Any:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 import numpy as np
+
+from autograd_nn.core.switch import Switch
 
 _OWN: ContextVar[Any] = ContextVar("autograd_nn.random", default=None)
 
@@ -28,11 +28,6 @@ def manual_seed(seed: int) -> None:
     generator().bit_generator.state = np.random.PCG64(seed).state
 
 
-@contextmanager
-def own_stream(seed: Any) -> Iterator[None]:
+def own_stream(seed: Any) -> Switch:
     """Draw from a new stream inside a `with` block, which other threads cannot disturb."""
-    token = _OWN.set(np.random.default_rng(seed))
-    try:
-        yield
-    finally:
-        _OWN.reset(token)
+    return Switch(lambda: {_OWN: np.random.default_rng(seed)})

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
-from functools import lru_cache
+from contextvars import ContextVar, copy_context
+from functools import lru_cache, wraps
 from operator import methodcaller
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+Result = TypeVar("Result")
 
 
 class Switch:
@@ -46,3 +49,11 @@ class Switch:
         # gives "", which lets an exception pass. The empty cache makes it a method.
         _left = property(methodcaller("_leave"))
         __exit__ = lru_cache(maxsize=0)("{0._left!s:.0}".format)
+
+
+def isolated(function: Callable[P, Result]) -> Callable[P, Result]:
+    """Run `function` in a copy of the context, so nothing that it switches outlasts it.
+
+    This is for code that uses `np.errstate`, which Ctrl-C can leave switched.
+    """
+    return wraps(function)(lambda *args, **kwargs: copy_context().run(function, *args, **kwargs))

@@ -17,12 +17,14 @@ from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.node import Node
 from autograd_nn.core.op import BUILTIN_OPS
 from autograd_nn.core.primitives import Piece
+from autograd_nn.core.switch import isolated
 from autograd_nn.core.totals import Totals, conform, spelled_out
 
 _MAX_ELEMENTS = 1 << 16  # in a stacked gradient; beyond it, stacking saves nothing
 Parents = Sequence[Node | None]
 
 
+@isolated
 def jacobian_rows(root: Node, targets: Sequence[Node]) -> list[np.ndarray] | None:
     """For each target, the gradients of all of `root`'s elements: shape `(root.size, *shape)`.
 

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
 
-from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc
+from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc, has_own_rules, operate
 
 
 def _method(function: Any) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if args and has_own_rules(type(args[0]), "__array_function__"):
+            return function(self, *args, **kwargs)
         if function in NUMPY and "out" not in kwargs:
             return NUMPY[function](self, *args, **kwargs)
         return call_function(function, (self, *args), kwargs)
@@ -22,18 +26,32 @@ def _method(function: Any) -> Callable[..., Any]:
     return method
 
 
-def _reflected(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda self, other: call_ufunc(ufunc, "__call__", (other, self), {})
+def operators(
+    ufunc: np.ufunc, function: Callable[..., Any] | None = None
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """An operator's method and its reflected one. `function` is a shortcut for the ufunc."""
+    function = function or (lambda *inputs: call_ufunc(ufunc, "__call__", inputs, {}))
+
+    def direct(self: Any, other: Any) -> Any:
+        return operate(ufunc, self, other) if has_own_rules(type(other)) else function(self, other)
+
+    def reflected(self: Any, other: Any) -> Any:
+        return operate(ufunc, other, self) if has_own_rules(type(other)) else function(other, self)
+
+    return direct, reflected
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda self, other: self._update(ufunc, other)
+    return lambda self, other: (
+        ufunc(self, other, out=self) if has_own_rules(type(other)) else self._update(ufunc, other)
+    )
 
 
 def _equality(ufunc: np.ufunc) -> Callable[..., Any]:
+    compare, _ = operators(ufunc)
     # `tensor == None` and `tensor in ["auto", ...]` are questions about objects, not numbers.
     return lambda self, other: (
-        NotImplemented if other is None or isinstance(other, str) else NUMPY[ufunc](self, other)
+        NotImplemented if other is None or isinstance(other, str) else compare(self, other)
     )
 
 
@@ -57,16 +75,26 @@ class ArrayMethods:
     __getitem__: Callable[..., Any]
     __setitem__: Callable[..., Any]
 
-    # With this, `series * tensor` is left to the tensor.
+    # With this, `series * tensor` is left to the tensor, which explains why it refuses.
     __pandas_priority__ = 5000
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        for operand in (*inputs, *kwargs.get("out", ())) if kwargs else inputs:
+            if has_own_rules(type(operand)):
+                return NotImplemented
         if method == "__call__" and not kwargs and ufunc in NUMPY:
             return NUMPY[ufunc](*inputs)
         return call_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        for kind in types:
+            if has_own_rules(kind, "__array_function__"):
+                return NotImplemented
         return call_function(function, args, kwargs)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        # SciPy wants one namespace for all arguments, and has a wrapper of its own for arrays'.
+        return sys.modules.get("scipy._lib.array_api_compat.numpy", np)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -149,17 +177,17 @@ class ArrayMethods:
 
     __hash__ = object.__hash__
     __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
-    __lt__, __le__ = _method(np.less), _method(np.less_equal)
-    __gt__, __ge__ = _method(np.greater), _method(np.greater_equal)
+    __lt__, __gt__ = operators(np.less)[0], operators(np.greater)[0]
+    __le__, __ge__ = operators(np.less_equal)[0], operators(np.greater_equal)[0]
     __pos__, __abs__, __invert__ = _method(np.positive), _method(np.absolute), _method(np.invert)
-    __pow__, __rpow__ = _method(np.power), _reflected(np.power)
-    __matmul__, __rmatmul__ = _method(np.matmul), _reflected(np.matmul)
-    __floordiv__, __rfloordiv__ = _method(np.floor_divide), _reflected(np.floor_divide)
-    __mod__, __rmod__ = _method(np.remainder), _reflected(np.remainder)
-    __divmod__, __rdivmod__ = _method(np.divmod), _reflected(np.divmod)
-    __and__, __rand__ = _method(np.bitwise_and), _reflected(np.bitwise_and)
-    __or__, __ror__ = _method(np.bitwise_or), _reflected(np.bitwise_or)
-    __xor__, __rxor__ = _method(np.bitwise_xor), _reflected(np.bitwise_xor)
+    __pow__, __rpow__ = operators(np.power)
+    __matmul__, __rmatmul__ = operators(np.matmul)
+    __floordiv__, __rfloordiv__ = operators(np.floor_divide)
+    __mod__, __rmod__ = operators(np.remainder)
+    __divmod__, __rdivmod__ = operators(np.divmod)
+    __and__, __rand__ = operators(np.bitwise_and)
+    __or__, __ror__ = operators(np.bitwise_or)
+    __xor__, __rxor__ = operators(np.bitwise_xor)
     __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
     __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
     __ipow__, __imatmul__ = _in_place(np.power), _in_place(np.matmul)

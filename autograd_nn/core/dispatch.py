@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,7 +26,39 @@ def implements(*keys: Any) -> Callable[[Function], Function]:
     return register
 
 
+@lru_cache(maxsize=256)
+def has_own_rules(kind: type, protocol: str = "__array_ufunc__") -> bool:
+    """Whether an operand of this type overrides NumPy, and so gets its turn (NEP 13 and 18).
+
+    Types whose arithmetic is not an array's are refused: taken as arrays, they would make a
+    function give one result on Tensors and another on numbers.
+    """
+    packages = {str(base.__module__).partition(".")[0] for base in kind.__mro__}
+    if issubclass(kind, np.matrix):
+        raise TypeError(
+            "An np.matrix takes * for a matrix product and keeps two axes, which a Tensor does "
+            "not. Convert it with np.asarray(matrix), the equal of pandas' .to_numpy(), and use @."
+        )
+    if packages & {"pandas", "xarray"}:
+        raise TypeError(
+            f"A {kind.__name__} lines values up by their labels and has statistics of its own, "
+            "while a Tensor goes by position. Convert it with .to_numpy(), once it is aligned."
+        )
+    usual = getattr(np.ndarray, protocol)
+    return "autograd_nn" not in packages and getattr(kind, protocol, usual) is not usual
+
+
+def operate(ufunc: np.ufunc, left: Any, right: Any) -> Any:
+    """An operator, one of whose operands has rules of its own."""
+    if any(getattr(type(x), "__array_ufunc__", True) is None for x in (left, right)):
+        return NotImplemented
+    return ufunc(left, right)
+
+
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    for argument in (*args, *kwargs.values()):
+        for item in argument if type(argument) in (list, tuple) else (argument,):
+            has_own_rules(type(item))  # for its refusals
     if function in NUMPY:
         out = kwargs.pop("out", None)
         result = NUMPY[function](*args, **kwargs)

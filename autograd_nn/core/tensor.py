@@ -8,7 +8,7 @@ from weakref import ref
 import numpy as np
 from numpy import ndarray
 
-from autograd_nn.core.array_methods import ArrayMethods, Operand
+from autograd_nn.core.array_methods import ArrayMethods, Operand, operators
 from autograd_nn.core.arrays import as_real, read_only, require_real, simplest, snapshot_settings
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
 from autograd_nn.core.mode import MODE, changed_mode
@@ -203,29 +203,10 @@ class Tensor(ArrayMethods, Operand):
 
     # The operators that the rest of NumPy does not need to be asked about
 
-    def __add__(self, other: Any) -> Tensor:
-        return apply(primitives.add, self, other)
-
-    def __radd__(self, other: Any) -> Tensor:
-        return apply(primitives.add, other, self)
-
-    def __sub__(self, other: Any) -> Tensor:
-        return apply(primitives.subtract, self, other)
-
-    def __rsub__(self, other: Any) -> Tensor:
-        return apply(primitives.subtract, other, self)
-
-    def __mul__(self, other: Any) -> Tensor:
-        return apply(primitives.multiply, self, other)
-
-    def __rmul__(self, other: Any) -> Tensor:
-        return apply(primitives.multiply, other, self)
-
-    def __truediv__(self, other: Any) -> Tensor:
-        return apply(primitives.divide, self, other)
-
-    def __rtruediv__(self, other: Any) -> Tensor:
-        return apply(primitives.divide, other, self)
+    __add__, __radd__ = operators(np.add, lambda a, b: apply(primitives.add, a, b))
+    __sub__, __rsub__ = operators(np.subtract, lambda a, b: apply(primitives.subtract, a, b))
+    __mul__, __rmul__ = operators(np.multiply, lambda a, b: apply(primitives.multiply, a, b))
+    __truediv__, __rtruediv__ = operators(np.divide, lambda a, b: apply(primitives.divide, a, b))
 
     def __neg__(self) -> Tensor:
         return apply(primitives.negative, self)

@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, value_of, wrap
 from autograd_nn.core.arrays import as_real, simplest
+from autograd_nn.core.dispatch import has_own_rules
 from autograd_nn.core.mode import enable_grad, is_grad_enabled
 from autograd_nn.core.totals import conform
 from autograd_nn.transforms.containers import leaves, leaves_like, rebuild
@@ -141,6 +142,7 @@ def _as_input(x: Any, recording: bool) -> Tensor:
             return apply(identity, x)
         array = x._array
     else:
+        has_own_rules(type(x))  # It refuses what would mean something else as a Tensor.
         array = as_real(x, copy=True)
     if array.dtype.kind != "f":
         array = array.astype(np.float64)
@@ -148,7 +150,14 @@ def _as_input(x: Any, recording: bool) -> Tensor:
 
 
 def _frozen(y: Any) -> Tensor:
-    return wrap(y._array, y._node) if isinstance(y, Tensor) else Tensor(y)
+    return wrap(y._array, y._node) if isinstance(y, Tensor) else _constant_result(y)
+
+
+@enable_grad()
+def _constant_result(y: Any) -> Tensor:
+    """While recording, a Tensor that is hidden in another object raises, and is not cut off."""
+    has_own_rules(type(y))
+    return Tensor(y)
 
 
 def _holds_tensor(tree: Any) -> bool:

@@ -87,7 +87,7 @@ def test_it_behaves_like_an_array():
 def test_data_frames_are_accepted():
     frame = pd.DataFrame({"a": [1.5, 2.5], "b": [True, False], "c": [1, 2]})
     assert Tensor(frame).tolist() == [[1.5, 1, 1], [2.5, 0, 2]]
-    assert (frame["a"] * Tensor(2.0, requires_grad=True)).requires_grad
+    assert (frame["a"].to_numpy() * Tensor(2.0, requires_grad=True)).requires_grad
 
 
 def test_leaves_are_copied_with_their_grad_and_computed_tensors_are_refused():

@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd_nn.core import Op
 from autograd_nn.core.edits import shares_memory
+from autograd_nn.core.switch import isolated
 from autograd_nn.kernels.schedule import blank
 from autograd_nn.kernels.updates import Update
 
@@ -181,6 +182,7 @@ def sample(like: Any) -> Any:
 
 
 @lru_cache(maxsize=4096)
+@isolated
 def infer(op: Op, inputs: Sequence[Any], settings: Any, indices: Sequence[Layout]) -> Any:
     """(The layout of an op's output, whether it is a view), or None if it cannot be deferred."""
     samples = [sample(like) for like in inputs]

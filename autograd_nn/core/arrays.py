@@ -42,9 +42,12 @@ def simplest(array: Any) -> Any:
 
 
 def read_only(value: Any) -> Any:
-    """A view of an array that cannot be written. Anything else is returned as it is."""
+    """A read-only copy of an array, to hand out. Anything else is returned as it is.
+
+    The flag makes an edit an error. It is no protection: `ufunc.at` ignores it.
+    """
     if isinstance(value, np.ndarray):
-        value = value.view()
+        value = value.copy("K")
         value.flags.writeable = False
     return value
 
@@ -92,7 +95,7 @@ _SOLE = _references(_SoleHolder)
 
 
 def is_unshared(tensor: Any, known: int = 0) -> bool:
-    """Whether nothing can see `tensor`'s array (no graph, view or `.numpy()` result) but the
+    """Whether nothing can see `tensor`'s array (no graph, view or detached tensor) but the
     tensor itself and so many `known` references."""
     if _references(tensor) != _SOLE + known or type(tensor._array) is not np.ndarray:
         return False

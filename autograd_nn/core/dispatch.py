@@ -59,6 +59,9 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     for argument in (*args, *kwargs.values()):
         for item in argument if type(argument) in (list, tuple) else (argument,):
             has_own_rules(type(item))  # for its refusals
+    if function in (np.shape, np.ndim, np.size, np.shares_memory, np.may_share_memory):
+        # The copies that other functions get would make these slow or wrong.
+        args = tuple(np.asarray(x._array) if hasattr(x, "_would_be_cut") else x for x in args)
     if function in NUMPY:
         out = kwargs.pop("out", None)
         result = NUMPY[function](*args, **kwargs)
@@ -76,7 +79,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
         function = NUMPY.get(("scipy.special", name))
     if function is None:
         if method == "at" and not isinstance(inputs[0], np.ndarray):
-            # `ufunc.at` writes even to a read-only array, so it must never see a Tensor's.
+            # It would write to a copy, and the edit would be lost.
             raise TypeError(f"{name} cannot edit a Tensor. Use item assignment.")
         return _call_on_arrays(getattr(ufunc, method), name, inputs, kwargs)
     outs = kwargs.pop("out", None)

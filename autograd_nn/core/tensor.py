@@ -135,7 +135,7 @@ class Tensor(ArrayMethods, Operand):
         return wrap(self._array)
 
     def numpy(self) -> np.ndarray:
-        """The present value as a read-only array."""
+        """A read-only copy of the present value."""
         return read_only(np.asarray(self._array))
 
     def item(self, *index: Any) -> Any:
@@ -166,7 +166,11 @@ class Tensor(ArrayMethods, Operand):
                 "Use it as it is, join tensors with np.stack, fill np.zeros_like(tensor) in place "
                 "of an array, or call .numpy() or .detach() if no gradient is needed."
             )
-        return np.array(self.numpy(), dtype=dtype, copy=copy)
+        if copy is False:
+            raise ValueError("A Tensor gives only copies of its array. Leave out copy=False.")
+        array = np.array(self._array, dtype=dtype)
+        array.flags.writeable = bool(copy)  # An edit of np.asarray(tensor) would be lost.
+        return array
 
     def __float__(self) -> float:
         if self._would_be_cut:
@@ -179,7 +183,7 @@ class Tensor(ArrayMethods, Operand):
 
     def __repr__(self) -> str:
         prefix = f"{type(self).__name__}("
-        parts = [np.array2string(self.numpy(), separator=", ", prefix=prefix)]
+        parts = [np.array2string(np.asarray(self._array), separator=", ", prefix=prefix)]
         if self.dtype not in (np.float64, np.int64, np.bool_):
             parts.append(f"dtype={self.dtype}")
         if self.requires_grad:

@@ -1,0 +1,50 @@
+"""`ufunc.at` writes to read-only arrays, so what a graph holds is handed out only as a copy."""
+
+import numpy as np
+import pytest
+
+import autograd_nn as ag
+
+WAYS = {
+    "numpy": lambda x: x.numpy(),
+    "data": lambda x: x.data.numpy(),
+    "view": lambda x: x[:].numpy(),
+    "asarray": lambda x: np.asarray(x.detach()),
+    "ascontiguousarray": lambda x: np.ascontiguousarray(x.detach()),
+    "a function that we lack": lambda x: np.real_if_close(x.detach()),
+}
+
+
+@pytest.mark.parametrize("compile", [lambda f: f, ag.compile], ids=["eager", "compiled"])
+@pytest.mark.parametrize("way", WAYS)
+def test_an_edit_between_the_passes_changes_nothing(way, compile):
+    @compile
+    def run(x):
+        loss = (x * x).sum()
+        np.add.at(WAYS[way](x), [0], 100)
+        loss.backward()
+
+    for _ in range(3):
+        x = ag.Tensor([1.0, 2.0], requires_grad=True)
+        run(x)
+        assert (x.tolist(), x.grad.tolist()) == ([1, 2], [2, 4])
+
+
+def test_a_primitive_cannot_write_to_the_graph():
+    def spoil(*arrays):
+        for array in arrays:
+            np.add.at(array, [0], 100)
+        return np.zeros(2)
+
+    x = ag.Tensor([1.0, 2.0], requires_grad=True)
+    (x * x + ag.primitive(spoil, spoil)(x)).sum().backward()
+    assert (x.tolist(), x.grad.tolist()) == ([1, 2], [2, 4])
+
+
+def test_a_copy_is_writable_only_where_one_was_asked_for():
+    x = ag.Tensor([1.0, 2.0])
+    assert np.array(x).flags.writeable
+    assert not np.asarray(x).flags.writeable
+    with pytest.raises(ValueError, match="copy=False"):
+        np.asarray(x, copy=False)
+    assert np.shares_memory(x, x[1:])

@@ -6,7 +6,7 @@ import pytest
 
 import autograd_nn as ag
 from autograd_nn import data
-from autograd_nn.core import generator
+from autograd_nn.core import generator, value_of
 
 X = np.arange(20, dtype=np.float32).reshape(10, 2)
 Y = np.arange(10)
@@ -127,7 +127,7 @@ def test_a_fresh_result_of_a_transform_is_not_copied():
         return result
 
     (x,) = data.DataLoader((X,), transform=double).gather([1, 2])
-    assert [x.numpy().ctypes.data] == addresses
+    assert [value_of(x).ctypes.data] == addresses
 
 
 def test_a_transform_that_reuses_its_buffer_cannot_change_an_earlier_batch():

@@ -10,6 +10,7 @@ import pytest
 
 import autograd_nn as ag
 from autograd_nn import nn
+from autograd_nn.core import value_of
 from autograd_nn.nn import functional as F
 from autograd_nn.viz import draw
 
@@ -97,7 +98,7 @@ def test_drawing_changes_no_grad_and_releases_nothing():
 
 def test_a_drawing_keeps_no_array_alive():
     hidden = np.tanh(leaf(np.ones(5)))
-    array = weakref.ref(hidden.numpy().base)
+    array = weakref.ref(value_of(hidden))
     drawing = draw(hidden.sum())
     del hidden
     gc.collect()

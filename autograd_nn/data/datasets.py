@@ -172,7 +172,7 @@ def _may_be(source: _Source, below: Path, found: dict[str, Path]) -> bool:
 
 def _refuse_similar_data(root: Path, source: _Source, other: _Source) -> None:
     """A download would silently take the place of the data that the caller may have meant."""
-    similar = []
+    similar: list[Path] = []
     for folder in _folders(root, other):
         found, below = _files_in(folder), folder.relative_to(root)
         labelled = any(labels in found for _, labels in _PARTS)

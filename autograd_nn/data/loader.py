@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, generator, value_of, wrap
 from autograd_nn.core.arrays import as_real, is_unshared
-from autograd_nn.data.columns import as_numbers, count_rows
+from autograd_nn.data.columns import as_numbers, column_names, count_rows, unnest
 
 
 class DataLoader:
@@ -20,7 +20,8 @@ class DataLoader:
     augmentation come from the library's generator, and the loader itself never changes.
 
     Args:
-        arrays: A tuple of arrays, memory maps, lists, DataFrames or Tensors of equal length.
+        arrays: A tuple of arrays, memory maps, lists, DataFrames or Tensors of equal length. The
+            first may be a tuple or dict of them, for a model with several inputs.
         batch_size: The rows in a batch. The last one may have fewer.
         shuffle: Draw a new order for each epoch.
         drop_last: Leave out a last batch that is short.
@@ -39,6 +40,8 @@ class DataLoader:
         drop_last: bool = False,
         transform: Callable[[Any], Any] | None = None,
     ) -> None:
+        arrays, self.nesting = unnest(arrays)
+        self.columns = column_names(arrays, self.nesting)
         self.row_count = count_rows(arrays)
         if not hasattr(batch_size, "__index__") or batch_size < 1:
             raise ValueError(f"batch_size must be a whole number above 0, but got {batch_size!r}.")
@@ -65,7 +68,7 @@ class DataLoader:
         full, left_over = divmod(self.row_count, self.batch_size)
         return full + (left_over > 0 and not self.drop_last)
 
-    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
         return map(self.gather, self.index_batches())
 
     def index_batches(self) -> list[np.ndarray]:
@@ -74,7 +77,7 @@ class DataLoader:
         order = generator().permutation(count) if self.shuffle else np.arange(count)
         return [order[start : start + size] for start in range(0, len(self) * size, size)]
 
-    def gather(self, rows: Any) -> tuple[Tensor, ...]:
+    def gather(self, rows: Any) -> tuple[Any, ...]:
         """The batch of the given row numbers, with `transform` applied."""
         rows = np.asarray(rows)
         if rows.ndim != 1 or rows.dtype.kind not in "iu":
@@ -86,7 +89,9 @@ class DataLoader:
             first = _as_batch(self.transform(first), len(rows))
             if not first.requires_grad and not is_unshared(first):
                 first = wrap(first._array.copy("K"))  # The transform may write to its result again.
-        return tuple([x if isinstance(x, Tensor) else wrap(x) for x in (first, *others)])
+        return self.nesting.nest(
+            [x if isinstance(x, Tensor) else wrap(x) for x in (first, *others)]
+        )
 
 
 def _take(array: Any, rows: np.ndarray) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import generator
-from autograd_nn.data.columns import count_rows
+from autograd_nn.data.columns import count_rows, unnest
 
 
 def split(
@@ -24,7 +24,8 @@ def split(
     Each part is a tuple like `arrays`, and each row goes to exactly one of them.
 
     Args:
-        arrays: A tuple of arrays, lists, DataFrames or Tensors of equal length.
+        arrays: A tuple of arrays, lists, DataFrames or Tensors of equal length. The first may be
+            a tuple or dict of them.
         validation: A number of rows, or as a float a fraction of them.
         test: The same for the test part. Its rows do not depend on `validation`.
         seed: Fixes the division. Without one it is drawn from the library's generator.
@@ -34,6 +35,7 @@ def split(
     >>> [y_part.tolist() for x_part, y_part in split((x, y), 0.2, 3, shuffle=False)]
     [[0, 1, 2, 3, 4], [5, 6], [7, 8, 9]]
     """
+    arrays, nesting = unnest(arrays)
     count = count_rows(arrays)
     given = {"validation": validation, "test": test}
     sizes = [_row_count(name, size, count) for name, size in given.items() if size is not None]
@@ -48,7 +50,7 @@ def split(
     if shuffle:
         order = (generator() if seed is None else np.random.default_rng(seed)).permutation(count)
         parts = [order[part] for part in parts]
-    return tuple(tuple(_rows(array, part) for array in arrays) for part in parts)
+    return tuple(nesting.nest([_rows(array, part) for array in arrays]) for part in parts)
 
 
 def _row_count(name: str, size: Any, count: int) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from autograd_nn.core import ShapeError, no_grad, value_of
 from autograd_nn.nn.module import Module, evaluating
 from autograd_nn.training.batches import Batch, Batches
+from autograd_nn.training.inputs import FittedColumns, caller
 from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
 from autograd_nn.training.running import FORWARD_ONLY, compiled_if, require_module
 from autograd_nn.training.team import Team
@@ -24,19 +25,27 @@ def predict(
 ) -> Any:
     """The model's output for each row of `x`, as an array, or as arrays if it has several.
 
-    `x` is an array or its like, or a DataLoader, whose first array is used. The model runs in eval
-    mode, for this call alone, and records no graph.
+    `x` is an array or its like; a tuple or dict of them, which are the model's arguments; or a
+    DataLoader, whose targets are left out. The model runs in eval mode, for this call alone, and
+    records no graph.
 
     >>> from autograd_nn import nn
     >>> predict(nn.Linear(2, 3), np.zeros((1000, 2))).shape
     (1000, 3)
     """
     require_module(model)
-    is_array = hasattr(x, "shape") or isinstance(x, list)
-    batches = Batches((x,) if is_array else x, "data", batch_size)
+    if isinstance(x, tuple) and len(x) == 1:
+        (x,) = x
+    if isinstance(x, tuple) and x and isinstance(x[0], tuple | Mapping):
+        raise TypeError(
+            f"predict takes the inputs alone, as (a, b) or a dict, but got a {type(x[0]).__name__} "
+            "inside a tuple. Leave out the targets."
+        )
+    is_inputs = hasattr(x, "shape") or isinstance(x, list | tuple | Mapping)
+    batches = Batches((x,) if is_inputs else x, "data", FittedColumns(model), None, batch_size)
     if getattr(batches.source, "shuffle", False):
         raise ValueError("The loader shuffles, so the outputs would not line up with its rows.")
-    forward = compiled_if(compile, model.__call__, model, batches, FORWARD_ONLY)
+    forward = compiled_if(compile, caller(model), model, batches, FORWARD_ONLY)
     pieces, lengths = [], []
     with evaluating(model), no_grad():
         for batch in batches.epoch():
@@ -61,14 +70,14 @@ def evaluate(
     model: Module,
     loss: Callable[..., Any],
     data: Any,
-    batch_size: int = BATCH_SIZE,
+    batch_size: int | None = None,
     *,
     metrics: Metrics = (),
     compile: bool | None = None,
 ) -> dict[str, float]:
     """The means of the loss and the metrics over `data`. The arguments are as for `fit`.
 
-    The model runs as in `predict`.
+    The model runs as in `predict`, by default on 256 rows at a time.
 
     >>> from autograd_nn import nn
     >>> data = [[2.0, 0.0], [2.0, 0.0]], [0, 1]
@@ -78,7 +87,7 @@ def evaluate(
     """
     require_module(model)
     require_loss(loss)
-    batches = Batches(data, "data", batch_size)
+    batches = Batches(data, "data", FittedColumns(model), batch_size, BATCH_SIZE)
     return Evaluation(model, loss, batches, named_metrics(metrics), compile, Team())()
 
 
@@ -111,7 +120,7 @@ class Evaluation:
     ) -> None:
         self._model, self._loss, self._batches, self._metrics = model, loss, batches, metrics
         self._team = team
-        self._forward = team.forward(model)
+        self._forward = team.forward(caller(model))
         epochs = calls * FORWARD_ONLY
         self._measure = compiled_if(compile, self._output_and_loss, model, batches, epochs)
         self._labels_checked = False

@@ -18,6 +18,7 @@ from autograd_nn.training.checkpoint import CheckpointFile, restore
 from autograd_nn.training.files import FilePath
 from autograd_nn.training.history import History
 from autograd_nn.training.inference import BATCH_SIZE, Evaluation, require_loss
+from autograd_nn.training.inputs import FittedColumns
 from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
 from autograd_nn.training.parallel import team_for
 from autograd_nn.training.run import EarlyStopping, Run
@@ -31,7 +32,7 @@ def fit(
     loss: Callable[..., Any],
     data: Any,
     epochs: int = 1,
-    batch_size: int = 32,
+    batch_size: int | None = None,
     *,
     shuffle: bool = True,
     validation: Any = None,
@@ -52,9 +53,11 @@ def fit(
 
     Args:
         loss: Gives the mean over a batch. Any arrays after `y` are its further arguments.
-        data: A tuple of arrays such as `(x, y)`, or a DataLoader or other iterable of batches,
-            which brings its own batch size and order.
+        data: A tuple of arrays such as `(x, y)` or a list of such samples; or a DataLoader or other
+            iterable of batches, which brings its own batch size and order. `((a, b), y)` calls
+            `model(a, b)`, and a dict in that place gives keywords.
         epochs: The total to reach, those before a resume included.
+        batch_size: The rows in a batch, by default 32.
         validation: Data, like `data`, to measure after each epoch as "val_loss" and so on.
         metrics: "accuracy", "mae" or functions of `(output, y)`, in a list or a dict by name.
         clip: The largest norm of all gradients together, or a function that is given the list of
@@ -87,10 +90,12 @@ def fit(
         named = named_metrics(metrics)
         run = Run(model, optimizer, scheduler, _all_callbacks(callbacks, early_stopping), team.rank)
         stoppers = _fresh_stoppers(run, named, validation is not None)
-        batches = Batches(data, "training data", batch_size, shuffle)
+        learnt = FittedColumns(model, learns=True)
+        batches = Batches(data, "training data", learnt, batch_size, 32, shuffle)
         held_out = validate = None
         if validation is not None:
-            held_out = Batches(validation, "validation data", max(batch_size, BATCH_SIZE))
+            size = max(batch_size or 0, BATCH_SIZE)
+            held_out = Batches(validation, "validation data", FittedColumns(model), None, size)
             validate = Evaluation(model, loss, held_out, named, compile, team, USUAL_EPOCHS)
         step = Step(run, loss, batches, held_out, team, clip, bool(named), compile)
 

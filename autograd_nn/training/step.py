@@ -10,6 +10,7 @@ from autograd_nn.core import Tensor, as_tensor
 from autograd_nn.nn.normalization import BatchNorm
 from autograd_nn.training.batches import Batch, Batches
 from autograd_nn.training.inference import require_one_number
+from autograd_nn.training.inputs import caller
 from autograd_nn.training.run import Run
 from autograd_nn.training.running import USUAL_EPOCHS, compiled_if
 from autograd_nn.training.team import Team
@@ -36,7 +37,7 @@ class Step:
         self._buffers = [(module, name) for module in modules for name, _ in module._own_buffers()]
         self._optimizer, self._loss, self._batches, self._team = run.optimizer, loss, batches, team
         self._parameters = run.optimizer._parameters()
-        self._forward = team.forward(run.model, 2 if self.needs_two_rows else 1)
+        self._forward = team.forward(caller(run.model), 2 if self.needs_two_rows else 1)
         self._clip = _as_function(clip)
         self._keep_output = keep_output
         self._unchecked = [batches] if held_out is None else [batches, held_out]

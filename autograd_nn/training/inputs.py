@@ -1,0 +1,84 @@
+"""How a batch reaches a model: as one input or several, with the columns that it was fitted on."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from autograd_nn.core import Tensor
+from autograd_nn.data.columns import ColumnNames
+from autograd_nn.nn import Module
+from autograd_nn.transforms.containers import leaves, rebuild
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A batch's several inputs. Like a single one, they have a length and can be sliced by row."""
+
+    tensors: tuple[Tensor, ...] | dict[str, Tensor]
+
+    def __len__(self) -> int:
+        return len(leaves(self.tensors)[0])
+
+    def __getitem__(self, rows: slice) -> Inputs:
+        return Inputs(rebuild(self.tensors, [tensor[rows] for tensor in leaves(self.tensors)]))
+
+
+def caller(model: Module) -> Callable[[Tensor | Inputs], Any]:
+    """`model` as a function of a batch's first part."""
+
+    def call(x: Tensor | Inputs) -> Any:
+        if not isinstance(x, Inputs):
+            return model(x)
+        args, keywords = ((), x.tensors) if isinstance(x.tensors, dict) else (x.tensors, {})
+        try:
+            return model(*args, **keywords)
+        except TypeError:
+            try:
+                inspect.signature(model.forward).bind(*args, **keywords)
+            except TypeError as error:
+                raise TypeError(
+                    f"{type(model).__name__}.forward does not take the inputs "
+                    f"{list(keywords) or f'of a tuple of {len(args)}'}: {error}. Each array of a "
+                    "tuple or dict of inputs is an argument, so leave the targets out of it."
+                ) from None
+            raise
+
+    return call
+
+
+class FittedColumns:
+    """The column names of the DataFrames that a model was fitted on. It keeps them when pickled."""
+
+    def __init__(self, model: Module, learns: bool = False) -> None:
+        self._model, self._learns = model, learns
+
+    def check(self, columns: Mapping[int | str, ColumnNames], inputs: int, name: str) -> None:
+        """`columns` is by keyword or by place in the data, in which `inputs` arrays come first."""
+        for place, given in columns.items():
+            part = self._part(place, inputs)
+            known = vars(self._model).get("_fitted_columns", {}).get(part, given).names
+            new = [column for column in given.names if column not in known]
+            missing = [column for column in known if column not in given.names]
+            # Training may go on with other features, and columns without names say nothing.
+            named = all(any(isinstance(c, str) for c in cs) for cs in (known, given.names))
+            if known != given.names and (not (new or missing) or (named and not self._learns)):
+                fault = f"has {new} and lacks {missing}" if new or missing else "has another order"
+                raise ValueError(
+                    f"The {part} of the {name} has the columns {list(given.names)}, but the model "
+                    f"was fitted on {list(known)}: it {fault}. Select the columns in that order, "
+                    "or pass .to_numpy() to go by position."
+                )
+            if self._learns:
+                vars(self._model).setdefault("_fitted_columns", {})[part] = given
+
+    def _part(self, place: int | str, inputs: int) -> str:
+        if isinstance(place, str):
+            parameters = list(inspect.signature(self._model.forward).parameters)
+            if place not in parameters:
+                return f"input {place!r}"
+            place, inputs = parameters.index(place), len(parameters)
+        kind, number = ("input", place) if place < inputs else ("target", place - inputs)
+        return f"{kind} at position {number}" if number else kind

@@ -1,4 +1,3 @@
-import gc
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,9 +7,8 @@ import pytest
 
 import autograd_nn as ag
 from autograd_nn import nn
-from autograd_nn.compiler import trace
-from autograd_nn.compiler.plan import Plan
 from autograd_nn.nn import functional as F
+from tests.compiler.inside import plans_alive
 
 
 @ag.compile
@@ -46,34 +44,24 @@ def test_bias_relu_and_pooling_join_the_convolution():
     assert "conv2d, relu, max_pool" in function.explain()
 
 
-def test_the_plans_that_are_kept_are_bounded(monkeypatch):
-    monkeypatch.setattr(trace, "_MOST_PLANS", 5)
-
-    def count():
-        gc.collect()
-        return sum(type(item) is Plan for item in gc.get_objects())
-
-    before = count()
+def test_the_plans_that_are_kept_are_bounded(calls):
+    before = plans_alive()
     function = ag.compile(lambda x: x * 2, at_once=True)
-    for length in range(2, 40):
+    for length in range(2, 200):
         assert function(ag.Tensor(np.ones(length))).tolist() == [2] * length
-    assert count() - before <= 7
+        assert calls[-1].is_whole
+        if length % 20 == 5:
+            assert 0 < plans_alive() - before <= 66
 
 
-def test_a_function_that_never_repeats_is_soon_left_alone():
-    deferred = []
-
-    @ag.compile
-    def function(x):
-        y = x * 2
-        deferred.append(not isinstance(y._array, np.ndarray))
-
+def test_a_function_that_never_repeats_is_soon_left_alone(calls):
+    function = ag.compile(lambda x: x * 2)
     for length in range(1, 200):
         function(ag.Tensor(np.ones(length)))
-    assert 0 < sum(deferred) < 20
+    assert 0 < len(calls) < 20
 
 
-def test_a_long_sequence_runs_in_parts():
+def test_a_long_sequence_runs_in_parts(calls):
     @ag.compile
     def function(x):
         y = x
@@ -85,9 +73,10 @@ def test_a_long_sequence_runs_in_parts():
     function(x)
     function(x)
     assert x.grad.item() == pytest.approx(2 * 1.0001**5000)
+    assert calls[-1].plans > 1
 
 
-def test_threads_can_share_a_compiled_function():
+def test_threads_can_share_a_compiled_function(calls):
     model = nn.Sequential(nn.Linear(200, 300), nn.ReLU(), nn.Linear(300, 5))
     plain = ag.no_grad()(lambda x: F.softmax(model(x)))
     compiled = ag.compile(plain)
@@ -95,9 +84,10 @@ def test_threads_can_share_a_compiled_function():
     with ThreadPoolExecutor(4) as threads:
         for x, found in zip(inputs, threads.map(compiled, inputs), strict=True):
             np.testing.assert_allclose(found, plain(x), atol=1e-5)
+    assert sum(call.is_whole for call in calls) > 100
 
 
-def test_another_thread_can_read_a_pending_value():
+def test_another_thread_can_read_a_pending_value(calls):
     seen = []
 
     @ag.compile
@@ -110,15 +100,17 @@ def test_another_thread_can_read_a_pending_value():
 
     assert [function(ag.Tensor([1.0])).item() for _ in range(3)] == [4] * 3
     assert seen == [[3]] * 3
+    assert calls[-1].is_planned
 
 
-def test_compiled_functions_nest_and_pickle():
+def test_compiled_functions_nest_and_pickle(calls):
     outer = ag.compile(lambda x: pickle.loads(pickle.dumps(swish))(x) * 2)
     for _ in range(3):
         assert outer(ag.Tensor([50.0])).item() == pytest.approx(100)
+    assert calls[-1].is_whole
 
 
-def test_the_graph_is_released_and_cuts_are_refused_as_usual():
+def test_the_graph_is_released_and_cuts_are_refused_as_usual(calls):
     x = ag.Tensor([1.0, 2.0], requires_grad=True)
 
     @ag.compile
@@ -133,9 +125,10 @@ def test_the_graph_is_released_and_cuts_are_refused_as_usual():
         with pytest.raises(ag.GraphError, match="retain_graph"):
             function().backward()
     assert x.grad.tolist() == [6, 12]
+    assert calls[-1].is_whole
 
 
-def test_a_shape_error_comes_from_its_own_line():
+def test_a_shape_error_comes_from_its_own_line(calls):
     @ag.compile
     def function(x):
         with pytest.raises(ValueError, match="broadcast"):
@@ -143,9 +136,10 @@ def test_a_shape_error_comes_from_its_own_line():
         return x * 3
 
     assert [function(ag.Tensor([1.0, 2.0])).tolist() for _ in range(3)] == [[3, 6]] * 3
+    assert calls[-1].is_planned
 
 
-def test_checks_and_drawings_work_on_and_in_compiled_functions():
+def test_checks_and_drawings_work_on_and_in_compiled_functions(calls):
     x = ag.Tensor([0.5, -1.0], requires_grad=True)
     assert ag.gradcheck(swish, (x,))
     assert ag.compile(lambda: bool(ag.gradcheck(np.tanh, ((x * 2).detach(),))))()
@@ -158,6 +152,7 @@ def test_checks_and_drawings_work_on_and_in_compiled_functions():
         return y
 
     assert "exp" in ag.viz.draw([step() for _ in range(3)][-1]).dot
+    assert calls[-1].is_whole
 
 
 def test_only_callables_are_accepted():

@@ -9,9 +9,7 @@ import pytest
 
 import autograd_nn as ag
 from autograd_nn import optim
-from autograd_nn.core.pending import TAPE
-
-FILES = ("tape.py", "recording.py", "gradients.py", "plan.py", "program.py")
+from tests.compiler.inside import FILES, ops_are_waiting
 
 
 @contextlib.contextmanager
@@ -32,7 +30,7 @@ def interrupted_at(line):
 
 
 @pytest.mark.parametrize("goes_on", [False, True], ids=["leaving", "caught inside"])
-def test_the_weights_take_one_step_or_none(goes_on):
+def test_the_weights_take_one_step_or_none(goes_on, calls):
     w, x = ag.Tensor([1.0, 2.0], requires_grad=True), ag.Tensor([3.0, 4.0])
     optimizer = optim.SGD([w], lr=0.125)
 
@@ -53,7 +51,7 @@ def test_the_weights_take_one_step_or_none(goes_on):
         w.data, w.grad = [1.0, 2.0], None
         with contextlib.suppress(KeyboardInterrupt), interrupted_at(line):
             step(found)
-        assert TAPE.get() is None
+        assert not ops_are_waiting()
         assert x.tolist() == [3, 4]
         assert w.tolist() in ([1, 2], [0.625, 1])
         assert w.grad is None or w.grad.tolist() == [3, 8]
@@ -62,3 +60,4 @@ def test_the_weights_take_one_step_or_none(goes_on):
         if "finished" in found and line >= 0:
             break
     assert line > 100
+    assert calls[1].is_whole and calls[-1].is_planned

@@ -11,9 +11,15 @@ import pytest
 import autograd_nn as ag
 from autograd_nn import nn, optim
 from autograd_nn.nn import functional as F
+from tests.compiler.comparing import as_array
+from tests.compiler.inside import watching
 
 SCENARIOS = []
-scenario = SCENARIOS.append
+
+
+def scenario(run):
+    SCENARIOS.append(run)
+    return run
 
 
 class Trainer:
@@ -355,7 +361,18 @@ def indexing_by_an_array_without_axes_copies(compile):
     return [function(ag.Tensor(np.ones((2, 2)))) for _ in range(3)]
 
 
-as_array = ag.no_grad()(np.asarray)
+# Every call of any other scenario runs as one plan.
+SPLIT = {
+    a_branch_on_a_value_flips,
+    values_are_read_in_mid_step,
+    the_step_catches_its_own_errors,
+    a_custom_rule_reads_a_global,
+    views_follow_edits_inside_and_afterwards,
+    one_weight_is_edited_and_another_kept_before_the_update,
+    an_operand_is_a_list_of_results,
+    copies_and_pickles_are_made_in_mid_step,
+}
+FALL_BACK = {a_custom_rule_reads_a_global, a_step_is_refused_when_the_loss_is_not_finite}
 
 
 @pytest.mark.parametrize("run", SCENARIOS, ids=lambda run: run.__name__)
@@ -363,6 +380,12 @@ def test_compiled_equals_plain(run):
     expected = run(lambda function: function)
     for at_once in (False, True):
         ag.manual_seed(0)
-        found = run(lambda function, at_once=at_once: ag.compile(function, at_once))
+        with watching() as calls:
+            found = run(lambda function, at_once=at_once: ag.compile(function, at_once))
         for ours, theirs in zip(found, expected, strict=True):
             np.testing.assert_allclose(as_array(ours), as_array(theirs), 1e-4, 1e-5, strict=True)
+        assert any(call.plans for call in calls)
+        if at_once:  # Otherwise each new sequence runs op by op the first time.
+            assert all(call.plans or call.fallbacks for call in calls)
+            assert any(call.splits for call in calls) == (run in SPLIT)
+            assert any(call.fallbacks for call in calls) == (run in FALL_BACK)

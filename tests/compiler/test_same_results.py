@@ -1,66 +1,23 @@
-"""Compiled functions give what plain ones give: op by op, and for whole programs and models."""
+"""Compiled functions give what plain ones give: for whole programs and models."""
 
 import copy
-import os
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import autograd_nn as ag
 from autograd_nn import nn, optim
 from autograd_nn.nn import functional as F
-from tests.ops.derivatives import outputs_of
-from tests.ops.table import ROWS
+from tests.compiler.comparing import THOROUGH, assert_close, check_value_and_gradients
 from tests.programs import programs
-
-THOROUGH = os.environ.get("HYPOTHESIS_PROFILE") == "thorough"
-
-
-def assert_close(found, expected, tolerance):
-    for ours, theirs in zip(found, expected, strict=True):
-        ours, theirs = (x.numpy() if isinstance(x, ag.Tensor) else x for x in (ours, theirs))
-        scale = max(1, np.abs(theirs[np.isfinite(theirs)]).max(initial=0))
-        np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale, strict=True)
-
-
-def check_value_and_gradients(function, inputs, tolerance):
-    def run(*arrays):
-        leaves = [ag.Tensor(x, requires_grad=True) for x in arrays]
-        outputs = outputs_of(function(*leaves))
-        total = sum((out * out).sum() for out in outputs) + sum(x.sum() for x in leaves)
-        total.backward()
-        return [*outputs, *(x.grad for x in leaves)]
-
-    compiled = ag.compile(run, at_once=True)
-    # The second set of values shows whether the plan froze anything from the first.
-    for arrays in (inputs, [np.flip(x).copy() * x.dtype.type(0.97) for x in inputs]):
-        with np.errstate(all="ignore"):
-            try:
-                expected = run(*arrays)
-            except np.linalg.LinAlgError:
-                continue
-            assert_close(compiled(*arrays), expected, tolerance)
-
-
-# Every new loop has to be compiled, so a quick run takes a sample of the table.
-@pytest.mark.parametrize(
-    "name", [name for name, row in ROWS.items() if row.differentiable][:: 1 if THOROUGH else 9]
-)
-@settings(max_examples=4 if THOROUGH else 2)
-@given(data=st.data())
-def test_rows_of_the_op_table(name, data):
-    case = data.draw(ROWS[name].cases)
-    dtype = data.draw(st.sampled_from([t for t in ROWS[name].dtypes if np.dtype(t).kind == "f"]))
-    inputs = [x.astype(dtype) for x in case.inputs]
-    check_value_and_gradients(case.function, inputs, 1e-9 if dtype == np.float64 else 1e-3)
 
 
 @settings(max_examples=100 if THOROUGH else 10)
 @given(programs())
 def test_random_programs(program):
-    check_value_and_gradients(program.function, [np.asarray(x) for x in program.inputs], 1e-10)
+    inputs = [np.asarray(x) for x in program.inputs]
+    assert check_value_and_gradients(program.function, inputs, 1e-10).plans
 
 
 class Residual(nn.Module):
@@ -101,7 +58,7 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_training_reaches_the_same_weights(name):
+def test_training_reaches_the_same_weights(name, calls):
     build, shape = MODELS[name]
     first = build()
     states = []
@@ -123,7 +80,7 @@ def test_training_reaches_the_same_weights(name):
         losses = [step(rng.normal(size=shape), rng.integers(3, size=shape[0])) for _ in range(5)]
         grads = [p.grad for p in model.parameters()]
         states.append([*losses, *grads, *model.state_dict().values()])
-    assert "op by op" not in step.explain()
+    assert [(call.plans, call.is_whole) for call in calls[1:]] == [(1, True)] * 4
     assert_close(states[1], states[0], 2e-5)
 
 
@@ -135,22 +92,24 @@ def rosenbrock(x):
     "transformed",
     [ag.grad(rosenbrock), ag.hessian(rosenbrock), lambda x: ag.hvp(rosenbrock, (x,), (x,))],
 )
-def test_transforms(transformed):
+def test_transforms(transformed, calls):
     compiled = ag.compile(transformed)
     for x in np.random.default_rng(0).normal(size=(4, 5)):
         assert_close([compiled(x)], [transformed(x)], 1e-12)
+    assert [call.is_planned for call in calls[1:]] == [True] * 3
 
 
-def test_a_compiled_forward_pass_can_be_differentiated_outside_and_twice():
+def test_a_compiled_forward_pass_can_be_differentiated_outside_and_twice(calls):
     def function(x):
         return (np.tanh(x * 2) ** 2 * np.exp(x)).sum()
 
     compiled, x = ag.compile(function), np.array([0.3, -1.0])
     for _ in range(3):
         assert_close([ag.hessian(compiled)(x)], [ag.hessian(function)(x)], 1e-12)
+    assert calls[-1].is_whole
 
 
-def test_unused_elements_contribute_zero():
+def test_unused_elements_contribute_zero(calls):
     @ag.compile
     def gradient(values):
         x = ag.Tensor(values, requires_grad=True)
@@ -160,9 +119,10 @@ def test_unused_elements_contribute_zero():
     for _ in range(3):
         assert gradient([1.0, 4.0, 16.0]).tolist() == [1, 0.5, 0.25]
         assert gradient([-1.0, 0.0, 4.0]).tolist() == [0, 0, 0.5]
+    assert calls[-2].is_whole
 
 
-def test_the_optimizer_gets_the_masked_gradient():
+def test_the_optimizer_gets_the_masked_gradient(calls):
     w = ag.Tensor([16.0, 0.75], requires_grad=True)
     optimizer = optim.SGD([w], lr=1.0)
     expected = w.numpy().copy()
@@ -177,9 +137,10 @@ def test_the_optimizer_gets_the_masked_gradient():
         step()
         expected -= np.where(expected > 0, 0.5 / np.sqrt(abs(expected)), 0)
     np.testing.assert_allclose(w.numpy(), expected)
+    assert calls[1].is_whole
 
 
-def test_elementwise_functions_at_their_extremes():
+def test_elementwise_functions_at_their_extremes(calls):
     edges = [0, -0.0, 1e-320, 1e-42, 1e-20, 0.5, 1, 88.5, 89, 104, 709.5, 711, 1e30, np.inf, np.nan]
     functions = (np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sqrt, np.sign, ag.sigmoid)
     functions += (lambda x: np.hypot(x, x[::-1]), lambda x: np.hypot(x, x))
@@ -190,3 +151,4 @@ def test_elementwise_functions_at_their_extremes():
         with np.errstate(all="ignore"):
             for function, found in zip(functions, compiled(ag.Tensor(x)), strict=True):
                 np.testing.assert_allclose(found, function(x), rtol=5 * info.eps, atol=info.tiny)
+        assert calls[-1].is_whole

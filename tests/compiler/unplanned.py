@@ -1,0 +1,66 @@
+"""The rows of the op table that do not run as one plan. Every other row does.
+
+A row that is listed here and no longer splits or falls back fails too, so the lists stay true.
+"""
+
+# They read a value, or use an op that cannot wait, so what is pending has to run first.
+SPLIT = {
+    # With no gradient
+    "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift", "gcd", "lcm",
+    "zeros_like", "ones_like", "nonzero", "flatnonzero", "argwhere", "lexsort", "isposinf",
+    "isneginf", "isreal", "iscomplex", "isrealobj", "iscomplexobj", "diag_indices_from",
+    "tril_indices_from", "triu_indices_from", "shape", "ndim", "size", "argmax", "argmin",
+    "nanargmax", "nanargmin", "argsort", "count_nonzero", "all", "any", "logical_and.reduce",
+    "logical_or.reduce", "isclose", "allclose", "isin", "array_equal", "array_equiv",
+    "may_share_memory", "shares_memory", "result_type", "min_scalar_type", "common_type",
+    "array2string", "array_str", "array_repr", "can_cast", "einsum_path", "empty_like",
+    "argpartition", "searchsorted", "digitize", "where without branches", "linalg.matrix_rank",
+    "gradient norms",
+    # With a gradient
+    "getitem", "setitem", "scatter_add", "nan_to_num", "frexp", "select", "choose", "piecewise",
+    "linalg.solve", "linalg.inv", "linalg.det", "linalg.slogdet", "linalg.matrix_power",
+    "linalg.tensorinv", "linalg.tensorsolve", "linalg.outer", "linalg.cross", "linalg.cholesky",
+    "linalg.qr", "linalg.pinv", "linalg.lstsq", "linalg.eigh", "linalg.eigvalsh", "linalg.eig",
+    "linalg.svd", "linalg.svdvals", "linalg.norm of vectors", "linalg.norm of matrices",
+    "linalg.vector_norm", "linalg.cond", "marks of non-smooth elements", "F.binary_cross_entropy",
+    "F.max_pool2d", "F.avg_pool2d's rule", "matvec", "vecmat", "tensordot", "convolve", "diff",
+    "gradient", "trapezoid", "interp", "unwrap", "polyval", "polyadd", "polysub", "median", "std",
+    "sum with where and initial", "prod with where and initial", "max with where and initial",
+    "min with where and initial", "std with where and dtype", "nanmean", "nanvar", "nanstd",
+    "nanmedian", "subtract.reduce", "divide.reduce", "logaddexp.reduce", "logaddexp2.reduce",
+    "hypot.reduce", "average", "cov", "corrcoef", "bincount", "unique", "quantile", "percentile",
+    "nanquantile", "nanpercentile", "quantile in q", "ravel", "expand_dims", "squeeze",
+    "atleast_1d", "atleast_2d", "atleast_3d", "hstack", "vstack", "dstack", "block", "split",
+    "array_split", "hsplit", "vsplit", "tile", "roll", "fftshift", "ifftshift", "pad", "take",
+    "take_along_axis", "extract", "trim_zeros", "trace", "diag", "diagflat", "linspace", "logspace",
+    "geomspace", "copyto", "put", "place", "putmask", "put_along_axis", "fill_diagonal", "add.at",
+    "subtract.at", "maximum.at", "minimum.at", "xlogy",
+}  # fmt: skip
+
+# The backward pass, or some other part of the call, runs op by op.
+FALL_BACK = {
+    "getitem", "setitem", "scatter_add", "piecewise", "linalg.solve", "linalg.inv", "linalg.det",
+    "linalg.slogdet", "linalg.matrix_power", "linalg.tensorinv", "linalg.tensorsolve",
+    "linalg.diagonal", "linalg.trace", "linalg.cholesky", "linalg.qr", "linalg.pinv",
+    "linalg.lstsq", "linalg.eigh", "linalg.eigvalsh", "linalg.eig", "linalg.svd", "linalg.svdvals",
+    "linalg.norm of vectors", "linalg.norm of matrices", "linalg.vector_norm", "linalg.cond",
+    "marks of non-smooth elements", "F.max_pool2d", "F.avg_pool2d's rule", "tensordot", "einsum",
+    "einsum in other forms", "diff", "gradient", "median", "sum with where and initial",
+    "prod with where and initial", "max with where and initial", "min with where and initial",
+    "nanmedian", "subtract.reduce", "divide.reduce", "logaddexp.reduce", "logaddexp2.reduce",
+    "hypot.reduce", "corrcoef", "bincount", "quantile", "percentile", "nanquantile",
+    "nanpercentile", "quantile in q", "split", "array_split", "tile", "roll", "fftshift",
+    "ifftshift", "pad", "take", "extract", "diagonal", "trace", "diag", "sliding_window_view",
+    "diagflat", "linspace", "copyto", "put", "place", "putmask", "put_along_axis", "fill_diagonal",
+}  # fmt: skip
+
+# Of those that fall back, these get no plan for any part of the call.
+NO_PLAN = {
+    "diagonal", "linalg.diagonal", "linalg.trace", "einsum", "einsum in other forms",
+    "sliding_window_view",
+}  # fmt: skip
+
+# Of the rows above, these run as one plan for some settings, such as an index that is not a mask.
+SOMETIMES_WHOLE = {
+    "getitem", "setitem", "scatter_add", "linalg.matrix_power", "linalg.vector_norm", "einsum",
+}  # fmt: skip

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import autograd_nn as ag
+from tests.skips import pytest_addoption, pytest_sessionfinish, pytest_terminal_summary  # noqa: F401
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=15, derandomize=True, **_common)

@@ -1,6 +1,7 @@
 """The tuned loops and their thread pool. Arrays in, arrays out: nothing here knows a Tensor.
 
 Small inputs go to NumPy. Large ones go to a `Program`, which is planned once for each layout.
+`sizes.goes_native` makes that choice, and `numpy_only` overrules it.
 """
 
 from importlib import import_module
@@ -8,8 +9,9 @@ from typing import Any
 
 from autograd_nn.kernels.bulk import matmul
 from autograd_nn.kernels.fusing.functions import fused
+from autograd_nn.kernels.sizes import numpy_only
 
-__all__ = ["fused", "matmul"]
+__all__ = ["fused", "matmul", "numpy_only"]
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,14 @@ import numpy as np
 from numpy import ndarray
 
 from autograd_nn import kernels
-from autograd_nn.kernels.sizes import FLOATS, HUGE_ARRAY, LARGE_PRODUCT
+from autograd_nn.kernels.sizes import (
+    FLOATS,
+    HUGE_ARRAY,
+    LARGE_ARRAY,
+    LARGE_PRODUCT,
+    goes_native,
+    handles_float_errors,
+)
 
 if TYPE_CHECKING:
     from autograd_nn.kernels.schedule import Schedule
@@ -21,21 +28,31 @@ if TYPE_CHECKING:
 
 def matmul(a: Any, b: Any, bias: Any = None) -> Any:
     """a @ b + bias, where the bias is one row of the product's dtype."""
-    if type(a) is ndarray and type(b) is ndarray and a.ndim and b.ndim:
-        if a.size * (b.shape[-1] if b.ndim > 1 else 4) >= LARGE_PRODUCT:
-            if a.dtype == b.dtype and a.dtype in FLOATS:
-                if b.ndim == 2 and a.shape[-1] == len(b) and b.shape[1] > 1:
-                    rows = a.reshape(-1, len(b))
-                    return kernels.program.launch(
-                        kernels.products.emit_matmul, rows, b, bias
-                    ).reshape(*a.shape[:-1], -1)
-                if a.ndim > 2 and _are_alike_stacks(a, b):
-                    return kernels.program.launch(kernels.products.emit_stacked_matmul, a, b)
-            # BLAS cannot read a broadcast matrix, such as the gradient that a sum sends back.
-            a, b = (x.copy() if 0 in x.strides[-2:] else x for x in (a, b))
-        if a.itemsize == 2 and a.dtype == b.dtype == np.float16:  # NumPy's product is slow for it.
-            return matmul(a.astype(np.float32), b.astype(np.float32), bias).astype(np.float16)
-    return np.matmul(a, b) if bias is None else np.matmul(a, b) + bias
+    if not (type(a) is ndarray and type(b) is ndarray and a.ndim and b.ndim):
+        return np.matmul(a, b) if bias is None else np.matmul(a, b) + bias
+    if a.itemsize == 2 and a.dtype == b.dtype == np.float16:
+        return matmul(a.astype(np.float32), b.astype(np.float32), bias).astype(np.float16)
+    if goes_native(a.size * b.shape[-1], LARGE_PRODUCT) and a.dtype == b.dtype in FLOATS:
+        if b.ndim == 2 and a.shape[-1] == len(b) and b.shape[1] > 1:
+            rows = a.reshape(-1, len(b))
+            out = kernels.program.launch(kernels.products.emit_matmul, rows, b, bias)
+            return out.reshape(*a.shape[:-1], -1)
+        if a.ndim > 2 and b.ndim > 2 and _are_alike_stacks(a, b):
+            return kernels.program.launch(kernels.products.emit_stacked_matmul, a, b)
+    return numpy_matmul(a, b) if bias is None else numpy_matmul(a, b) + bias
+
+
+def numpy_matmul(a: ndarray, b: ndarray) -> Any:
+    if a.size * b.size < LARGE_PRODUCT:
+        return np.matmul(a, b)
+    # BLAS cannot read a broadcast matrix, such as the gradient that a sum sends back.
+    a, b = (x.copy() if 0 in x.strides[-2:] else x for x in (a, b))
+    if not handles_float_errors():
+        return np.matmul(a, b)
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):  # NumPy sees only the errors of the calling thread.
+        return np.matmul(a, b)
 
 
 def _are_alike_stacks(a: Any, b: Any) -> bool:
@@ -44,7 +61,7 @@ def _are_alike_stacks(a: Any, b: Any) -> bool:
 
 
 def is_huge(x: Any) -> bool:
-    return type(x) is np.ndarray and x.size >= HUGE_ARRAY and x.dtype in FLOATS
+    return type(x) is np.ndarray and goes_native(x.size, HUGE_ARRAY) and x.dtype in FLOATS
 
 
 def reshape(x: Any, shape: Any) -> Any:
@@ -61,7 +78,8 @@ def with_fast_scatter(general: Callable[..., Any]) -> Callable[..., Any]:
     def scatter_add(*pieces: Any, indices: list[Any], shape: tuple[int, ...]) -> Any:
         piece, rows = pieces[0], indices[0]
         if (
-            HUGE_ARRAY <= math.prod(shape) <= 4 * piece.size
+            goes_native(math.prod(shape), HUGE_ARRAY)
+            and math.prod(shape) <= 4 * piece.size
             and len(pieces) <= 16
             and piece.dtype in FLOATS
         ):
@@ -69,7 +87,7 @@ def with_fast_scatter(general: Callable[..., Any]) -> Callable[..., Any]:
             if None not in basic:
                 return kernels.program.launch(_emit_slices, *pieces, ranges=basic, shape=shape)
         by_rows = type(rows) is np.ndarray and rows.dtype == np.int64 and len(pieces) == 1
-        if not (by_rows and piece.size >= HUGE_ARRAY // 8 and piece.dtype in FLOATS):
+        if not (by_rows and goes_native(piece.size, LARGE_ARRAY) and piece.dtype in FLOATS):
             return general(*pieces, indices=indices, shape=shape)
         flat = np.ascontiguousarray(piece).reshape(rows.size, math.prod(shape[1:]))
         return kernels.program.launch(_emit_add_rows, flat, rows.ravel(), length=shape[0]).reshape(
@@ -129,7 +147,7 @@ def _emit_scan(schedule: Schedule, x: np.ndarray, multiplies: bool) -> np.ndarra
 
 def pick(x: Any, picks: Any) -> Any:
     """x[i, picks[i, j]], for two matrices. Each pick must be in range and not negative."""
-    if picks.size < HUGE_ARRAY // 8 or x.dtype not in FLOATS:
+    if not goes_native(picks.size, LARGE_ARRAY) or x.dtype not in FLOATS:
         return x[np.arange(len(x))[:, None], picks]
     return kernels.program.launch(
         _emit_along_rows, *map(np.ascontiguousarray, (x, picks)), width=None
@@ -138,7 +156,7 @@ def pick(x: Any, picks: Any) -> Any:
 
 def place(g: Any, picks: Any, *, width: int) -> Any:
     """The transpose of `pick`: zeros with so many columns, with each of g added at its pick."""
-    if len(g) * width + g.size >= HUGE_ARRAY and g.size and g.dtype in FLOATS:
+    if goes_native(len(g) * width + g.size, HUGE_ARRAY) and g.size and g.dtype in FLOATS:
         return kernels.program.launch(
             _emit_along_rows, *map(np.ascontiguousarray, (g, picks)), width=width
         )

@@ -10,18 +10,17 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.kernels import direct_convolution as direct
+from autograd_nn.kernels.bulk import numpy_matmul
 from autograd_nn.kernels.program import launch
-from autograd_nn.kernels.sizes import FLOATS
+from autograd_nn.kernels.sizes import FLOATS, LARGE_CONVOLUTION, goes_native
 from autograd_nn.kernels.windows import Pair, Window, fold, unfold
-
-_LARGE = 1 << 19  # multiply-adds
 
 
 def convolve(x: Any, weight: Any, bias: Any = None, *, window: Window, groups: int) -> Any:
     rows, columns = window.grid(x.shape[2:])
     if _is_large(len(x) * rows * columns * weight.size, x, weight, bias):
         return launch(direct.convolve, x, weight, bias, window=window, groups=groups)
-    product = _product(_columns(x, window, groups), _filters(weight, groups).mT)
+    product = numpy_matmul(_columns(x, window, groups), _filters(weight, groups).mT)
     out = product.reshape(groups, len(x), rows, columns, len(weight) // groups)
     out = out.transpose(1, 0, 4, 2, 3).reshape(len(x), len(weight), rows, columns)
     return out if bias is None else out + bias[:, None, None]
@@ -32,7 +31,7 @@ def input_gradient(g: Any, weight: Any, *, window: Window, groups: int, image: P
     count, _, rows, columns = g.shape
     if _is_large(count * rows * columns * weight.size, g, weight):
         return launch(direct.input_gradient, g, weight, window=window, groups=groups, image=image)
-    product = _product(_pixels(g, groups), _filters(weight, groups))
+    product = numpy_matmul(_pixels(g, groups), _filters(weight, groups))
     windows = product.reshape(groups, count, rows, columns, *weight.shape[1:])
     windows = windows.transpose(1, 0, 4, 2, 3, 5, 6)
     shape = (count, groups * weight.shape[1], rows, columns, *window.size)
@@ -44,18 +43,12 @@ def weight_gradient(x: Any, g: Any, *, window: Window, groups: int) -> Any:
     shape = (g.shape[1], x.shape[1] // groups, *window.size)
     if _is_large(g.size * shape[1] * shape[2] * shape[3], x, g):
         return launch(direct.weight_gradient, x, g, window=window, groups=groups)
-    return _product(_pixels(g, groups).mT, _columns(x, window, groups)).reshape(shape)
+    return numpy_matmul(_pixels(g, groups).mT, _columns(x, window, groups)).reshape(shape)
 
 
 def _is_large(work: int, first: Any, *others: Any) -> bool:
     alike = all(other is None or other.dtype == first.dtype for other in others)
-    return work >= _LARGE and first.dtype in FLOATS and alike
-
-
-def _product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    if a.dtype == b.dtype == np.float16:  # NumPy has no fast product for these.
-        return (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16)
-    return a @ b
+    return goes_native(work, LARGE_CONVOLUTION) and first.dtype in FLOATS and alike
 
 
 def _columns(x: np.ndarray, window: Window, groups: int) -> np.ndarray:

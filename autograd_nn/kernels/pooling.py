@@ -15,7 +15,7 @@ import numpy as np
 from autograd_nn.kernels.loops import clear, copy, identity, loop
 from autograd_nn.kernels.program import launch
 from autograd_nn.kernels.schedule import Schedule
-from autograd_nn.kernels.sizes import FLOATS, LARGE_ARRAY
+from autograd_nn.kernels.sizes import FLOATS, LARGE_ARRAY, goes_native
 from autograd_nn.kernels.windows import (
     CHANNELS_FIRST,
     CHANNELS_LAST,
@@ -71,7 +71,7 @@ def _reduced(combine: np.ufunc, x: np.ndarray, window: Window, fill: float) -> n
 
 
 def suits_loop(x: Any) -> bool:
-    return x.dtype in FLOATS and x.size >= LARGE_ARRAY
+    return x.dtype in FLOATS and goes_native(x.size, LARGE_ARRAY)
 
 
 def unrolls(window: Window) -> bool:
@@ -105,7 +105,7 @@ def sum_pool(x: Any, *, window: Window) -> Any:
 
 def sum_unpool(g: Any, *, window: Window, image: Pair) -> Any:
     """The transpose of `sum_pool`."""
-    if g.dtype in FLOATS and g.size * math.prod(window.size) >= LARGE_ARRAY:
+    if g.dtype in FLOATS and goes_native(g.size * math.prod(window.size), LARGE_ARRAY):
         return launch(emit_sum_unpool, g, window=window, image=image)
     return fold_taps(lambda i, j: g, window, image)
 

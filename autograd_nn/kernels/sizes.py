@@ -1,11 +1,44 @@
-"""What the native loops take, and from what size they beat NumPy."""
+"""Which work goes to the native loops: what they take, and from what size they beat NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 FIXED_EXPONENTS = frozenset({0.5, -0.5, *range(-2, 9)})  # powers that are products and roots
 
-LARGE_ARRAY = 1 << 13  # elements, from which one loop beats several passes of NumPy
+LARGE_ARRAY = 1 << 13  # elements, from which one loop beats several passes of NumPy, or indexing
 HUGE_ARRAY = 1 << 16  # elements, from which a loop on all cores beats even one pass
 # Multiply-adds. From here on BLAS would wake its own threads, which then spin and starve ours.
 LARGE_PRODUCT = 1 << 18
+LARGE_CONVOLUTION = 1 << 19  # multiply-adds
+
+_NUMPY_ONLY = ContextVar("autograd_nn.numpy_only", default=False)
+_PASSING_ERRORS = frozenset({"ignore", "warn"})
+
+
+def goes_native(work: int = 0, least: int = 0) -> bool:
+    """Whether so much work goes to a native loop that pays from `least`. Every route asks here.
+
+    The loops report no floating-point errors, so they stand aside if the caller handles those.
+    """
+    return work >= least and not _NUMPY_ONLY.get() and not handles_float_errors()
+
+
+def handles_float_errors() -> bool:
+    """Whether `np.errstate` asks for more than a warning: to raise, call, print or log."""
+    return not _PASSING_ERRORS.issuperset(np.geterr().values())
+
+
+@contextmanager
+def numpy_only() -> Iterator[None]:
+    """Run no native code inside the `with` block, in this thread. NumPy does all the work."""
+    token = _NUMPY_ONLY.set(True)
+    try:
+        yield
+    finally:
+        _NUMPY_ONLY.reset(token)

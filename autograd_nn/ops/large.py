@@ -15,23 +15,22 @@ from autograd_nn.core import primitives
 from autograd_nn.core.op import BUILTIN_OPS
 from autograd_nn.kernels import bulk
 from autograd_nn.kernels.fusing.functions import run_fused
+from autograd_nn.kernels.sizes import HUGE_ARRAY, goes_native
 
 _ALSO_FUSED = {"maximum", "minimum", "clip", "max", "min", "logsumexp", "norm"}
 
 
 def run_large(function: Callable[..., Any], *values: Any, **settings: Any) -> Any:
     for value in values:
-        # A loop raises no floating-point errors, so it stands aside if the caller wants them.
-        is_huge = type(value) is np.ndarray and value.size >= bulk.HUGE_ARRAY
-        if is_huge and "raise" not in np.geterr().values():
+        if type(value) is np.ndarray and goes_native(value.size, HUGE_ARRAY):
             return run_fused(function, *values, **settings)
     return function(*values, **settings)
 
 
 def _large_if_first_is(function: Callable[..., Any]) -> Callable[..., Any]:
     def forward(first: Any, *values: Any, **settings: Any) -> Any:
-        if type(first) is np.ndarray and first.size >= bulk.HUGE_ARRAY:
-            return run_large(function, first, *values, **settings)
+        if type(first) is np.ndarray and goes_native(first.size, HUGE_ARRAY):
+            return run_fused(function, first, *values, **settings)
         return function(first, *values, **settings)
 
     return forward

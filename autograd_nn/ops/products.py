@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from autograd_nn import kernels
 from autograd_nn.core import ShapeError, builtin, implements
 from autograd_nn.kernels.fusing.functions import run_fused
-from autograd_nn.kernels.sizes import HUGE_ARRAY
+from autograd_nn.kernels.sizes import HUGE_ARRAY, goes_native
 from autograd_nn.ops.arguments import operand, require_choice
 from autograd_nn.ops.reach import rows_and_columns
 from autograd_nn.ops.shapes import regroup, with_shape
@@ -18,7 +18,7 @@ from autograd_nn.ops.shapes import regroup, with_shape
 
 def _times(a: Any, b: Any) -> Any:
     """An outer product, which can be large although its factors are not."""
-    if type(a) is type(b) is np.ndarray and a.size * b.size >= HUGE_ARRAY:
+    if type(a) is type(b) is np.ndarray and goes_native(a.size * b.size, HUGE_ARRAY):
         return run_fused(np.multiply, a, b)
     return a * b
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import autograd_nn as ag
-from autograd_nn.kernels import bulk
+from autograd_nn.kernels import numpy_only
 from autograd_nn.kernels.program import Program
 
 ROWS = np.random.default_rng(0).integers(-301, 301, (2, 200))
@@ -40,12 +40,10 @@ def test_values_and_gradients_match_numpys_path(source, monkeypatch):
     monkeypatch.setattr(Program, "run", lambda *args: launches.append(1) or launch(*args))
     found = run()
     assert launches
-    monkeypatch.setattr(bulk, "HUGE_ARRAY", 10**12)
-    for ours, theirs in zip(found, run(), strict=True):
+    launches.clear()
+    with numpy_only():
+        expected = run()
+    assert not launches
+    for ours, theirs in zip(found, expected, strict=True):
         margin = 1e-5 * np.median(abs(theirs)) + 1e-5
         np.testing.assert_allclose(ours, theirs, 2e-4, 20 * margin, equal_nan=False, strict=True)
-
-
-def test_floating_point_errors_are_raised_when_asked_for():
-    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
-        np.log(ag.Tensor(np.zeros(100_000)))

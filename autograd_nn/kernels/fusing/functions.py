@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from autograd_nn.core.node import Node
-from autograd_nn.kernels.sizes import FIXED_EXPONENTS, LARGE_ARRAY
+from autograd_nn.kernels.sizes import FIXED_EXPONENTS, LARGE_ARRAY, goes_native
 
 _NO_NUMBERS = np.empty(0)
 
@@ -25,7 +25,7 @@ def fused(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def run(*values: Any, **settings: Any) -> Any:
         for value in values:
-            if type(value) is ndarray and value.size >= LARGE_ARRAY:
+            if type(value) is ndarray and goes_native(value.size, LARGE_ARRAY):
                 return run_fused(function, *values, **settings)
         return function(*values, **settings)
 

@@ -38,28 +38,34 @@ def _largest(*taps: Any) -> Any:
     return functools.reduce(np.maximum, taps)
 
 
-def _route(g: Any, *taps: Any) -> list[Any]:
-    """g for the first tap that is the largest or NaN, and 0 for the others."""
+def _route(g: Any, first_real: Any, *taps: Any) -> list[Any]:
+    """g for the first tap that is the largest or NaN and is no padding, and 0 for the others."""
     largest = _largest(*taps)
     shares = []
-    for tap in taps:
-        wins = (tap == largest) | (tap != tap)
+    for place, tap in enumerate(taps):
+        wins = ((tap == largest) | (tap != tap)) & (first_real <= place)
         shares.append(np.where(wins, g, 0))
         g = np.where(wins, 0, g)
     return shares
 
 
-def _route_through_relu(g: Any, *taps: Any) -> list[Any]:
-    return _route(np.where(_largest(*taps) <= 0, 0, g), *taps)
+def _route_through_relu(g: Any, first_real: Any, *taps: Any) -> list[Any]:
+    return _route(np.where(_largest(*taps) <= 0, 0, g), first_real, *taps)
+
+
+def _first_real(window: Window, image: Pair) -> np.ndarray:
+    """Each window's first tap that is no padding. Padding ties in a window that is all -inf."""
+    if window.padding == NO_PADDING:
+        return np.zeros((1, 1), int)
+    real = unfold(np.ones((1, 1, *image), bool), window)[0, 0]
+    return real.reshape(*real.shape[:2], -1).argmax(-1)
 
 
 def _winners(x: np.ndarray, window: Window) -> np.ndarray:
     """For `unfold`'s layout, whether each tap is its window's first maximum. Padding never is."""
     windows, count = unfold(x, window, -np.inf), math.prod(window.size)
     first = windows.reshape(*windows.shape[:4], count).argmax(-1)
-    if window.padding != NO_PADDING:  # It comes first in a window that is all -inf.
-        real = unfold(np.ones((1, 1, *x.shape[2:]), bool), window)
-        first = np.maximum(first, real.reshape(*real.shape[:4], count).argmax(-1))
+    first = np.maximum(first, _first_real(window, x.shape[2:]))
     return (np.arange(count) == first[..., None]).reshape(windows.shape)
 
 
@@ -176,11 +182,12 @@ def emit_max_unpool(
     """With `relu`, x is the output of a ReLU, and the gradient is that of the ReLU's input."""
     x = x.transpose(CHANNELS_LAST)
     route = _route_through_relu if relu else _route
+    first_real = schedule.constant(_first_real(window, x.shape[1:3]).astype(x.dtype))[..., None]
 
     def send(images: slice, g: np.ndarray, windows: np.ndarray, mode: str) -> None:
         padded = pad(schedule, x[images], window.padding, lowest=True)
         taps = _taps(windows_of(padded, window, g.shape[1:3]))
-        loop(schedule, route, [g, *taps], _taps(windows), mode)
+        loop(schedule, route, [g, first_real, *taps], _taps(windows), mode)
 
     return _unpool(schedule, g, window, x.shape[1:3], send)
 

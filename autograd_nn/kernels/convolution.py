@@ -11,11 +11,13 @@ import numpy as np
 
 from autograd_nn.kernels import direct_convolution as direct
 from autograd_nn.kernels.bulk import numpy_matmul
+from autograd_nn.kernels.precision import half_in_single
 from autograd_nn.kernels.program import launch
 from autograd_nn.kernels.sizes import FLOATS, LARGE_CONVOLUTION, goes_native
 from autograd_nn.kernels.windows import Pair, Window, fold, unfold
 
 
+@half_in_single
 def convolve(x: Any, weight: Any, bias: Any = None, *, window: Window, groups: int) -> Any:
     rows, columns = window.grid(x.shape[2:])
     if _is_large(len(x) * rows * columns * weight.size, x, weight, bias):
@@ -26,11 +28,14 @@ def convolve(x: Any, weight: Any, bias: Any = None, *, window: Window, groups: i
     return out if bias is None else out + bias[:, None, None]
 
 
+@half_in_single
 def input_gradient(g: Any, weight: Any, *, window: Window, groups: int, image: Pair) -> Any:
     """The transpose of `convolve` in its images, which had the height and width `image`."""
     count, _, rows, columns = g.shape
     if _is_large(count * rows * columns * weight.size, g, weight):
-        return launch(direct.input_gradient, g, weight, window=window, groups=groups, image=image)
+        out = launch(direct.input_gradient, g, weight, window=window, groups=groups, image=image)
+        if out is not None:
+            return out
     product = numpy_matmul(_pixels(g, groups), _filters(weight, groups))
     windows = product.reshape(groups, count, rows, columns, *weight.shape[1:])
     windows = windows.transpose(1, 0, 4, 2, 3, 5, 6)
@@ -38,6 +43,7 @@ def input_gradient(g: Any, weight: Any, *, window: Window, groups: int, image: P
     return fold(windows.reshape(shape), window, image)
 
 
+@half_in_single
 def weight_gradient(x: Any, g: Any, *, window: Window, groups: int) -> Any:
     """The transpose of `convolve` in its filters."""
     shape = (g.shape[1], x.shape[1] // groups, *window.size)

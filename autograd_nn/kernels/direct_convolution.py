@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.kernels.loops import clear, copied, identity, loop
+from autograd_nn.kernels.loops import clear, copied, identity, loop, stop_unless_finite
 from autograd_nn.kernels.pooling import pool_images
+from autograd_nn.kernels.precision import sum_dtype
 from autograd_nn.kernels.products import Finish, contract, finishing
 from autograd_nn.kernels.schedule import Schedule
 from autograd_nn.kernels.windows import (
@@ -74,7 +75,11 @@ def input_gradient(
     groups: int,
     image: Pair,
 ) -> np.ndarray:
-    """A convolution of g with the flipped filters, for each position of a pixel in the stride."""
+    """A convolution of g with the flipped filters, for each position of a pixel in the stride.
+
+    It stops the program if a weight is not finite: the zeros around g are no terms of any sum, and
+    would turn that weight into NaN for pixels that it does not reach.
+    """
     g = g.transpose(CHANNELS_LAST)
     own = len(weight) // groups
     out = schedule.temporary((len(g), *image, groups * weight.shape[1]), g.dtype)
@@ -82,6 +87,7 @@ def input_gradient(
     finish = finishing(schedule, out, None, False, gate)
     by_group = weight.reshape(groups, own, *weight.shape[1:]).transpose(3, 4, 1, 0, 2)
     filters = copied(schedule, by_group).reshape(*window.size, own, -1)
+    stop_unless_finite(schedule, [filters])
 
     phases = [list(_phases(window, axis, image[axis])) for axis in (0, 1)]
     padding = [
@@ -141,16 +147,19 @@ def weight_gradient(
     def add_images(images: slice, total: np.ndarray, add: bool) -> None:
         windows = windows_of(pad(schedule, x[images], window.padding), window, g.shape[1:3])
         pixels = pad(schedule, g[images], ((0, 0), (0, 0)))
-        if groups == channels == filters > 1:
-            sums = schedule.temporary(out.shape, x.dtype) if add else total
+        depthwise = groups == channels == filters > 1
+        apart = total.dtype != x.dtype or (add and depthwise)
+        sums = schedule.temporary(out.shape, x.dtype) if apart else total
+        if depthwise:
             products = [windows, pixels[:, :, :, None, None]]
             loop(schedule, operator.mul, products, [sums[None, None, None, :, :, 0]], "sum")
-            if add:
-                loop(schedule, identity, [sums], [total], "add")
-            return
-        for inputs, outputs in _groups(groups, channels, filters):
-            taps = windows[..., inputs].transpose(3, 4, 5, 0, 1, 2)
-            contract(schedule, taps, pixels[..., outputs], total[..., outputs], Finish(add=add))
+        else:
+            finish = Finish(add=add and not apart)
+            for inputs, outputs in _groups(groups, channels, filters):
+                taps = windows[..., inputs].transpose(3, 4, 5, 0, 1, 2)
+                contract(schedule, taps, pixels[..., outputs], sums[..., outputs], finish)
+        if apart:
+            loop(schedule, identity, [sums], [total], "add" if add else "set")
 
     tasks = min(schedule.task_count(_work(g, out)), 2 * schedule.threads, len(x))
     # Each task sums over its own images, unless the sums would be larger than the images.
@@ -165,7 +174,7 @@ def _sum_over_images(
     schedule: Schedule, add_images: Callable[..., None], out: np.ndarray, count: int, tasks: int
 ) -> None:
     """Give each task a sum of its own, to add one image at a time to."""
-    partials = schedule.temporary((tasks, *out.shape), out.dtype)
+    partials = schedule.temporary((tasks, *out.shape), sum_dtype(out.dtype, count // tasks))
     with schedule.together(shared=True):
         for task, partial in enumerate(partials):
             first, stop = count * task // tasks, count * (task + 1) // tasks

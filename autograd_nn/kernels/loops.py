@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.kernels.formula import Formula, cached_formula
+from autograd_nn.kernels.precision import LONGEST_SUM, sum_dtype
 from autograd_nn.kernels.schedule import Schedule, memory_order, strided
 from autograd_nn.kernels.sizes import FLOATS
 
 READABLE = (*FLOATS, np.dtype(bool), np.dtype(np.int64))
 REDUCTIONS = ("sum", "max", "min")
-# Longer sums are taken in two rounds, which bounds their rounding error and shares them out.
-_LONGEST_SUM = 512
 
 
 def loop(
@@ -69,7 +68,7 @@ def loop(
     shares_badly = tasks > 1 and reduced[:1] == [0] and shape[0] >= 8 * tasks
     # Down the columns of long rows, the prefetcher can follow only a few rows at once.
     walks_columns = len(shape) - 1 not in reduced and shape[-1] >= 16 * lanes and vectors > 2048
-    longest = 16 if walks_columns else _LONGEST_SUM
+    longest = 16 if walks_columns else LONGEST_SUM
     if reduced and not schedule.is_gathering and (summed > longest or shares_badly):
         axis = reduced[0]
         size = math.ceil(shape[axis] / max(tasks, summed / longest))
@@ -124,9 +123,12 @@ def _call_nest(
     dtype: np.dtype,
 ) -> None:
     from autograd_nn.kernels.native.nest import Nest, Operand, loop_nest
+    from autograd_nn.kernels.native.vectors import lanes_of
 
     last = arrays[0].ndim - 1
     axes = [*sorted(range(last), key=reduced.__contains__), last]
+    terms = math.prod(arrays[0].shape[axis] for axis in reduced)
+    terms //= lanes_of(dtype) if last in reduced else 1
     stride_sets: dict[tuple[int, ...], int] = {}
     operands = []
     for k, array in enumerate(arrays):
@@ -149,6 +151,7 @@ def _call_nest(
         inputs,
         outputs,
         formula.flushes_denormals,
+        sum_dtype(dtype, terms if "sum" in modes else 0).name,
     )
     lengths = [arrays[0].shape[axis] for axis in axes]
     steps = [stride for strides in stride_sets for stride in strides]
@@ -273,6 +276,10 @@ def copied(
     return out
 
 
+def converted(schedule: Schedule, source: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return source if source.dtype == dtype else copied(schedule, source, dtype=dtype)
+
+
 def stop_unless_finite(schedule: Schedule, arrays: Sequence[np.ndarray]) -> None:
     """End the run here if one of these floats is inf or NaN."""
     from autograd_nn.kernels.native.nest import find_non_finite
@@ -310,8 +317,9 @@ def emit_scatter_add(
     schedule: Schedule, *pieces: np.ndarray, indices: Sequence[Any], shape: Sequence[int]
 ) -> np.ndarray:
     """Zeros, with each piece added at its index, which is a tuple that gives a view."""
-    out = schedule.temporary(shape, pieces[0].dtype)
+    dtype = pieces[0].dtype
+    out = schedule.temporary(shape, sum_dtype(dtype, len(pieces)))
     clear(schedule, out)
     for piece, index in zip(pieces, indices, strict=True):
         loop(schedule, identity, [piece], [out[index]], "add")
-    return out
+    return converted(schedule, out, dtype)

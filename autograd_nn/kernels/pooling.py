@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.kernels.loops import clear, copy, identity, loop
+from autograd_nn.kernels.precision import sum_dtype
 from autograd_nn.kernels.program import launch
 from autograd_nn.kernels.schedule import Schedule
 from autograd_nn.kernels.sizes import FLOATS, LARGE_ARRAY, goes_native
@@ -106,7 +107,10 @@ def max_pick(values: Any, x: Any, *, window: Window) -> Any:
 def sum_pool(x: Any, *, window: Window) -> Any:
     if suits_loop(x):
         return launch(emit_sum_pool, x, window=window)
-    return _reduced(np.add, x, window, 0)
+    wide = sum_dtype(x.dtype, math.prod(window.size))
+    if wide == x.dtype:
+        return _reduced(np.add, x, window, 0)
+    return _reduced(np.add, x.astype(wide), window, 0).astype(x.dtype)
 
 
 def sum_unpool(g: Any, *, window: Window, image: Pair) -> Any:
@@ -161,17 +165,19 @@ def _unpool(
     count, size = g.shape[1:3], window.padded(image)
     overlaps = any(s < r for s, r in zip(window.stride, window.reach, strict=True))
     tiles = not overlaps and size == (count[0] * window.size[0], count[1] * window.size[1])
+    dtype = sum_dtype(g.dtype, window.overlap)
+    apart = size != tuple(image) or dtype != g.dtype
     tasks = schedule.task_count(out.size / 2)
     # Always by whole images: windows that overlap must not be added to from two threads.
     for images in schedule.blocks(len(g), 1, tasks):
         total = out[images]
-        if size != tuple(image):
-            total = schedule.temporary((1, *size, g.shape[3]), g.dtype)
+        if apart:
+            total = schedule.temporary((1, *size, g.shape[3]), dtype)
         if not tiles:
             clear(schedule, total)
         own = pad(schedule, g[images], NO_PADDING)
         send(images, own, windows_of(total, window, count), "add" if overlaps else "set")
-        if size != tuple(image):
+        if apart:
             copy(schedule, total[(slice(None), *window.inside(image))], out[images])
     return out.transpose(CHANNELS_FIRST)
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd_nn.kernels.formula import read_formula
-from autograd_nn.kernels.loops import copied, copy, loop, merge_axes
+from autograd_nn.kernels.loops import copied, copy, identity, loop, merge_axes
+from autograd_nn.kernels.precision import LONGEST_SUM
 from autograd_nn.kernels.schedule import Schedule, strided
 
 _PANEL_BYTES = 1 << 18  # of b that a tile walks through: a part of the second-level cache
+_DEEPEST = 1 << 16  # terms: as many of the tile's blocks as a block has terms
 
 
 def rectify(x: Any) -> Any:
@@ -28,7 +31,7 @@ class Finish(NamedTuple):
     bias: np.ndarray | None = None  # one value for each column
     relu: bool = False
     gate: np.ndarray | None = None  # laid out as the output; zeroes it where not positive
-    add: bool = False  # to what the output holds
+    add: bool = False  # to what the output holds; it goes with none of the others
 
     def part(self, index: tuple[Any, ...]) -> Finish:
         """For `out[index]`, where the index's last entry is for the columns."""
@@ -47,7 +50,8 @@ class Finish(NamedTuple):
 
         inputs = [array for array in (sums, self.bias, self.gate) if array is not None]
         if len(inputs) > 1 or self.relu or sums is not out:
-            loop(schedule, read_formula(formula, len(inputs), out.dtype), inputs, [out])
+            mode = "add" if self.add else "set"
+            loop(schedule, read_formula(formula, len(inputs), out.dtype), inputs, [out], mode)
 
 
 PLAIN = Finish()
@@ -111,6 +115,8 @@ def contract(
 
     if not schedule.in_task and out.ndim > 2 and len(out) == 1:
         contract(schedule, a[0], b, out[0], finish.part((0, ..., slice(None))))
+    elif depth > _DEEPEST:
+        finish.apply(schedule, _sum_of_parts(schedule, a, b, work), out)
     elif (
         tasks > 1
         and panels >= schedule.threads
@@ -129,6 +135,27 @@ def contract(
                 panel(part, slice(start, start + width), b, _is_worth_packing(b, share))
 
 
+def _sum_of_parts(schedule: Schedule, a: np.ndarray, b: np.ndarray, work: float) -> np.ndarray:
+    """Contract each part of a very long sum by itself, and add up the results."""
+    split = a.ndim - b.ndim + 1
+    axis = next(axis for axis, n in enumerate(b.shape) if n > 1)
+    length = b.shape[axis]
+    size = max(1, _DEEPEST * length // math.prod(b.shape[:-1]))
+    count = math.ceil(length / size)
+    partials = schedule.temporary((count, *a.shape[:split], b.shape[-1]), a.dtype)
+    # Many parts are the threads' tasks. Of a few, each is shared out in turn.
+    parts: Iterable[slice] = (slice(at, at + size) for at in range(0, length, size))
+    if count >= 2 * schedule.threads:
+        parts = schedule.blocks(length, size, schedule.task_count(work))
+    for part in parts:
+        index = (slice(None),) * axis + (part,)
+        left = a[(slice(None),) * split + index]
+        contract(schedule, left, b[index], partials[part.start // size])
+    total = schedule.temporary(partials.shape[1:], a.dtype)
+    loop(schedule, identity, [partials], [total[None]], "sum")
+    return total
+
+
 def _is_worth_packing(b: np.ndarray, rows: int) -> bool:
     """Rows of b that lie far apart crowd into few cache sets and defeat the prefetcher."""
     return rows >= 48 and abs(b.strides[-2]) >= 1024
@@ -138,7 +165,7 @@ def _panel(
     schedule: Schedule, a: np.ndarray, b: np.ndarray, out: np.ndarray, finish: Finish, pack: bool
 ) -> None:
     """Contract for as many columns as one tile is wide, a cache-sized part of the sum at a time."""
-    from autograd_nn.kernels.native.tile import MOST_ROWS, tile
+    from autograd_nn.kernels.native.tile import BLOCK, MOST_ROWS, tile
     from autograd_nn.kernels.native.vectors import lanes_of
 
     lanes, width, split = lanes_of(out.dtype), out.shape[-1], out.ndim - 1
@@ -146,7 +173,8 @@ def _panel(
     rows = math.prod(out.shape[:-1])
     tiles = math.ceil(rows / MOST_ROWS[vectors - 1])
     height = math.ceil(rows / tiles)
-    kernel = tile(out.dtype.name, height, vectors, width % lanes > 0)
+    in_blocks = finish.add or b.size // width > LONGEST_SUM
+    kernel = tile(out.dtype.name, height, vectors, width % lanes > 0, in_blocks)
     a_rows = _offsets(schedule, a.shape[:split], a.strides[:split], tiles * height)
     out_rows = _offsets(schedule, out.shape[:split], out.strides[:split], tiles * height)
     zeros = schedule.constant(np.zeros(vectors * lanes, out.dtype))
@@ -182,6 +210,7 @@ def _panel(
                 taps.strides[-1],
             ),
             *(width, adds, ends and finish.relu, gate is not None),
+            max(1, BLOCK // left.shape[-1]),
         )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from autograd_nn.kernels.loops import clear, copy, loop
+from autograd_nn.kernels.precision import sum_dtype
 from autograd_nn.kernels.schedule import Schedule, strided
 
 Pair = tuple[int, int]
@@ -31,6 +33,12 @@ class Window(NamedTuple):
     def reach(self) -> Pair:
         (kh, kw), (dh, dw) = self.size, self.dilation
         return (kh - 1) * dh + 1, (kw - 1) * dw + 1
+
+    @property
+    def overlap(self) -> int:
+        """A bound on the number of windows that hold one pixel."""
+        axes = zip(self.size, self.reach, self.stride, strict=True)
+        return math.prod(min(size, math.ceil(reach / stride)) for size, reach, stride in axes)
 
     def padded(self, image: Any) -> Pair:
         return image[0] + sum(self.padding[0]), image[1] + sum(self.padding[1])
@@ -88,11 +96,12 @@ def fold(windows: np.ndarray, window: Window, image: Pair) -> np.ndarray:
 def fold_taps(tap: Callable[[int, int], np.ndarray], window: Window, image: Pair) -> np.ndarray:
     """As `fold`, for windows that have `tap(i, j)` in row i and column j."""
     first = tap(0, 0)
-    total = np.zeros((*first.shape[:2], *window.padded(image)), first.dtype)
+    dtype = sum_dtype(first.dtype, window.overlap)
+    total = np.zeros((*first.shape[:2], *window.padded(image)), dtype)
     for (i, j), place in _tap_places(window, tuple(image)).items():
         pixels = total[place]
         pixels += tap(i, j)
-    return total[(..., *window.inside(image))]
+    return total[(..., *window.inside(image))].astype(first.dtype, copy=False)
 
 
 # The rest is for emitters, whose images are (N, H, W, C).

@@ -40,6 +40,7 @@ for _op in BUILTIN_OPS.values():
     if _op.flow == "elementwise" or _op.name in _ALSO_FUSED:
         _op.run_large = run_large
 
+primitives.sum_.forward = bulk.with_long_sums(primitives.sum_.forward)
 # Rules and the backward pass call these directly, so the choice is made in their forward functions.
 for _op in (primitives.where, primitives.sum_, BUILTIN_OPS["concatenate"], BUILTIN_OPS["stack"]):
     _op.forward = _large_if_first_is(_op.forward)

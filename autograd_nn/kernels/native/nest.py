@@ -35,6 +35,7 @@ class Nest(NamedTuple):
     # For each output: the step that gives it, and "set", "add", or a reduction in _IDENTITIES.
     outputs: tuple[tuple[Operand, int, str], ...]
     flushes_denormals: bool
+    total_dtype: str  # that the reductions run in
 
 
 @kernel
@@ -92,7 +93,7 @@ def loop_nest(code: Code, nest: Nest) -> None:
             value = values[step]
             if k in totals:
                 old = build.load(totals[k])
-                new = _combine(code, mode, old, code.convert(value))
+                new = _combine(code, mode, old, code.convert(value, nest.total_dtype))
                 build.store(build.select(mask, new, old) if mask else new, totals[k])
             else:
                 if mode == "add":
@@ -101,7 +102,7 @@ def loop_nest(code: Code, nest: Nest) -> None:
 
     def start_totals() -> dict[int, Any]:
         return {
-            k: code.variable(code.constant(_IDENTITIES[mode]))
+            k: code.variable(code.convert(code.constant(_IDENTITIES[mode]), nest.total_dtype))
             for k, (_, _, mode) in outputs
             if mode in _IDENTITIES
         }

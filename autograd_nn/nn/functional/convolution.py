@@ -6,12 +6,13 @@ from functools import lru_cache
 from typing import Any
 
 from autograd_nn.core import Op, ShapeError, Tensor, apply, builtin
+from autograd_nn.core.primitives import sum_
 from autograd_nn.kernels import convolution, fused
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.arguments import as_input, pair, whole_number
 from autograd_nn.nn.functional.dense import as_bias
 
-_channel_sums = fused(lambda g: g.sum((0, 2, 3)))
+_channel_sums = fused(lambda g: sum_(g, axis=(0, 2, 3), keepdims=False))
 conv2d_op: Op = builtin(
     "conv2d",
     convolution.convolve,

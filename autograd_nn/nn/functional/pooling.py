@@ -80,6 +80,9 @@ def avg_pool2d(
     x = as_input(input)
     if x.ndim == 3:
         return avg_pool2d(x[None], kernel_size, stride, padding, ceil_mode, count_include_pad)[0]
+    if x.dtype == np.float16:  # A window's sum could overflow where its mean does not.
+        settings = kernel_size, stride, padding, ceil_mode, count_include_pad
+        return avg_pool2d(x.astype(np.float32), *settings).astype(np.float16)
     asked = pooling_window(kernel_size, stride, padding)
     window = _fitted("AvgPool2d", asked, x.shape, ceil_mode)
     total = apply(sum_pool, x, window=window)

@@ -157,6 +157,13 @@ def test_formulas_reductions_and_copies(data, shape, dtype, nan):
     assert_same(launch(loops.copied, a), a)
 
 
+def test_sums_that_are_split_into_parts():
+    a, b = np.random.default_rng(0).integers(-3, 4, (2, 2, 70_000, 3)).astype(np.float32)
+    assert_same(launch(products.emit_stacked_matmul, a.mT, b), a.mT @ b)
+    found = launch(products.emit_matmul, a[0].T, b[0], b[1, 0], relu=True)
+    assert_same(found, np.maximum(a[0].T @ b[0] + b[1, 0], 0))
+
+
 def test_long_float32_sums_keep_their_accuracy():
     x = np.full((2_000_000, 3), 0.1, np.float32)
     for axis in ((0,), (0, 1)):

@@ -34,9 +34,7 @@ ROUTES = {
     "stacked product": lambda x: images(x) @ images(x),
     "linear": lambda x: F.linear(x, x, x[0]),
     "convolution": lambda x: F.conv2d(images(x), images(x)[:, :, :3, :3]),
-    "transposed convolution": lambda x: F.conv_transpose2d(
-        images(x), x[:9, :9].reshape(9, 1, 3, 3)
-    ),
+    "its transpose": lambda x: F.conv_transpose2d(images(x), x[:9, :9].reshape(9, 1, 3, 3)),
     "pooling": lambda x: F.avg_pool2d(images(x), 2),
     "scan": lambda x: np.cumsum(x, 1),
     "product of elements": lambda x: np.prod(x, 1),

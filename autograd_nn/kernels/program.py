@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
 import operator
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from autograd_nn.kernels.pool import shared_pool
 from autograd_nn.kernels.schedule import Block, Call, Schedule, Stage, address
 
 _LARGEST_KEPT_WORKSPACE = 1 << 30
+_LONGEST_STEP = 0.02  # seconds of native stages, after which Python gets to see a Ctrl-C
 _workspaces: list[np.ndarray] = []  # Idle ones. All programs share them, which keeps them warm.
 
 
@@ -28,7 +30,11 @@ class _View(NamedTuple):
 
 
 class Program:
-    """Runs a schedule. It holds no state, so threads can share it."""
+    """Runs a schedule. Threads can share it.
+
+    The first run times each stage, and later ones join the short stages into steps. Ctrl-C takes
+    effect between steps, so all stages from the first edit of an argument on are a single step.
+    """
 
     def __init__(self, schedule: Schedule, results: Sequence[np.ndarray] = ()) -> None:
         """`results` are distinct temporaries, or transposes of them. Each run makes them anew."""
@@ -37,12 +43,14 @@ class Program:
         self._results = [_allocator(result) for result in results]
         self._kept: list[np.ndarray] = []  # what the tables hold addresses of
         self._header = self._lay_out_workspace(schedule, len(given))
-        self._stages = [self._encode(schedule, stage) for stage in schedule.stages]
+        stages = [self._encode(schedule, stage) for stage in schedule.stages]
+        edits = len(stages) if schedule.first_edit is None else schedule.first_edit
+        assert all(map(_is_native, stages[edits:]))
+        self._parts = [[stage] for stage in stages[:edits]]
+        self._parts += [stages[edits:]] if stages[edits:] else []
         self.labels = [stage.label for stage in schedule.stages]
-        self._steps: list[Any] = []
-        for is_native, group in itertools.groupby(self._stages, lambda s: isinstance(s[0], int)):
-            stages = list(group)
-            self._steps += [self._native_step(stages)] if is_native else stages
+        self._steps: list[Any] | None = None
+        shared_pool()  # Its loading would otherwise count as the first stage's time.
         del self._places
 
     def run(
@@ -66,7 +74,7 @@ class Program:
         if len(workspace) < self._workspace_size:
             workspace = buffers.aligned(self._workspace_size)
         everything = (*arrays, *results, workspace)
-        steps = self._steps if seconds is None else self._timed_steps(seconds)
+        steps = self._steps if seconds is None and self._steps else self._timed_steps(seconds)
         stopped = 0
         for action, detail in steps:
             if type(action) is not int:
@@ -77,13 +85,18 @@ class Program:
             _workspaces.append(workspace)
         return None if stopped else results
 
-    def _timed_steps(self, seconds: list[float]) -> Any:
-        for stage in self._stages:
+    def _timed_steps(self, seconds: list[float] | None) -> Iterator[Any]:
+        times = []
+        for part in self._parts:
             kept: list[np.ndarray] = []
-            step = self._native_step([stage], kept) if isinstance(stage[0], int) else stage
+            step = self._step(part, kept)
             start = time.perf_counter()
             yield step
-            seconds.append(time.perf_counter() - start)
+            times.append(time.perf_counter() - start)
+            if seconds is not None:
+                seconds += [times[-1] / len(part)] * len(part)
+        if self._steps is None:
+            self._steps = [self._step(stages, self._kept) for stages in _join(self._parts, times)]
 
     def _lay_out_workspace(self, schedule: Schedule, array_count: int) -> list[int]:
         """Place the frame, the temporaries and each thread's scratch, in that order."""
@@ -144,10 +157,30 @@ class Program:
         offset = start + address(array) - block.origin
         return _View(slot, offset, array.shape, array.dtype, array.strides)
 
-    def _native_step(self, stages: list[Any], kept: Any = None) -> tuple[int, bool]:
+    def _step(self, stages: list[Any], kept: list[np.ndarray]) -> tuple[Any, Any]:
+        """(A table of native stages, whether any is shared), or else the one Python stage."""
+        if not _is_native(stages[0]):
+            return stages[0]
         words = [*self._header, *itertools.chain.from_iterable(stages), 0]
-        table = _table(words, self._kept if kept is None else kept)
-        return table, any(count > 1 for _, count in stages)
+        return _table(words, kept), any(count > 1 for _, count in stages)
+
+
+def _is_native(stage: tuple[Any, Any]) -> bool:
+    return isinstance(stage[0], int)
+
+
+def _join(parts: list[list[Any]], times: list[float]) -> list[list[Any]]:
+    """Join neighbouring lists of native stages, as long as they are quick together."""
+    joined: list[list[Any]] = []
+    elapsed = math.inf
+    for part, seconds in zip(parts, times, strict=True):
+        seconds = seconds if _is_native(part[0]) else math.inf
+        elapsed += seconds
+        if elapsed > _LONGEST_STEP:
+            joined.append([])
+            elapsed = seconds
+        joined[-1] += part
+    return joined
 
 
 def _table(words: list[int], kept: list[np.ndarray]) -> int:

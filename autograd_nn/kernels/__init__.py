@@ -9,6 +9,7 @@ from typing import Any
 
 from autograd_nn.kernels.bulk import matmul
 from autograd_nn.kernels.fusing.functions import fused
+from autograd_nn.kernels.loading import LOADING
 from autograd_nn.kernels.sizes import numpy_only
 
 __all__ = ["fused", "matmul", "numpy_only"]
@@ -17,5 +18,6 @@ __all__ = ["fused", "matmul", "numpy_only"]
 def __getattr__(name: str) -> Any:
     """The planning modules load when large work first needs them, which keeps the import quick."""
     if name in ("loops", "products", "program"):
-        return import_module(f"{__name__}.{name}")
+        with LOADING:
+            return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -50,7 +50,6 @@ class Program:
         self._parts += [stages[edits:]] if stages[edits:] else []
         self.labels = [stage.label for stage in schedule.stages]
         self._steps: list[Any] | None = None
-        shared_pool()  # Its loading would otherwise count as the first stage's time.
         del self._places
 
     def run(

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_nn.kernels import buffers
+from autograd_nn.kernels.loading import load_native
 from autograd_nn.kernels.pool import thread_count
 
 # Work is counted in vector instructions, roughly. A task with less does not repay the hand-over.
@@ -87,6 +88,7 @@ def memory_order(array: Any) -> tuple[int, ...]:
 
 class Schedule:
     def __init__(self) -> None:
+        load_native()
         self.threads = thread_count()
         self.arguments: list[Block] = []
         self.stages: list[Stage] = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from autograd_nn.kernels.loading import LOADING
 from autograd_nn.kernels.sizes import goes_native
 
 
@@ -41,9 +42,11 @@ def _scipy_warp(
 def _native_warp(
     images: np.ndarray, maps: np.ndarray, out: np.ndarray, bilinear: bool, fill: float
 ) -> None:
-    from autograd_nn.kernels.native.warp import warp_loop
+    with LOADING:
+        from autograd_nn.kernels.native.warp import warp_loop
 
+        resample = warp_loop(out.dtype, bilinear)
     frame = np.full(np.add(images.shape[2:], 3), fill, out.dtype)
     arrays = images, np.ascontiguousarray(maps, np.float64), frame, out
     addresses = [array.ctypes.data for array in arrays]
-    warp_loop(out.dtype, bilinear)(*addresses, *images.shape, *out.shape[2:])
+    resample(*addresses, *images.shape, *out.shape[2:])

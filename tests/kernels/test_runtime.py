@@ -57,6 +57,32 @@ print(os.wait()[1], product_is_right())
     assert run(PRODUCT + code, OMP_NUM_THREADS="2") == ["0", "True"]
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("moment", ["'numba' in sys.modules", "is_compiling()"])
+def test_a_fork_while_another_thread_loads_or_compiles(moment, tmp_path):
+    code = f"""
+import os, signal, sys, time
+
+def is_compiling():
+    frame = sys._current_frames()[thread.ident]
+    while frame and frame.f_code.co_name != "_load_or_compile":
+        frame = frame.f_back
+    return frame and "autograd_nn.kernels.native.tile" in sys.modules
+
+thread = threading.Thread(target=product_is_right)
+thread.start()
+while not {moment}:
+    time.sleep(0.001)
+if not os.fork():
+    signal.alarm(100)
+    os._exit(0 if product_is_right() else 1)
+print(os.wait()[1], product_is_right())
+"""
+    cold = PRODUCT.removesuffix("assert product_is_right()\n")
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path)} if moment == "is_compiling()" else {}
+    assert run(cold + code, **cache) == ["0", "True"]
+
+
 def test_the_cache_is_used_and_a_damaged_one_is_replaced(tmp_path):
     code = PRODUCT + (
         "from autograd_nn.kernels.native import jit\n"

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from autograd_nn.core.node import Node
+from autograd_nn.kernels.loading import LOADING
 from autograd_nn.kernels.sizes import FIXED_EXPONENTS, LARGE_ARRAY, goes_native
 
 _NO_NUMBERS = np.empty(0)
@@ -65,10 +66,11 @@ def run_fused(function: Callable[..., Any], *values: Any, **settings: Any) -> An
 @lru_cache(maxsize=1024)
 def _plan(function: Any, pattern: tuple[Any, ...], *settings: Any) -> tuple[Any, bool]:
     # Imported here, which keeps a third of the package out of `import autograd_nn`.
-    from autograd_nn.kernels.fusing.grouping import users_of
-    from autograd_nn.kernels.fusing.lowering import lower
-    from autograd_nn.kernels.fusing.symbols import Graph, Symbol
-    from autograd_nn.kernels.program import Program
+    with LOADING:
+        from autograd_nn.kernels.fusing.grouping import users_of
+        from autograd_nn.kernels.fusing.lowering import lower
+        from autograd_nn.kernels.fusing.symbols import Graph, Symbol
+        from autograd_nn.kernels.program import Program
 
     layouts = [item for item in pattern if type(item) is tuple and len(item) == 3]
     number_types = [item for item in pattern if type(item) is type]

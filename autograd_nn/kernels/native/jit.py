@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import threading
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +12,8 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
+
+from autograd_nn.kernels.loading import LOADING
 
 _TRIPLE, _CPU, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 IS_X86 = _TRIPLE.startswith("x86_64")
@@ -24,7 +25,6 @@ VECTOR_REGISTERS = 16 if IS_X86 and VECTOR_BYTES < 64 else 32
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _ORIGIN = hashlib.sha256(_SOURCES + f"{_CPU} {_FEATURES} {numba.__version__}".encode()).hexdigest()
 
-_lock = threading.RLock()
 _loaded: dict[str, Any] = {}  # Machine code lives only as long as its object.
 
 
@@ -35,7 +35,7 @@ def compile_function(
     by its repr, all the `names` that one function is compiled with."""
     digest = hashlib.sha256(f"{_ORIGIN} {variant!r}".encode()).hexdigest()[:32]
     name = f"{function.__name__}_{digest}"
-    with _lock:
+    with LOADING:
         if name not in _loaded:
             renamed = types.FunctionType(function.__code__, function.__globals__ | names, name)
             renamed.__qualname__ = name

@@ -9,26 +9,48 @@ import queue
 import sys
 import threading
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from autograd_nn.kernels import buffers, layout
+from autograd_nn.kernels.loading import LOADING
 
 # Beyond this, the batches that people train on a CPU give each thread too little to do.
 _MOST_THREADS = 16
+_SIBLINGS = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
 
 
 @cache
 def thread_count() -> int:
-    """OMP_NUM_THREADS if it is set, and otherwise the cores that this process may use."""
+    """OMP_NUM_THREADS if it is set, and otherwise the physical cores that this process may use.
+
+    Threads wait for each other by spinning, so one too many holds all the others up.
+    """
     wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if wanted.isdigit() and int(wanted):
         return int(wanted)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    # The ranks of an MPI job on this machine share its cores.
+    with LOADING:
+        import joblib
+
+        cores = joblib.cpu_count(only_physical_cores=True)
+    machine = os.cpu_count() or 1
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(machine)
+    # Under a quota or an affinity mask, joblib counts each hyperthread as a core.
+    own = len(set(map(_core_of, allowed)))
+    # The ranks of an MPI job on this machine share its cores, and its quota unless they are bound.
     ranks = os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE") or os.environ.get("MPI_LOCALNRANKS") or 1
-    return max(1, min(cores or 1, (os.cpu_count() or 1) // int(ranks), _MOST_THREADS))
+    sharing = max(1, int(ranks) * len(allowed) / machine)
+    return max(1, min(int(min(cores, own) / sharing), _MOST_THREADS))
+
+
+def _core_of(cpu: int) -> str:
+    """A name that the hyperthreads of one core share, where the system tells."""
+    try:
+        return Path(_SIBLINGS.format(cpu)).read_text()
+    except OSError:
+        return str(cpu)
 
 
 class Pool:

@@ -11,6 +11,7 @@ import pytest
 
 import autograd_nn
 from autograd_nn import kernels
+from autograd_nn.kernels import pool
 from autograd_nn.kernels.fusing.functions import fused
 from autograd_nn.kernels.native import jit
 
@@ -44,6 +45,46 @@ def run(code, cwd=None, **environment):
 @pytest.mark.parametrize("threads", ["1", "3"])
 def test_omp_num_threads_is_honoured(threads):
     assert run(PRODUCT + "print(threading.active_count())", OMP_NUM_THREADS=threads) == [threads]
+
+
+@pytest.mark.parametrize(
+    "allowed, quota, ranks, threads",
+    [
+        (range(16), 16, 1, 8),
+        (range(16), 3, 1, 3),
+        (range(16), 12, 1, 8),
+        ([0, 1, 8, 9], 16, 1, 2),
+        (range(16), 16, 4, 2),
+        (range(16), 4, 2, 2),
+        ([0, 1, 2, 3, 8, 9, 10, 11], 16, 2, 4),
+        (range(16), 16, 32, 1),
+    ],
+)
+def test_threads_are_physical_cores_within_the_quota(
+    allowed, quota, ranks, threads, monkeypatch, tmp_path
+):
+    """On a machine of 8 cores with two hyperthreads each."""
+    for cpu in range(16):
+        (tmp_path / str(cpu)).write_text(f"{cpu % 8},{cpu % 8 + 8}")
+    monkeypatch.setattr(pool, "_SIBLINGS", str(tmp_path / "{}"))
+    monkeypatch.setattr(os, "cpu_count", lambda: 16)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(allowed), raising=False)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", str(quota))  # joblib takes it as it does a cgroup's.
+    backend = "joblib.externals.loky.backend.context"
+    monkeypatch.setattr(f"{backend}.physical_cores_cache", 8)
+    monkeypatch.setattr(f"{backend}._cpu_count_cgroup", lambda count: count)
+    monkeypatch.setenv("OMPI_COMM_WORLD_LOCAL_SIZE", str(ranks))
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert pool.thread_count.__wrapped__() == threads
+
+
+def test_small_work_loads_neither_joblib_nor_numba():
+    code = """
+import sys, autograd_nn as ag
+ag.nn.Linear(3, 2)(ag.Tensor([[1.0, 2.0, 3.0]])).sum().backward()
+print("joblib" in sys.modules, "numba" in sys.modules)
+"""
+    assert run(code) == ["False", "False"]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -42,11 +42,12 @@ def chain(w):
     return x.sum()
 
 
-def test_a_long_compiled_call_stops_early():
-    w, compiled = ag.Tensor(np.eye(900, dtype=np.float32)), ag.compile(chain, at_once=True)
+def test_a_long_compiled_call_stops_early(monkeypatch):
+    monkeypatch.setattr(program, "_LONGEST_STEP", 0.002)
+    w, compiled = ag.Tensor(np.eye(640, dtype=np.float32)), ag.compile(chain, at_once=True)
     compiled(w), compiled(w), compiled(w), compiled(w)  # The next three calls are not timed.
     assert share_of_time_before_ctrl_c_works(lambda: compiled(w)) < 0.6
-    assert compiled(w).item() == 900
+    assert compiled(w).item() == 640
 
 
 def test_all_groups_of_weights_move_or_none(monkeypatch):

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from autograd_nn import kernels
 from autograd_nn.core import ShapeError, builtin, implements
 from autograd_nn.kernels.fusing.functions import run_fused
+from autograd_nn.kernels.precision import sum_dtype
 from autograd_nn.kernels.sizes import HUGE_ARRAY, goes_native
 from autograd_nn.ops.arguments import operand, require_choice
 from autograd_nn.ops.reach import rows_and_columns
@@ -147,6 +148,12 @@ def cross(
     return np.stack([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], z], axisc)
 
 
+def _sliding_sums(a: Any, v: Any, mode: Any) -> np.ndarray:
+    dtype = np.result_type(a, v)
+    wide = sum_dtype(dtype, min(a.size, v.size))
+    return np.convolve(np.asarray(a, wide), np.asarray(v, wide), mode).astype(dtype, copy=False)
+
+
 def _convolve_share(g: Any, own: Any, other: Any, mode: str) -> Any:
     grows = mode == "valid" and own.size >= other.size
     return _convolve(g, other[::-1], mode="full" if grows else "valid")
@@ -154,7 +161,7 @@ def _convolve_share(g: Any, own: Any, other: Any, mode: str) -> Any:
 
 _convolve = builtin(
     "convolve",
-    np.convolve,
+    _sliding_sums,
     lambda g, out, a, v, mode: _convolve_share(g, a, v, mode),
     lambda g, out, a, v, mode: _convolve_share(g, v, a, mode),
     reads="inputs",

@@ -260,6 +260,12 @@ def test_a_gram_matrix_of_ten_million_rows():
     np.testing.assert_allclose((ag.Tensor(x).T @ x).numpy(), wide.T @ wide, 1e-6)
 
 
+def test_a_convolution_of_two_long_signals():
+    tenths = ag.Tensor(np.full(1_000_000, 0.1, np.float32))
+    found = np.convolve(tenths, np.ones(1_000_000, np.float32), "valid").numpy()
+    np.testing.assert_allclose(found, np.float32([1e5]), 1e-6, strict=True)
+
+
 def test_a_causal_filter_sends_no_gradient_to_the_future():
     rng = np.random.default_rng(0)
     x = ag.Tensor(rng.standard_normal((8, 32, 16, 16), np.float32), requires_grad=True)

@@ -16,9 +16,9 @@ from autograd_nn.core import backward
 from autograd_nn.core.pending import eagerly
 from autograd_nn.kernels.fusing.lowering import Label, lower
 from autograd_nn.kernels.fusing.symbols import Symbol
-from autograd_nn.kernels.loops import clear, stop_unless_finite
+from autograd_nn.kernels.loops import stop_unless_finite
 from autograd_nn.kernels.program import Program
-from autograd_nn.kernels.updates import emit_update
+from autograd_nn.kernels.updates import emit_updates
 
 
 class Plan:
@@ -53,9 +53,9 @@ class Plan:
             stop_unless_finite(schedule, guarded)
         schedule.label = Label("loop", ["optimizer step"], None)
         if step.updates:
-            clear(schedule, lowering.numbers[-1:])
-        for (update, numbers, _), arrays in zip(step.updates, operands, strict=True):
-            emit_update(schedule, lowering.numbers[numbers], *arrays, update=update)
+            pairs = zip(step.updates, operands, strict=True)
+            updates = [(update, lowering.numbers[at], arrays) for (update, at, _), arrays in pairs]
+            emit_updates(schedule, lowering.numbers[-1:], updates)
         self.program = Program(schedule, outputs)
         self.seconds: list[float] = []  # for each of the program's stages
         self._runs = 0
@@ -65,7 +65,7 @@ class Plan:
         self._runs += 1
         # The first runs are cold, so later ones are timed too, ever more rarely.
         seconds: Any = None if self._runs & (self._runs - 1) else []
-        # The last number is cleared when the update begins.
+        # The last number is cleared along with the update.
         numbers = np.array([*recording.numbers, 1], float)
         outputs: list[np.ndarray] = []
         recording.attempt = numbers, outputs

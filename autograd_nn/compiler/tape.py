@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import operator
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import ref
 
@@ -179,8 +179,11 @@ class Tape:
         """The ids of the arrays that the tape holds once."""
         return () if self._recording is None else self._recording.known
 
-    def update(self, batches: list[Batch], must_be_finite: Any) -> bool:
-        """Run what is pending and, if they can be part of the plan, the updates. Says if so."""
+    def update(self, batches: list[Batch], must_be_finite: Any, then: Callable[[], None]) -> bool:
+        """Run what is pending and, if they can be part of the plan, the updates. Says if so.
+
+        Once the updates are made `then` is called, even after Ctrl-C, and so maybe twice.
+        """
         with self._lock:
             recording = self._recording
             can_join = recording and recording.results and batches
@@ -191,7 +194,7 @@ class Tape:
                 is_guarded = must_be_finite is not None
                 keys = recording.keys([value_of(must_be_finite)]) if is_guarded else []
                 outline = []
-                for update, numbers, _, arrays, grads, kept, _, _ in batches:
+                for update, numbers, _, arrays, grads, kept, _, _, _ in batches:
                     recording.numbers += map(float, numbers)
                     keys += [float] * len(numbers)
                     known = list(map(recording.known.get, map(id, arrays)))
@@ -202,8 +205,12 @@ class Tape:
                     outline.append((update, len(numbers), len(arrays)))
                 key = (tuple(outline), is_guarded, *keys)
                 recording.state = recording.state.following.get(key) or recording.learn_step(key)
-                return self.flush("the optimizer stepped")
+                if has_updated := self.flush("the optimizer stepped"):
+                    then()
+                return has_updated
             except BaseException:
+                if recording.attempt and not recording.attempt[0][-1]:
+                    then()
                 self._mend()
                 raise
 

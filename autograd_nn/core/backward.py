@@ -26,6 +26,7 @@ Route = dict[Node, Sequence[Node | None]]
 _VALUES = (np.ndarray, np.generic, Pending)
 
 
+@isolated
 def accumulate_grads(root: Tensor, gradient: Any, retain_graph: bool, create_graph: bool) -> None:
     """What `Tensor.backward` does. If it fails, no `.grad` has changed."""
     if root._node is None:
@@ -58,6 +59,7 @@ def accumulate_grads(root: Tensor, gradient: Any, retain_graph: bool, create_gra
         node.grad = grad
 
 
+@isolated
 def backpropagate(
     seeds: Seeds,
     targets: Collection[Node],
@@ -109,7 +111,6 @@ def seed_for(root: Tensor, gradient: Any, create_graph: bool) -> Any:
         return conform(seed if create_graph else seed._array, root.shape, root.dtype)
 
 
-@isolated
 def differentiate(
     route: Route,
     seeds: Seeds,

@@ -1,8 +1,8 @@
-"""Setting context variables for a `with` block, so that not even Ctrl-C leaves them set."""
+"""Changes that Ctrl-C cannot leave half made: modes for a `with` block, and writes of state."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from functools import lru_cache, wraps
 from operator import methodcaller
@@ -49,6 +49,23 @@ class Switch:
         # gives "", which lets an exception pass. The empty cache makes it a method.
         _left = property(methodcaller("_leave"))
         __exit__ = lru_cache(maxsize=0)("{0._left!s:.0}".format)
+
+
+def all_or_nothing(writes: Sequence[Callable[[], object]]) -> None:
+    """Make the writes in turn. If Ctrl-C comes in between, make the rest before it goes on.
+
+    So each write must be safe to repeat, and whatever can fail must have been done before.
+    """
+    done = 0
+    try:
+        for write in writes:
+            write()
+            done += 1
+    except Exception:
+        raise
+    except BaseException:
+        all_or_nothing(writes[done:])
+        raise
 
 
 def isolated(function: Callable[P, Result]) -> Callable[P, Result]:

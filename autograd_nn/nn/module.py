@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from contextvars import ContextVar, copy_context
+from functools import partial
 from reprlib import recursive_repr
 from typing import Any, NamedTuple, Self
 
@@ -14,9 +15,9 @@ import numpy as np
 
 from autograd_nn.core import StateError, Tensor, as_tensor, value_of, wrap
 from autograd_nn.core.arrays import as_real, simplest
-from autograd_nn.core.edits import change_dtype
+from autograd_nn.core.edits import change_dtype, overwrite
 from autograd_nn.core.mode import MODE, new_mode
-from autograd_nn.core.switch import Switch
+from autograd_nn.core.switch import Switch, all_or_nothing
 from autograd_nn.nn.parameter import Parameter
 from autograd_nn.nn.summary import Summary, summarize
 
@@ -211,7 +212,7 @@ class Module:
         With `strict=False` missing and unexpected keys are returned instead of refused.
         """
         own = self._state()
-        values = {key: as_real(value_of(state[key])) for key in own if key in state}
+        values = {key: as_real(value_of(state[key]), own[key].dtype) for key in own if key in state}
         unmatched = UnmatchedKeys(
             [key for key in own if key not in state], [key for key in state if key not in own]
         )
@@ -228,8 +229,7 @@ class Module:
                 f"The state does not fit {type(self).__name__}, so nothing was loaded:\n  "
                 + "\n  ".join(faults)
             )
-        for key, value in values.items():
-            own[key].data = value
+        all_or_nothing([partial(overwrite, own[key], value) for key, value in values.items()])
         return unmatched
 
     def summary(self, *inputs: Any, **keywords: Any) -> Summary:

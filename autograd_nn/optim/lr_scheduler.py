@@ -9,9 +9,11 @@ import math
 import operator
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from autograd_nn.core import StateError
+from autograd_nn.core.switch import all_or_nothing
 from autograd_nn.optim.optimizer import Optimizer
 
 
@@ -37,8 +39,14 @@ class LRScheduler:
 
     def step(self) -> None:
         """Move on by one, and set the optimizer's rates."""
-        self.last_epoch += 1
-        self._set(self.get_lr())
+        epoch, rates = self.last_epoch, self.get_last_lr()
+        try:
+            self.last_epoch += 1
+            self._set(self.get_lr())
+        except BaseException:
+            self.last_epoch = epoch
+            self._set(rates)
+            raise
 
     def state_dict(self) -> dict[str, Any]:
         """The settings, the position and the present rates, as values that JSON can hold."""
@@ -52,6 +60,9 @@ class LRScheduler:
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue from a `state_dict()`, rates included. If it does not fit, nothing changes."""
         self._check(state_dict)
+        all_or_nothing([partial(self._load, state_dict)])
+
+    def _load(self, state_dict: Mapping[str, Any]) -> None:
         for name in self.state_dict().keys() - {"_last_lr", "_schedulers"}:
             value = state_dict[name]
             setattr(self, name, list(value) if isinstance(value, list) else value)
@@ -215,11 +226,10 @@ class SequentialLR(LRScheduler):
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"_schedulers": [s.state_dict() for s in self._schedulers]}
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        self._check(state_dict)
+    def _load(self, state_dict: Mapping[str, Any]) -> None:
         for schedule, state in zip(self._schedulers, state_dict["_schedulers"], strict=True):
             schedule.load_state_dict(state)
-        super().load_state_dict(state_dict)
+        super()._load(state_dict)
 
     def _check(self, state: Mapping[str, Any]) -> None:
         super()._check(state)

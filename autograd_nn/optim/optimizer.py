@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from autograd_nn.core import StateError, Tensor, enable_grad, value_of
 from autograd_nn.core.arrays import as_real, is_unshared
 from autograd_nn.core.edits import replace_array
 from autograd_nn.core.pending import TAPE, Pending, computed
+from autograd_nn.core.switch import all_or_nothing
 from autograd_nn.kernels.sizes import FLOATS
-from autograd_nn.kernels.updates import Update, update_in_place
+from autograd_nn.kernels.updates import Update, prepare_update
 
 
 class Batch(NamedTuple):
@@ -29,6 +31,7 @@ class Batch(NamedTuple):
     kept: list[Any]
     others: list[Tensor]
     states: list[dict[str, Any]]  # of both kinds
+    step: int  # their count after this step
 
 
 class Optimizer:
@@ -93,7 +96,8 @@ class Optimizer:
         """Update each parameter that has a gradient. Returns what `closure`, run first, gives.
 
         With `only_if_finite=loss`, an inf or NaN in that loss or in a gradient raises
-        FloatingPointError, and no parameter or state changes.
+        FloatingPointError, and no parameter or state changes. After Ctrl-C the step has been
+        taken wholly or not at all.
         """
         loss = None
         if closure is not None:
@@ -101,18 +105,20 @@ class Optimizer:
                 loss = closure()
         tape = TAPE.get()
         batches = self._batches(() if tape is None else tape.lent_arrays())
-        if tape is None or not tape.update(batches, only_if_finite):
+
+        def count() -> None:
+            for batch in batches:
+                for state in batch.states:
+                    state["step"] = batch.step
+
+        if tape is None or not tape.update(batches, only_if_finite, count):
             if tape is not None:
                 # What was pending has run, and a result may be a view of a parameter's array.
-                del batches
-                batches = self._batches(())
+                batches.clear()
+                batches += self._batches(())
             if only_if_finite is not None:
                 _require_finite(only_if_finite, batches)
-            for batch in batches:
-                self._carry_out(batch)
-        for batch in batches:
-            for state in batch.states:
-                state["step"] += 1
+            all_or_nothing([*self._writes(batches), count])
         return loss
 
     def _batches(self, lent: Any) -> list[Batch]:
@@ -130,9 +136,9 @@ class Optimizer:
                     step, dtype = kind = state["step"], node.dtype
                     if kind not in alike:
                         alike[kind] = Batch(
-                            *self.update_for(group, step + 1), [], [], [], [], [], []
+                            *self.update_for(group, step + 1), [], [], [], [], [], [], step + 1
                         )
-                    update, _, parameters, arrays, grads, kept, others, states = alike[kind]
+                    update, _, parameters, arrays, grads, kept, others, states, _ = alike[kind]
                     suits_loop = dtype in FLOATS
                 states.append(state)
                 if not (suits_loop and node.shape) or parameter._view or parameter._views:
@@ -149,27 +155,33 @@ class Optimizer:
             batches += alike.values()
         return batches
 
-    def _carry_out(self, batch: Batch) -> None:
-        update, numbers, _, arrays, grads, kept, others, _ = batch
-        if arrays:
-            grads = computed(grads) if Pending in map(type, grads) else grads
-            update_in_place(update, numbers, arrays, grads, kept)
-        for parameter in others:
-            self._update_with_numpy(update, list(map(float, numbers)), parameter)
+    def _writes(self, batches: list[Batch]) -> Iterator[Callable[[], object]]:
+        for update, numbers, _, arrays, grads, kept, others, _, _ in batches:
+            if arrays:
+                grads = computed(grads) if Pending in map(type, grads) else grads
+                yield prepare_update(update, numbers, arrays, grads, kept)
+            for parameter in others:
+                yield self._prepare_with_numpy(update, list(map(float, numbers)), parameter)
 
-    def _update_with_numpy(self, update: Update, numbers: Sequence[float], p: Tensor) -> None:
+    def _prepare_with_numpy(
+        self, update: Update, numbers: Sequence[float], p: Tensor
+    ) -> Callable[[], None]:
         old, grad, state = p._array, p._node.grad._array, self.state[p]  # type: ignore[union-attr]
         values = [old, grad] if old.itemsize > 2 else [old.astype("f4"), grad.astype("f4")]
         for name in update.state:
             values.append(state[name] if name in state else _start(state, name, p))
         new, *kept = update.run(*values, *numbers)
-        for name, array in zip(update.state, kept, strict=True):
-            # A state that is the gradient itself must not be written to later.
-            state[name] = np.array(array) if array is grad or not array.shape else array
-        if p._view is None and new.dtype is old.dtype:
-            replace_array(p, new)
-        else:
-            p.data = new
+
+        def write() -> None:
+            for name, array in zip(update.state, kept, strict=True):
+                # A state that is the gradient itself must not be written to later.
+                state[name] = np.array(array) if array is grad or not array.shape else array
+            if p._view is None and new.dtype is old.dtype:
+                replace_array(p, new)
+            else:
+                p.data = new
+
+        return write
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the settings and the state, with parameters by number, as PyTorch has it."""
@@ -203,9 +215,11 @@ class Optimizer:
             for number, parameter in zip(numbers, self._parameters(), strict=True)
             if number in state_dict["state"]
         }
-        self.state = state
+        writes = [partial(setattr, self, "state", state)]
         for group, saved in zip(self.param_groups, saved_groups, strict=True):
-            group.update(copy.deepcopy(dict(saved)), params=group["params"])
+            settings = group | copy.deepcopy(dict(saved)) | {"params": group["params"]}
+            writes.append(partial(group.update, settings))
+        all_or_nothing(writes)
 
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]

@@ -27,6 +27,18 @@ def as_real(data: Any, dtype: Any = None, copy: bool | None = None) -> Any:
     return np.array(array, dtype=dtype, copy=copy)
 
 
+def as_saved(data: Any, dtype: Any = None) -> np.ndarray:
+    """An entry of a state dict as an array, also if it is PyTorch's and of a type NumPy lacks."""
+    if hasattr(data, "is_floating_point"):
+        data = data.detach().cpu()
+        if data.is_floating_point() and data.element_size() < 4:
+            data = data.float()  # It holds every bfloat16 and float8 exactly.
+        data = data.numpy()
+    elif str(getattr(data, "dtype", "")).startswith(("bfloat", "float8")):
+        data = np.asarray(data, np.float32)
+    return as_real(data, dtype)
+
+
 def require_real(dtype: np.dtype) -> None:
     if dtype.kind == "c":
         raise TypeError(

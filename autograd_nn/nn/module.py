@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 import textwrap
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from contextvars import ContextVar, copy_context
-from functools import partial
+from functools import partial, wraps
 from reprlib import recursive_repr
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from autograd_nn.core import StateError, Tensor, as_tensor, value_of, wrap
-from autograd_nn.core.arrays import as_real, simplest
+from autograd_nn.core.arrays import as_saved, simplest
 from autograd_nn.core.edits import change_dtype, overwrite
 from autograd_nn.core.mode import MODE, new_mode
 from autograd_nn.core.switch import Switch, all_or_nothing
@@ -209,18 +210,30 @@ class Module:
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
         """Take values from arrays or Tensors. If they do not fit, nothing changes.
 
-        With `strict=False` missing and unexpected keys are returned instead of refused.
+        A tied weight needs only one of its keys. With `strict=False` missing and unexpected keys
+        are returned instead of refused.
         """
         own = self._state()
-        values = {key: as_real(value_of(state[key]), own[key].dtype) for key in own if key in state}
+        values = {
+            key: as_saved(value_of(state[key]), own[key].dtype) for key in own if key in state
+        }
+        sources = {own[key]: key for key in values}
         unmatched = UnmatchedKeys(
-            [key for key in own if key not in state], [key for key in state if key not in own]
+            [key for key in own if own[key] not in sources],
+            [key for key in state if key not in own],
         )
-        faults = [
-            f"{key} has shape {value.shape}, but the model's has {own[key].shape}"
-            for key, value in values.items()
-            if value.shape != own[key].shape
-        ]
+        faults = []
+        for key, value in values.items():
+            source = sources[own[key]]
+            if value.shape != own[key].shape:
+                faults.append(
+                    f"{key} has shape {value.shape}, but the model's has {own[key].shape}"
+                )
+            elif key != source and not np.array_equal(value, values[source], equal_nan=True):
+                faults.append(
+                    f"{key} and {source} differ, but are one tied tensor in the model. Untie "
+                    "them, or leave one out of the state"
+                )
         if strict:
             faults += [f"{key} {own[key].shape} is missing" for key in unmatched.missing_keys]
             faults += [f"{key} is not in the model" for key in unmatched.unexpected_keys]
@@ -229,7 +242,7 @@ class Module:
                 f"The state does not fit {type(self).__name__}, so nothing was loaded:\n  "
                 + "\n  ".join(faults)
             )
-        all_or_nothing([partial(overwrite, own[key], value) for key, value in values.items()])
+        all_or_nothing([partial(overwrite, own[key], values[key]) for key in sources.values()])
         return unmatched
 
     def summary(self, *inputs: Any, **keywords: Any) -> Summary:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ class Adam(Optimizer):
     `weight_decay * p` is added to the gradient.
     """
 
-    _decays = "gradient"
+    _decouples = False
 
     def __init__(
         self,
@@ -56,6 +56,10 @@ class Adam(Optimizer):
         defaults = {"lr": lr, "betas": betas, "eps": eps}
         super().__init__(params, defaults | {"weight_decay": weight_decay, "amsgrad": amsgrad})
 
+    def add_param_group(self, group: Mapping[str, Any]) -> None:
+        # As a setting, the kind of decay goes along with a state, to and from PyTorch too.
+        super().add_param_group({"decoupled_weight_decay": self._decouples, **group})
+
     def check(self, group: dict[str, Any]) -> None:
         super().check(group)
         if np.shape(group["betas"]) != (2,) or max(group["betas"]) >= 1:
@@ -66,15 +70,16 @@ class Adam(Optimizer):
         # Both bias corrections go into two numbers, which spares each element a division.
         root = math.sqrt(1 - beta2**step)
         step_size = lr * root / (1 - beta1**step)
-        shrink = decay * lr if self._decays == "weight" else decay
-        update = _UPDATES[self._decays if decay else "none", bool(group["amsgrad"])]
+        decouples = group.get("decoupled_weight_decay", self._decouples)
+        shrink, target = (decay * lr, "weight") if decouples else (decay, "gradient")
+        update = _UPDATES[target if decay else "none", bool(group["amsgrad"])]
         return update, (step_size, 1 - beta1, beta2, 1 - beta2, group["eps"] * root, shrink)
 
 
 class AdamW(Adam):
     """Adam whose weight decay shrinks the weights directly, by `lr * weight_decay`."""
 
-    _decays = "weight"
+    _decouples = True
 
     def __init__(
         self,

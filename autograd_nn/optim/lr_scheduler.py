@@ -24,8 +24,7 @@ class LRScheduler:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"A schedule needs an optimizer, but got a {type(optimizer).__name__}.")
         self.optimizer = optimizer
-        groups = optimizer.param_groups
-        self.base_lrs = [float(group.setdefault("initial_lr", group["lr"])) for group in groups]
+        self.base_lrs = [_initial_rate(group) for group in optimizer.param_groups]
         self.last_epoch = -1
         self.step()
 
@@ -39,6 +38,8 @@ class LRScheduler:
 
     def step(self) -> None:
         """Move on by one, and set the optimizer's rates."""
+        for group in self.optimizer.param_groups:
+            _initial_rate(group)  # The step would hide that the rate was set by hand.
         epoch, rates = self.last_epoch, self.get_last_lr()
         try:
             self.last_epoch += 1
@@ -83,7 +84,7 @@ class LRScheduler:
                 f"{len(groups)}. Make a new schedule after add_param_group()."
             )
         for group, rate in zip(groups, rates, strict=True):
-            group["lr"] = float(rate)
+            group["lr"] = group["scheduled_lr"] = float(rate)
 
     def _scaled(self, factor: float) -> list[float]:
         return [rate * factor for rate in self.get_last_lr()]
@@ -238,6 +239,13 @@ class SequentialLR(LRScheduler):
             raise StateError(f"The state has {len(theirs)} schedules, not {len(ours)}.")
         for schedule, saved in zip(ours, theirs, strict=True):
             schedule._check(saved)
+
+
+def _initial_rate(group: dict[str, Any]) -> float:
+    """The last rate that the user gave the group, and not a schedule. New schedules start there."""
+    if group["lr"] != group.get("scheduled_lr", group["lr"]):
+        group["initial_lr"] = group["lr"]
+    return float(group.setdefault("initial_lr", group["lr"]))
 
 
 def _count(name: str, value: Any, least: int = 1) -> int:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_nn.core import StateError, Tensor, enable_grad, value_of
-from autograd_nn.core.arrays import as_real, is_unshared
+from autograd_nn.core.arrays import as_saved, is_unshared
 from autograd_nn.core.edits import replace_array
 from autograd_nn.core.pending import TAPE, Pending, computed
 from autograd_nn.core.switch import all_or_nothing
@@ -51,7 +51,7 @@ class Optimizer:
         self.param_groups: list[dict[str, Any]] = []
         # For each parameter: "step", and the arrays that its update names.
         self.state: dict[Tensor, dict[str, Any]] = {}
-        given = list(params)
+        given = _in_order(params)
         for group in given if given and isinstance(given[0], Mapping) else [{"params": given}]:
             self.add_param_group(group)
         if not any(group["params"] for group in self.param_groups):
@@ -64,7 +64,7 @@ class Optimizer:
     def add_param_group(self, group: Mapping[str, Any]) -> None:
         """Add parameters with their own settings. The dict is copied."""
         params = group["params"]
-        params = [params] if isinstance(params, Tensor) else list(params)
+        params = [params] if isinstance(params, Tensor) else _in_order(params)
         for parameter in params:
             if not isinstance(parameter, Tensor) or not parameter.is_leaf:
                 kind = (
@@ -79,7 +79,9 @@ class Optimizer:
         self.param_groups.append(complete)
 
     def check(self, group: dict[str, Any]) -> None:
-        """Refuse settings that make no sense."""
+        """Refuse settings that make no sense, or that would be ignored."""
+        if group.get("maximize") and "maximize" not in self.defaults:
+            raise ValueError("maximize=True is not supported. Negate the loss, and leave it out.")
         for name in self.defaults:
             if not np.all(np.asarray(group[name]) >= 0):
                 raise ValueError(f"{name} must be 0 or more, but got {group[name]!r}.")
@@ -215,9 +217,19 @@ class Optimizer:
             for number, parameter in zip(numbers, self._parameters(), strict=True)
             if number in state_dict["state"]
         }
+        # PyTorch's Adagrad has a state before its first step, which here adds the starting sum.
+        state = {parameter: own for parameter, own in state.items() if own["step"]}
         writes = [partial(setattr, self, "state", state)]
         for group, saved in zip(self.param_groups, saved_groups, strict=True):
             settings = group | copy.deepcopy(dict(saved)) | {"params": group["params"]}
+            if hasattr(settings.get("lr"), "item"):  # PyTorch allows a tensor.
+                settings["lr"] = settings["lr"].item()
+            if "initial_lr" in saved and "scheduled_lr" not in saved:
+                settings["scheduled_lr"] = settings["lr"]
+            try:
+                self.check(settings)
+            except ValueError as error:
+                raise StateError(f"The state's settings cannot be used: {error}") from None
             writes.append(partial(group.update, settings))
         all_or_nothing(writes)
 
@@ -227,6 +239,16 @@ class Optimizer:
     def __repr__(self) -> str:
         settings = [f"{name}={self.param_groups[0][name]!r}" for name in self.defaults]
         return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def _in_order(params: Iterable[Any]) -> list[Any]:
+    if isinstance(params, set | frozenset):
+        raise TypeError(
+            "An optimizer got a set, whose order changes from run to run, so that a saved state "
+            "would go to the wrong parameters. Give a list, such as "
+            "[p for p in model.parameters() if p in chosen]."
+        )
+    return list(params)
 
 
 def _start(state: dict[str, Any], name: str, parameter: Tensor) -> np.ndarray:
@@ -250,10 +272,11 @@ def _require_finite(loss: Any, batches: list[Batch]) -> None:
 
 def _loaded(saved: Mapping[str, Any], parameter: Tensor, number: int) -> dict[str, Any]:
     # PyTorch's SGD counts no steps, and has a state only after the first.
-    state: dict[str, Any] = {"step": int(saved.get("step", 1))}
+    has_begun = any(value is not None for value in saved.values())
+    state: dict[str, Any] = {"step": int(saved.get("step", has_begun))}
     for name, value in saved.items():
         if name != "step" and value is not None:
-            value = as_real(value_of(value))
+            value = as_saved(value_of(value))
             if value.shape != parameter.shape:
                 raise StateError(
                     f"{name} of parameter {number} has shape {value.shape}, not {parameter.shape}."

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import wraps
+from functools import update_wrapper, wraps
+from types import FunctionType
 from typing import Any
 
 from autograd_nn.compiler.explanation import describe
@@ -11,6 +12,7 @@ from autograd_nn.compiler.tape import Tape
 from autograd_nn.compiler.trace import Traces
 from autograd_nn.core.mode import MODE
 from autograd_nn.core.pending import TAPE
+from autograd_nn.nn.module import Module
 
 # A call that cannot use a plan costs about twice a plain one. Each spends a unit of patience, and
 # with none left the function runs plain until it has earned some back.
@@ -27,6 +29,8 @@ def compile(function: Callable[..., Any], at_once: bool = False) -> Any:
     fused plan. A sequence of ops gets its plan the second time that it is seen, or with `at_once`
     the first, which makes every call round alike. `.explain()` describes the latest call.
 
+    A Module gives a Module that shares all its attributes, and so its parameters, keys and mode.
+
     >>> import numpy as np, autograd_nn as ag
     >>> @ag.compile
     ... def swish(x):
@@ -36,6 +40,49 @@ def compile(function: Callable[..., Any], at_once: bool = False) -> Any:
     """
     if not callable(function):
         raise TypeError(f"compile needs a function or a Module, but got {type(function).__name__}.")
+    if isinstance(function, Module):
+        return _compiled_module(function, at_once)
+    if isinstance(function, FunctionType):
+        return _compiled(function, at_once)
+    return _CompiledObject(function, at_once)
+
+
+def _compiled_module(module: Module, at_once: bool) -> Module:
+    """A second object on `module`'s own attribute dict, of a subclass whose calls are compiled."""
+    kind: Any = type(module)
+
+    class Compiled(kind):
+        __call__ = _compiled(kind.__call__, at_once)
+        if not hasattr(kind, "explain"):
+            explain = staticmethod(__call__.explain)
+
+        def __reduce_ex__(self, protocol: int) -> Any:
+            is_twin = vars(self) is vars(module)
+            return (compile, (module, at_once)) if is_twin else super().__reduce_ex__(protocol)
+
+    Compiled.__name__ = kind.__name__
+    twin = object.__new__(Compiled)
+    object.__setattr__(twin, "__dict__", vars(module))
+    return twin
+
+
+class _CompiledObject:
+    """A bound method or other callable that holds state, which a copy or pickle takes along."""
+
+    def __init__(self, function: Callable[..., Any], at_once: bool) -> None:
+        update_wrapper(self, function, updated=())
+        self._arguments = function, at_once
+        self._call = _compiled(function, at_once)
+        self.explain = self._call.explain
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return compile, self._arguments
+
+
+def _compiled(function: Callable[..., Any], at_once: bool) -> Any:
     traces = Traces(at_once)
     patience = _PATIENCE
     latest: list[Any] | None = None

@@ -24,7 +24,8 @@ from autograd_nn.nn.summary import Summary, summarize
 
 _HOLDERS = (list, tuple, deque, dict, set, frozenset)
 
-# The modules whose `training` is this thread's or task's own, by id, each with that value.
+# The modules whose `training` is this thread's or task's own, each with that value. The keys are
+# the ids of their attribute dicts, as a compiled module shares its dict with the plain one.
 _OWN_MODES: ContextVar[dict[int, tuple[Module, bool]] | None] = ContextVar("modes", default=None)
 _SWITCHING: ContextVar[tuple[int, ...]] = ContextVar("switching", default=())
 
@@ -51,6 +52,44 @@ class Module:
 
     _buffer_names: tuple[str, ...] = ()
     _unsaved_buffers: tuple[str, ...] = ()
+    _parameter_names: tuple[str, ...] = ()  # registered ones, which may hold None
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        if (initialise := vars(cls).get("__init__")) is None:
+            return
+
+        @wraps(initialise)
+        def checked(self: Module, /, *args: Any, **kwargs: Any) -> None:
+            initialise(self, *args, **kwargs)
+            if type(self).__init__ is checked:  # Only now are its lists filled.
+                _refuse_untrained(self, self._members())
+
+        cls.__init__ = checked  # type: ignore[method-assign, assignment]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if value is not None and not isinstance(value, Parameter):
+            if self._is_for_parameter(name):
+                raise TypeError(
+                    f"{type(self).__name__}.{name} is for a Parameter, but got a "
+                    f"{type(value).__name__}, which would be neither trained nor saved. Set the "
+                    f"values with `layer.{name}.data = values`, or assign nn.Parameter(values)."
+                )
+            if name in self._buffer_names:
+                value = as_tensor(value)
+            _refuse_untrained(self, {name: value})
+        super().__setattr__(name, value)
+
+    def _is_for_parameter(self, name: str) -> bool:
+        if (present := vars(self).get(name, ...)) is not None:
+            return isinstance(present, Parameter)
+        # The library's layers keep None in place of a weight or bias that they were built without.
+        is_ours = any(
+            kind is not Module and kind.__module__.startswith("autograd_nn.nn.")
+            for kind in type(self).__mro__
+        )
+        is_left_out = is_ours and name in ("weight", "bias") and name not in self._buffer_names
+        return is_left_out or name in self._parameter_names
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method.")
@@ -67,15 +106,15 @@ class Module:
     def training(self) -> bool:
         """Whether dropout and batch normalisation act as in training."""
         modes = _OWN_MODES.get()
-        if modes and id(self) in modes:
-            return modes[id(self)][1]
+        if modes and id(vars(self)) in modes:
+            return modes[id(vars(self))][1]
         return vars(self).get("training", True)
 
     @training.setter
     def training(self, mode: bool) -> None:
         modes = _OWN_MODES.get()
-        if modes and id(self) in modes:
-            modes[id(self)] = self, mode
+        if modes and id(vars(self)) in modes:
+            modes[id(vars(self))] = self, mode
         else:
             vars(self)["training"] = mode
 
@@ -89,6 +128,8 @@ class Module:
             self._unsaved_buffers += (name,)
 
     def register_parameter(self, name: str, parameter: Parameter | None) -> None:
+        setattr(self, name, None)
+        self._parameter_names += (name,)
         setattr(self, name, parameter)
 
     def add_module(self, name: str, module: Module) -> None:
@@ -104,15 +145,15 @@ class Module:
     def _own_buffers(self) -> Iterator[tuple[str, Tensor]]:
         for name in self._buffer_names:
             if getattr(self, name, None) is not None:
-                setattr(self, name, as_tensor(getattr(self, name)))  # It may have been reassigned.
                 yield name, getattr(self, name)
 
     def _tree(self, prefix: str = "", above: tuple[int, ...] = ()) -> list[tuple[str, Module]]:
         """Each module under each of its names. A reference back to an owner is not followed."""
         found: list[tuple[str, Module]] = [(prefix, self)]
+        above = (*above, id(vars(self)))  # A compiled module has the plain one's dict.
         for name, child in self._own(Module):
-            if child is not self and id(child) not in above:
-                found += child._tree(_join(prefix, name), (*above, id(self)))
+            if id(vars(child)) not in above:
+                found += child._tree(_join(prefix, name), above)
         return found
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
@@ -281,7 +322,7 @@ def evaluating(module: Module) -> AbstractContextManager[None]:
 
     def changes() -> dict[ContextVar, object]:
         parts = list(module.modules())
-        modes = (_OWN_MODES.get() or {}) | {id(part): (part, False) for part in parts}
+        modes = (_OWN_MODES.get() or {}) | {id(vars(part)): (part, False) for part in parts}
         if any(part.training for part in parts):
             # An overriding `train` has its say, and may for instance keep dropout on.
             context = copy_context()
@@ -296,8 +337,42 @@ def _join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
+def _refuse_untrained(module: Module, members: Mapping[str, Any]) -> None:
+    """Refuse a Tensor that requires grad and is no Parameter, if it is meant as a weight."""
+    for name, tensor in _find(Tensor, members.items(), "", (), in_sets=True):
+        if tensor.requires_grad and not isinstance(tensor, Parameter):
+            if _is_computing(module):
+                return
+            raise TypeError(
+                f"{type(module).__name__}.{name} is a Tensor that requires grad but is no "
+                "Parameter, so it would be neither trained nor saved. Make it "
+                "nn.Parameter(values), with any scaling inside the brackets, or .detach() it."
+            )
+
+
+def _is_computing(module: Module) -> bool:
+    """Whether the caller is a forward pass, a transform, a check or one of `module`'s methods.
+
+    There an attribute holds a passing value, such as the latest input. What the methods that
+    `__init__` calls have set is checked once it returns.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        package, name = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+        if package.startswith(("autograd_nn.transforms", "autograd_nn.checks")):
+            return True
+        is_method = package != __name__ and name not in ("__init__", "__setattr__")
+        if is_method and frame.f_locals.get("self") is module:
+            return True
+    return MODE.get().scope is not None
+
+
 def _find(
-    kind: type, members: Iterable[tuple[Any, Any]], prefix: str, above: tuple[int, ...]
+    kind: type,
+    members: Iterable[tuple[Any, Any]],
+    prefix: str,
+    above: tuple[int, ...],
+    in_sets: bool = False,
 ) -> list[tuple[str, Any]]:
     found: list[tuple[str, Any]] = []
     for key, value in members:
@@ -305,9 +380,9 @@ def _find(
             found.append((f"{prefix}{key}", value))
         elif not isinstance(value, _HOLDERS) or id(value) in above:
             continue
-        elif not isinstance(value, set | frozenset):
+        elif in_sets or not isinstance(value, set | frozenset):
             items = value.items() if isinstance(value, dict) else enumerate(value)
-            found += _find(kind, items, f"{prefix}{key}.", (*above, id(value)))
+            found += _find(kind, items, f"{prefix}{key}.", (*above, id(value)), in_sets)
         elif any(isinstance(item, kind) for item in value):
             raise TypeError(
                 f"{prefix}{key} is a set, whose members have no stable names. Use a list or dict."

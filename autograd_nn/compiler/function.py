@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import update_wrapper, wraps
 from types import FunctionType
-from typing import Any
+from typing import Any, SupportsIndex
 
 from autograd_nn.compiler.explanation import describe
 from autograd_nn.compiler.tape import Tape
@@ -56,7 +56,7 @@ def _compiled_module(module: Module, at_once: bool) -> Module:
         if not hasattr(kind, "explain"):
             explain = staticmethod(__call__.explain)
 
-        def __reduce_ex__(self, protocol: int) -> Any:
+        def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
             is_twin = vars(self) is vars(module)
             return (compile, (module, at_once)) if is_twin else super().__reduce_ex__(protocol)
 

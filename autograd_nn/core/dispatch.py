@@ -26,7 +26,11 @@ def implements(*keys: Any) -> Callable[[Function], Function]:
     return register
 
 
-@lru_cache(maxsize=256)
+# Every operator asks, so the answers are kept.
+_cached: Callable[[Function], Function] = lru_cache(maxsize=256)  # type: ignore[assignment]
+
+
+@_cached
 def has_own_rules(kind: type, protocol: str = "__array_ufunc__") -> bool:
     """Whether an operand of this type overrides NumPy, and so gets its turn (NEP 13 and 18).
 

@@ -227,3 +227,11 @@ def test_columns_in_another_order_are_named():
     for call in (model.predict, lambda x: model.partial_fit(x, CLASSES)):
         with pytest.raises(ValueError, match=r"\['b', 'a', 'c', 'd'\], but fit saw \['a', 'b',"):
             call(frame[list("bacd")])
+
+
+@pytest.mark.parametrize("task", ["three classes", "two classes", "several labels"])
+def test_accuracy_curve_is_weighted_as_the_score_is(task):
+    y, w = TARGETS[task][1], np.arange(60) % 4 * (np.arange(60) > 15)
+    model = MLPClassifier(max_iter=1, batch_size=8, shuffle=False, learning_rate_init=1e-30)
+    model.fit(X, y, sample_weight=w)
+    assert model.accuracy_curve_ == pytest.approx([model.score(X, y, sample_weight=w)])

@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from autograd_nn.core import Tensor, value_of
 from autograd_nn.nn import functional as F
 from autograd_nn.sklearn.base import BaseMLP
+from autograd_nn.training.metrics import PerSample
 
 
 class MLPClassifier(ClassifierMixin, BaseMLP):
@@ -105,11 +106,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return logits.argmax(1) if self.out_activation_ == "softmax" else logits > 0
 
     def _metrics(self) -> dict[str, Any]:
-        return {"accuracy": self._batch_accuracy}
+        return {"accuracy": PerSample(self._is_right)}
 
-    def _batch_accuracy(self, output: Tensor, target: Tensor) -> float:
+    def _is_right(self, output: Tensor, target: Tensor) -> np.ndarray:
         right = self._choose(value_of(output)) == value_of(target)
-        return np.count_nonzero(right if right.ndim == 1 else right.all(1)) / len(right)
+        return right if right.ndim == 1 else right.all(1)
 
     def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Any) -> float:
         return accuracy_score(target, self._choose(output), sample_weight=weights)

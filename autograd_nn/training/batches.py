@@ -118,9 +118,10 @@ class Batches:
                 f"Row {place[0]} of the {self.name} has the target {labels[place]}, but binary "
                 "cross-entropy needs targets from 0 to 1."
             )
-        if labels.dtype.kind not in "iu" or labels.ndim != output.ndim - 1:
+        axes = class_axes(output.shape, batch[1].shape)
+        if labels.dtype.kind not in "iu" or not axes:
             return
-        classes = output.shape[1]
+        classes = output.shape[axes[0]]
         # Only the loss knows whether it takes labels, and which one value it ignores.
         allowed: list[int] = []
         while len(allowed) < 2:
@@ -138,6 +139,11 @@ class Batches:
                     f"{classes} outputs, so labels run from 0 to {classes - 1}."
                 ) from None
             allowed.append(label)
+
+
+def class_axes(scores: tuple[int, ...], labels: tuple[int, ...]) -> list[int]:
+    """The axes along which the classes could lie, for scores and labels of these shapes."""
+    return [axis for axis in range(1, len(scores)) if scores[:axis] + scores[axis + 1 :] == labels]
 
 
 def _as_batch(parts: tuple[Any, ...]) -> Batch:

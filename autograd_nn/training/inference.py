@@ -13,6 +13,7 @@ from autograd_nn.nn.module import Module, evaluating
 from autograd_nn.training.batches import Batch, Batches
 from autograd_nn.training.inputs import FittedColumns, caller
 from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
+from autograd_nn.training.objective import Objective, Outcome
 from autograd_nn.training.running import FORWARD_ONLY, compiled_if, require_module
 from autograd_nn.training.team import Team
 from autograd_nn.transforms.containers import leaves, rebuild
@@ -75,7 +76,7 @@ def evaluate(
     metrics: Metrics = (),
     compile: bool | None = None,
 ) -> dict[str, float]:
-    """The means of the loss and the metrics over `data`. The arguments are as for `fit`.
+    """The loss and the metrics of all of `data`. The arguments are as for `fit`.
 
     The model runs as in `predict`, by default on 256 rows at a time.
 
@@ -86,23 +87,8 @@ def evaluate(
     (1.127, 0.5)
     """
     require_module(model)
-    require_loss(loss)
     batches = Batches(data, "data", FittedColumns(model), batch_size, BATCH_SIZE)
     return Evaluation(model, loss, batches, named_metrics(metrics), compile, Team())()
-
-
-def require_loss(loss: Any) -> None:
-    if not callable(loss) or isinstance(loss, type):
-        raise TypeError(
-            "The loss must be a function of the output and the target, such as F.cross_entropy "
-            f"or nn.MSELoss(), but got {loss!r:.80}."
-        )
-
-
-def require_one_number(loss: Any) -> None:
-    if getattr(loss, "size", None) != 1:
-        found = f"shape {loss.shape}" if hasattr(loss, "shape") else f"a {type(loss).__name__}"
-        raise ShapeError(f"The loss must be a Tensor of one number, the mean, but got {found}.")
 
 
 class Evaluation:
@@ -118,29 +104,27 @@ class Evaluation:
         team: Team,
         calls: int = 1,
     ) -> None:
-        self._model, self._loss, self._batches, self._metrics = model, loss, batches, metrics
-        self._team = team
+        self._model, self._objective, self._batches = model, Objective(loss, model), batches
+        self._metrics, self._team = metrics, team
         self._forward = team.forward(caller(model))
         epochs = calls * FORWARD_ONLY
-        self._measure = compiled_if(compile, self._output_and_loss, model, batches, epochs)
+        self._measure = compiled_if(compile, self._loss_and_output, model, batches, epochs)
         self._labels_checked = False
 
     def __call__(self) -> dict[str, float]:
-        means = Means(self._metrics)
+        means = Means(self._objective, self._metrics, self._batches.name)
         with evaluating(self._model), no_grad():
             for batch in self._team.same_batches(self._batches.epoch()):
-                output, loss = self._measure(batch)
-                means.add(loss.item(), output, batch)
+                outcome, output = self._measure(batch)
+                means.add(outcome, output, batch)
         result = means.result()
         if not math.isfinite(result["loss"]):
             self._batches.refuse_nan()
         return result
 
-    def _output_and_loss(self, batch: Batch) -> tuple[Any, Any]:
+    def _loss_and_output(self, batch: Batch) -> tuple[Outcome, Any]:
         output = self._forward(batch[0])
         if not self._labels_checked:
-            self._batches.refuse_bad_labels(self._loss, output, batch)
+            self._batches.refuse_bad_labels(self._objective.loss, output, batch)
             self._labels_checked = True
-        loss = self._loss(output, *batch[1:])
-        require_one_number(loss)
-        return output, loss
+        return self._objective(output, batch), output

@@ -17,9 +17,10 @@ from autograd_nn.training.batches import Batch, Batches
 from autograd_nn.training.checkpoint import CheckpointFile, restore
 from autograd_nn.training.files import FilePath
 from autograd_nn.training.history import History
-from autograd_nn.training.inference import BATCH_SIZE, Evaluation, require_loss
+from autograd_nn.training.inference import BATCH_SIZE, Evaluation
 from autograd_nn.training.inputs import FittedColumns
 from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
+from autograd_nn.training.objective import Objective
 from autograd_nn.training.parallel import team_for
 from autograd_nn.training.run import EarlyStopping, Run
 from autograd_nn.training.running import USUAL_EPOCHS, require_module, training_mode
@@ -86,7 +87,8 @@ def fit(
     """
     team = team_for(parallel)
     with team.working(), enable_grad():
-        _check_arguments(model, optimizer, loss, epochs, scheduler, scheduler_interval)
+        _check_arguments(model, optimizer, epochs, scheduler, scheduler_interval)
+        objective = Objective(loss, model)
         named = named_metrics(metrics)
         run = Run(model, optimizer, scheduler, _all_callbacks(callbacks, early_stopping), team.rank)
         stoppers = _fresh_stoppers(run, named, validation is not None)
@@ -97,7 +99,7 @@ def fit(
             size = max(batch_size or 0, BATCH_SIZE)
             held_out = Batches(validation, "validation data", FittedColumns(model), None, size)
             validate = Evaluation(model, loss, held_out, named, compile, team, USUAL_EPOCHS)
-        step = Step(run, loss, batches, held_out, team, clip, bool(named), compile)
+        step = Step(run, objective, batches, held_out, team, clip, bool(named), compile)
 
         file = _open_checkpoint(checkpoint, resume, overwrite) if team.rank == 0 else None
         saved = team.from_first(lambda: file and file.take_saved())
@@ -138,19 +140,19 @@ def _train(
     run: Run, step: Step, batches: Iterator[Batch], metrics: Mapping[str, Metric], interval: str
 ) -> dict[str, float]:
     """One epoch."""
-    means = Means(metrics)
+    means = Means(step.objective, metrics, "training data")
     scheduler = run.scheduler if interval == "step" else None
     for number, batch in enumerate(batches, 1):
         try:
-            loss, output = step(batch)
+            outcome, output = step(batch)
         except FloatingPointError as error:
             raise FloatingPointError(
                 f"The loss or a gradient is not finite in batch {number} of epoch {run.epoch + 1}. "
                 "That step has changed neither the model nor the checkpoint. Try a lower learning "
                 "rate or clip=, or find the op at fault with ag.detect_anomaly()."
             ) from error
-        means.add(loss.item(), output, batch)
-        if scheduler is not None:
+        means.add(outcome, output, batch)
+        if scheduler is not None and not outcome.is_idle:
             scheduler.step()
     return means.result()
 
@@ -170,12 +172,11 @@ def _require_finite(run: Run, values: Mapping[str, float]) -> None:
 
 
 def _check_arguments(
-    model: Any, optimizer: Any, loss: Any, epochs: Any, scheduler: Any, interval: str
+    model: Any, optimizer: Any, epochs: Any, scheduler: Any, interval: str
 ) -> None:
     require_module(model)
     if not isinstance(optimizer, Optimizer):
         raise TypeError(f"Expected an optimizer from optim, but got a {type(optimizer).__name__}.")
-    require_loss(loss)
     whole_number("epochs", epochs, 0)
     if interval not in ("epoch", "step"):
         raise ValueError(f'scheduler_interval must be "epoch" or "step", but got {interval!r}.')

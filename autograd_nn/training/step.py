@@ -9,8 +9,8 @@ from autograd_nn import nn
 from autograd_nn.core import Tensor, as_tensor
 from autograd_nn.nn.normalization import BatchNorm
 from autograd_nn.training.batches import Batch, Batches
-from autograd_nn.training.inference import require_one_number
 from autograd_nn.training.inputs import caller
+from autograd_nn.training.objective import Objective, Outcome
 from autograd_nn.training.run import Run
 from autograd_nn.training.running import USUAL_EPOCHS, compiled_if
 from autograd_nn.training.team import Team
@@ -24,7 +24,7 @@ class Step:
     def __init__(
         self,
         run: Run,
-        loss: Callable[..., Any],
+        objective: Objective,
         batches: Batches,
         held_out: Batches | None,
         team: Team,
@@ -35,7 +35,8 @@ class Step:
         modules = list(run.model.modules())
         self.needs_two_rows = any(isinstance(module, BatchNorm) for module in modules)
         self._buffers = [(module, name) for module in modules for name, _ in module._own_buffers()]
-        self._optimizer, self._loss, self._batches, self._team = run.optimizer, loss, batches, team
+        self._optimizer, self._batches, self._team = run.optimizer, batches, team
+        self.objective = objective
         self._parameters = run.optimizer._parameters()
         self._forward = team.forward(caller(run.model), 2 if self.needs_two_rows else 1)
         self._clip = _as_function(clip)
@@ -48,32 +49,39 @@ class Step:
                 "Build it from this model's parameters()."
             )
 
-    def __call__(self, batch: Batch) -> tuple[Tensor, Any]:
+    def __call__(self, batch: Batch) -> tuple[Outcome, Any]:
         # The forward pass moves BatchNorm's statistics before the loss is known.
         before = [as_tensor(getattr(module, name)).detach() for module, name in self._buffers]
         try:
-            return self._update(batch)
+            outcome, output = self._update(batch)
         except Exception as error:
-            for (module, name), value in zip(self._buffers, before, strict=True):
-                buffer = as_tensor(getattr(module, name))
-                if buffer.shape == value.shape:
-                    buffer.data = value
+            self._restore(before)
             if isinstance(error, FloatingPointError):
                 self._batches.refuse_nan()
             raise
+        if outcome.is_idle:
+            self._restore(before)
+        return outcome, output
 
-    def _plain_update(self, batch: Batch) -> tuple[Tensor, Any]:
+    def _restore(self, buffers: list[Tensor]) -> None:
+        for (module, name), value in zip(self._buffers, buffers, strict=True):
+            buffer = as_tensor(getattr(module, name))
+            if buffer.shape == value.shape:
+                buffer.data = value
+
+    def _plain_update(self, batch: Batch) -> tuple[Outcome, Any]:
         self._optimizer.zero_grad()
         output = self._forward(batch[0])
         while self._unchecked:
-            self._unchecked.pop(0).refuse_bad_labels(self._loss, output, batch)
-        loss = self._loss(output, *batch[1:])
-        require_one_number(loss)
-        self._team.backward(loss, self._parameters)
-        if self._clip:
-            self._clip(self._parameters)
-        self._optimizer.step(only_if_finite=loss)
-        return loss, output if self._keep_output else None
+            self._unchecked.pop(0).refuse_bad_labels(self.objective.loss, output, batch)
+        outcome = self.objective(output, batch)
+        # Even with no gradient, momentum and weight decay would move the weights.
+        if not outcome.is_idle:
+            self._team.backward(outcome.loss, self._parameters)
+            if self._clip:
+                self._clip(self._parameters)
+            self._optimizer.step(only_if_finite=outcome.loss)
+        return outcome, output if self._keep_output else None
 
 
 def _as_function(clip: Clip) -> Callable[[list[Tensor]], Any] | None:

@@ -1,0 +1,80 @@
+"""What a classification loss took its mean over, for whoever joins the losses of batches.
+
+With ignored labels or class weights that is not the number of rows. Only the loss knows it, and the
+loss may be called from deep inside a function of the user's.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from autograd_nn.core import Tensor, as_tensor, value_of
+
+Loss = TypeVar("Loss", bound=Callable[..., Tensor])
+
+
+class Term(NamedTuple):
+    """One call of a classification loss."""
+
+    value: Tensor
+    is_mean: bool
+    divisor: float  # the labels that are not ignored, each by its class's weight
+    ignore_index: int
+
+
+_LISTENER: ContextVar[tuple[list[Term], Sequence[float]] | None] = ContextVar("terms", default=None)
+
+
+def with_terms(
+    function: Callable[..., Any], args: Sequence[Any], shifts: Sequence[float] = ()
+) -> tuple[Any, list[Term]]:
+    """`function(*args)` and its terms, of which the first are raised by `shifts`.
+
+    A mean over no labels is 0 here instead of NaN, so that the other terms still count.
+    """
+    terms: list[Term] = []
+    outer = _LISTENER.get()
+    try:
+        _LISTENER.set((terms, shifts))
+        return function(*args), terms
+    finally:
+        _LISTENER.set(outer)
+
+
+def tallied(loss: Loss) -> Loss:
+    """Makes a loss with the arguments of `nll_loss` known to `with_terms`."""
+
+    @wraps(loss)
+    def noted(input: Any, target: Any, weight: Any = None, **settings: Any) -> Tensor:
+        if (listener := _LISTENER.get()) is None:
+            return loss(input, target, weight, **settings)
+        terms, shifts = listener
+        target, ignore_index = as_tensor(target), settings.get("ignore_index", -100)
+        count = _count(as_tensor(input).shape, target, weight, ignore_index)
+        is_mean = settings.get("reduction", "mean") == "mean"
+        if is_mean and not count:
+            settings["reduction"] = "sum"
+        value = loss(input, target, weight, **settings)
+        if len(terms) < len(shifts):
+            value = value + shifts[len(terms)]
+        terms.append(Term(value, is_mean, count, ignore_index))
+        return value
+
+    return cast(Loss, noted)
+
+
+def _count(shape: tuple[int, ...], target: Tensor, weight: Any, ignore_index: int) -> float:
+    if target.shape == shape:  # probabilities
+        return math.prod(shape[:1] + shape[2:]) if len(shape) > 1 else 1
+    labels = np.asarray(value_of(target))
+    if weight is None:
+        return int(np.count_nonzero(labels != ignore_index))
+    # The loss itself refuses labels that are out of range.
+    counted = labels[labels != ignore_index].astype(np.intp)
+    return float(np.take(as_tensor(weight).numpy(), counted, mode="clip").sum(dtype=float))

@@ -1,0 +1,183 @@
+"""Accuracy: which class a model's scores choose, and which labels count."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import ShapeError, as_tensor, value_of
+from autograd_nn.nn.tally import Term
+from autograd_nn.training.batches import class_axes
+from autograd_nn.training.mean import Mean
+from autograd_nn.training.objective import Objective
+
+_HOW = "In fit and evaluate, pass metrics=functools.partial(ag.training.accuracy, {})."
+
+
+def accuracy(
+    output: Any,
+    target: Any,
+    *,
+    axis: int | None = None,
+    threshold: float | None = None,
+    ignore_index: int = -100,
+) -> float:
+    """The share of labels that the scores get right.
+
+    The highest score chooses among classes, for labels that lack the class axis and for one-hot
+    rows. One score for each label, as for several labels per row, says yes above `threshold`.
+    As a metric of `fit` or `evaluate` it learns its settings, and sample weights, from the loss.
+
+    Args:
+        axis: That of the classes. It is needed only if the shapes leave it open.
+        threshold: 0 for logits and 0.5 for probabilities. It is needed if all scores could be both.
+        ignore_index: A label that does not count.
+
+    >>> accuracy([[2.0, 1.0], [0.0, 1.0], [0.0, 1.0]], [0, 0, -100])
+    0.5
+    """
+    tally = Accuracy(None, axis=axis, threshold=threshold, ignore_index=ignore_index)
+    tally.add(output, target)
+    return tally.result()
+
+
+class Accuracy:
+    """`accuracy` over batches.
+
+    One batch may not show how to read it: a row with several labels can look one-hot. So each
+    reading that the data has not ruled out is kept up, and one is chosen at the end.
+    """
+
+    def __init__(
+        self,
+        objective: Objective | None,
+        axis: int | None = None,
+        threshold: float | None = None,
+        ignore_index: int = -100,
+    ) -> None:
+        self._objective, self._axis, self._threshold = objective, axis, threshold
+        self._ignored = {ignore_index}
+        self._by_axis: defaultdict[int, Mean] = defaultdict(Mean)
+        self._by_threshold: defaultdict[float, Mean] = defaultdict(Mean)
+        self._not_one_hot: set[int] = set()
+        self._yes_or_no: set[float] = set()  # each batch's extreme labels, and 0 if it has one
+        self._could_be_probabilities = True
+
+    def add(
+        self, output: Any, target: Any, weights: Any = None, terms: Sequence[Term] = ()
+    ) -> None:
+        if isinstance(output, dict) or (isinstance(output, tuple) and hasattr(output[0], "shape")):
+            raise TypeError(
+                f"accuracy needs one array of scores, but got a {type(output).__name__}. Give a "
+                "metric that picks it, such as lambda out, y: ag.training.accuracy(out[0], y)."
+            )
+        scores, labels = value_of(as_tensor(output)), value_of(as_tensor(target))
+        self._ignored.update(term.ignore_index for term in terms)
+        if scores.size != labels.size:
+            self._add_labels(scores, labels, weights)
+            return
+        if np.squeeze(scores).shape != np.squeeze(labels).shape:
+            raise _mismatch(scores, labels)
+        if scores.shape == labels.shape and scores.ndim > 1 and self._threshold is None:
+            axes = {1, scores.ndim - 1} if self._axis is None else {self._axis % scores.ndim}
+            for axis in axes - self._not_one_hot:
+                self._add_one_hot(scores, labels, weights, axis, bool(terms))
+        self._add_yes_or_no(scores.reshape(labels.shape), labels, weights)
+
+    def _add_labels(self, scores: np.ndarray, labels: np.ndarray, weights: Any) -> None:
+        axes = class_axes(scores.shape, labels.shape)
+        if self._axis is not None:
+            axes = [axis for axis in axes if axis == self._axis % scores.ndim]
+        if not axes:
+            raise _mismatch(scores, labels)
+        classes = scores.shape[axes[0]]
+        if len(axes) == 1 and weights is None and self._all_count(labels, classes):
+            self._by_axis[1].add_each(scores.argmax(axes[0]) == labels, None)
+            return
+        counted = self._counted(labels, weights)
+        if (outside := ((labels < 0) | (labels >= classes)) & (counted != 0)).any():
+            label = labels[outside][0]
+            raise ValueError(
+                f"accuracy got the label {label}, but the scores have {classes} classes. If it "
+                f"should not count, say so. {_HOW.format(f'ignore_index={label}')}"
+            )
+        if not counted.any():
+            return
+        if len(axes) > 1:
+            label = labels[counted != 0][0]
+            self._axis = self._objective.class_axis(axes, label) if self._objective else None
+            if self._axis is None:
+                raise ShapeError(
+                    f"For scores of shape {scores.shape} and labels of shape {labels.shape}, the "
+                    f"classes could lie along any of the axes {axes}. Give accuracy its axis. "
+                    + _HOW.format("axis=-1")
+                )
+            axes = [self._axis]
+        self._by_axis[1].add_each(scores.argmax(axes[0]) == labels, counted)
+
+    def _add_one_hot(
+        self, scores: np.ndarray, labels: np.ndarray, weights: Any, axis: int, is_softmax: bool
+    ) -> None:
+        sums = labels.sum(axis, dtype=float)
+        is_empty = ~labels.any(axis) & is_softmax  # Cross-entropy gives such a row no loss.
+        is_one_class = (abs(sums - 1) < 1e-2) | ((labels > 0.5).sum(axis) == 1) | is_empty
+        if labels.shape[axis] == 1 or not (is_one_class.all() or (is_softmax and labels.ndim == 2)):
+            self._not_one_hot.add(axis)
+            return
+        counted = self._counted(labels, weights).max(axis) * ~is_empty
+        self._by_axis[axis].add_each(scores.argmax(axis) == labels.argmax(axis), counted)
+
+    def _add_yes_or_no(self, scores: np.ndarray, labels: np.ndarray, weights: Any) -> None:
+        counted = self._counted(labels, weights)
+        if (seen := labels[counted != 0]).size:
+            self._yes_or_no.update([seen.min(), seen.max()], [] if seen.all() else [0])
+            self._could_be_probabilities &= bool(scores.min() >= 0 and scores.max() <= 1)
+        for threshold in (0, 0.5) if self._threshold is None else (self._threshold,):
+            self._by_threshold[threshold].add_each((scores > threshold) == (labels > 0.5), counted)
+
+    def _all_count(self, labels: np.ndarray, classes: int) -> bool:
+        """A quick test for the usual batch, which masks would slow by a fifth of a small step."""
+        low, high = labels.item(labels.argmin()), labels.item(labels.argmax())
+        return low >= 0 and high < classes and not any(low <= i <= high for i in self._ignored)
+
+    def _counted(self, labels: np.ndarray, weights: Any) -> np.ndarray:
+        """The weight of each label."""
+        counted = np.ones(labels.shape, bool)
+        for label in self._ignored:
+            counted &= labels != label
+        return counted if weights is None else counted * weights
+
+    def result(self) -> float:
+        if axes := self._by_axis.keys() - self._not_one_hot:
+            return self._by_axis[min(axes)].result()
+        if not self._yes_or_no:
+            return Mean().result()
+        low, high = min(self._yes_or_no), max(self._yes_or_no)
+        if low < -1 or high > 1 or (low < 0 and 0 in self._yes_or_no):
+            raise ValueError(
+                "With one score for each label, accuracy needs labels of 0 and 1, or of -1 and 1, "
+                f"but they run from {low} to {high}. If one should not count, say so. "
+                + _HOW.format("ignore_index=...")
+            )
+        if self._threshold is not None:
+            return self._by_threshold[self._threshold].result()
+        as_logits, as_probabilities = (self._by_threshold[t].result() for t in (0, 0.5))
+        if low < 0 or as_logits == as_probabilities:
+            return as_logits
+        threshold = self._objective.threshold() if self._objective else None
+        if threshold is None and self._could_be_probabilities:
+            raise ValueError(
+                "The scores all lie between 0 and 1, so they could be logits or probabilities. "
+                f"Give accuracy a threshold of 0 or 0.5. {_HOW.format('threshold=0.5')}"
+            )
+        return as_probabilities if threshold else as_logits
+
+
+def _mismatch(scores: np.ndarray, labels: np.ndarray) -> ShapeError:
+    return ShapeError(
+        f"accuracy got scores of shape {scores.shape} and labels of shape {labels.shape}; the "
+        "labels must have the shape of the scores, or that without the axis of the classes."
+    )

@@ -17,7 +17,7 @@ import numpy as np
 import safetensors.numpy
 
 from autograd_nn.core import value_of
-from autograd_nn.core.arrays import as_real
+from autograd_nn.core.arrays import as_saved
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "autograd_nn.format_version"
@@ -264,8 +264,10 @@ def _split(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         )
     if name in arrays or name == "__metadata__":
         raise ValueError(f"The name {name!r} is already taken in the file. Rename that key.")
+    # `as_saved` widens all of PyTorch's small floats, but a file keeps this one as it is.
+    dtype = np.float16 if str(getattr(value, "dtype", "")) == "torch.float16" else None
     # safetensors copies the memory as it lies, and our weights lie as the kernels like them.
-    arrays[name] = np.asarray(as_real(value_of(value)), order="C")
+    arrays[name] = np.asarray(as_saved(value_of(value), dtype), order="C")
     return {"scalar" if isinstance(value, np.generic) else "array": name}
 
 

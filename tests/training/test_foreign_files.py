@@ -2,11 +2,13 @@
 
 import json
 
+import ml_dtypes
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
 import autograd_nn as ag
+from autograd_nn import nn
 
 PLACES = {"a": "one.safetensors", "b": "two.safetensors"}
 
@@ -53,3 +55,36 @@ def test_index_that_does_not_fit_its_shards_says_how(index, content, error, mess
 def test_our_own_file_may_have_the_name_of_an_index(index):
     ag.save({"epoch": 3}, index)
     assert ag.load(index) == {"epoch": 3}
+
+
+def tied(library):
+    model = library.Sequential(library.Embedding(5, 3), library.Linear(3, 5))
+    model[1].weight = model[0].weight
+    return model
+
+
+def test_tied_weights_load_from_the_one_name_that_pytorch_keeps(torch, tmp_path):
+    from safetensors.torch import save_model
+
+    theirs, ours, tokens = tied(torch.nn), tied(nn), torch.arange(5)
+    save_model(theirs, tmp_path / "tied")
+    ours.load_state_dict(ag.load(tmp_path / "tied"))
+    np.testing.assert_allclose(ours(tokens.numpy()).numpy(), theirs(tokens).detach(), atol=1e-5)
+
+
+def test_bfloat16_state_dict_is_saved_without_loss(torch, tmp_path):
+    theirs, ours = tied(torch.nn).bfloat16(), tied(nn)
+    ag.save(theirs.state_dict(), tmp_path / "state")
+    ours.load_state_dict(ag.load(tmp_path / "state"))
+    for key, value in theirs.state_dict().items():
+        np.testing.assert_array_equal(ours.state_dict()[key].numpy(), value.float())
+
+
+def test_pytorchs_float16_is_saved_as_float16(torch, tmp_path):
+    ag.save({"w": torch.ones(2).half()}, tmp_path / "state")
+    assert ag.load(tmp_path / "state")["w"].dtype == np.float16
+
+
+def test_bfloat16_array_is_saved_without_loss(tmp_path):
+    ag.save({"w": np.array([1.5, 2.0**100], ml_dtypes.bfloat16)}, tmp_path / "state")
+    assert ag.load(tmp_path / "state")["w"].tolist() == [1.5, 2.0**100]

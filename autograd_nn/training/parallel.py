@@ -28,7 +28,8 @@ from autograd_nn.kernels.pool import thread_count
 from autograd_nn.kernels.schedule import memory_order
 from autograd_nn.nn import Module
 from autograd_nn.training.batches import Batch
-from autograd_nn.training.team import Team
+from autograd_nn.training.inputs import Inputs
+from autograd_nn.training.team import Forward, Team
 from autograd_nn.transforms.containers import leaves, rebuild
 
 
@@ -123,8 +124,8 @@ class Ranks(Team):
                 "every rank (seed whatever makes or splits it); fit shares out each batch itself."
             )
 
-    def forward(self, model: Module, fewest_rows: int = 1) -> Callable[[Tensor], Any]:
-        def on_whole_batch(x: Tensor) -> Any:
+    def forward(self, model: Forward, fewest_rows: int = 1) -> Forward:
+        def on_whole_batch(x: Tensor | Inputs) -> Any:
             rows = len(x)
             busy = max(1, min(self._comm.size, rows // fewest_rows))
             start, stop = (min(rank, busy) * rows // busy for rank in (self.rank, self.rank + 1))

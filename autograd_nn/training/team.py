@@ -9,6 +9,9 @@ from typing import Any
 from autograd_nn.core import Tensor
 from autograd_nn.nn import Module
 from autograd_nn.training.batches import Batch
+from autograd_nn.training.inputs import Inputs
+
+Forward = Callable[[Tensor | Inputs], Any]
 
 
 class Team:
@@ -35,7 +38,7 @@ class Team:
         """An epoch's batches, which every rank must have alike."""
         return batches
 
-    def forward(self, model: Module, fewest_rows: int = 1) -> Callable[[Tensor], Any]:
+    def forward(self, model: Forward, fewest_rows: int = 1) -> Forward:
         """A function from a whole batch to the model's output for it."""
         return model
 

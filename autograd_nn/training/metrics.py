@@ -95,6 +95,10 @@ class Means:
     def _add_metrics(self, outcome: Outcome, output: Any, batch: Batch) -> None:
         weights = self._objective.weights(batch)
         for metric, mean in zip(self._metrics.values(), self._means.values(), strict=True):
+            if len(batch) < 2 and (isinstance(mean, Accuracy) or isinstance(metric, PerSample)):
+                raise ValueError(
+                    f"The metrics need a target, but the {self._name} has only inputs."
+                )
             if isinstance(mean, Accuracy):
                 mean.add(output, batch[1], weights, outcome.terms)
             elif isinstance(metric, PerSample):

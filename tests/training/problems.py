@@ -18,6 +18,16 @@ def network(seed=0, **options):
     return nn.MLP([4, 8, 3], **options)
 
 
+class Given(nn.Module):
+    """Its output is its input."""
+
+    def __init__(self):
+        self.scale = nn.Parameter(np.float64(1))
+
+    def forward(self, x):
+        return x * self.scale
+
+
 def bits(state):
     """A state dict in a form that is equal only if every bit is."""
     return {key: (value.dtype, np.asarray(value).tobytes()) for key, value in state.items()}

@@ -10,41 +10,13 @@ import autograd_nn as ag
 from autograd_nn import nn, optim
 from autograd_nn.nn import functional as F
 from autograd_nn.training import accuracy
-from tests.training.problems import blobs, network, weights
+from tests.training.problems import Given, blobs, network, weights
 
 RNG = np.random.default_rng(0)
 SCORES, LABELS = RNG.normal(size=(23, 4)), RNG.integers(4, size=23)
 LOSSES = -special.log_softmax(SCORES, 1)[np.arange(23), LABELS]
 YES = RNG.integers(2, size=(23, 4)).astype(float)
 YES[:8] = np.eye(4)[LABELS[:8]]  # The first batches look one-hot.
-
-
-class Given(nn.Module):
-    """Its output is its input."""
-
-    def __init__(self):
-        self.scale = nn.Parameter(np.float64(1))
-
-    def forward(self, x):
-        return x * self.scale
-
-
-@pytest.fixture(params=[False, True], ids=["eager", "compiled"])
-def reports(request):
-    """Asserts what is reported in training, in validation and by `evaluate`."""
-
-    def check(function, arrays, **expected):
-        model = Given()
-        options = {"metrics": list(expected.keys() - {"loss"}), "compile": request.param}
-        optimizer = optim.SGD(model.parameters(), 0)
-        history = ag.fit(model, optimizer, function, arrays, 1, 8, validation=arrays, **options)
-        for name, value in expected.items():
-            assert history[name] + history[f"val_{name}"] == pytest.approx([value] * 2, rel=1e-9)
-        for size in (8,) if request.param else (1, 4):
-            found = ag.evaluate(model, function, arrays, size, **options)
-            assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-9)
-
-    return check
 
 
 def by_hand(p, y):
@@ -196,3 +168,9 @@ def test_plain_loss_is_called_once_for_each_batch():
 
     ag.evaluate(Given(), loss, (SCORES, LABELS), 10, metrics="accuracy")
     assert rows == [10, 10, 3]
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "mae"])
+def test_metric_without_a_target_is_refused(metric):
+    with pytest.raises(ValueError, match="need a target"):
+        ag.evaluate(Given(), np.mean, (SCORES,), metrics=metric)

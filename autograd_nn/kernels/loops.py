@@ -37,8 +37,6 @@ def loop(
     shape = np.broadcast_shapes(*{array.shape for array in (*inputs, *outputs)})
     if 0 in shape:
         return
-    for out in outputs:
-        schedule.will_write(out)
     arrays = [spread(array, shape) for array in (*inputs, *outputs)]
     reducing = [k for k, mode in enumerate(modes, len(inputs)) if mode in REDUCTIONS]
     order = leading_order(arrays[len(inputs) :] if not reducing else arrays)

@@ -33,7 +33,7 @@ class Program:
     """Runs a schedule. Threads can share it.
 
     The first run times each stage, and later ones join the short stages into steps. Ctrl-C takes
-    effect between steps, so all stages from the first edit of an argument on are a single step.
+    effect between steps, so what must happen wholly or not at all has to be one stage.
     """
 
     def __init__(self, schedule: Schedule, results: Sequence[np.ndarray] = ()) -> None:
@@ -43,11 +43,7 @@ class Program:
         self._results = [_allocator(result) for result in results]
         self._kept: list[np.ndarray] = []  # what the tables hold addresses of
         self._header = self._lay_out_workspace(schedule, len(given))
-        stages = [self._encode(schedule, stage) for stage in schedule.stages]
-        edits = len(stages) if schedule.first_edit is None else schedule.first_edit
-        assert all(map(_is_native, stages[edits:]))
-        self._parts = [[stage] for stage in stages[:edits]]
-        self._parts += [stages[edits:]] if stages[edits:] else []
+        self._stages = [self._encode(schedule, stage) for stage in schedule.stages]
         self.labels = [stage.label for stage in schedule.stages]
         self._steps: list[Any] | None = None
         del self._places
@@ -85,17 +81,15 @@ class Program:
         return None if stopped else results
 
     def _timed_steps(self, seconds: list[float] | None) -> Iterator[Any]:
-        times = []
-        for part in self._parts:
+        seconds = [] if seconds is None else seconds
+        for stage in self._stages:
             kept: list[np.ndarray] = []
-            step = self._step(part, kept)
+            step = self._step([stage], kept)
             start = time.perf_counter()
             yield step
-            times.append(time.perf_counter() - start)
-            if seconds is not None:
-                seconds += [times[-1] / len(part)] * len(part)
+            seconds.append(time.perf_counter() - start)
         if self._steps is None:
-            self._steps = [self._step(stages, self._kept) for stages in _join(self._parts, times)]
+            self._steps = [self._step(run, self._kept) for run in _join(self._stages, seconds)]
 
     def _lay_out_workspace(self, schedule: Schedule, array_count: int) -> list[int]:
         """Place the frame, the temporaries and each thread's scratch, in that order."""
@@ -168,17 +162,17 @@ def _is_native(stage: tuple[Any, Any]) -> bool:
     return isinstance(stage[0], int)
 
 
-def _join(parts: list[list[Any]], times: list[float]) -> list[list[Any]]:
-    """Join neighbouring lists of native stages, as long as they are quick together."""
+def _join(stages: list[Any], times: list[float]) -> list[list[Any]]:
+    """Join neighbouring native stages, as long as they are quick together."""
     joined: list[list[Any]] = []
     elapsed = math.inf
-    for part, seconds in zip(parts, times, strict=True):
-        seconds = seconds if _is_native(part[0]) else math.inf
+    for stage, seconds in zip(stages, times, strict=True):
+        seconds = seconds if _is_native(stage) else math.inf
         elapsed += seconds
         if elapsed > _LONGEST_STEP:
             joined.append([])
             elapsed = seconds
-        joined[-1] += part
+        joined[-1].append(stage)
     return joined
 
 

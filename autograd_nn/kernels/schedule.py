@@ -94,7 +94,6 @@ class Schedule:
         self.stages: list[Stage] = []
         self.label: Any = None  # given to the stages that are added
         self.scratch_size = 0
-        self.first_edit: int | None = None  # the first stage that writes to an argument
         self._blocks: dict[int, Block] = {}
         self._constants: dict[Any, np.ndarray] = {}
         self._stage: Stage | None = None
@@ -152,10 +151,6 @@ class Schedule:
         if block.first < 0:
             block.first = block.last
         return block, address(view) - block.origin
-
-    def will_write(self, view: np.ndarray) -> None:
-        if self.first_edit is None and self.block_of(view).kind == "argument":
-            self.first_edit = len(self.stages) - self.is_gathering
 
     # Work
 

@@ -12,6 +12,7 @@ from autograd_nn.compiler.tape import Tape
 from autograd_nn.compiler.trace import Traces
 from autograd_nn.core.mode import MODE
 from autograd_nn.core.pending import TAPE
+from autograd_nn.kernels.sizes import goes_native
 from autograd_nn.nn.module import Module
 
 # A call that cannot use a plan costs about twice a plain one. Each spends a unit of patience, and
@@ -90,7 +91,7 @@ def _compiled(function: Callable[..., Any], at_once: bool) -> Any:
     @wraps(function, updated=())
     def compiled(*args: Any, **kwargs: Any) -> Any:
         nonlocal patience, latest
-        if TAPE.get() is not None or MODE.get().interceptors:
+        if TAPE.get() is not None or MODE.get().interceptors or not goes_native():
             return function(*args, **kwargs)
         if patience < 1 and not at_once:
             patience += _EARNED_BY_PLAIN_CALL
@@ -99,6 +100,9 @@ def _compiled(function: Callable[..., Any], at_once: bool) -> Any:
         try:
             TAPE.set(tape)
             return function(*args, **kwargs)
+        except KeyboardInterrupt:
+            tape.is_open = False  # Nobody wants to wait for the pending ops. They run if needed.
+            raise
         finally:
             TAPE.set(None)
             tape.close()

@@ -25,6 +25,7 @@ from autograd_nn.core.node import Node
 from autograd_nn.core.pending import Pending, computed, eagerly
 from autograd_nn.core.switch import isolated
 from autograd_nn.kernels.fusing.symbols import Untraceable
+from autograd_nn.kernels.sizes import goes_native
 from autograd_nn.ops.binary import power
 from autograd_nn.optim.optimizer import Batch
 
@@ -39,12 +40,12 @@ class Tape:
         self._lock = threading.RLock()  # Another thread may ask for a pending value.
         self._traces = traces
         self._recording: Any = None
-        self._is_open = True
+        self.is_open = True
 
     def _with_room(self) -> Recording | None:
         if self._recording is not None:
             self.flush("the sequence was long")
-        self._recording = Recording(self, self._traces) if self._is_open else None
+        self._recording = Recording(self, self._traces) if self.is_open else None
         return self._recording
 
     # Forward
@@ -86,7 +87,7 @@ class Tape:
                 records = mode.recording and any(parents)
                 waits = records or type(values[0]) is Pending or not op.makes_view
                 key = None
-                if recording is not None and waits and op in DEFERRABLE:
+                if recording is not None and waits and op in DEFERRABLE and goes_native():
                     if settings or op is power:
                         snapshot_settings(settings)
                         keys = recording.keys_with_settings(op, values, settings)
@@ -161,7 +162,7 @@ class Tape:
             recording = self._recording
             if recording is None or recording.room < 0:
                 recording = self._with_room()
-            if recording is not None and not watchers and 1 < len(route) <= LONGEST:
+            if recording and goes_native() and not watchers and 1 < len(route) <= LONGEST:
                 try:
                     grads = defer_backward(recording, route, seeds, wanted)
                 except BaseException:
@@ -186,7 +187,7 @@ class Tape:
         """
         with self._lock:
             recording = self._recording
-            can_join = recording and recording.results and batches
+            can_join = recording and recording.results and batches and goes_native()
             if not can_join or any(map(_OTHERS, batches)):
                 self.flush("the optimizer stepped")
                 return False
@@ -267,8 +268,8 @@ class Tape:
             self._recording.mend()
 
     def close(self) -> None:
-        self._is_open = False
-        if self._recording is not None:
+        was_open, self.is_open = self.is_open, False
+        if was_open and self._recording is not None:
             self.flush("the function returned")
 
 

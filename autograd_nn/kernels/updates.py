@@ -12,7 +12,7 @@ from autograd_nn.kernels.formula import read_formula
 from autograd_nn.kernels.loops import clear, copied, leading_order, loop
 from autograd_nn.kernels.program import launch
 from autograd_nn.kernels.schedule import Schedule
-from autograd_nn.kernels.sizes import LARGE_ARRAY
+from autograd_nn.kernels.sizes import LARGE_ARRAY, goes_native
 
 
 class Update(NamedTuple):
@@ -66,7 +66,7 @@ def prepare_update(
 
     `kept` has the state of each parameter in turn.
     """
-    if sum([array.size for array in arrays]) >= LARGE_ARRAY:
+    if goes_native(sum([array.size for array in arrays]), LARGE_ARRAY):
         given = np.array([*numbers, 1], np.float64)
         return lambda: given[-1] and launch(_emit_one, given, *arrays, *grads, *kept, update=update)
     # NumPy's time goes on calls here, so all the parameters take each call together.

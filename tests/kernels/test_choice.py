@@ -55,22 +55,47 @@ def overflow(request):
     return lambda: ROUTES[request.param](x)
 
 
-def test_a_route_is_native_unless_that_is_switched_off(overflow, launches):
+def plain(block, function):
+    with block:
+        return np.asarray(function())
+
+
+def around_compile(block, function):
+    return plain(block, ag.compile(function, at_once=True))
+
+
+def inside_compile(block, function):
+    return ag.compile(plain, at_once=True)(block, function)
+
+
+each_way = pytest.mark.parametrize("within", [plain, around_compile, inside_compile])
+
+
+@each_way
+def test_a_route_is_native_unless_that_is_switched_off(overflow, within, launches):
     with np.errstate(all="ignore"):
-        with numpy_only():
-            expected = np.asarray(overflow())
+        expected = within(numpy_only(), overflow)
         assert not launches
         np.testing.assert_array_equal(np.asarray(overflow()), expected, strict=True)
     assert launches
 
 
-def test_floating_point_errors_reach_whoever_asks_for_them(overflow):
-    with np.errstate(over="raise"), pytest.raises(FloatingPointError, match="overflow"):
-        overflow()
+@each_way
+def test_floating_point_errors_reach_whoever_asks_for_them(overflow, within):
+    with pytest.raises(FloatingPointError, match="overflow"):
+        within(np.errstate(over="raise"), overflow)
     seen = []
-    with np.errstate(over="call", call=lambda kind, flag: seen.append(kind)):
-        overflow()
+    within(np.errstate(over="call", call=lambda kind, flag: seen.append(kind)), overflow)
     assert "overflow" in seen
+
+
+@each_way
+def test_a_training_step_without_native_code(within, launches):
+    w = ag.Tensor(np.ones((300, 300)), requires_grad=True)
+    optimizer = ag.optim.SGD([w], lr=0.5)
+    within(numpy_only(), lambda: [(w @ w).sum().backward(), optimizer.step()])
+    assert not launches
+    assert (w.numpy() == 1 - 300).all()
 
 
 def test_the_switch_leaves_other_threads_alone(launches):

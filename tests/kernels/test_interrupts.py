@@ -50,6 +50,25 @@ def test_a_long_compiled_call_stops_early(monkeypatch):
     assert compiled(w).item() == 640
 
 
+def test_pending_work_waits_after_ctrl_c_and_is_right_later(monkeypatch):
+    w = ag.Tensor([1.0, 2.0], requires_grad=True)
+    optimizer, found, runs, run = optim.SGD([w], lr=0.25), [], [], Pool.run
+    monkeypatch.setattr(Pool, "run", lambda *args: runs.append(1) or run(*args))
+
+    def step():
+        found.append(w * 3)
+        (w * w).sum().backward()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ag.compile(step, at_once=True)()
+    assert not runs
+    w.data = [5.0, 5.0]
+    optimizer.step()
+    assert w.tolist() == [4.5, 4]
+    assert (found[0] + 1).tolist() == [4, 7]
+
+
 def test_all_groups_of_weights_move_or_none(monkeypatch):
     monkeypatch.setattr(program, "_LONGEST_STEP", 0)  # as if every stage were long
     weights = [ag.Tensor(np.ones(9, dtype), requires_grad=True) for dtype in "fdf"]

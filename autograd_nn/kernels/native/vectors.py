@@ -60,10 +60,6 @@ class Int:
     def at_most(self, limit: Int | int) -> Int:
         return Int(self.builder, self.builder.select(self < limit, self.value, _raw(limit)))
 
-    def steps(self, stride: Int, count: int) -> list[Int]:
-        """`count` addresses from this one on, `stride` apart."""
-        return [self + stride * i for i in range(count)]
-
     def to(self, kind: Any) -> Any:
         """This address as a pointer to `kind`."""
         return self.builder.bitcast(self.value, kind.as_pointer())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -12,6 +12,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from autograd_nn.core import ShapeError, as_tensor, builtin, implements, value_of
 from autograd_nn.ops.arguments import along, cast, flat_or_axis, operand
 from autograd_nn.ops.shapes import with_shape
+
+Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
 
 def _split_shares(g: Any, out: Any, *parts: Any, axis: int) -> list[Any]:
@@ -42,39 +44,52 @@ _stack = builtin(
 )
 
 
-def _in_dtype(arrays: Sequence[Any], dtype: Any) -> Sequence[Any]:
-    if dtype is None:
+def _in_dtype(arrays: Sequence[Any], dtype: Any, casting: Casting) -> Sequence[Any]:
+    if dtype is None and casting == "same_kind":
         return [operand(part) if type(part) in (list, tuple) else part for part in arrays]
     parts = list(map(operand, arrays))
+    dtype = np.result_type(*[part.dtype for part in parts]) if dtype is None else np.dtype(dtype)
     for part in parts:
-        if not np.can_cast(part.dtype, dtype, "same_kind"):
-            raise TypeError(f"Cannot join {part.dtype} as {np.dtype(dtype)}. Use .astype() first.")
+        if not np.can_cast(part.dtype, dtype, casting):
+            raise TypeError(
+                f"Cannot join {part.dtype} as {dtype} with {casting=}. Use .astype() first."
+            )
     return [cast(part, dtype) for part in parts]
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: Any = None) -> Any:
+def concatenate(
+    arrays: Sequence[Any],
+    axis: int | None = 0,
+    *,
+    dtype: Any = None,
+    casting: Casting = "same_kind",
+) -> Any:
     if axis is None:
-        return concatenate([operand(part).reshape(-1) for part in arrays], dtype=dtype)
+        return concatenate(
+            [operand(part).reshape(-1) for part in arrays], dtype=dtype, casting=casting
+        )
     axis = normalize_axis_index(axis, operand(arrays[0]).ndim)
-    return _concatenate(*_in_dtype(arrays, dtype), axis=axis)
+    return _concatenate(*_in_dtype(arrays, dtype, casting), axis=axis)
 
 
 @implements(np.stack)
-def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None) -> Any:
+def stack(
+    arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None, casting: Casting = "same_kind"
+) -> Any:
     axis = normalize_axis_index(axis, operand(arrays[0]).ndim + 1)
-    return _stack(*_in_dtype(arrays, dtype), axis=axis)
+    return _stack(*_in_dtype(arrays, dtype, casting), axis=axis)
 
 
 @implements(np.hstack)
-def hstack(tup: Sequence[Any], *, dtype: Any = None) -> Any:
+def hstack(tup: Sequence[Any], *, dtype: Any = None, casting: Casting = "same_kind") -> Any:
     parts = list(map(np.atleast_1d, tup))
-    return concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype)
+    return concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype, casting=casting)
 
 
 @implements(np.vstack)
-def vstack(tup: Sequence[Any], *, dtype: Any = None) -> Any:
-    return concatenate(list(map(np.atleast_2d, tup)), dtype=dtype)
+def vstack(tup: Sequence[Any], *, dtype: Any = None, casting: Casting = "same_kind") -> Any:
+    return concatenate(list(map(np.atleast_2d, tup)), dtype=dtype, casting=casting)
 
 
 @implements(np.dstack)

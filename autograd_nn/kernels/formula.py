@@ -137,7 +137,7 @@ def _exp(x: Term) -> Any:
 
 def _expm1(x: Term) -> Any:
     k, m = _split_exp(x)
-    return np.where(k == 0, m, _scaled(1 + m, k) - 1)
+    return np.copysign(np.where(k == 0, m, _scaled(1 + m, k) - 1), x)  # The sign is for -0.
 
 
 def _tanh(x: Term) -> Any:
@@ -178,8 +178,10 @@ def _hypot(a: Term, b: Term) -> Any:
 def _power(x: Any, exponent: Any) -> Any:
     if isinstance(exponent, Term) or exponent not in FIXED_EXPONENTS:
         raise NotElementwise("no vector form of a general power")
-    if exponent < 0:
-        return 1 / _power(x, -exponent)
+    if exponent == -0.5:  # Unlike a root, a power has no sign at -0, and a value at -inf.
+        return 1 / np.sqrt(np.where((x == 0) | np.isinf(x), abs(x), x))
+    if exponent < 0:  # The reciprocal comes first, as x * x may overflow where x ** -2 is not 0.
+        return _power(1 / x, -exponent)
     if exponent == 0.5:
         return np.sqrt(x)
     return math.prod([x] * (int(exponent) - 1), start=x) if exponent else x.lift(1)

@@ -13,6 +13,8 @@ import numpy as np
 
 from autograd_nn.core.op import Op, builtin
 
+_HALF = np.dtype(np.float16)
+
 # The operators, unlike the ufuncs, have a fast path for NumPy's scalars.
 add = builtin(
     "add",
@@ -55,6 +57,16 @@ astype = builtin(
     flow="elementwise",
     reads="shapes",
 )
+
+
+def widened(x: Any) -> Any:
+    """float16 as float32, and anything else as it is.
+
+    A running total in float16 stops growing at 2,048 times its terms, and overflows at 65,504.
+    """
+    return astype(x, dtype=np.float32) if x.dtype == _HALF else x
+
+
 where: Op = builtin(
     "where",
     np.where,
@@ -98,9 +110,15 @@ def restore_axes(reduced: Any, shape: tuple[int, ...], axis: tuple[int, ...] | N
     return reshape(reduced, shape=tuple([1 if i in axis else n for i, n in enumerate(shape)]))
 
 
+def _sum(x: Any, axis: tuple[int, ...] | None, keepdims: bool) -> Any:
+    if x.dtype == _HALF:
+        return np.add.reduce(x, axis, np.float32, keepdims=keepdims).astype(_HALF)
+    return np.add.reduce(x, axis, keepdims=keepdims)
+
+
 sum_ = builtin(
     "sum",
-    lambda x, axis, keepdims: np.add.reduce(x, axis, keepdims=keepdims),
+    _sum,
     lambda g, out, x, axis, keepdims: broadcast_to(restore_axes(g, x.shape, axis), shape=x.shape),
     flow="routing",
     reads="shapes",
@@ -126,6 +144,8 @@ def _may_repeat(index: Any) -> bool:
 
 
 def _scatter_add(*pieces: Any, indices: list[Any], shape: tuple[int, ...]) -> np.ndarray:
+    if pieces[0].dtype == _HALF:
+        return _scatter_add(*map(widened, pieces), indices=indices, shape=shape).astype(_HALF)
     total = np.zeros(shape, pieces[0].dtype)
     for piece, index in zip(pieces, indices, strict=True):
         if type(index) not in (int, slice) and _may_repeat(index):

@@ -7,7 +7,7 @@ of batch normalisation. Of a tensor or a list of tensors they count all.
 from __future__ import annotations
 
 from autograd_nn.core import Tensor
-from autograd_nn.nn.arguments import widened
+from autograd_nn.core.primitives import widened
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import distinct_tensors
 from autograd_nn.nn.utils import Parameters

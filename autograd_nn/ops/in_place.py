@@ -144,7 +144,7 @@ def _contest(a: Any, b: Any, ufunc: np.ufunc, index: Any) -> np.ndarray:
 
 def _contest_shares(g: Any, out: Any, a: Any, b: Any, ufunc: np.ufunc, index: Any) -> list[Any]:
     held, taken = is_chosen(a, out), is_chosen(b, value_of(out)[index])
-    ties = np.array(held, g.dtype)
+    ties = np.array(held, np.promote_types(g.dtype, np.float32))
     np.add.at(ties, index, taken)
     g = g / ties
     return [g * held, g[index] * taken]

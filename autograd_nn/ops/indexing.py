@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from autograd_nn.core import Op, ShapeError, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.core.primitives import Piece
 from autograd_nn.kernels import bulk, fused
-from autograd_nn.ops.arguments import along, flat_or_axis, require_choice
+from autograd_nn.ops.arguments import along, cast, flat_or_axis, require_choice
 from autograd_nn.ops.shapes import regroup
 
 
@@ -54,7 +54,7 @@ pick: Op = builtin(
 )
 _place: Op = builtin(
     "place",
-    bulk.place,
+    lambda g, picks, width: cast(bulk.place(primitives.widened(g), picks, width=width), g.dtype),
     lambda h, out, g, picks, width: pick(h, picks),
     None,
     flow="routing",

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_nn.core import builtin, implements, value_of
-from autograd_nn.core.primitives import restore_axes
+from autograd_nn.core.primitives import restore_axes, widened
 from autograd_nn.ops.linalg import inv, per_matrix, require_matrices
 from autograd_nn.ops.linalg_limits import with_cusps
 from autograd_nn.ops.linalg_spectra import svdvals
@@ -65,6 +65,8 @@ def _of_vectors(x: Any, order: Any, axes: Axes, keepdims: bool) -> Any:
         raise ValueError(f"The order of a vector norm is a number, not {order!r}.")
     if x.dtype.kind != "f":
         x = x.astype(np.float64)
+    if x.dtype == np.float16:
+        return _of_vectors(widened(x), order, axes, keepdims).astype(x.dtype)
     if order == 2:
         length = _length(x, axis=axes, keepdims=keepdims)
         if _is_ordinary(value_of(length)):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Op, Tensor, as_tensor, builtin, implements, primitives, value_of
-from autograd_nn.core.primitives import restore_axes
+from autograd_nn.core.primitives import restore_axes, widened
 from autograd_nn.kernels import bulk, fused
 from autograd_nn.ops.arguments import as_float, axes_of, cast, count_along, operand
 from autograd_nn.ops.reach import along_axis
@@ -53,10 +53,9 @@ def sum_(
 def mean(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Any:
-    if dtype is None:
-        a = as_float(a)
-        if a.itemsize == 2:  # In float16 the sum, or the count, could overflow.
-            return mean(a, axis, np.float32, keepdims=keepdims, where=where).astype(a.dtype)
+    a = as_float(a) if dtype is None else cast(a, dtype)
+    if a.dtype == np.float16:  # The sum, or the count, could overflow.
+        return mean(widened(a), axis, keepdims=keepdims, where=where).astype(a.dtype)
     axes = axes_of(a, axis)
     total = sum_(a, axes, dtype, keepdims=keepdims, where=where)
     return cast(total / count_kept(a, axes, keepdims, where), total.dtype)
@@ -98,10 +97,11 @@ def prod(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    product = _prod(masked(cast(a, dtype), where, 1), axis=axes_of(a, axis), keepdims=keepdims)
+    a = masked(cast(a, dtype), where, 1)
+    product = _prod(widened(a), axis=axes_of(a, axis), keepdims=keepdims)
     if initial is not None:
         product = product * cast(operand(initial), product.dtype)
-    return cast(product, dtype)
+    return cast(product, a.dtype if a.dtype.kind == "f" else dtype)
 
 
 def extreme_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:

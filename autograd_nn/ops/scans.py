@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Op, ShapeError, Tensor, builtin, implements, value_of
+from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import bulk
 from autograd_nn.ops.arguments import cast, flat_or_axis
 from autograd_nn.ops.reach import up_to_here
@@ -83,7 +84,8 @@ def _cumulative(op: Op, identity: int, classic: Any, skipping_nan: Any, standard
     @implements(classic)
     def total(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
         a, axis = flat_or_axis(a, axis)
-        return cast(op(cast(a, dtype), axis=axis), dtype)
+        a = cast(a, dtype)
+        return cast(op(widened(a), axis=axis), a.dtype if a.dtype.kind == "f" else dtype)
 
     @implements(skipping_nan)
     def total_without_nan(a: Any, axis: int | None = None, dtype: Any = None) -> Any:

@@ -24,7 +24,8 @@ def _unsort(g: Any, ordered: Any, x: Any, axis: int) -> Any:
     if not is_new.all():
         runs = np.cumsum(is_new) - 1
         lengths = np.bincount(runs)
-        g = primitives.scatter_add(g, indices=[runs], shape=lengths.shape) / lengths
+        g = primitives.scatter_add(primitives.widened(g), indices=[runs], shape=lengths.shape)
+        g = g / lengths
     sources = np.empty(x.shape, np.intp)
     np.put_along_axis(sources, np.argsort(x), runs.reshape(x.shape), -1)
     return np.swapaxes(g[sources], axis, -1)

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from autograd_nn.core import ShapeError, implements
 from autograd_nn.core.dispatch import NUMPY
+from autograd_nn.core.primitives import widened
 from autograd_nn.ops.arguments import along, as_float, axes_of, cast, operand
 from autograd_nn.ops.scans import RUNNING_EXTREMES
 from autograd_nn.ops.shapes import merge_axes, with_shape
@@ -39,7 +40,8 @@ def _associative(ufunc: np.ufunc) -> None:
 
     def reduction(a: Any, axis: Any, *, keepdims: bool = False) -> Any:
         axes = axes_of(a, axis)
-        rows = merge_axes(as_float(a), axes)
+        a = as_float(a)
+        rows = merge_axes(widened(a), axes)
         if not rows.shape[-1]:
             rows = rows.sum(-1, keepdims=True) + ufunc.identity
         elif rows.shape[-1] == 1:
@@ -48,7 +50,7 @@ def _associative(ufunc: np.ufunc) -> None:
             half = length // 2
             paired = ufunc(rows[..., :half], rows[..., half : 2 * half])
             rows = np.concatenate([paired, rows[..., 2 * half :]], -1)
-        result = rows[..., 0].copy()
+        result = rows[..., 0].astype(a.dtype)
         return (
             np.expand_dims(result, tuple(range(a.ndim)) if axes is None else axes)
             if keepdims
@@ -56,11 +58,12 @@ def _associative(ufunc: np.ufunc) -> None:
         )
 
     def scan(a: Any, axis: int) -> Any:
-        rows, reach = as_float(a).swapaxes(axis, 0).copy(), 1
+        a = as_float(a)
+        rows, reach = widened(a).swapaxes(axis, 0), 1
         while reach < len(rows):
             rows = np.concatenate([rows[:reach], ufunc(rows[:-reach], rows[reach:])])
             reach *= 2
-        return rows.swapaxes(axis, 0)
+        return rows.swapaxes(axis, 0).astype(a.dtype)
 
     _reduce(ufunc, reduction)
     _accumulate(ufunc, scan)

@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, value_of, wrap
 from autograd_nn.core.edits import overwrite
+from autograd_nn.core.primitives import widened
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import as_input, whole_number
 from autograd_nn.nn.functional.layer_normalization import as_shape
@@ -44,6 +45,7 @@ class BatchNorm(Module):
         zeros = np.zeros(num_features, dtype or np.float32)
         self.weight = Parameter(zeros + 1, dtype=dtype) if affine else None
         self.bias = Parameter(zeros, dtype=dtype) if affine else None
+        zeros = widened(zeros)  # The variance of float16 values can be too large for float16.
         statistics = {"running_mean": zeros, "running_var": zeros + 1, "num_batches_tracked": 0}
         for name, value in statistics.items():
             self.register_buffer(name, value if track_running_stats else None)

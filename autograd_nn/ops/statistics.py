@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, as_tensor, builtin, implements, primitives, value_of
+from autograd_nn.core.primitives import widened
 from autograd_nn.ops.arguments import as_float, axes_of, cast, operand
 from autograd_nn.ops.binary import over_length
 from autograd_nn.ops.reductions import count_kept, masked, mean, prod, sum_
@@ -35,17 +36,11 @@ def _deviations(a: Any, axes: Any, where: Any) -> Any:
     return masked(a + -mean(a, axes, keepdims=True, where=where), where, 0)
 
 
-def _root_mean_square(deviations: Any, axes: Any, keepdims: bool, count: Any) -> Any:
-    with np.errstate(over="ignore"):
-        variance = sum_(np.square(deviations), axes, keepdims=keepdims) / count
-    found, limits = value_of(variance), np.finfo(variance.dtype)
-    if not np.count_nonzero((found < limits.tiny / limits.eps) | (found > limits.max)):
-        return _root(variance)
-    # The squares vanished or overflowed, which would pass for a slope of 0.
-    largest = np.abs(value_of(deviations)).max(axes, keepdims=True, initial=0)
-    scale = np.where(largest == 0, 1, largest)
-    variance = sum_(np.square(deviations / scale), axes, keepdims=keepdims) / count
-    return _root(variance) * scale.reshape(variance.shape)
+def _unit_near(a: Any, axes: Any, where: Any, mean: Any) -> np.ndarray:
+    """A power of two, which divides exactly, near the size of the largest element or the mean."""
+    sizes = np.maximum(abs(value_of(a)), 0 if mean is None else np.abs(value_of(mean)))
+    largest = sizes.max(axes, keepdims=True, initial=0, where=value_of(where))
+    return np.ldexp(a.dtype.type(0.5), np.frexp(largest)[1])
 
 
 def _spread(function: Any, rooted: bool) -> Callable[..., Any]:
@@ -66,12 +61,25 @@ def _spread(function: Any, rooted: bool) -> Callable[..., Any]:
         a = as_float(a)
         dtype = a.dtype if dtype is None else dtype
         a, axes = cast(a, np.promote_types(dtype, np.float32)), axes_of(a, axis)
-        deviations = _deviations(a, axes, where) if mean is None else masked(a - mean, where, 0)
         count = np.maximum(count_kept(a, axes, keepdims, where) - (correction or ddof), 0)
         count = count.astype(a.dtype)
-        if rooted:
-            return cast(_root_mean_square(deviations, axes, keepdims, count), dtype)
-        return cast(sum_(np.square(deviations), axes, keepdims=keepdims) / count, dtype)
+
+        def variance_of(a: Any, mean: Any) -> Any:
+            deviations = _deviations(a, axes, where) if mean is None else masked(a - mean, where, 0)
+            return sum_(np.square(deviations), axes, keepdims=keepdims) / count
+
+        if not rooted:
+            return cast(variance_of(a, mean), dtype)
+        with np.errstate(over="ignore", invalid="ignore"):
+            variance = variance_of(a, mean)
+        found, limits = value_of(variance), np.finfo(variance.dtype)
+        if np.all((limits.tiny / limits.eps <= found) & (found <= limits.max)):
+            return cast(_root(variance), dtype)
+        # The squares vanished or overflowed, which would pass for a slope of 0.
+        mean = None if mean is None else operand(mean)
+        unit = _unit_near(a, axes, where, mean)
+        variance = variance_of(a / unit, None if mean is None else mean / unit)
+        return cast(_root(variance) * unit.reshape(variance.shape), dtype)
 
     return spread
 
@@ -113,11 +121,13 @@ def average(
             weights = regroup(
                 weights, *([axes.index(i)] if i in axes else [] for i in range(a.ndim))
             )
-        weights = cast(weights, np.result_type(as_float(a).dtype, weights.dtype))
+        dtype = np.result_type(as_float(a).dtype, weights.dtype)
+        weights = widened(cast(weights, dtype))
         total = sum_(weights, axes, keepdims=keepdims)
         if np.any(total == 0):
             raise ZeroDivisionError("The weights of an average must not sum to zero.")
-        result = sum_(a * weights, axes, keepdims=keepdims) / total
+        result = cast(sum_(a * weights, axes, keepdims=keepdims) / total, dtype)
+        total = cast(total, dtype) if returned else total
     return (result, np.broadcast_to(total, result.shape).copy()) if returned else result
 
 
@@ -144,7 +154,7 @@ def cov(
     x = _variables(m, rowvar)
     if y is not None:
         x = np.concatenate([x, _variables(y, rowvar or np.shape(y)[:1] == (1,))])
-    x = cast(x, np.float64 if dtype is None else dtype)
+    x = widened(cast(x, np.float64 if dtype is None else dtype))
     ddof = int(not bias) if ddof is None else ddof
     given = [as_float(w) for w in (fweights, aweights) if w is not None]
     for w in given:

@@ -8,26 +8,27 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, builtin
+from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import fused
-from autograd_nn.nn.arguments import as_input, whole_number, widened
+from autograd_nn.nn.arguments import as_input, whole_number
+from autograd_nn.nn.functional.moments import half_moments, mean_along, standardised
 
 
-def _mean(x: Any, like: Any) -> Any:
-    """Over the last axes, of which there are as many as `like` has."""
-    return x.sum(tuple(range(x.ndim - like.ndim, x.ndim)), keepdims=True) * (1 / like.size)
+def _last_axes(x: Any, weight: Any) -> tuple[int, ...]:
+    return tuple(range(x.ndim - weight.ndim, x.ndim))
 
 
 def _standardised(x: Any, weight: Any, eps: float) -> tuple[Any, Any]:
-    deviation = x - _mean(x, weight)
-    scale = 1 / np.sqrt(_mean(deviation * deviation, weight) + eps)
-    return deviation * scale, scale
+    """(x - mean) * scale, and the scale: 1 / sqrt(variance + eps)."""
+    mean, rest, spread, _ = half_moments(x, _last_axes(x, weight), eps)
+    return standardised(x, mean, rest, spread), 0.5 / spread
 
 
 @fused
 def _shares(g: Any, out: Any, x: Any, weight: Any, bias: Any, eps: float) -> list[Any]:
     unit, scale = _standardised(x, weight, eps)
-    of_unit, samples = g * weight, tuple(range(x.ndim - weight.ndim))
-    of_x = (of_unit - _mean(of_unit, weight) - unit * _mean(of_unit * unit, weight)) * scale
+    of_unit, axes, samples = g * weight, _last_axes(x, weight), tuple(range(x.ndim - weight.ndim))
+    of_x = (of_unit - mean_along(of_unit, axes) - unit * mean_along(of_unit * unit, axes)) * scale
     return [of_x, (g * unit).sum(samples), g.sum(samples)]
 
 

@@ -8,78 +8,79 @@ import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, builtin
 from autograd_nn.core.edits import overwrite
-from autograd_nn.core.primitives import broadcast_to
+from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.nn.functional.dense import as_bias
+from autograd_nn.nn.functional.moments import half_moments, standardised
+
+# The ops here pass `half_moments` on as the rows of one array, with a column for each channel.
+# Row 1 is rest + spread: alone the rest is pure rounding, whose derivative no check could confirm.
 
 
-def _along_channels(vector: Any, x: Any) -> Any:
-    return vector if x.ndim == 2 else vector.reshape(-1, *[1] * (x.ndim - 2))
+def _batch_axes(x: Any) -> tuple[int, ...]:
+    return (0, *range(2, x.ndim))
 
 
 def _count(x: Any) -> int:
     return x.size // x.shape[1]
 
 
-def _channel_sums(x: Any) -> Any:
-    return x.sum((0, *range(2, x.ndim)))
+def _along_channels(vector: Any, x: Any) -> Any:
+    return vector if x.ndim == 2 else vector.reshape(-1, *[1] * (x.ndim - 2))
 
 
-def _channel_means(x: Any) -> Any:
-    if x.itemsize == 2:  # In float16 the sum, or the count, could overflow.
-        return _channel_means(x.astype(np.float32)).astype(x.dtype)
-    return _channel_sums(x) / _count(x)
+def _rows(vectors: list[Any]) -> Any:
+    return np.concatenate([vector.reshape(1, -1) for vector in vectors])
 
 
-@fused
-def _variance(x: Any, mean: Any) -> Any:
-    deviation = x - _along_channels(mean, x)
-    deviation = deviation.astype(np.float32) if x.itemsize == 2 else deviation
-    return _channel_means(deviation * deviation).astype(x.dtype, copy=False)
+def _standardised(x: Any, moments: Any) -> Any:
+    vectors = moments[0], moments[1] - moments[2], moments[2]
+    return standardised(x, *(_along_channels(vector, x) for vector in vectors))
 
 
 @fused
-def _variance_shares(g: Any, out: Any, x: Any, mean: Any) -> list[Any]:
-    deviation = x - _along_channels(mean, x)
-    of_x = deviation * _along_channels(g * (2 / _count(x)), x)
-    return [of_x, -2 * g * _channel_means(deviation)]
+def _moments(x: Any, eps: float) -> Any:
+    mean, rest, spread, part = half_moments(x, _batch_axes(x), eps)
+    return _rows([mean, rest + spread, spread, part])
 
 
 @fused
-def _normalise(x: Any, mean: Any, variance: Any, weight: Any, bias: Any, eps: float) -> Any:
-    scale = weight / np.sqrt(variance + eps)
-    mean, scale, bias = (_along_channels(vector, x) for vector in (mean, scale, bias))
-    return (x - mean) * scale + bias
+def _moments_share(g: Any, out: Any, x: Any, eps: float) -> Any:
+    # The last row is 1 - eps / (2 spread)².
+    of_spread, each = g[1] + g[2] + eps / 2 / out[2] / out[2] / out[2] * g[3], 0.5 / _count(x)
+    of_mean, of_spread = _along_channels(g[0] * each, x), _along_channels(of_spread * each, x)
+    return _standardised(x, out) * of_spread + of_mean
 
 
 @fused
-def _normalise_shares(
-    g: Any, out: Any, x: Any, mean: Any, variance: Any, weight: Any, bias: Any, eps: float
-) -> list[Any]:
-    variance = variance + eps
-    spread = np.sqrt(variance)
-    scale = weight / spread
-    of_bias = _channel_sums(g)
-    of_scale = _channel_sums(g * (x - _along_channels(mean, x)))
-    of_variance = -0.5 * of_scale * scale / variance
-    of_x = g * _along_channels(scale, x)
-    return [of_x, -of_bias * scale, of_variance, of_scale / spread, of_bias]
+def _normalise(x: Any, moments: Any, weight: Any, bias: Any) -> Any:
+    return _standardised(x, moments) * _along_channels(weight, x) + _along_channels(bias, x)
 
 
-channel_mean = builtin(
-    "channel_mean",
-    fused(_channel_means),
-    lambda g, out, x: broadcast_to(_along_channels(g * (1 / _count(x)), x), shape=x.shape),
-    flow="routing",
-    reads="shapes",
-)
-# Each of these has one rule for all its inputs, whose gradients share a pass over the batch.
-channel_variance = builtin(
-    "channel_variance", _variance, _variance_shares, reads="inputs", variadic=True
-)
+@fused
+def _normalise_shares(g: Any, out: Any, x: Any, moments: Any, weight: Any, bias: Any) -> list[Any]:
+    scale = weight / moments[2]
+    of_bias = g.sum(_batch_axes(x))
+    of_weight = (g * _standardised(x, moments)).sum(_batch_axes(x))
+    of_mean = -of_bias * scale
+    of_spread = (of_bias - of_weight) * scale
+    of_moments = _rows([of_mean, of_mean, of_spread, np.zeros(scale.shape, scale.dtype)])
+    return [g * _along_channels(scale * 0.5, x), of_moments, of_weight, of_bias]
+
+
+@np.errstate(over="ignore")
+def _blend(old: Any, moments: Any, keep: float, take: float, of_variance: bool) -> Any:
+    """keep * old + take * the batch's mean or variance."""
+    if of_variance:
+        return old * keep + moments[3] * take * 4 * moments[2] * moments[2]
+    return old * keep + moments[0] * take * 2
+
+
+channel_variance = builtin("channel_variance", _moments, _moments_share)
+# One rule serves all the inputs, whose gradients share a pass over the batch.
 batch_norm_op = builtin("batch_norm", _normalise, _normalise_shares, reads="inputs", variadic=True)
-blend = builtin("blend", lambda old, new, keep, take: old * keep + new * take, flow="elementwise")
+blend = builtin("blend", _blend, flow="selecting")
 
 
 def batch_norm(
@@ -95,13 +96,15 @@ def batch_norm(
     """(input - mean) / sqrt(variance + eps) * weight + bias, for each channel of (N, C, ...).
 
     In training the statistics are the batch's, and the running ones move `momentum` of the way
-    towards them, the variance unbiased. Otherwise the running ones are used.
+    towards them, the variance unbiased. Otherwise the running ones are used, and a running variance
+    that has overflowed its dtype gives NaN.
     """
     leader = running_mean if weight is None else weight
     x = as_input(input, None if leader is None else as_input(leader).dtype)
     if x.ndim < 2:
         raise ShapeError(f"batch_norm got input of shape {x.shape}; it needs (N, C, ...).")
-    channels, dtype = x.shape[1], x.dtype
+    wide, eps = widened(x), float(eps)
+    channels, dtype = x.shape[1], wide.dtype
     weight = as_bias(np.ones(channels) if weight is None else weight, channels, dtype, "weight")
     bias = as_bias(np.zeros(channels) if bias is None else bias, channels, dtype)
     if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
@@ -109,18 +112,20 @@ def batch_norm(
     if running_mean is not None:
         mean = as_bias(running_mean, channels, dtype, "running mean")
         variance = as_bias(running_var, channels, dtype, "running variance")
-    if training:
-        count = _count(x)
-        if count < 2:
-            raise ShapeError(
-                f"BatchNorm cannot train on input of shape {x.shape}: it needs more than one "
-                "value for each channel. Use a larger batch, or call model.eval() to predict."
-            )
-        mean = apply(channel_mean, x)
-        variance = apply(channel_variance, x, mean)
+    if not training:
+        spread = np.sqrt(variance + eps)
+        moments = np.stack([mean, spread, spread, np.zeros(channels, dtype)]) * 0.5
+    elif (count := _count(x)) < 2:
+        raise ShapeError(
+            f"BatchNorm cannot train on input of shape {x.shape}: it needs more than one "
+            "value for each channel. Use a larger batch, or call model.eval() to predict."
+        )
+    else:
+        moments = apply(channel_variance, wide, eps=eps)
         if running_mean is not None and running_var is not None:
             # `blend` has no rules, so this is not recorded.
             unbiased = momentum * count / (count - 1)
-            overwrite(running_mean, apply(blend, running_mean, mean, 1 - momentum, momentum))
-            overwrite(running_var, apply(blend, running_var, variance, 1 - momentum, unbiased))
-    return apply(batch_norm_op, x, mean, variance, weight, bias, eps=eps)
+            for old, take in ((running_mean, momentum), (running_var, unbiased)):
+                new = apply(blend, old, moments, 1 - momentum, take, of_variance=old is running_var)
+                overwrite(old, as_input(new, old.dtype))
+    return as_input(apply(batch_norm_op, wide, moments, weight, bias), x.dtype)

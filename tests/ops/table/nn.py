@@ -240,20 +240,23 @@ def _(draw):
     )
 
 
-@row("F.batch_norm", "batch_norm", "channel_mean", "channel_variance")
+@row("F.batch_norm", "batch_norm", "channel_variance")
 def _(draw):
     channels, rest = draw(small), draw(st.lists(small, max_size=2))
     axes = (0, *range(2, 2 + len(rest)))
 
     def ours(x, weight, bias):
-        # About the batch's own mean the variance is flat, so another centre tests that rule.
-        spread = normalization.channel_variance(x, bias)
-        return F.batch_norm(x, None, None, weight, bias, training=True, eps=0.1), spread
+        moments = normalization.channel_variance(x, eps=0.1)
+        running = F.batch_norm(x, bias, weight**2, weight, bias, eps=0.1)
+        return F.batch_norm(x, None, None, weight, bias, training=True, eps=0.1), running, moments
 
     def reference(x, weight, bias):
         weight, bias = np.expand_dims(weight, axes), np.expand_dims(bias, axes)
         normal = (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 0.1)
-        return normal * weight + bias, ((x - bias) ** 2).mean(axes)
+        mean, padded = x.mean(axes), x.var(axes) + 0.1
+        moments = np.stack([mean / 2, *[np.sqrt(padded) / 2] * 2, x.var(axes) / padded])
+        running = (x - bias) / np.sqrt(weight**2 + 0.1) * weight + bias
+        return normal * weight + bias, running, moments
 
     inputs = draw(several([(3, channels, *rest), (channels,), (channels,)]))
     return Case(ours, *inputs, reference=reference)

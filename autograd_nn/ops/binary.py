@@ -12,7 +12,7 @@ from autograd_nn.kernels import fused
 from autograd_nn.kernels.sizes import LARGE_ARRAY
 from autograd_nn.ops.arguments import cast, operand
 from autograd_nn.ops.elementwise import LN2, ufunc_op
-from autograd_nn.ops.special import sigmoid
+from autograd_nn.ops.special import difference, sigmoid_op
 from autograd_nn.ops.steps import no_share
 
 implements(np.add)(primitives.add)
@@ -116,20 +116,26 @@ def _log_of_sum(a: Any, b: Any) -> Any:
         return _log_of_sum_by_vectors(a, b)
 
 
-# exp(a - out) would be 1, not 1/2, for equal inputs so large that `out` rounds to them.
+@fused
+def _term_share(g: Any, own: Any, other: Any, log_base: float) -> Any:
+    # exp(own - out) would be 1, not 1/2, for equal inputs so large that `out` rounds to them.
+    gap = difference(own, other)
+    return sigmoid_op(gap if log_base == 1 else gap * log_base) * g
+
+
 logaddexp = builtin(
     "logaddexp",
     _log_of_sum,
-    lambda g, out, a, b: sigmoid(a - b) * g,
-    lambda g, out, a, b: sigmoid(b - a) * g,
+    lambda g, out, a, b: _term_share(g, a, b, log_base=1),
+    lambda g, out, a, b: _term_share(g, b, a, log_base=1),
     flow="elementwise",
     reads="inputs",
 )
 implements(np.logaddexp)(logaddexp)
 logaddexp2 = ufunc_op(
     np.logaddexp2,
-    lambda g, out, a, b: sigmoid((a - b) * LN2) * g,
-    lambda g, out, a, b: sigmoid((b - a) * LN2) * g,
+    lambda g, out, a, b: _term_share(g, a, b, log_base=LN2),
+    lambda g, out, a, b: _term_share(g, b, a, log_base=LN2),
 )
 ldexp = ufunc_op(np.ldexp, lambda g, out, x, exponent: np.ldexp(g, exponent), None)
 

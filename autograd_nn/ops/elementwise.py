@@ -47,7 +47,7 @@ arctan = ufunc_op(np.arctan, lambda g, out, x: g / (x * x + 1))
 
 sinh = ufunc_op(np.sinh, lambda g, out, x: np.cosh(x) * g)
 cosh = ufunc_op(np.cosh, lambda g, out, x: np.sinh(x) * g)
-tanh = ufunc_op(np.tanh, lambda g, out, x: _tanh_slope(x) * g)
+tanh = ufunc_op(np.tanh, lambda g, out, x: tanh_slope(x) * g)
 arcsinh = ufunc_op(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1))
 arccosh = ufunc_op(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 arctanh = ufunc_op(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
@@ -65,7 +65,7 @@ def _sech_squared(x: Any) -> Any:
     return 4 * small / np.square(1 + small)
 
 
-_tanh_slope: Op = builtin(
+tanh_slope: Op = builtin(
     "tanh_slope", _sech_squared, lambda g, out, x: -2 * np.tanh(x) * out * g, flow="elementwise"
 )
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, Tensor, builtin, implements, value_of
+from autograd_nn.core import Op, Tensor, builtin, constant, implements, value_of
 from autograd_nn.core.arrays import as_real
-from autograd_nn.core.primitives import restore_axes, where
+from autograd_nn.core.primitives import restore_axes, widened
 from autograd_nn.kernels import fused
-from autograd_nn.ops.arguments import axes_of
+from autograd_nn.ops.arguments import axes_of, cast
 from autograd_nn.ops.reach import along_axis
 
 
@@ -30,7 +30,7 @@ def logsumexp(a: Any, axis: Any = None, keepdims: bool = False) -> Any:
     1000.0
     """
     a = _floating(a)
-    return _logsumexp(a, axis=axes_of(a, axis), keepdims=keepdims)
+    return cast(_logsumexp(widened(a), axis=axes_of(a, axis), keepdims=keepdims), a.dtype)
 
 
 @implements(("scipy.special", "expit"))
@@ -55,6 +55,9 @@ def softplus(x: Any) -> Any:
 @implements(("scipy.special", "xlogy"))
 def xlogy(x: Any, y: Any) -> Any:
     """`x * log(y)`, which is 0 where x is 0, even if y is. So is its derivative by y.
+
+    Where both are 0 so is the derivative by x, so that a probability which has rounded to 0 adds
+    nothing to the gradient of an entropy.
 
     >>> xlogy([0, 2], [0, 1])
     array([0., 0.])
@@ -84,14 +87,14 @@ def _cast(x: Any, dtype: np.dtype) -> Any:
     return x.astype(dtype, copy=False) if hasattr(x, "astype") else dtype.type(x)
 
 
-def _quiet(formula: Callable[..., Any]) -> Callable[..., Any]:
-    """For a formula in which a step that overflows or underflows still gives the right limit."""
-    return np.errstate(over="ignore", under="ignore")(fused(formula))
+def quiet(formula: Callable[..., Any]) -> Callable[..., Any]:
+    """For a formula that gives the right limit although a step on the way is not finite."""
+    return np.errstate(all="ignore")(fused(formula))
 
 
 sigmoid_op: Op = builtin(
     "sigmoid",
-    _quiet(lambda x: 1 / (1 + np.exp(-x))),
+    quiet(lambda x: 1 / (1 + np.exp(-x))),
     # `1 - out` would lose its digits as `out` nears 1.
     fused(lambda g, out, x: g * (out * sigmoid_op(-x))),
     flow="elementwise",
@@ -99,25 +102,37 @@ sigmoid_op: Op = builtin(
 _softplus_share = fused(lambda g, x: g * sigmoid_op(x))
 _softplus = builtin(
     "softplus",
-    _quiet(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))),
+    quiet(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))),
     lambda g, out, x: _softplus_share(g, x),
     flow="elementwise",
     reads="inputs",
 )
 
 
+def difference(a: Any, b: Any) -> Any:
+    """a - b, where equal infinities are a tie like any other."""
+    return np.where(np.isinf(a) & (a == b), 0, a - b)
+
+
+def log_of_total(shifted: Any, axis: int | tuple[int, ...] | None) -> Any:
+    """log(sum(exp(shifted))), keeping the axis, for values whose maximum is 0."""
+    # The maximum's own term of 1 stays out of the sum, where it would round away the small ones.
+    at_peak = (shifted == 0).astype(shifted.dtype)
+    rest = (np.exp(shifted) - at_peak).sum(axis, keepdims=True)
+    return np.log1p(rest + (at_peak.sum(axis, keepdims=True) - 1))
+
+
 @np.errstate(all="ignore")
 def _logsumexp_forward(x: Any, axis: tuple[int, ...] | None, keepdims: bool) -> Any:
-    # Subtracting the maximum keeps exp() from overflowing, unless that would make inf - inf.
+    # Subtracting the maximum keeps exp() from overflowing.
     peak = np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
-    peak = np.where(np.isfinite(peak), peak, 0)
-    total = np.exp(x - peak).sum(axis, keepdims=keepdims)
-    return np.log(total) + peak.reshape(total.shape)
+    out = peak + log_of_total(difference(x, peak), axis)
+    kept = [n for i, n in enumerate(out.shape) if axis is not None and i not in axis]
+    return out if keepdims else out.reshape(kept)
 
 
 def _logsumexp_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
-    peak = restore_axes(value_of(out), x.shape, axis)
-    shifted = where(np.isinf(peak) & (value_of(x) == peak), 0, x - peak)
+    shifted = difference(x, restore_axes(constant(out), x.shape, axis))
     # The weights would add up to 1 already, had a large `out` not been rounded.
     weights = np.exp(shifted)
     return weights * (restore_axes(g, x.shape, axis) / weights.sum(axis, keepdims=True))
@@ -138,7 +153,7 @@ def _zero_with_x(formula: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any
 _xlogy = builtin(
     "xlogy",
     _zero_with_x(lambda x, y: x * np.log(y)),
-    lambda g, out, x, y: g * np.log(y),
+    lambda g, out, x, y: g * np.log(np.where((x == 0) & (y == 0), 1, y)),
     lambda g, out, x, y: g * _ratio(x, y),
     flow="elementwise",
     reads="inputs",
@@ -146,7 +161,7 @@ _xlogy = builtin(
 _ratio: Op = builtin(
     "xlogy_slope",
     _zero_with_x(np.divide),
-    lambda g, out, x, y: g / y,
+    lambda g, out, x, y: g / np.where((x == 0) & (y == 0), np.inf, y),
     lambda g, out, x, y: -g * _ratio(out, y),
     flow="elementwise",
 )
@@ -162,6 +177,10 @@ def _from_scipy(name: str) -> Callable[..., Any]:
     return forward
 
 
+def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
+    return functools.reduce(lambda total, c: total * x + c, coefficients)
+
+
 # A minimax fit of atanh(erf(x)) / x by powers of x², highest first, good to float32's last bits.
 _ERF_FIT = (
     *(5.42112373e-09, 2.75874572e-08, -4.79470206e-06, 8.45969563e-05),
@@ -169,15 +188,9 @@ _ERF_FIT = (
 )
 
 
-@_quiet
+@quiet
 def _erf_by_tanh(x: Any) -> Any:
-    square = x * x
-    return np.tanh(x * functools.reduce(lambda total, c: total * square + c, _ERF_FIT))
-
-
-def _erf_forward(x: Any) -> Any:
-    # The fit works on many float32 at a time, and SciPy's erf on one.
-    return _erf_by_tanh(x) if x.dtype == np.float32 else _from_scipy("erf")(x)
+    return np.tanh(x * _polynomial(_ERF_FIT, x * x))
 
 
 @fused
@@ -185,10 +198,32 @@ def _bell(x: Any) -> Any:
     return 2 / math.sqrt(math.pi) * np.exp(-x * x)
 
 
-def _scipy_op(name: str, slope: Callable[[Any], Any], forward: Any = None) -> Op:
+# A minimax fit of Φ(-a) exp(a² / 2) (a + 3) / 3 by powers of a / (a + 3), highest first. Up to
+# a = 14.5, where Φ underflows in float32, its relative error is 5e-8.
+_TAIL_FIT = (
+    *(-0.0226265146, 0.0521522169, -0.00116860322, -0.0380855218),
+    *(-0.0854773816, 0.0685890402, 0.356401857, -0.696828983, 0.5),
+)
+
+
+def normal_density(x: Any) -> Any:
+    return np.exp(-0.5 * x * x) * (2 * math.pi) ** -0.5
+
+
+@quiet
+def _normal_cdf_by_fit(x: Any) -> Any:
+    size = np.minimum(abs(x), 15)
+    inverse = 1 / (size + 3)
+    tail = _polynomial(_TAIL_FIT, size * inverse) * (3 * inverse) * np.exp(-0.5 * size * size)
+    return np.where(x > 0, 1 - tail, tail)
+
+
+def _scipy_op(name: str, slope: Callable[..., Any], fit: Callable[..., Any] | None = None) -> Op:
+    """A `fit` stands in for float32: it works on many elements at a time, and SciPy on one."""
+    exact = _from_scipy(name)
     return builtin(
         name,
-        forward or _from_scipy(name),
+        lambda x: fit(x) if fit and x.dtype == np.float32 else exact(x),
         lambda g, out, x: g * slope(x),
         flow="elementwise",
         reads="inputs",
@@ -202,10 +237,13 @@ _polygamma: Op = builtin(
     flow="elementwise",
     reads="inputs",
 )
-erf_op = _scipy_op("erf", _bell, _erf_forward)
+erf_op = _scipy_op("erf", _bell, _erf_by_tanh)
+# (1 + erf(x / √2)) / 2 would lose all the digits of the lower tail.
+normal_cdf = _scipy_op("ndtr", normal_density, _normal_cdf_by_fit)
 _digamma = _scipy_op("psi", lambda x: _polygamma(x, order=1))
 for _op in (
     _digamma,
+    normal_cdf,
     _scipy_op("gammaln", _digamma),
     _scipy_op("erfc", lambda x: -_bell(x)),
     _scipy_op("logit", lambda x: 1 / (x * (1 - x))),

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from autograd_nn.core import Op, Tensor, apply, builtin
+from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.ops import elementwise, special
@@ -16,34 +17,39 @@ from autograd_nn.ops.reach import along_axis
 
 def _shifted(x: Any, axis: int) -> Any:
     # Subtracting the maximum keeps exp() from overflowing and cancels in the ratio.
-    return x - np.maximum.reduce(x, axis, keepdims=True)
+    return np.where(x == np.inf, 0, x - np.maximum.reduce(x, axis, keepdims=True))
 
 
-@fused
+@special.quiet
 def _softmax(x: Any, axis: int) -> Any:
     weights = np.exp(_shifted(x, axis))
     return weights / weights.sum(axis, keepdims=True)
 
 
-@fused
+@special.quiet
 def _log_softmax(x: Any, axis: int) -> Any:
     shifted = _shifted(x, axis)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    return shifted - special.log_of_total(shifted, axis)
 
 
-softmax_op = builtin(
-    "softmax",
-    _softmax,
-    fused(lambda g, out, x, axis: out * (g - (g * out).sum(axis, keepdims=True))),
-    reads="out",
-    reach=along_axis,
-)
+# As a probability p nears 1, its 1 - p rounds away in the textbook rules. So these two treat the
+# winner apart: the one element, if there is one, that has most of the probability.
+@fused
+def _softmax_share(g: Any, out: Any, x: Any, axis: int) -> Any:
+    g = g - np.where(out > 0.75, g, 0).sum(axis, keepdims=True)  # A constant in g cancels.
+    return out * (g - (g * out).sum(axis, keepdims=True))
+
+
+@fused
+def _log_softmax_share(g: Any, out: Any, x: Any, axis: int) -> Any:
+    wins, p = out > -0.25, np.exp(out)
+    of_winner = -np.expm1(out) * g - p * np.where(wins, 0, g).sum(axis, keepdims=True)
+    return np.where(wins, of_winner, g - p * g.sum(axis, keepdims=True))
+
+
+softmax_op = builtin("softmax", _softmax, _softmax_share, reads="out", reach=along_axis)
 log_softmax_op = builtin(
-    "log_softmax",
-    _log_softmax,
-    fused(lambda g, out, x, axis: g - np.exp(out) * g.sum(axis, keepdims=True)),
-    reads="out",
-    reach=along_axis,
+    "log_softmax", _log_softmax, _log_softmax_share, reads="out", reach=along_axis
 )
 
 
@@ -57,7 +63,10 @@ def tanh(input: Any) -> Tensor:
 
 
 def softmax(input: Any, dim: int = -1, *, axis: int | None = None) -> Tensor:
-    """exp(input) / sum(exp(input)) along an axis, which `dim` or `axis` names."""
+    """exp(input) / sum(exp(input)) along an axis, which `dim` or `axis` names.
+
+    Elements of +inf share the whole equally. A row of nothing but -inf gives NaN.
+    """
     return _along(softmax_op, input, dim if axis is None else axis)
 
 
@@ -68,4 +77,4 @@ def log_softmax(input: Any, dim: int = -1, *, axis: int | None = None) -> Tensor
 
 def _along(op: Op, input: Any, axis: int) -> Tensor:
     x = as_input(input)
-    return apply(op, x, axis=normalize_axis_index(axis, x.ndim))
+    return as_input(apply(op, widened(x), axis=normalize_axis_index(axis, x.ndim)), x.dtype)

@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd_nn.core import builtin
 from autograd_nn.kernels import fused
+from autograd_nn.ops.elementwise import tanh_slope
 from autograd_nn.ops.special import sigmoid_op
 
 
@@ -16,26 +17,32 @@ def blocks(gates: Any, count: int) -> list[Any]:
     return [gates[..., i * size : (i + 1) * size] for i in range(count)]
 
 
-def _gates(from_input: Any, from_hidden: Any) -> list[Any]:
-    pairs = zip(blocks(from_input, 4), blocks(from_hidden, 4), strict=True)
-    return [(np.tanh if k == 2 else sigmoid_op)(a + b) for k, (a, b) in enumerate(pairs)]
+def _scores(from_input: Any, from_hidden: Any) -> list[Any]:
+    return [a + b for a, b in zip(blocks(from_input, 4), blocks(from_hidden, 4), strict=True)]
+
+
+def _gates(scores: list[Any]) -> list[Any]:
+    return [(np.tanh if k == 2 else sigmoid_op)(score) for k, score in enumerate(scores)]
 
 
 @fused
 def _next_state(from_input: Any, from_hidden: Any, c: Any) -> Any:
     """h and c, stacked."""
-    i, f, g, o = _gates(from_input, from_hidden)
+    i, f, g, o = _gates(_scores(from_input, from_hidden))
     c = f * c + i * g
     return np.stack([o * np.tanh(c), c])
 
 
 @fused
 def _shares(of_state: Any, out: Any, from_input: Any, from_hidden: Any, c: Any) -> list[Any]:
-    i, f, g, o = _gates(from_input, from_hidden)
-    of_h, squashed = of_state[0], np.tanh(out[1])
-    of_c = of_state[1] + of_h * o * (1 - squashed * squashed)
-    parts = [of_c * g * i * (1 - i), of_c * c * f * (1 - f), of_c * i * (1 - g * g)]
-    of_gates = np.concatenate([*parts, of_h * squashed * o * (1 - o)], -1)
+    scores = _scores(from_input, from_hidden)
+    i, f, g, o = _gates(scores)
+    # 1 - gate and 1 - tanh² would lose their digits where a unit saturates.
+    not_i, not_f, not_o = (sigmoid_op(-scores[k]) for k in (0, 1, 3))
+    of_h = of_state[0]
+    of_c = of_state[1] + of_h * o * tanh_slope(out[1])
+    parts = [of_c * g * i * not_i, of_c * c * f * not_f, of_c * i * tanh_slope(scores[2])]
+    of_gates = np.concatenate([*parts, of_h * np.tanh(out[1]) * o * not_o], -1)
     return [of_gates, of_gates, of_c * f]
 
 

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autograd_nn.core import Op, ShapeError, Tensor, apply, as_tensor, builtin, constant
+from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import fused
 from autograd_nn.kernels.products import gated, rectify
 from autograd_nn.nn.arguments import as_input, choice, positive
 from autograd_nn.ops import special
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+# Beyond ±_FAR the gate of each smooth rectifier is exactly 0 or 1, and its slope 0. Holding x there
+# keeps inf * 0 out of the products.
+_FAR = 1000.0
 
 relu_op: Op = builtin(
     "relu", fused(rectify), lambda g, out, x: gate(g, constant(out)), flow="selecting", reads="out"
@@ -54,21 +59,23 @@ def _logistic(x: Any) -> Any:
     return np.where(x > 0, 1, small) / (1 + small)
 
 
+def _near(x: Any) -> Any:
+    """x within ±_FAR."""
+    return np.minimum(np.maximum(x, -_FAR), _FAR)
+
+
 @fused
-def _silu_share(g: Any, x: Any) -> Any:
-    passed = _logistic(x)
-    return g * (passed * (1 + x * (1 - passed)))
+def _silu_share(g: Any, out: Any, x: Any) -> Any:
+    return g * (_logistic(x) * (1 + _near(x) * _logistic(-x)))
 
 
 silu_op = builtin(
     "silu",
-    fused(lambda x: x * _logistic(x)),
-    lambda g, out, x: _silu_share(g, x),
+    fused(lambda x: np.maximum(x, -_FAR) * _logistic(x)),
+    _silu_share,
     flow="elementwise",
     reads="inputs",
 )
-
-
 relu6_op = builtin(
     "relu6",
     fused(lambda x: np.minimum(np.maximum(x, 0), 6)),
@@ -78,18 +85,24 @@ relu6_op = builtin(
 )
 
 
-def _normal_cdf(x: Any) -> Any:
-    return special.erf_op(x * math.sqrt(0.5)) * 0.5 + 0.5
-
-
 @fused
 def _gelu_share(g: Any, out: Any, x: Any) -> Any:
-    return g * (_normal_cdf(x) + x * np.exp(-0.5 * x * x) * (2 * math.pi) ** -0.5)
+    return g * (special.normal_cdf(x) + _near(x) * special.normal_density(x))
 
 
 gelu_op = builtin(
-    "gelu", fused(lambda x: x * _normal_cdf(x)), _gelu_share, flow="elementwise", reads="inputs"
+    "gelu",
+    fused(lambda x: np.maximum(x, -_FAR) * special.normal_cdf(x)),
+    _gelu_share,
+    flow="elementwise",
+    reads="inputs",
 )
+
+
+def _self_gated(x: Tensor, gate: Callable[[Tensor], Tensor]) -> Tensor:
+    """x * gate(x), for a gate that rises from 0 to 1."""
+    near = np.clip(widened(x), -_FAR, _FAR)
+    return as_input(np.where(x >= _FAR, x, near * gate(near)), x.dtype)
 
 
 def step(input: Any) -> Tensor:
@@ -109,6 +122,8 @@ def relu6(input: Any) -> Tensor:
 
 def leaky_relu(input: Any, negative_slope: float = 0.01) -> Tensor:
     """input where it is above 0, and negative_slope * input elsewhere."""
+    if negative_slope == 0:  # 0 * -inf would be NaN.
+        return relu(input)
     return apply(leaky_relu_op, as_input(input), float(negative_slope))
 
 
@@ -139,9 +154,8 @@ def gelu(input: Any, approximate: str = "none") -> Tensor:
     x = as_input(input)
     if choice("approximate", approximate, ("none", "tanh")) == "none":
         return apply(gelu_op, x)
-    # Beyond ±10 the gate is 0 or 1, and the cube could overflow.
-    near = np.clip(x, -10.0, 10.0)
-    return x * special.sigmoid(math.sqrt(8 / math.pi) * near * (1 + 0.044715 * near * near))
+    slope = math.sqrt(8 / math.pi)
+    return _self_gated(x, lambda x: special.sigmoid(slope * x * (1 + 0.044715 * x * x)))
 
 
 def silu(input: Any) -> Tensor:
@@ -151,8 +165,7 @@ def silu(input: Any) -> Tensor:
 
 def mish(input: Any) -> Tensor:
     """input * tanh(softplus(input))."""
-    x = as_input(input)
-    return x * np.tanh(special.softplus(x))
+    return _self_gated(as_input(input), lambda x: np.tanh(special.softplus(x)))
 
 
 def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:

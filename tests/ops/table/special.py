@@ -20,6 +20,7 @@ def one_input(name, *ops, ours=None, low=-3.0, high=3.0):
 one_input("expit", "sigmoid", ours=ag.sigmoid)
 one_input("erf", "erf", ours=ag.erf)
 one_input("erfc")
+one_input("ndtr")
 one_input("log_expit")
 one_input("logit", low=0.1, high=0.9)
 one_input("gammaln", low=0.3)

@@ -60,11 +60,6 @@ def choice(name: str, value: Any, options: Collection[Any]) -> Any:
     return value
 
 
-def widened(x: Tensor) -> Tensor:
-    """float16 as float32, for sums and squares that would overflow it. Others as they are."""
-    return x.astype(np.float32) if x.dtype == np.float16 else x
-
-
 def check_broadcasts(name: str, shape: tuple[int, ...], to: tuple[int, ...]) -> None:
     """Refuse a mask or weight that would make the result larger than `to`."""
     pairs = zip(shape[::-1], to[::-1], strict=False)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, as_tensor
-from autograd_nn.nn.arguments import as_input, check_broadcasts, widened
+from autograd_nn.core.primitives import widened
+from autograd_nn.nn.arguments import as_input, check_broadcasts
 from autograd_nn.nn.functional.activations import softmax
 from autograd_nn.nn.functional.dropping import dropout
 
@@ -26,7 +27,8 @@ def scaled_dot_product_attention(
 
     `attn_mask` broadcasts to (..., L, S). It is True where a query may see a key, or holds floats
     to add to the scores. `is_causal` also hides the keys after each query's own position. A query
-    that may see no key gives zeros. `scale` defaults to 1 / sqrt(E).
+    that may see no key gives zeros, and what is hidden plays no part even if it is NaN. `scale`
+    defaults to 1 / sqrt(E).
     """
     query = as_input(query)
     dtype, query = query.dtype, widened(query)
@@ -54,8 +56,18 @@ def scaled_dot_product_attention(
     if sees_any is not None:
         # The softmax of nothing but -inf would be NaN.
         scores = np.where(sees_any, scores, 0)
-    out = dropout(softmax(scores), dropout_p) @ value
+    weights = dropout(softmax(scores), dropout_p)
+    out = weights @ value if visible is None else _mix_visible(weights, value, visible)
     return as_input(out if sees_any is None else np.where(sees_any, out, 0), dtype)
+
+
+def _mix_visible(weights: Tensor, value: Tensor, visible: Any) -> Tensor:
+    """weights @ value, where an inf or NaN reaches only the queries that see it, as NaN."""
+    finite = np.isfinite(value)
+    # A mask may have one entry for all the keys, or no axis for the queries.
+    seen = np.where(visible, np.ones((1, value.shape[-2]), value.dtype), 0)
+    spoilt = seen @ (~finite).astype(value.dtype) > 0
+    return (weights @ np.where(finite, value, 0)) * np.where(spoilt, np.nan, value.dtype.type(1))
 
 
 def _checked_mask(attn_mask: Any, scores: Tensor) -> Tensor:

@@ -7,10 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Tensor, apply, builtin, value_of
+from autograd_nn.core import Tensor, apply, as_tensor, builtin
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, check_broadcasts
-from autograd_nn.nn.functional.losses import matched, reduce_loss
+from autograd_nn.nn.functional.losses import (
+    check_probabilities,
+    check_targets,
+    matched,
+    reduce_loss,
+    weighted,
+)
 from autograd_nn.nn.functional.rectifiers import exp_of_negatives
 from autograd_nn.ops.special import softplus
 
@@ -19,8 +25,7 @@ _LOWEST_LOG = -100.0
 
 def _ends(p: Any) -> tuple[Any, Any]:
     """Where p counts as 0, and where as 1."""
-    # Below the smallest normal number, the slope 1 / p would overflow.
-    return p < max(math.exp(_LOWEST_LOG), float(np.finfo(p.dtype).tiny)), p == 1
+    return p < math.exp(_LOWEST_LOG), p == 1
 
 
 def _logs(p: Any) -> tuple[Any, Any]:
@@ -69,9 +74,15 @@ def _logit_share(g: Any, out: Any, x: Any, target: Any) -> Any:
     return g * (np.where(x > 0, rest - target * small, rest * small - target) / (1 + small))
 
 
+@fused
+def _logit_entropy(x: Any, target: Any) -> Any:
+    wrong = np.where(x > 0, 1 - target, target)  # how much of the target lies on the other side
+    return wrong * np.where(wrong == 0, 0, abs(x)) + np.log1p(np.exp(-abs(x)))
+
+
 of_logits = builtin(
     "binary_cross_entropy_with_logits",
-    fused(lambda x, target: np.where(x > 0, 1 - target, -target) * x + np.log1p(np.exp(-abs(x)))),
+    _logit_entropy,
     _logit_share,
     fused(lambda g, out, x, target: -g * x),
     flow="elementwise",
@@ -82,20 +93,15 @@ of_logits = builtin(
 def binary_cross_entropy(
     input: Any, target: Any, weight: Any = None, *, reduction: str = "mean"
 ) -> Tensor:
-    """-weight * (t * log(p) + (1 - t) * log(1 - p)), for probabilities p. log(0) counts as -100.
+    """-weight * (t * log(p) + (1 - t) * log(1 - p)), for probabilities p. No log goes below -100.
 
     After a sigmoid, prefer `binary_cross_entropy_with_logits`, which cannot saturate.
     """
-    p, target = matched("binary_cross_entropy", input, target)
-    for name, values in (("predictions", value_of(p)), ("targets", value_of(target))):
-        if values.min(initial=0) < 0 or values.max(initial=0) > 1:
-            advice = " For raw scores use binary_cross_entropy_with_logits."
-            raise ValueError(
-                f"binary_cross_entropy needs {name} between 0 and 1, but they run from "
-                f"{values.min():g} to {values.max():g}.{advice * (name == 'predictions')}"
-            )
+    loss = "binary_cross_entropy"
+    p, target, weight = _checked(loss, input, target, weight)
+    check_probabilities(loss, "predictions", p, f"For raw scores use {loss}_with_logits.")
     losses = apply(of_probabilities, p, target)
-    return reduce_loss(_weighted(losses, weight, "weight"), reduction)
+    return reduce_loss(losses if weight is None else weighted(losses, weight), reduction)
 
 
 def binary_cross_entropy_with_logits(
@@ -110,18 +116,26 @@ def binary_cross_entropy_with_logits(
 
     `pos_weight` multiplies the term of the positive class.
     """
-    logits, target = matched("binary_cross_entropy_with_logits", input, target)
+    logits, target, weight = _checked("binary_cross_entropy_with_logits", input, target, weight)
     if pos_weight is None:
         losses = apply(of_logits, logits, target)
     else:
-        of_positives = _weighted(target * softplus(-logits), pos_weight, "pos_weight")
-        losses = of_positives + (1 - target) * softplus(logits)
-    return reduce_loss(_weighted(losses, weight, "weight"), reduction)
+        positives = target * _as_weight("pos_weight", pos_weight, logits)
+        losses = weighted(softplus(-logits), positives) + weighted(softplus(logits), 1 - target)
+    return reduce_loss(losses if weight is None else weighted(losses, weight), reduction)
 
 
-def _weighted(losses: Any, weight: Any, name: str) -> Tensor:
-    if weight is None:
-        return losses
-    weight = as_input(weight, losses.dtype)
-    check_broadcasts(name, weight.shape, losses.shape)
-    return losses * weight
+def _checked(loss: str, input: Any, target: Any, weight: Any) -> tuple[Tensor, Tensor, Any]:
+    # The checks read these before any cast, whose result a compiled function would still await.
+    labels, weight = as_tensor(target), None if weight is None else as_tensor(weight)
+    prediction, target = matched(loss, input, labels)
+    factor = None if weight is None else _as_weight("weight", weight, prediction)
+    advice = "Write the two classes as 0 and 1, and give a missing label the weight 0."
+    check_targets(loss, labels, advice, weight)
+    return prediction, target, factor
+
+
+def _as_weight(name: str, weight: Any, prediction: Tensor) -> Tensor:
+    weight = as_input(weight, prediction.dtype)
+    check_broadcasts(name, weight.shape, prediction.shape)
+    return weight

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, builtin, value_of
+from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, probability
 from autograd_nn.nn.functional.activations import log_softmax, log_softmax_op, softmax_op
 from autograd_nn.nn.functional.dense import as_bias
-from autograd_nn.nn.functional.losses import check_reduction, reduce_loss
+from autograd_nn.nn.functional.losses import check_reduction, check_targets, reduce_loss, weighted
 from autograd_nn.ops.indexing import pick
 
 
 def _is_label(logits: Any, labels: Any) -> Any:
     # As floats, so that a compiled loop can compare them beside the logits.
     classes = logits.shape[1]
-    dtype = logits.dtype if logits.itemsize > 2 and classes < 2**24 else np.float64
+    dtype = logits.dtype if classes < 2**24 else np.float64
     return labels.astype(dtype)[:, None] == np.arange(classes, dtype=dtype)
 
 
@@ -27,14 +28,16 @@ def _cross_entropy(logits: Any, labels: Any, reduction: str) -> Any:
     chosen = np.where(_is_label(logits, labels), log_softmax_op(logits, axis=1), 0)
     if reduction == "none":
         return -chosen.sum(1)
-    total = chosen.sum() if logits.itemsize > 2 else chosen.astype(np.float32).sum()
-    return (total / (-len(logits) if reduction == "mean" else -1)).astype(logits.dtype)
+    return chosen.sum() / (-len(logits) if reduction == "mean" else -1)
 
 
 @fused
 def _logits_share(g: Any, out: Any, logits: Any, labels: Any, reduction: str) -> Any:
     g = g[:, None] if reduction == "none" else g / len(logits) if reduction == "mean" else g
-    return (softmax_op(logits, axis=1) - _is_label(logits, labels)) * g
+    # The label's own p - 1 is minus the sum of the others, which keeps its digits as p nears 1.
+    is_label = _is_label(logits, labels)
+    others = np.where(is_label, 0, softmax_op(logits, axis=1))
+    return np.where(is_label, -others.sum(1, keepdims=True), others) * g
 
 
 cross_entropy_op = builtin("cross_entropy", _cross_entropy, _logits_share, None, reads="inputs")
@@ -52,18 +55,21 @@ def cross_entropy(
     """-log(softmax(input)[target]), for logits of shape (N, C, ...) or (C,).
 
     `target` holds integer labels, of shape (N, ...), or probabilities of the logits' shape, such
-    as one-hot rows. `weight` has one value for each class.
+    as one-hot rows. `weight` has one value for each class; a class of weight 0 costs nothing, even
+    if a logit of -inf rules it out.
 
     >>> round(cross_entropy([[0.0, 0.0]], [1]).item(), 4)
     0.6931
     """
-    logits, target = as_input(input), as_tensor(target)
+    logits, target = widened(as_input(input)), as_tensor(target)
     shape = logits._array.shape
     check_reduction(reduction)
     if not shape:
         raise ShapeError("cross_entropy needs logits of shape (N, C, ...) or (C,), not a scalar.")
     axis = min(1, len(shape) - 1)
-    if target._array.shape != shape:
+    if target.shape == shape:
+        _check_distributions(target, axis)
+    else:
         has_ignored = check_labels(target, shape, ignore_index)
         if len(shape) == 2 and shape[0] and weight is None and not (has_ignored or label_smoothing):
             return apply(cross_entropy_op, logits, target, reduction=reduction)
@@ -82,7 +88,7 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """-input[target], for log-probabilities of shape (N, C, ...) and integer labels."""
-    log_p, target = as_input(input), as_tensor(target)
+    log_p, target = widened(as_input(input)), as_tensor(target)
     has_ignored = check_labels(target, log_p.shape, ignore_index)
     if log_p.ndim == 2 and weight is None and not has_ignored:
         labels = target.astype(np.int64, copy=False)[:, None]
@@ -102,7 +108,7 @@ def weighted_nll(
         labels = np.where(counted, target.astype(np.int64), 0)
         picked = np.take_along_axis(log_p, np.expand_dims(labels, axis), axis).squeeze(axis)
         weights = weight[labels] * counted
-        losses = -np.where(counted, picked, 0) * weights
+        losses = -weighted(np.where(counted, picked, 0), weights)
         return (
             losses.sum() / weights.sum() if reduction == "mean" else reduce_loss(losses, reduction)
         )
@@ -117,10 +123,29 @@ def weighted_nll(
         total = (wanted * weight).sum()
     if smoothing:
         wanted = (wanted * (1 - smoothing) + smoothing / classes) * counted
-    # A class that is ruled out with -inf costs nothing unless it is wanted.
-    usable = np.where((wanted == 0) & np.isinf(log_p) | ~counted, 0, log_p)
-    losses = -(usable * wanted * weight).sum(axis)
+    losses = -weighted(log_p, wanted * weight).sum(axis)
     return losses.sum() / total if reduction == "mean" else reduce_loss(losses, reduction)
+
+
+def _check_distributions(target: Tensor, axis: int) -> None:
+    """Refuse a target of the logits' shape that was meant as something else than probabilities."""
+    shape = target.shape
+    if shape[axis] == 1:
+        raise ShapeError(
+            f"cross_entropy got logits and a target of shape {shape}. That is one class, whose "
+            "loss is always 0. For one score and labels of 0 and 1 use "
+            "binary_cross_entropy_with_logits; otherwise give each class a logit."
+        )
+    advice = (
+        f"A target of the logits' shape {shape} holds probabilities along axis {axis}. Class "
+        f"labels need shape {shape[:axis] + shape[axis + 1 :]}. For independent labels of 0 and 1 "
+        "use binary_cross_entropy_with_logits."
+    )
+    check_targets("cross_entropy", target, advice)
+    if target.dtype.kind != "f" and (value_of(target).sum(axis) != 1).any():
+        raise ValueError(
+            f"cross_entropy got a target of {target.dtype} whose rows are not one-hot. {advice}"
+        )
 
 
 def check_labels(target: Tensor, shape: tuple[int, ...], ignore_index: int) -> bool:

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, apply, builtin, constant
+from autograd_nn.core import ShapeError, Tensor, apply, builtin, constant, value_of
+from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import fused
-from autograd_nn.nn.arguments import as_input, choice, positive, widened
+from autograd_nn.nn.arguments import as_input, choice, positive
 
 REDUCTIONS = ("mean", "sum", "batchmean", "none")
 
@@ -22,16 +23,18 @@ def _huber_slope(difference: Any, delta: float) -> Any:
 
 
 @fused
-def _huber(prediction: Any, target: Any, delta: float) -> Any:
+def _huber(prediction: Any, target: Any, delta: float, unit: float) -> Any:
     slope = _huber_slope(prediction - target, delta)
-    return slope * (prediction - target - 0.5 * slope)
+    return slope / unit * (prediction - target - 0.5 * slope)
 
 
+_huber_share = fused(lambda g, own, other, delta, unit: _huber_slope(own - other, delta) / unit * g)
 huber_op = builtin(
     "huber",
     _huber,
-    fused(lambda g, out, prediction, target, delta: g * _huber_slope(prediction - target, delta)),
-    fused(lambda g, out, prediction, target, delta: g * _huber_slope(target - prediction, delta)),
+    lambda g, out, prediction, target, *sizes: _huber_share(g, prediction, target, *sizes),
+    lambda g, out, prediction, target, *sizes: _huber_share(g, target, prediction, *sizes),
+    None,
     None,
     flow="elementwise",
     reads="inputs",
@@ -57,6 +60,31 @@ def reduce_loss(losses: Tensor, reduction: str) -> Tensor:
     if reduction == "batchmean" and losses.ndim:
         return losses.sum() / len(losses)
     return losses.mean() if reduction == "mean" else losses.sum()
+
+
+def weighted(terms: Tensor, weight: Tensor) -> Tensor:
+    """terms * weight, where a term of weight 0 plays no part even if it is inf or NaN."""
+    return np.where((weight != 0) | np.isfinite(terms), terms, 0) * weight
+
+
+def check_probabilities(loss: str, name: str, values: Any, advice: str, slack: float = 0) -> None:
+    """Refuse values that lie more than `slack` outside [0, 1]. NaN is let through."""
+    values = value_of(values)
+    if values.size:
+        low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
+        if low < -slack or high > 1 + slack:
+            raise ValueError(
+                f"{loss} needs {name} between 0 and 1, but they run from {low:g} to {high:g}. "
+                f"{advice}"
+            )
+
+
+def check_targets(loss: str, target: Tensor, advice: str, weight: Tensor | None = None) -> None:
+    """Refuse labels that stand where probabilities belong, unless their weight is 0."""
+    # What a model computed is no label, and reading it would split a compiled plan.
+    if not target.requires_grad:
+        counted = target if weight is None else np.where(value_of(weight) != 0, value_of(target), 0)
+        check_probabilities(loss, "targets", counted, advice, slack=1e-3)  # Mixing rounds them.
 
 
 def matched(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
@@ -96,7 +124,9 @@ def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
 def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
     """d² / 2 for a difference d within ±delta, and delta * (|d| - delta / 2) beyond."""
     prediction, target = matched("huber_loss", input, target)
-    return reduce_loss(apply(huber_op, prediction, target, positive("delta", delta)), reduction)
+    return reduce_loss(
+        apply(huber_op, prediction, target, positive("delta", delta), 1.0), reduction
+    )
 
 
 def smooth_l1_loss(
@@ -106,4 +136,5 @@ def smooth_l1_loss(
     prediction, target = matched("smooth_l1_loss", input, target)
     if beta == 0:
         return l1_loss(prediction, target, reduction=reduction)
-    return huber_loss(prediction, target, reduction, positive("beta", beta)) / float(beta)
+    beta = positive("beta", beta)
+    return reduce_loss(apply(huber_op, prediction, target, beta, beta), reduction)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor
-from autograd_nn.core.primitives import widened
 from autograd_nn.nn.arguments import as_input, pair
 from autograd_nn.nn.functional.pooling import avg_pool2d
 
@@ -29,7 +28,7 @@ def adaptive_avg_pool2d(input: Any, output_size: Any) -> Tensor:
     if rows == columns == 1:
         return x.mean((-2, -1), keepdims=True)
     if height % rows == width % columns == 0:
-        return as_input(avg_pool2d(widened(x), (height // rows, width // columns)), x.dtype)
+        return avg_pool2d(x, (height // rows, width // columns))
     return _averages(_averages(x, columns).mT, rows).mT
 
 

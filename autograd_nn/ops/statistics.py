@@ -131,12 +131,15 @@ def average(
     return (result, np.broadcast_to(total, result.shape).copy()) if returned else result
 
 
-def _variables(m: Any, rowvar: bool) -> Any:
-    """`m` with one row for each variable."""
+def _variables(m: Any, y: Any, rowvar: bool) -> Any:
+    """`m`, and `y` if there is one, with one row for each variable."""
     m = as_tensor(m)
     if m.ndim > 2:
         raise ShapeError(f"cov needs one or two axes, but got shape {m.shape}.")
-    return np.atleast_2d(m if rowvar else m.T)
+    rows = np.atleast_2d(m if rowvar else m.T)
+    if y is None:
+        return rows
+    return np.concatenate([rows, _variables(y, None, rowvar or np.shape(y)[:1] == (1,))])
 
 
 @implements(np.cov)
@@ -151,9 +154,7 @@ def cov(
     *,
     dtype: Any = None,
 ) -> Any:
-    x = _variables(m, rowvar)
-    if y is not None:
-        x = np.concatenate([x, _variables(y, rowvar or np.shape(y)[:1] == (1,))])
+    x = _variables(m, y, rowvar)
     x = widened(cast(x, np.float64 if dtype is None else dtype))
     ddof = int(not bias) if ddof is None else ddof
     given = [as_float(w) for w in (fweights, aweights) if w is not None]
@@ -174,7 +175,9 @@ def cov(
 
 @implements(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
-    covariance = cov(x, y, rowvar, dtype=dtype)
+    rows = widened(as_float(_variables(x, y, rowvar)))
+    # Units cancel in a correlation, and in these no product overflows or vanishes.
+    covariance = cov(rows / _unit_near(rows, (1,), True, None), dtype=dtype)
     if not covariance.ndim:
         return covariance / covariance
     deviation = np.sqrt(np.diagonal(covariance))

@@ -100,3 +100,10 @@ def test_var_and_std_of_constant_and_of_huge_data(dtype, rows):
         x.std().backward()
         np.testing.assert_allclose(x.std().item(), high / 2 - low / 2, 1e-5)
         np.testing.assert_allclose(x.grad.numpy()[:2], [-1 / rows, 1 / rows], 1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_a_correlation_does_not_depend_on_the_unit(unit):
+    x, y = NOISE[:10], NOISE[10:20]
+    found = np.corrcoef(ag.Tensor(x * unit), y).numpy()
+    np.testing.assert_allclose(found, np.corrcoef(x, y), 1e-12)

@@ -110,7 +110,7 @@ def restore_axes(reduced: Any, shape: tuple[int, ...], axis: tuple[int, ...] | N
     return reshape(reduced, shape=tuple([1 if i in axis else n for i, n in enumerate(shape)]))
 
 
-def _sum(x: Any, axis: tuple[int, ...] | None, keepdims: bool) -> Any:
+def _sum(x: Any, axis: tuple[int, ...] | None, keepdims: Any) -> Any:
     if x.dtype == _HALF:
         return np.add.reduce(x, axis, np.float32, keepdims=keepdims).astype(_HALF)
     return np.add.reduce(x, axis, keepdims=keepdims)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, builtin, value_of
-from autograd_nn.core.primitives import widened
+from autograd_nn.core.primitives import where, widened
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, probability
 from autograd_nn.nn.functional.activations import log_softmax, log_softmax_op, softmax_op
@@ -108,7 +108,7 @@ def weighted_nll(
         labels = np.where(counted, target.astype(np.int64), 0)
         picked = np.take_along_axis(log_p, np.expand_dims(labels, axis), axis).squeeze(axis)
         weights = weight[labels] * counted
-        losses = -weighted(np.where(counted, picked, 0), weights)
+        losses = -weighted(where(counted, picked, 0), weights)
         return (
             losses.sum() / weights.sum() if reduction == "mean" else reduce_loss(losses, reduction)
         )

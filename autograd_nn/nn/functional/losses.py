@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, builtin, constant, value_of
-from autograd_nn.core.primitives import widened
+from autograd_nn.core.primitives import where, widened
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, choice, positive
 
@@ -64,7 +64,7 @@ def reduce_loss(losses: Tensor, reduction: str) -> Tensor:
 
 def weighted(terms: Tensor, weight: Tensor) -> Tensor:
     """terms * weight, where a term of weight 0 plays no part even if it is inf or NaN."""
-    return np.where((weight != 0) | np.isfinite(terms), terms, 0) * weight
+    return where((weight != 0) | np.isfinite(terms), terms, 0) * weight
 
 
 def check_probabilities(loss: str, name: str, values: Any, advice: str, slack: float = 0) -> None:

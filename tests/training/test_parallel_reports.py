@@ -37,7 +37,10 @@ def run(loss, inputs, *targets, **options):
 def compare():
     x, y = blobs()
     w = np.arange(50) % 3 * (np.arange(50) > 10)
-    cases = [(weighted, (x, x > 0), y, w), (weighted, {"mask": x > 0, "x": x}, y, w)]
+    cases = [
+        (weighted, (x, x > 0), y, w),
+        (nn.CrossEntropyLoss([1.0, 5.0, 0.2]), {"mask": x > 0, "x": x}, np.where(w, y, -100)),
+    ]
     for case in cases:
         expected = run(*case, parallel=False)
         for compile in (False, True):

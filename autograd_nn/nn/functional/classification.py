@@ -13,6 +13,7 @@ from autograd_nn.nn.arguments import as_input, probability
 from autograd_nn.nn.functional.activations import log_softmax, log_softmax_op, softmax_op
 from autograd_nn.nn.functional.dense import as_bias
 from autograd_nn.nn.functional.losses import check_reduction, check_targets, reduce_loss, weighted
+from autograd_nn.nn.tally import tallied
 from autograd_nn.ops.indexing import pick
 
 
@@ -43,6 +44,7 @@ def _logits_share(g: Any, out: Any, logits: Any, labels: Any, reduction: str) ->
 cross_entropy_op = builtin("cross_entropy", _cross_entropy, _logits_share, None, reads="inputs")
 
 
+@tallied
 def cross_entropy(
     input: Any,
     target: Any,
@@ -79,6 +81,7 @@ def cross_entropy(
     )
 
 
+@tallied
 def nll_loss(
     input: Any,
     target: Any,

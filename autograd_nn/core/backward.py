@@ -146,12 +146,11 @@ def sweep(
     """Visit each node after all that use it, and hand its gradient on to its parents."""
     grads = {}
     totals = Totals()
-    dense, pieces = totals.dense, totals.pieces
     for node, seed in seeds:
         totals.add(node, seed)
 
     for node, parents in route.items():
-        g = totals.pop(node) if node in pieces else dense.pop(node, None)
+        g = totals.pop(node)
         if node.retains_grad if wanted is None else node in wanted:
             grads[node] = g
         if node.released and parents:
@@ -180,8 +179,7 @@ def sweep(
                 some_scalar = True
             if parent.shape:
                 all_scalars = False
-            # This is `totals.add`, spelled out to spare a call on every edge.
-            dense[parent] = dense.pop(parent) + share if parent in dense else share
+            totals.add(parent, share)
 
         for watcher in watchers:
             watcher(node, g, shares)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from autograd_nn.core.node import Node
-from autograd_nn.core.primitives import Piece, astype, reshape, scatter_add, sum_
+from autograd_nn.core.primitives import Piece, astype, reshape, scatter_add, sum_, widened
 
 
 def conform(share: Any, shape: tuple[int, ...], dtype: Any) -> Any:
@@ -29,7 +29,10 @@ def spelled_out(share: Any, node: Node) -> Any:
 
 
 class Totals:
-    """A running sum for each node. Pieces wait, so that many are scattered into one array."""
+    """A running sum for each node. Pieces wait, so that many are scattered into one array.
+
+    The sum of a float16 node is kept in float32 until it is taken.
+    """
 
     __slots__ = ("dense", "pieces", "waiting")
 
@@ -46,14 +49,16 @@ class Totals:
             if self.waiting[node] > 4096 and self.waiting[node] > 4 * node.size:
                 self._scatter(node)
         elif node in self.dense:
-            self.dense[node] = self.dense.pop(node) + share
+            self.dense[node] = widened(self.dense.pop(node)) + share
         else:
             self.dense[node] = share
 
     def pop(self, node: Node) -> Any:
         if node in self.pieces:
             self._scatter(node)
-        return self.dense.pop(node, None)
+        total = self.dense.pop(node, None)
+        is_widened = total is not None and total.dtype != node.dtype and total.dtype.kind == "f"
+        return conform(total, node.shape, node.dtype) if is_widened else total
 
     def _scatter(self, node: Node) -> None:
         values, indices = zip(*self.pieces.pop(node), strict=True)

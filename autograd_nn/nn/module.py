@@ -223,12 +223,17 @@ class Module:
         return self
 
     def astype(self, dtype: Any) -> Self:
-        """Convert the parameters and float buffers in place, so optimizers still hold them."""
+        """Convert the parameters and float buffers in place, so optimizers still hold them.
+
+        Buffers stay at least float32, as the variance of float16 values can overflow float16.
+        """
         if np.dtype(dtype).kind != "f":
             raise TypeError(f"Parameters must be floats, but got {np.dtype(dtype)}.")
-        for tensor in (*self.parameters(), *self.buffers()):
-            if tensor.dtype.kind == "f":
-                change_dtype(tensor, np.dtype(dtype))
+        for parameter in self.parameters():
+            change_dtype(parameter, np.dtype(dtype))
+        for buffer in self.buffers():
+            if buffer.dtype.kind == "f":
+                change_dtype(buffer, np.promote_types(dtype, np.float32))
         return self
 
     # State

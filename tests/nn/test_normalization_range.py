@@ -73,9 +73,10 @@ def test_equal_values_give_exactly_the_bias(layer):
     assert not layer(np.full((1000, 1000), 2019.3)).numpy().any()
 
 
-def test_a_float16_batch_norm_remembers_a_variance_beyond_float16():
+@pytest.mark.parametrize("converted", [False, True])
+def test_a_float16_batch_norm_remembers_a_variance_beyond_float16(converted):
     layer, x = nn.BatchNorm1d(1, momentum=1, dtype=np.float16), np.float16(300 * NOISE[:, None])
-    layer(x)
+    (layer.astype(np.float16) if converted else layer)(x)
     out, wide = layer.eval()(x), x.astype(float)
     assert out.dtype == np.float16
     np.testing.assert_allclose(out.numpy(), (wide - wide.mean()) / wide.std(ddof=1), 1e-3, 1e-6)

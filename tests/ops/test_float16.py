@@ -82,3 +82,15 @@ def test_an_element_that_is_indexed_5000_times_gets_5000():
     b = ag.Tensor(np.zeros(2, np.float16), requires_grad=True)
     np.stack([b[0] for _ in range(5000)]).sum().backward()
     np.testing.assert_array_equal(b.grad.numpy(), np.float16([5000, 0]), strict=True)
+
+
+@both_ways
+def test_the_shares_of_many_separate_uses_add_up(compiled):
+    def gradient(b):
+        # The last use comes back first, and in float16 2048 + 1 is 2048.
+        np.stack([*[b * 1 for _ in range(20)], b * 2048]).sum().backward()
+        return b.grad
+
+    b = ag.Tensor(np.zeros(2, np.float16), requires_grad=True)
+    found = (ag.compile(gradient, at_once=True) if compiled else gradient)(b)
+    np.testing.assert_array_equal(found.numpy(), np.float16([2068, 2068]), strict=True)

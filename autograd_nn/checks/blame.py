@@ -199,9 +199,12 @@ def _examine(call: Call, state: State, tolerate_nan: bool, findings: Findings) -
     doubtful = worst in (SMALL, UNSEEN) or (is_custom(call) and any(map(may_hide, comparisons)))
     nearby = _compare_nearby(call, state) if doubtful and worst != WRONG else []
 
+    def compare_at(points: Points) -> list[Comparison]:
+        return _compare_at(call, state, varied_inputs(call), points)
+
     for found, moved in ((comparisons, False), (nearby, True)):
         faulty = [c for c in found if c.worst == WRONG]
-        findings.faulty += [culprit(call, "rule", c, hint(c), moved) for c in faulty]
+        findings.faulty += [culprit(call, "rule", c, hint(c, compare_at), moved) for c in faulty]
         if faulty:
             return True
     kinked = [c for c in comparisons if (c.status == KINK).any()]
@@ -217,12 +220,17 @@ def _examine(call: Call, state: State, tolerate_nan: bool, findings: Findings) -
     return False
 
 
-def _is_right_beside(call: Call, state: State, points: Points) -> bool:
-    inputs = _replaced(call.inputs, varied_inputs(call), shaken(points, 0))
+def _compare_at(call: Call, state: State, places: list[int], points: Points) -> list[Comparison]:
+    """The comparison with other inputs in these places, or nothing if the op refuses them."""
     try:
-        return all(c.worst != WRONG for c in _compare(call, state, inputs, True))
-    except Exception:  # The shake left the op's domain.
-        return False
+        return _compare(call, state, _replaced(call.inputs, places, points), True)
+    except Exception:  # It may refuse any inputs that it was not given, in any way.
+        return []
+
+
+def _is_right_beside(call: Call, state: State, points: Points) -> bool:
+    found = _compare_at(call, state, varied_inputs(call), shaken(points, 0))
+    return bool(found) and all(c.worst != WRONG for c in found)
 
 
 def _compare_nearby(call: Call, state: State) -> list[Comparison]:
@@ -232,11 +240,8 @@ def _compare_nearby(call: Call, state: State) -> list[Comparison]:
     for places, jitter in ((varied_inputs(call), 0), (floats, 0.02)):
         points = tamed([np.asarray(call.inputs[i], FLOAT64) for i in places])
         points = [x * (1 + jitter * weights(x.shape, i)) for i, x in enumerate(points)]
-        try:
-            found = _compare(call, state, _replaced(call.inputs, places, points), True)
-        except Exception:  # The op refuses these inputs, as it may any that it was not given.
-            return []
-        if max(comparison.worst for comparison in found) != UNSEEN:
+        found = _compare_at(call, state, places, points)
+        if not found or max(comparison.worst for comparison in found) != UNSEEN:
             break
     return found if all(np.isfinite(c.lines.value).any() for c in found) else []
 

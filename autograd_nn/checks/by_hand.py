@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -127,8 +128,9 @@ def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
             comparison.withdraw_refutations()
     worst = max(comparison.worst for comparison in found)
     report = Report("pass", "The gradient agrees with finite differences.")
+    compare_at = partial(_compare_at, bound, gradient)
     for name, comparison in zip(bound.names, found, strict=True):
-        advice = hint(comparison) if comparison.worst == WRONG else None
+        advice = hint(comparison, compare_at) if comparison.worst == WRONG else None
         report.rows.append(row_of(name, comparison)._replace(hint=advice))
     names = [name for name, c in zip(bound.names, found, strict=True) if c.worst == worst]
 
@@ -165,7 +167,7 @@ def _may_be_rounding(found: list[Comparison], bound: ArrayFunction, gradient: An
     if plain and not extreme:
         return False
     if callable(gradient):
-        nearby = _compare_nearby(bound, gradient)
+        nearby = _compare_at(bound, gradient, tamed(bound.points))
         if any(comparison.worst == WRONG for comparison in nearby):
             return False
         # Where the function is flat, being right is no evidence for the formula.
@@ -196,7 +198,7 @@ def _weigh_faint_entries(
     faint = [c.worst == SMALL or (c.lines.sums and may_hide(c)) for c in found]
     if not any(faint):
         return
-    elsewhere = _compare_nearby(bound, gradient) if callable(gradient) else []
+    elsewhere = _compare_at(bound, gradient, tamed(bound.points))
     nearby = max((comparison.worst for comparison in elsewhere), default=UNSEEN)
     for i, comparison in enumerate(found):
         blurred = (bounds[i] > RESOLUTION * np.maximum(10 * comparison.lines.sizes, 1)).any()
@@ -214,10 +216,12 @@ def _weigh_faint_entries(
         report.notes.append(note)
 
 
-def _compare_nearby(bound: ArrayFunction, gradient: Callable[..., Any]) -> list[Comparison]:
-    """The comparison at inputs of ordinary size, or nothing if the function has no value there."""
+def _compare_at(bound: ArrayFunction, gradient: Any, points: Points) -> list[Comparison]:
+    """The comparison at other inputs, or nothing if the function or gradient has no value there."""
+    if not callable(gradient):
+        return []
     try:
-        problem = bound.problem(gradient, tamed(bound.points))
+        problem = bound.problem(gradient, points)
     except Exception:  # The function refuses these inputs, as it may any that it was not given.
         return []
     return _compare(problem) if np.isfinite(problem.value).all() else []

@@ -15,6 +15,7 @@ from autograd_nn.checks.ladder import NEGLIGIBLE
 from autograd_nn.checks.lines import Lines, Pushforward, choose_lines
 from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, leaf, tamed, weights
 from autograd_nn.checks.report import Culprit
+from autograd_nn.checks.rounding import reconsider
 from autograd_nn.checks.state import State
 from autograd_nn.checks.subject import Subject
 from autograd_nn.checks.tape import Call
@@ -146,6 +147,9 @@ def _compare(call: Call, state: State, inputs: list[Any], tolerate_nan: bool) ->
         if tolerate_nan and comparison.worst:
             comparison.status[~np.isfinite(comparison.claims)] = RIGHT
         comparison.climb()
+    # The tape widens what the built-in ops get, but cannot reach into a user's own.
+    if is_custom(call) and any(np.isin(c.status, (KINK, WRONG)).any() for c in comparisons):
+        reconsider(comparisons, partial(_lines, call, state, inputs))
     return comparisons
 
 
@@ -210,7 +214,10 @@ def _examine(call: Call, state: State, tolerate_nan: bool, findings: Findings) -
     kinked = [c for c in comparisons if (c.status == KINK).any()]
     if kinked:
         findings.kinks.append(culprit(call, "kink", kinked[0], status=KINK))
-    if worst in (SMALL, UNSEEN):
+    if coarse := [c for c in (*comparisons, *nearby) if c.is_coarse]:
+        advice = "it loses digits on the inside, as float32 or float16 arithmetic would"
+        findings.unseen.append(culprit(call, "unseen", coarse[0], advice))
+    elif worst in (SMALL, UNSEEN):
         seen_nearby = bool(nearby) and all(c.worst < UNSEEN for c in nearby)
         unseen = [c for c in comparisons if c.worst > KINK and (not seen_nearby or _jumps(c))]
         if unseen:

@@ -9,13 +9,20 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.checks.blame import may_hide
-from autograd_nn.checks.comparison import KINK, SMALL, UNSEEN, WRONG, Comparison
+from autograd_nn.checks.comparison import KINK, RIGHT, SMALL, UNSEEN, WRONG, Comparison
 from autograd_nn.checks.entries import hint
-from autograd_nn.checks.ladder import NEGLIGIBLE, RESOLUTION
-from autograd_nn.checks.lines import choose_lines
+from autograd_nn.checks.ladder import EPS, NEGLIGIBLE, RESOLUTION
+from autograd_nn.checks.lines import Lines, choose_lines
 from autograd_nn.checks.nests import branches, counterparts, rebuilt
 from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, tamed
 from autograd_nn.checks.report import Report
+from autograd_nn.checks.rounding import (
+    WIDTHS,
+    allow_for,
+    is_ill_conditioned,
+    reconsider,
+    rounding_in,
+)
 from autograd_nn.checks.state import State
 from autograd_nn.checks.subject import argument_names
 from autograd_nn.checks.verdicts import listed, row_of, unrepeatable
@@ -80,12 +87,18 @@ class ArrayFunction:
             raise TypeError("The function returned None; it must return a number or an array.")
         return as_real(value_of(result), FLOAT64, copy=True)
 
+    def claims(self, gradient: Any, points: Points) -> list[np.ndarray]:
+        """The claimed array for each point, in the dtype that it was given in."""
+        claimed = self.call(gradient, points) if callable(gradient) else gradient
+        return [as_real(value_of(part), copy=True) for part in self._parts(claimed)]
+
     def problem(self, gradient: Any, points: Points) -> Problem:
         value = self(points)
-        claimed = self.call(gradient, points) if callable(gradient) else gradient
         matrices = []
-        for name, point, part in zip(self.names, points, self._parts(claimed), strict=True):
-            array = as_real(value_of(part), FLOAT64, copy=True)
+        for name, point, part in zip(
+            self.names, points, self.claims(gradient, points), strict=True
+        ):
+            array = np.asarray(part, FLOAT64)
             expected = value.shape + point.shape
             if array.shape != expected and not (value.size == 1 and array.shape == point.shape):
                 raise ShapeError(
@@ -120,8 +133,27 @@ def _compare(problem: Problem) -> list[Comparison]:
     return [Comparison(lines).climb() for lines in choose_lines(problem)]
 
 
+def _allow_for_rounding(
+    found: list[Comparison], bound: ArrayFunction, problem: Problem, gradient: Any
+) -> bool:
+    """Judge again if the function or the gradient rounds on the inside, and say if one does."""
+    # A gradient that leaves out a term in float16 is the exact slope of a tread, and would pass.
+    if all(c.worst == RIGHT for c in found) and rounding_in(problem, WIDTHS[-1:]) is None:
+        return False
+
+    def lines_at(points: Points) -> list[Lines]:
+        return choose_lines(bound.problem(gradient, points))
+
+    rounds = reconsider(found, lines_at if callable(gradient) else None)
+    for comparison, array in zip(found, bound.claims(gradient, bound.points), strict=True):
+        if array.dtype in (np.float16, np.float32):
+            rounds |= allow_for(comparison, np.finfo(array.dtype).eps * comparison.peers)
+    return rounds
+
+
 def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
     found = _compare(problem)
+    rounds = _allow_for_rounding(found, bound, problem, gradient)
     disputed = any(c.worst == WRONG for c in found) and _may_be_rounding(found, bound, gradient)
     if disputed:
         for comparison in found:
@@ -143,12 +175,30 @@ def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
             "spoils the function or the gradient at these inputs, or the formula holds only at "
             "other sizes. Try inputs of more even size."
         )
+    elif worst == UNSEEN and rounds:
+        report.verdict = "inconclusive"
+        report.reason = (
+            f"The gradient of {listed(names)} cannot be confirmed, as the function or the gradient "
+            "rounds on the inside, as float16 or float32 arithmetic does, and moves in stairs that "
+            "hide its slope. Compute both in float64 for the check."
+        )
     elif worst == UNSEEN:
         report.verdict = "inconclusive"
         report.reason = (
             f"Differences can neither confirm nor refute the gradient of {listed(names)}: the "
-            "function jumps or has many kinks here, or rounding hides its slope, as float32 "
-            "arithmetic inside it would. Try inputs of more even size."
+            "function jumps or has many kinks here, or rounding hides its slope. Try inputs of "
+            "more even size."
+        )
+    elif worst == SMALL and rounds:
+        error = max(
+            np.max((c.misses + c.margins) / c.peers, where=c.status == SMALL, initial=0)
+            for c in found
+        )
+        report.reason = "The gradient agrees with finite differences, at float32's precision."
+        report.notes.append(
+            "The function or the gradient rounds on the inside, as float32 arithmetic does, so "
+            f"entries are confirmed only to within {error:.0e} of the largest. For a sharper "
+            "check, compute both in float64."
         )
     else:
         _weigh_faint_entries(report, found, bound, gradient)
@@ -164,6 +214,8 @@ def _may_be_rounding(found: list[Comparison], bound: ArrayFunction, gradient: An
     # At extreme inputs a right formula, or the function itself, can lose every digit on the way.
     extreme = _has_extremes(bound.points)
     sharp = any(map(_is_sharply_refuted, found))
+    if not callable(gradient) and all(map(_is_right_as_float32, found)):
+        return True
     if plain and not extreme:
         return False
     if callable(gradient):
@@ -172,12 +224,32 @@ def _may_be_rounding(found: list[Comparison], bound: ArrayFunction, gradient: An
             return False
         # Where the function is flat, being right is no evidence for the formula.
         return not (plain and sharp and nearby) or any(c.claims.any() for c in nearby)
-    if plain or not sharp:
-        return not sharp
+    if not sharp:
+        return True
     wrong = [comparison for comparison in found if comparison.worst == WRONG]
     if extreme and not any(map(hint, wrong)):
-        return True
+        # An array cannot be tried elsewhere, so a plain miss counts only where f keeps its digits.
+        return not plain or _loses_digits(wrong)
+    if plain:
+        return False
     return bool(max(c.misses[c.status == WRONG].max() for c in wrong) < NEGLIGIBLE**2 * largest)
+
+
+def _loses_digits(wrong: list[Comparison]) -> bool:
+    problem = wrong[0].lines.problem
+    if is_ill_conditioned(problem):
+        return True
+    if not _has_extremes([np.abs(x).max(initial=0, keepdims=True) for x in problem.points]):
+        return False
+    # Over the input's whole size, such a miss comes to less than the rounding of a term like 1.
+    effects = [(c.misses * np.abs(c.lines.scales)[:, None])[c.status == WRONG] for c in wrong]
+    return any(c.is_coarse for c in wrong) or np.concatenate(effects).max() < 100 * EPS
+
+
+def _is_right_as_float32(comparison: Comparison) -> bool:
+    """An array does not tell whether float32 went into it, except by the size of its errors."""
+    slight = comparison.misses <= np.minimum(5e-6 * comparison.peers, 1e-3 * comparison.lines.sizes)
+    return bool(slight[comparison.status == WRONG].all())
 
 
 def _has_extremes(points: Points) -> bool:

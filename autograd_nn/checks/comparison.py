@@ -38,6 +38,7 @@ class Comparison:
         self.bends = claims  # half the gap between the left and right quotients
         self.costly = lines.problem.cost > COSTLY
         self.worst = RIGHT
+        self.is_coarse = False  # whether narrow floats in the function or the claims blur some
         if not claims.size:
             return
 

@@ -32,7 +32,8 @@ def worst_entry(comparison: Comparison, status: int | None = None) -> Entry | No
         claimed = gradient[line] if directions is None else gradient @ directions[line].ravel()
     if lines.directions is not None:
         element = None
-        if comparison.worst == WRONG and (found := _narrow(lines, line, reading)):
+        narrows = comparison.worst == WRONG and not comparison.is_coarse
+        if narrows and (found := _narrow(lines, line, reading)):
             element, comparison = found
             line = reading = 0
             claimed = comparison.claims[0, 0]

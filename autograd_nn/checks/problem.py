@@ -32,9 +32,13 @@ class Problem:
     cost: int  # of one call, in elements
 
     def moved(self, argument: int, point: np.ndarray) -> np.ndarray:
-        """The flat output with one argument replaced; NaN if the function has no value there."""
+        """The flat output with one argument replaced."""
         points = list(self.points)
         points[argument] = point
+        return self.at(points)
+
+    def at(self, points: Points) -> np.ndarray:
+        """The flat output at other points; NaN if the function has no value there."""
         try:
             value = self.function(points)
         except Exception:  # Functions refuse points outside their domain in every possible way.

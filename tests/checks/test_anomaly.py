@@ -81,7 +81,7 @@ def test_a_long_run_forgets_old_bad_values(monkeypatch):
         for _ in range(20):
             masked = ag.Tensor(np.zeros(1000)) - np.inf
             np.exp(masked)
-            held.append(weakref.ref(masked.numpy().base))
+            held.append(weakref.ref(ag.core.value_of(masked)))
         assert held[0]() is None and held[-1]() is not None
 
 

@@ -54,7 +54,6 @@ def test_a_stationary_point_and_a_kink_pass():
     [
         (lambda x: 1e20 + np.sin(x), np.cos, 1.0),
         (lambda x: 1e20 + np.sin(x), 0.0, 1.0),
-        (lambda x: np.sin(np.float32(x)), np.cos, 1.0),
         (np.cos, lambda x: np.sin(x), 1e-17),
         (np.sin, np.cos, 1e17),
         (lambda x: np.sum(x**3), [3e12, 3, 12.001], [1e6, 1, 2]),

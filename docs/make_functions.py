@@ -4,6 +4,7 @@ Run `python docs/make_functions.py` after adding a function.
 """
 
 import inspect
+import operator
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from autograd_nn.ops.steps import no_share
 PAGE = Path(__file__).with_name("functions.md")
 # The text names these itself, so that the page is the same under every version of NumPy.
 NEWER = {"unstack", "cumulative_sum", "cumulative_prod", "matvec", "vecmat"}
+CONSTANTS = (*constants.SHAPE_FUNCTIONS, *constants.REDUCTIONS, *constants.FUNCTIONS)
+QUERIES = (*constants.SHAPE_QUERIES, *constants.QUERIES)
 FAMILIES = {
     "Elementwise and selecting": ("elementwise", "steps", "selection"),
     "Reductions and statistics": ("reductions", "scans", "statistics", "sorting"),
@@ -123,7 +126,9 @@ def parameters(function):
 def family_tables():
     rows = {title: [] for title in FAMILIES}
     for key, ours in NUMPY.items():
-        if isinstance(key, tuple | np.ufunc) or key in (*constants.FUNCTIONS, *constants.QUERIES):
+        if key in (operator.setitem, operator.iadd):
+            continue
+        if isinstance(key, tuple | np.ufunc) or key in (*CONSTANTS, *QUERIES):
             continue
         if key.__name__ not in NEWER:
             name = name_of(key)
@@ -146,8 +151,8 @@ def page():
     return TEXT.format(
         ufuncs="\n".join(ufunc_rows()),
         families="\n\n".join(family_tables()),
-        constants=listed(function.__name__ for function in constants.FUNCTIONS),
-        queries=listed(function.__name__ for function in constants.QUERIES),
+        constants=listed(function.__name__ for function in CONSTANTS),
+        queries=listed(function.__name__ for function in QUERIES),
     )
 
 

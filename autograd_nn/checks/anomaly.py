@@ -18,12 +18,13 @@ import numpy as np
 
 from autograd_nn.checks.advice import advice_for
 from autograd_nn.checks.problem import OP_COST
-from autograd_nn.checks.source import Source, calling_line
-from autograd_nn.core import GraphError, Op, Tensor, value_of
+from autograd_nn.core import Form, GraphError, Op, Tensor, value_of
+from autograd_nn.core.arrays import ShapeDtype
 from autograd_nn.core.mode import Interceptor, intercept
 from autograd_nn.core.node import Node
-from autograd_nn.core.primitives import Piece, scatter_add
-from autograd_nn.core.totals import conform
+from autograd_nn.core.primitives import SparseGradient, scatter_add
+from autograd_nn.core.totals import unbroadcast
+from autograd_nn.tracing import Source, calling_line
 
 # Older lines and bad values are forgotten, so that a long run does not fill memory.
 MOST_SOURCES = 1_000_000
@@ -99,7 +100,7 @@ def _is_finite(value: Any) -> bool:
 
 
 def _dense(share: Any, shape: tuple[int, ...]) -> Any:
-    if type(share) is Piece:
+    if type(share) is SparseGradient:
         return scatter_add(np.asarray(value_of(share.values)), indices=[share.at], shape=shape)
     return value_of(share)
 
@@ -107,15 +108,15 @@ def _dense(share: Any, shape: tuple[int, ...]) -> Any:
 def _reach(node: Node, mask: Any, argument: int, shape: tuple[int, ...]) -> Any:
     """The elements of an input that the masked elements of the output depend on."""
     assert node.op is not None
-    if node.op.flow == "elementwise":
-        return conform(np.asarray(mask, float), shape, np.dtype(float)) != 0
-    if node.op.flow != "mixing" and node.op.rules:
+    if node.op.form is Form.POINTWISE and not node.op.drops:
+        return unbroadcast(np.asarray(mask, float), ShapeDtype(shape, np.dtype(float))) != 0
+    if (node.op.routes or node.op.drops) and node.op.rules:
         parents = [node if i == argument else None for i in range(len(node.inputs))]
         try:
             share = _dense(node.shares(np.asarray(mask, float), parents)[argument], shape)
         except GraphError:  # This input has no rule.
             return np.full(shape, mask.any())
-        return conform(np.abs(share), shape, np.dtype(float)) != 0
+        return unbroadcast(np.abs(share), ShapeDtype(shape, np.dtype(float))) != 0
     return np.full(shape, mask.any())
 
 
@@ -134,9 +135,9 @@ class _Detector(Interceptor):
     ) -> Tensor:
         with np.errstate(all="ignore"):
             result = proceed(op, *inputs, **settings)
-        out, source = result._array, calling_line()
-        if result._node is not None:
-            self._sources[result._node.number] = source
+        out, source = value_of(result), calling_line()
+        if result.node is not None:
+            self._sources[result.node.number] = source
             if len(self._sources) > MOST_SOURCES:
                 self._sources = dict(list(self._sources.items())[MOST_SOURCES // 2 :])
         if out.dtype.kind != "f":
@@ -147,7 +148,7 @@ class _Detector(Interceptor):
             maker.used = True
         if any(makers) or not _is_finite(out):
             node = Node(out.shape, out.dtype, op, (), values, out, settings)
-            self._remember(_Step(node, result._node, source, makers, weakref.ref(result)))
+            self._remember(_Step(node, result.node, source, makers, weakref.ref(result)))
         return result
 
     def _remember(self, step: _Step) -> None:
@@ -185,7 +186,7 @@ class _Detector(Interceptor):
             if parent is None or share is None:
                 continue
             onward = self._awaited.setdefault(parent, {})
-            if _is_finite(value_of(share.values if type(share) is Piece else share)):
+            if _is_finite(value_of(share.values if type(share) is SparseGradient else share)):
                 continue
             share = _dense(share, parent.shape)
             fresh = _bad(share)

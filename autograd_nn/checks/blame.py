@@ -16,16 +16,15 @@ from autograd_nn.checks.lines import Lines, Pushforward, choose_lines
 from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, leaf, tamed, weights
 from autograd_nn.checks.report import Culprit
 from autograd_nn.checks.rounding import reconsider
-from autograd_nn.checks.state import State
 from autograd_nn.checks.subject import Subject
 from autograd_nn.checks.tape import Call
 from autograd_nn.checks.ties import excuse_ties, has_ties, shaken
 from autograd_nn.core import Tensor, apply, value_of
 from autograd_nn.core.arrays import simplest
-from autograd_nn.core.backward import backpropagate
 from autograd_nn.core.node import Node
-from autograd_nn.core.op import BUILTIN_OPS
-from autograd_nn.core.primitives import Piece
+from autograd_nn.core.primitives import SparseGradient
+from autograd_nn.core.tensor import backpropagate
+from autograd_nn.tracing import State
 
 MOST_THOROUGH_CALLS = 20  # of one user-defined op, when nothing is suspected
 MOST_CULPRITS = 10
@@ -45,7 +44,7 @@ class Findings:
 
 
 def is_custom(call: Call) -> bool:
-    return BUILTIN_OPS.get(call.op.name) is not call.op
+    return not call.op.is_builtin
 
 
 def check_ops(graph: list[Call], state: State, thorough: bool, tolerate_nan: bool) -> Findings:
@@ -92,7 +91,7 @@ def _agrees_in_one_direction(call: Call) -> bool:
                 size = x if np.count_nonzero(x) == x.size else x + (x == 0)
                 move = size * (FIRST_STEP * weights(x.shape, 2 + i)[()])
                 ahead[i], behind[i] = x + move, x - move
-                if type(share) is Piece:
+                if type(share) is SparseGradient:
                     share, move = share.values, move[share.at]
                 claim += np.vdot(share, move) if share.shape == move.shape else (share * move).sum()
         change = np.vdot(g, op.forward(*ahead, **settings) - op.forward(*behind, **settings)) / 2
@@ -132,7 +131,7 @@ def _lines(
     problem = subject.problem(trace)
 
     def on_arrays(points: Points) -> Any:
-        state.rewind()
+        state.restore()
         return call.op.forward(*_replaced(inputs, varied, map(simplest, points)), **call.settings)
 
     problem.function = on_arrays
@@ -157,11 +156,11 @@ def _forward_mode(problem: Problem, output: Tensor, leaves: list[Node]) -> Pushf
     """The rules' claim for every output along a direction, if they can be differentiated by g."""
     g = weights(output.shape, 1)
     seed = leaf(g)
-    root: Any = output._node
-    seed_node: Any = seed._node
+    root: Any = output.node
+    seed_node: Any = seed.node
 
     def pushforward(i: int, direction: np.ndarray) -> np.ndarray:
-        node = shares[leaves[i]]._node
+        node = shares[leaves[i]].node
         grads = backpropagate([(node, simplest(direction))], [seed_node]) if node else {}
         return np.ravel(grads.get(seed_node, np.zeros(g.shape)))
 

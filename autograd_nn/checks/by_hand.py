@@ -23,11 +23,11 @@ from autograd_nn.checks.rounding import (
     reconsider,
     rounding_in,
 )
-from autograd_nn.checks.state import State
 from autograd_nn.checks.subject import argument_names
 from autograd_nn.checks.verdicts import listed, row_of, unrepeatable
 from autograd_nn.core import ShapeError, value_of
 from autograd_nn.core.arrays import as_real, simplest
+from autograd_nn.tracing import State
 
 
 def check_gradient(
@@ -77,7 +77,7 @@ class ArrayFunction:
         self.points = [as_real(value_of(x), FLOAT64, copy=True) for _, x in found]
 
     def call(self, function: Callable[..., Any], points: Points) -> Any:
-        self.state.rewind()
+        self.state.restore()
         # The copies let the function write to its arguments.
         return function(*rebuilt(self.inputs, (simplest(np.array(point)) for point in points)))
 

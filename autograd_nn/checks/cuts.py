@@ -11,17 +11,17 @@ from autograd_nn.checks.problem import FLOAT64, leaf, pullback_of, weights
 from autograd_nn.checks.report import Cut
 from autograd_nn.checks.subject import Subject, Trace
 from autograd_nn.checks.tape import Call
-from autograd_nn.core import GraphError, apply
+from autograd_nn.core import Form, GraphError, apply, value_of
 from autograd_nn.core.arrays import simplest
-from autograd_nn.core.backward import backpropagate
+from autograd_nn.core.tensor import backpropagate
 
 NUDGE = 1e-7
 
 
 def find_cut(subject: Subject, trace: Trace) -> Cut | None:
     """None if the recorded ops account for all that the inputs do to the output."""
-    if not trace.graph and trace.output._node not in trace.leaves:
-        return _locate(trace, None, None, trace.output._array)
+    if not trace.graph and trace.output.node not in trace.leaves:
+        return _locate(trace, None, None, value_of(trace.output))
     for sign in (1, -1):  # A step one way may leave the domain, or take another branch.
         points = [np.asarray(x + sign * NUDGE * random_directions(x)[0]) for x in subject.points]
         try:
@@ -34,7 +34,7 @@ def find_cut(subject: Subject, trace: Trace) -> Cut | None:
 
 
 def _compare_traces(trace: Trace, nudged: Trace) -> Cut | None:
-    root: Any = trace.output._node
+    root: Any = trace.output.node
     on_graph = {*trace.leaves, *(call.node for call in trace.graph if call.node)}
     grads = backpropagate([(root, simplest(weights(root.shape, 1)))], on_graph)
 
@@ -75,11 +75,11 @@ def _effect(call: Call, argument: int, moved: Any, g: np.ndarray) -> np.ndarray:
     constant = np.asarray(call.inputs[argument], FLOAT64)
     if np.shape(moved) != constant.shape:
         return np.array(np.nan)
-    if call.op.flow == "elementwise":  # The terms stay apart, so that it shows when they cancel.
+    if call.op.form is Form.POINTWISE:  # The terms stay apart, so that it shows when they cancel.
         constant = np.broadcast_to(constant, call.out.shape)
     inputs = list(call.inputs)
     inputs[argument] = variable = leaf(constant)
-    node: Any = variable._node
+    node: Any = variable.node
     try:
         # The rule sees an effect that rounding would hide from a difference.
         (share,) = pullback_of(apply(call.op, *inputs, **call.settings), [node])(np.ravel(g))

@@ -18,10 +18,10 @@ from autograd_nn.checks.ladder import EPS
 from autograd_nn.checks.lines import Lines
 from autograd_nn.checks.nests import rebuilt
 from autograd_nn.checks.problem import FLOAT64, OP_COST, Problem, step_scales, weights
-from autograd_nn.checks.state import State
 from autograd_nn.checks.subject import make_subject
-from autograd_nn.core import Tensor
+from autograd_nn.core import Tensor, value_of
 from autograd_nn.core.mode import changed_mode
+from autograd_nn.tracing import State
 
 Along = Callable[[float], Any]  # f(x + t * direction), as a function of t
 
@@ -140,8 +140,8 @@ def _line(function: Any, inputs: Any, gradient: Any, relative: bool) -> Iterator
             pairs = zip(problem.points, directions, strict=True)
             points = [np.asarray(x + t * v, dtype) for x, v in pairs]
             if gradient is None and dtype != FLOAT64:
-                state.rewind()
-                value = subject.function([Tensor(x, requires_grad=True) for x in points])._array
+                state.restore()
+                value = value_of(subject.function([Tensor(x, requires_grad=True) for x in points]))
             else:
                 value = problem.function(points)
             return seed @ np.ravel(value).astype(dtype)

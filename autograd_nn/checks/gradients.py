@@ -15,12 +15,12 @@ from autograd_nn.checks.blame import (
 from autograd_nn.checks.comparison import Comparison
 from autograd_nn.checks.lines import choose_lines
 from autograd_nn.checks.report import Culprit, Report
-from autograd_nn.checks.state import State
 from autograd_nn.checks.subject import Subject, Trace, make_subject
 from autograd_nn.checks.verdicts import unrepeatable
 from autograd_nn.checks.weighing import first_anomaly, weigh
 from autograd_nn.core.mode import changed_mode
 from autograd_nn.core.node import ancestors
+from autograd_nn.tracing import State
 
 
 def gradcheck(
@@ -128,8 +128,8 @@ def _rules_that_cut(first: Trace, state: State, order: int) -> list[Culprit]:
 
 def _number(report: Report) -> None:
     marked = [*report.culprits, *report.kinks]
-    if marked and report.output is not None and report.output._node is not None:
-        nodes = ancestors([report.output._node])[::-1]
+    if marked and report.output is not None and report.output.node is not None:
+        nodes = ancestors([report.output.node])[::-1]
         counts: dict[str, int] = {}
         places = {}
         for node in nodes:

@@ -12,8 +12,8 @@ import numpy as np
 
 from autograd_nn.core import Tensor, wrap
 from autograd_nn.core.arrays import read_only, simplest
-from autograd_nn.core.backward import backpropagate
 from autograd_nn.core.node import Node
+from autograd_nn.core.tensor import backpropagate
 
 FLOAT64 = np.dtype(np.float64)
 OP_COST = 2000  # Calling an op takes about as long as computing this many elements.
@@ -55,7 +55,7 @@ def leaf(point: np.ndarray) -> Tensor:
 
 def pullback_of(output: Tensor, leaves: Sequence[Node]) -> Callable[..., list[np.ndarray]]:
     """The engine's backward pass from `output` to `leaves`, as a function of a flat seed."""
-    root, shape = output._node, output.shape
+    root, shape = output.node, output.shape
 
     def pullback(seed: np.ndarray) -> list[np.ndarray]:
         grads = backpropagate([(root, simplest(seed.reshape(shape)))], leaves) if root else {}

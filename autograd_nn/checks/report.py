@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from autograd_nn.checks import wording
-from autograd_nn.checks.source import Source
 from autograd_nn.core import Tensor
 from autograd_nn.core.node import Node
+from autograd_nn.tracing import Source
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 

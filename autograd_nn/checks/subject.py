@@ -10,14 +10,14 @@ import numpy as np
 
 from autograd_nn.checks.nests import branches, is_nest, rebuilt
 from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, leaf, pullback_of, weights
-from autograd_nn.checks.state import State
-from autograd_nn.checks.tape import Call, InFloat64, Tape
+from autograd_nn.checks.tape import Call, InFloat64, Tape, keep_module
 from autograd_nn.core import Tensor, as_tensor, value_of, wrap
 from autograd_nn.core.arrays import as_real, simplest
-from autograd_nn.core.backward import backpropagate
-from autograd_nn.core.edits import replace_array
 from autograd_nn.core.mode import intercept
 from autograd_nn.core.node import Node, ancestors
+from autograd_nn.core.ownership import is_view, rebind
+from autograd_nn.core.tensor import backpropagate
+from autograd_nn.tracing import State
 
 # From a leaf for each point to one output. It may put another Tensor in a leaf's place.
 Function = Callable[[list[Tensor]], Tensor]
@@ -42,37 +42,37 @@ class Subject:
         self.recording = True  # whether calls other than `trace` get leaves that require grad
 
     def trace(self, points: Points) -> Trace:
-        self.state.rewind()
+        self.state.restore()
         leaves = list(map(leaf, points))
         for tensor, name in zip(leaves, self.names, strict=True):
             tensor.name = name
-        nodes: list[Any] = [tensor._node for tensor in leaves]
-        values = [tensor._array for tensor in leaves]
+        nodes: list[Any] = [tensor.node for tensor in leaves]
+        values = [value_of(tensor) for tensor in leaves]
         tape = Tape(self.state, leaves)
         with intercept(tape):
             output = self.function(leaves)
         self._narrow |= tape.needed
         reached = set(nodes)
-        for node in reversed(ancestors([output._node]) if output._node else ()):
+        for node in reversed(ancestors([output.node]) if output.node else ()):
             if not reached.isdisjoint(node.parents):
                 reached.add(node)
         # The function may return a buffer, which the next call overwrites.
-        output = wrap(output._array, output._node, True)
+        output = wrap(value_of(output), output.node, True)
         graph = [call for call in tape.calls if call.node in reached]
         return Trace(output, nodes, values, tape.calls, graph)
 
     def __call__(self, points: Points) -> Any:
-        self.state.rewind()
+        self.state.restore()
         leaves = list(map(leaf, points)) if self.recording else [wrap(x[()]) for x in points]
         if not self._narrow:
-            return self.function(leaves)._array
+            return value_of(self.function(leaves))
         with intercept(InFloat64()):
-            return self.function(leaves)._array
+            return value_of(self.function(leaves))
 
     def problem(self, trace: Trace) -> Problem:
         cost = sum([OP_COST + call.out.size for call in trace.calls])
         cost += OP_COST + sum([point.size for point in self.points])
-        value = np.asarray(trace.output._array, FLOAT64)
+        value = np.asarray(value_of(trace.output), FLOAT64)
         return Problem(self.points, value, self, pullback_of(trace.output, trace.leaves), cost)
 
     def derivative(self, output_shape: tuple[int, ...]) -> Subject:
@@ -80,8 +80,8 @@ class Subject:
 
         def backward(leaves: list[Tensor]) -> Tensor:
             *inputs, seed = leaves
-            nodes: list[Any] = [tensor._node for tensor in inputs]
-            root = self.function(inputs)._node
+            nodes: list[Any] = [tensor.node for tensor in inputs]
+            root = self.function(inputs).node
             grads = backpropagate([(root, seed)], nodes, create_graph=True) if root else {}
             return joined([grads.get(node, np.zeros(node.shape)) for node in nodes])
 
@@ -162,8 +162,7 @@ def make_subject(
         for i, tensor in zip(checked, leaves, strict=False):
             arguments[i] = tensor
         for i, original in stand_ins:
-            replace_array(original, leaves[i]._array)
-            original._node = leaves[i]._node
+            rebind(original, value_of(leaves[i]), leaves[i].node)
         return joined(function(*(rebuilt(inputs, iter(arguments)) if nested else arguments)))
 
     names = [*(found[i][0] for i in checked), *owned]
@@ -180,14 +179,16 @@ def argument_names(function: Any, count: int) -> list[str]:
 
 
 def _is_variable(value: Any) -> bool:
-    return isinstance(value, Tensor) and value.requires_grad and value.is_leaf and not value._view
+    return (
+        isinstance(value, Tensor) and value.requires_grad and value.is_leaf and not is_view(value)
+    )
 
 
 def _named_parameters(parameters: Any, state: State) -> dict[str, Tensor]:
     if parameters is None:
         return {}
     if hasattr(parameters, "named_parameters"):
-        state.keep_module(parameters)
+        keep_module(state, parameters)
         return {name: p for name, p in parameters.named_parameters() if p.requires_grad}
     if not isinstance(parameters, Mapping):
         listed = [parameters] if isinstance(parameters, Tensor) else parameters

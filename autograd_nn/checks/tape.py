@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_nn.checks.problem import FLOAT64
-from autograd_nn.checks.source import Source, calling_line
-from autograd_nn.checks.state import State
 from autograd_nn.core import Op, Tensor, primitives, value_of
 from autograd_nn.core.arrays import snapshot
 from autograd_nn.core.mode import MODE, Interceptor
 from autograd_nn.core.node import Node
+from autograd_nn.tracing import Source, State, calling_line
 
 
 class Call(NamedTuple):
@@ -68,7 +67,7 @@ class Tape(InFloat64):
         scope = MODE.get().scope
         while scope is not None:
             scope, module = scope
-            self._state.keep_module(module)
+            keep_module(self._state, module)
         for x in inputs:
             if isinstance(x, Tensor) and id(x) not in self._own:
                 self._state.keep(x)
@@ -78,8 +77,14 @@ class Tape(InFloat64):
         self._own[id(result)] = result
         values = [value_of(x) if isinstance(x, Tensor) else _frozen(x) for x in inputs]
         settings = settings and snapshot(settings)
-        self.calls.append(Call(op, values, settings, result._array, result._node, calling_line()))
+        self.calls.append(Call(op, values, settings, value_of(result), result.node, calling_line()))
         return result
+
+
+def keep_module(state: State, module: Any) -> None:
+    if state.keep_attributes(module):
+        for tensor in (*module.parameters(), *module.buffers()):
+            state.keep(tensor)
 
 
 def _frozen(value: Any) -> Any:

@@ -25,8 +25,8 @@ from autograd_nn.checks.subject import Subject, Trace
 from autograd_nn.checks.ties import excuse_ties
 from autograd_nn.checks.verdicts import listed, row_of
 from autograd_nn.core.arrays import simplest
-from autograd_nn.core.backward import backpropagate
 from autograd_nn.core.node import ancestors
+from autograd_nn.core.tensor import backpropagate
 
 SMALL_GRAPH = 1000  # ops, up to which each is checked even if the whole is right
 
@@ -165,7 +165,7 @@ def _explain_pass(report: Report, ops: Findings, whole: list[Comparison], trace:
             "At a kink there is no one slope. Any value from the left slope to the right passes."
         )
     used = {parent for call in trace.graph if call.node for parent in call.node.parents}
-    used.add(trace.output._node)
+    used.add(trace.output.node)
     # The rows of a higher order may well be constant, as a linear function's are.
     rows = zip(report.rows, trace.leaves, strict=True)
     if idle := [row.name for row, node in rows if node not in used and row.order == 1]:
@@ -178,7 +178,7 @@ def _excuse_rounding(comparison: Comparison, trace: Trace) -> None:
     Each value is off by up to EPS of its size, which reaches the output times its gradient.
     """
     lines = comparison.lines
-    root: Any = trace.output._node
+    root: Any = trace.output.node
     values = {call.node: call.out for call in trace.graph if call.node}
     values.update(zip(trace.leaves, trace.values, strict=True))
     while comparison.worst == WRONG:
@@ -198,9 +198,9 @@ def _excuse_rounding(comparison: Comparison, trace: Trace) -> None:
 
 def first_anomaly(subject: Subject, seed: np.ndarray | None) -> list[Culprit]:
     """Where the inf or NaN began, in the result or else in the gradient for this seed."""
-    subject.state.rewind()
+    subject.state.restore()
     leaves = list(map(leaf, subject.points))
-    nodes: list[Any] = [tensor._node for tensor in leaves]
+    nodes: list[Any] = [tensor.node for tensor in leaves]
     try:
         with detect_anomaly():
             output = subject.function(leaves)

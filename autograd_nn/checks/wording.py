@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from autograd_nn.checks.report import Culprit, Cut, Entry, Report
-    from autograd_nn.checks.source import Source
+    from autograd_nn.tracing import Source
 
 _COLOURS = {"pass": "#1a7f37", "fail": "#cf222e", "inconclusive": "#9a6700"}
 _MOST_KINKS = 5

@@ -1,7 +1,8 @@
-"""`compile`: record a function's ops, plan them, fuse them, and run the plan.
+"""`compile`: put off a function's ops, plan them, fuse them, and run the plan.
 
-`tape` records and `trace` remembers what was recorded. `plan` replays a trace on symbols, as
-`tracing` says, and `kernels.fusing` makes kernels of the result.
+`deferring` is the back end. It gives `pending` arrays and writes a `recording`, which is looked up
+among the `prefixes` of earlier ones. `plan` replays the trace `symbolic`ally, and `kernels.fusing`
+makes kernels of the result.
 """
 
 from autograd_nn.compiler.function import compile

@@ -1,24 +1,43 @@
-"""A plan: one trace, fused and laid out as a native program."""
+"""Running a recording: op by op, or as a plan, which is fused and laid out as a native program."""
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
+from weakref import ref
 
 import numpy as np
 
-from autograd_nn.compiler.interpreter import Replay
-from autograd_nn.compiler.recording import Recording
-from autograd_nn.compiler.trace import Backward, Forward, State, Step
-from autograd_nn.compiler.tracing import OpGraph, TracedNode
-from autograd_nn.core import backward
-from autograd_nn.core.pending import eagerly
+from autograd_nn.compiler.backward_call import BackwardPass
+from autograd_nn.compiler.prefixes import Prefix, Updates
+from autograd_nn.compiler.recording import NUMBERS, Recording
+from autograd_nn.compiler.symbolic import OpGraph
+from autograd_nn.core import Op
+from autograd_nn.core.arrays import simplest
 from autograd_nn.kernels.fusing.lowering import Label, lower
 from autograd_nn.kernels.fusing.symbols import Symbol
 from autograd_nn.kernels.loops import stop_unless_finite
 from autograd_nn.kernels.program import Program
 from autograd_nn.kernels.updates import emit_updates
+from autograd_nn.protocols import Settings
+from autograd_nn.tracing import Call, Slot, replay
+
+
+def interpret(recording: Recording, held: list[Slot]) -> list[np.ndarray]:
+    """The held results, computed as the plain function would. An optimizer's step is left out."""
+    values = {slot: simplest(value) for slot, value in _given(recording).items()}
+    # As in a plan, there are no warnings: they would come at a line that has nothing to do with it.
+    np.seterr(all="ignore")
+    replay(_calls(recording.prefix.path()), values, held)
+    return [values[slot] for slot in held]
+
+
+def _given(recording: Recording) -> dict[Slot, Any]:
+    return {Slot(i): value for i, value in enumerate(recording.values) if type(value) is not ref}
+
+
+def _calls(path: list[Prefix]) -> list[Call]:
+    return [prefix.call for prefix in path if prefix.call and prefix.results]
 
 
 class Plan:
@@ -28,33 +47,37 @@ class Plan:
     checks the gradients before it changes anything, and stops if one is not finite.
     """
 
-    def __init__(self, states: list[State], held: Sequence[bool]) -> None:
-        layouts = [layout for state in states for layout in state.arrays]
-        number_types = [kind for state in states for kind in state.numbers]
-        with eagerly(flush=False), np.errstate(all="ignore"):
-            replay, checked = _trace(states, layouts, number_types)
-        step = states[-1].entry if isinstance(states[-1].entry, Step) else Step([], [])
-        checked = list(dict.fromkeys([*checked, *map(replay.__getitem__, step.must_be_finite)]))
-        results = [symbol for symbol, is_held in zip(replay.results, held, strict=True) if is_held]
-        needed = [*results, *checked]
+    def __init__(self, recording: Recording, held: list[Slot]) -> None:
+        np.seterr(all="ignore")
+        path, values = recording.prefix.path(), _given(recording)
+        literals = {slot for prefix in path for slot in prefix.literals}
+        given = {slot: value for slot, value in values.items() if slot not in literals}
+        self._numbers = [slot for slot, value in given.items() if type(value) in NUMBERS]
+        self._arrays = [slot for slot, value in given.items() if type(value) not in NUMBERS]
+        layouts = [(x.shape, x.dtype, x.strides) for x in map(given.__getitem__, self._arrays)]
+        graph = OpGraph()
+        arrays, numbers = graph.arguments(layouts, [type(given[slot]) for slot in self._numbers])
+        values.update(zip([*self._arrays, *self._numbers], [*arrays, *numbers], strict=True))
 
-        lowering = lower(layouts, len(number_types) + 1, needed)
-        schedule = lowering.schedule
-        outputs = lowering.results(results)
+        effect = recording.prefix.effect or Updates([], [])
+        gradients = _replay_on_symbols(graph, path, values)
+        checked = list(dict.fromkeys([*gradients, *map(values.__getitem__, effect.must_be_finite)]))
+        results = [values[slot] for slot in held]
+        lowering = lower(layouts, len(numbers) + 1, [*results, *checked])
+        schedule, outputs = lowering.schedule, lowering.results(results)
         guarded = [lowering[symbol] for symbol in checked]
         # A gradient is read from its own output, as it could otherwise be a parameter's very array.
-        given = dict(zip(itertools.compress(itertools.count(), held), outputs, strict=True))
-        operands = [
-            [given[ref.value] if ref.kind == "result" else lowering[replay[ref]] for ref in refs]
-            for _, _, refs in step.updates
-        ]
+        own = dict(zip(held, outputs, strict=True))
+        updates = []
+        for update, settings, slots in effect.updates:
+            first = self._numbers.index(settings[0]) if settings else 0
+            operands = [own[slot] if slot in own else lowering[values[slot]] for slot in slots]
+            updates.append((update, lowering.numbers[first : first + len(settings)], operands))
         if guarded:
             schedule.label = Label("check", ["gradients are finite"], None)
             stop_unless_finite(schedule, guarded)
-        schedule.label = Label("loop", ["optimizer step"], None)
-        if step.updates:
-            pairs = zip(step.updates, operands, strict=True)
-            updates = [(update, lowering.numbers[at], arrays) for (update, at, _), arrays in pairs]
+        if updates:
+            schedule.label = Label("loop", ["optimizer step"], None)
             emit_updates(schedule, lowering.numbers[-1:], updates)
         self.program = Program(schedule, outputs)
         self.seconds: list[float] = []  # for each of the program's stages
@@ -64,31 +87,34 @@ class Plan:
         """The held results, or None if the plan stopped."""
         self._runs += 1
         # The first runs are cold, so later ones are timed too, ever more rarely.
-        seconds: Any = None if self._runs & (self._runs - 1) else []
-        # The last number is cleared along with the update.
-        numbers = np.array([*recording.numbers, 1], float)
+        seconds: list[float] | None = None if self._runs & (self._runs - 1) else []
+        value_at = recording.values.__getitem__
+        given = list(map(value_at, self._numbers))
+        numbers = np.array([*given, 1], float)  # The last is cleared along with the update.
         outputs: list[np.ndarray] = []
         recording.attempt = numbers, outputs
-        results = self.program.run(
-            [*recording.arrays, numbers], recording.numbers, seconds, outputs
-        )
+        results = self.program.run([*map(value_at, self._arrays), numbers], given, seconds, outputs)
         if seconds and results is not None:
             self.seconds = seconds
         return results
 
 
-def _trace(states: list[State], layouts: Any, number_types: Any) -> tuple[Replay, list[Symbol]]:
-    """Symbols for all results, and among them the gradients."""
-    graph = OpGraph()
-    replay = Replay(*graph.arguments(layouts, number_types))
-    gradients = []
-    for state in states:
-        entry = state.entry
-        if isinstance(entry, Backward):
-            replay.backward(entry, TracedNode, backward.sweep)
-            gradients += replay.results[len(replay.results) - len(entry.wanted) :]
-        elif isinstance(entry, Forward) and state.results:
-            graph.label = entry.op.name
-            symbol = graph.apply_op(entry.op, *replay.arguments(entry))
-            replay.results.append(symbol.astype(state.results[0].dtype))
-    return replay, gradients
+def _replay_on_symbols(graph: OpGraph, path: list[Prefix], values: dict[Slot, Any]) -> list[Symbol]:
+    """Add a symbol for every result to `values`. Returns those that are gradients."""
+    gradients: list[Symbol] = []
+    dtypes = {result.slot: result.layout.dtype for prefix in path for result in prefix.results}
+    calls = _calls(path)
+    upcoming = iter(calls)
+
+    def run(op: Op, inputs: Sequence[Any], settings: Settings) -> tuple[Symbol, ...]:
+        slots = next(upcoming).outputs
+        if isinstance(op.forward, BackwardPass):
+            gradients.extend(found := op.forward(*inputs, run=graph.sweep))
+            return found
+        graph.label = op.name
+        out = graph.apply_op(op, inputs, settings)
+        symbols = out if isinstance(out, tuple) else (out,)
+        return tuple(x.astype(dtypes[slot]) for x, slot in zip(symbols, slots, strict=True))
+
+    replay(calls, values, [*values, *dtypes], run)
+    return gradients

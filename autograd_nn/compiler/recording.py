@@ -1,234 +1,240 @@
-"""The ops of one call that have yet to run.
+"""The trace of what one call has put off, and the values that it is to be run on.
 
 Each op, backward pass or optimizer step is boiled down to a key, which holds all that a plan may
-depend on: the op, its settings, and for each input where it comes from or else its layout. Values
-are never in a key. They are gathered here, and given to the plan when it runs.
+depend on: the op, its settings, and for each input its slot or, if it is new, its layout. Values
+are never in a key. Only a key that is new at this point of the trace is turned into a `Call`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from math import prod
+import itertools
+import math
+from collections.abc import Hashable, Sequence
 from typing import Any
 from weakref import ref
 
 import numpy as np
-from numpy import ndarray
 
-from autograd_nn.compiler.trace import (
-    Backward,
+from autograd_nn.compiler.backward_call import BackwardPass, Vertex
+from autograd_nn.compiler.inference import (
     CannotFreeze,
-    Forward,
-    Layout,
-    Ref,
-    Result,
-    State,
-    Step,
-    Traces,
+    Like,
+    Outputs,
+    can_wait,
     dense,
     freeze,
     infer,
+    with_indices,
 )
-from autograd_nn.core import Op, Tensor, primitives
-from autograd_nn.core.backward import Route
+from autograd_nn.compiler.pending import Layout, Pending, Result
+from autograd_nn.compiler.prefixes import Prefix, Prefixes, Updates
+from autograd_nn.core import Op, primitives
+from autograd_nn.core.arrays import ShapeDtype, StandIn
+from autograd_nn.core.mode import Backend, Route, Seeds
 from autograd_nn.core.node import Node
-from autograd_nn.core.pending import Pending
 from autograd_nn.kernels.sizes import FIXED_EXPONENTS
+from autograd_nn.kernels.updates import Operands
 from autograd_nn.ops.binary import power
+from autograd_nn.protocols import Settings
+from autograd_nn.tracing import Call, Slot
 
-LONGEST = 4000  # entries and nodes. A longer sequence runs in parts, which bounds a plan's size.
+LONGEST = 4000  # calls and nodes. A longer trace runs in parts, which bounds a plan's size.
 NUMBERS = frozenset({float, int, bool})
-NO_SETTINGS = (dict,)
-_new = object.__new__
+_LITERAL = "literal"
 
 
 class Recording:
-    """One sequence of entries, and the values that it is to be run on."""
-
-    __slots__ = (
-        "arrays",
-        "attempt",
-        "known",
-        "leaves",
-        "let_go",
-        "nodes",
-        "numbers",
-        "pending",
-        "results",
-        "room",
-        "state",
-        "tape",
-        "traces",
-    )
-
-    def __init__(self, tape: Any, traces: Traces) -> None:
-        self.tape = tape
-        self.traces = traces
-        self.state = traces.root
+    def __init__(self, backend: Backend, prefixes: Prefixes) -> None:
+        self.backend, self.prefixes, self.prefix = backend, prefixes, prefixes.root
         self.room = LONGEST
-        self.arrays: list[np.ndarray] = []
-        self.known: dict[int, int] = {}  # the arrays' keys, by id
-        self.numbers: list[Any] = []
-        self.results: list[Result] = []
-        self.pending: list[Any] = []  # for each result, a weak reference to its Pending array
-        self.nodes: dict[Node, int] = {}  # of the results, with their indices
-        self.leaves: dict[Node, int] = {}  # that the results depend on, with their keys
-        self.let_go: list[Any] = []  # weak references to the nodes, once they are not held here
+        self.values: list[Any] = []  # by slot. A result has a weak reference to its Pending array.
+        self.pending: list[ref[Pending]] = []  # those references alone
+        self.known: dict[int, int] = {}  # the arrays' slots, by id
+        self.nodes: dict[Node, Prefix] = {}  # of the results, each with the end of its call
+        self.let_go: list[ref[Node]] = []  # the nodes, once they are not held here
         self.attempt: Any = None  # the numbers and the outputs of a plan that was started
 
-    def keys(self, values: Sequence[Any]) -> list[Any]:
-        """For each value: a result's index, ~ an array's index, or what is known of a new input."""
-        keys: list[Any] = []
-        arrays = self.arrays
-        for value in values:
-            kind = type(value)
-            if kind is Pending:
-                key = value.index if value.tape is self.tape else self.keys([value.get()])[0]
-            elif kind is ndarray:
-                new = ~len(arrays)
-                key = self.known.setdefault(id(value), new)
-                if key == new:
-                    arrays.append(value)
-                    key = (value.shape, value.dtype, value.strides)
-            elif kind in NUMBERS:
-                self.numbers.append(value)
-                key = kind
-            elif value is None or kind is Node:  # an array that no rule reads
-                key = ("outline", value and (value.shape, value.dtype))
-            else:
-                arrays.append(np.asarray(value))
-                key = ((), value.dtype, ())
-            keys.append(key)
-        return keys
+    def add_op(self, op: Op, values: list[Any], settings: Settings) -> list[Pending]:
+        """The op's results, or none if it cannot wait."""
+        key, indices = self._key_of_call(op, values, settings)
+        if key is None:
+            return []
+        prefix = self.prefix.following.get(key)
+        if prefix is None:
+            outputs = infer(op, list(map(_like, values)), settings) or []
+            # Integer arithmetic can fail on values, and gains nothing here.
+            is_worthwhile = all(layout.dtype.kind in "fb" for layout, _ in outputs)
+            prefix, slots = self._learn(key[2:], outputs if is_worthwhile else [])
+            prefix.call = _call(op, slots, settings, indices, [x.slot for x in prefix.results])
+        return self._advance(key, prefix)
 
-    def keys_with_settings(self, op: Op, values: Sequence[Any], settings: dict[str, Any]) -> Any:
-        """The frozen settings and the keys of an op's inputs, or None if it cannot have a key."""
-        indices: list[Any] = []
-        try:
-            frozen = freeze(settings, indices)
-        except CannotFreeze:
+    def add_backward(self, route: Route, seeds: Seeds, wanted: set[Node]) -> dict | None:
+        """The pending gradients, or None if the pass cannot wait."""
+        places: dict[Any, Any] = dict(zip(route, itertools.count()))
+        seeds = [(node, seed) for node, seed in seeds if node in places]
+        if not _are_plain([seed for _, seed in seeds]):
             return None
-        if indices:
-            if op is not primitives.getitem:
+        places[None] = None
+        graph: list[tuple[Any, ...]] = []
+        for node, parents in route.items():
+            if not parents:
+                graph.append((None, node.shape, node.dtype))
+            elif node.released or node.recompute:
                 return None
-            # An index out of bounds must be refused now, not when the plan runs.
-            np.broadcast_to(False, values[0].shape)[settings["index"]]
-        if op is power and type(values[1]) in NUMBERS and values[1] in FIXED_EXPONENTS:
-            return frozen, *self.keys(values[:1]), ("literal", type(values[1]), values[1])
-        return frozen, *self.keys([*values, *indices])
+            elif made := self.nodes.get(node) or self._add_finished(node):
+                graph.append((made, node.shape, node.dtype, *map(places.get, parents)))
+            else:
+                return None
+        targets = [node for node in route if node in wanted]
+        ends = [places[node] for node, _ in seeds], [places[node] for node in targets]
+        key = (tuple(graph), *map(tuple, ends), *self._keys([seed for _, seed in seeds]))
+        prefix = self.prefix.following.get(key)
+        if prefix is None:
+            prefix, slots = self._learn(key[3:], [(dense(node), False) for node in targets])
+            vertices = [Vertex(ShapeDtype(*v[1:3]), v[0] and v[0].call, v[3:]) for v in graph]
+            run = BackwardPass(vertices, list(zip(ends[0], slots, strict=True)), ends[1])
+            outputs = tuple([result.slot for result in prefix.results])
+            prefix.call = Call(Op("backward", run, outputs=len(outputs)), run.slots, {}, outputs)
+            self.prefixes.count(calls=len(route))
+        self.room -= len(route)
+        return dict(zip(targets, self._advance(key, prefix), strict=True))
 
-    def tensor_for(self, result: Result) -> Tensor:
-        """A Tensor on a new Pending array. It is `wrap`, without a call for each part."""
-        tensor, pending = _new(Tensor), _new(Pending)
-        tensor._array = pending
-        tensor._node = tensor._name = tensor._view = tensor._views = None
-        pending.shape, pending.dtype, _, pending.size, pending.index, _, maker = result
-        tensor._computed = maker is not None
-        pending.tape = self.tape
-        pending.holders = [ref(tensor)]
-        self.pending.append(ref(pending))
-        self.results.append(result)
-        return tensor
+    def add_updates(self, updates: Sequence[Operands], guard: Sequence[object]) -> None:
+        """With a value in `guard`, nothing is updated unless it and the gradients are finite."""
+        values, sizes = list(guard), []
+        for update, numbers, arrays, grads, kept in updates:
+            values += [*map(float, numbers), *arrays, *grads, *kept]
+            sizes.append((update, len(numbers), len(arrays)))
+        key = (tuple(sizes), len(guard), *self._keys(values))
+        prefix = self.prefix.following.get(key)
+        if prefix is None:
+            prefix, slots = self._learn(key[2:], [])
+            take = iter(slots).__next__
+            effect = prefix.effect = Updates([], [take() for _ in guard])
+            for update, count, length in sizes:
+                settings = [take() for _ in range(count)]
+                operands = [take() for _ in range(length * (2 + len(update.state)))]
+                effect.updates.append((update, settings, operands))
+                effect.must_be_finite.extend(operands[length : 2 * length] if guard else [])
+        self._advance(key, prefix)
 
     def mend(self) -> None:
-        """Make the values fit the state again after an exception, as Ctrl-C can come at any line.
+        """Make the values fit the prefix again after an exception, as Ctrl-C can come at any line.
 
         A plan that got more or fewer arrays than it was made for would write to the wrong ones.
         """
-        if isinstance(self.state.entry, Step):
-            self.state = self.state.previous  # type: ignore[assignment]
-        states = self.state.path()
-        del self.arrays[sum(len(state.arrays) for state in states) :]
-        del self.numbers[sum(len(state.numbers) for state in states) :]
-        self.known = {array: key for array, key in self.known.items() if ~key < len(self.arrays)}
-        self.results = [result for state in states for result in state.results]
-        self.pending += [lambda: None] * (len(self.results) - len(self.pending))
+        if self.prefix.effect and self.prefix.previous:
+            self.prefix = self.prefix.previous
+        size = self.prefix.size
+        del self.values[size:]
+        self.known = {array: slot for array, slot in self.known.items() if slot < size}
+        self.pending = [value for value in self.values if type(value) is ref]
         self.room = -1
 
-    # Learning: turning a key that is new here into the entry that a plan is made from
-
-    def learn_op(self, key: Any, count: int, has_run: bool = False) -> State:
-        """If the op has run, it is only there for its rules, and the key ends with its output."""
-        op, _, frozen, *keys = key
-        state, refs = self._learn(keys)
-        if has_run:
-            state.entry = Forward(op, refs[:count], frozen, refs[count:-1], refs[-1])
-            return self._remember(key, state)
-        likes = tuple(map(self._like, refs))
-        inferred = infer(op, likes[:count], frozen, likes[count:])
-        # Integer arithmetic can fail on values, and gains nothing here.
-        if inferred is not None and inferred[0].dtype.kind in "fb":
-            (layout, is_view), index = inferred, len(self.results)
-            state.entry = Forward(op, refs[:count], frozen, refs[count:], Ref("result", index))
-            shape, dtype, strides = layout
-            state.results = [
-                Result(shape, dtype, strides, prod(shape), index, is_view, state.entry)
-            ]
-            state.is_differentiable = layout.dtype.kind == "f" and bool(op.rules)
-        return self._remember(key, state)
-
-    def learn_backward(self, key: Any, route: Route, recalled: dict[Node, Any]) -> State:
-        _, wanted, seeded, *keys = key
-        state, refs = self._learn(keys)
-        places: dict[Any, Any] = {None: None} | {node: i for i, node in enumerate(route)}
-        nodes = [
-            (
-                node.shape,
-                node.dtype,
-                recalled.get(node) or self.results[self.nodes[node]].maker if parents else None,
-                [places[parent] for parent in parents],
+    def _add_finished(self, node: Node) -> Prefix | None:
+        """Add an op that has already run, for the sake of its rules."""
+        op, outs = node.op, node.out if type(node.out) is tuple else (node.out,)
+        if op is None or not (can_wait(op) and _are_plain([*node.inputs, *outs])):
+            return None
+        key, indices = self._key_of_call(op, node.inputs, node.settings)
+        if key is None:
+            return None
+        key = (len(outs), *key, *self._keys(outs))
+        prefix = self.prefix.following.get(key)
+        if prefix is None:
+            prefix, slots = self._learn(key[3:], [])
+            prefix.call = _call(
+                op, slots[: -len(outs)], node.settings, indices, slots[-len(outs) :]
             )
-            for node, parents in route.items()
-        ]
-        state.entry = Backward(nodes, list(zip(seeded, refs, strict=True)), list(wanted))
-        targets = list(map(list(route).__getitem__, wanted))
-        state.results = [
-            Result(node.shape, node.dtype, dense(node).strides, node.size, index, False, None)
-            for index, node in enumerate(targets, len(self.results))
-        ]
-        return self._remember(key, state, len(route))
+        self._advance(key, prefix)
+        return self.prefix
 
-    def learn_step(self, key: Any) -> State:
-        outline, is_guarded, *keys = key
-        state, refs = self._learn(keys)
-        checked = [refs.pop(0)] if is_guarded else []
-        updates = []
-        for update, numbers, count in outline:
-            stop = numbers + count * (2 + len(update.state))
-            first = refs[0].value if numbers else 0
-            updates.append((update, slice(first, first + numbers), refs[numbers:stop]))
-            checked += refs[numbers + count : numbers + 2 * count] if is_guarded else []
-            del refs[:stop]
-        state.entry = Step(updates, checked)
-        return self._remember(key, state)
+    def _key_of_call(self, op: Op, values: list[Any], settings: Settings) -> tuple[Any, list]:
+        """The key, or None if there can be none, and the arrays in the settings."""
+        indices: list[np.ndarray] = []
+        try:
+            frozen = freeze(settings, indices) if settings else None
+        except CannotFreeze:
+            return None, []
+        if indices:
+            if op is not primitives.getitem:
+                return None, []
+            # An index out of bounds must be refused now, not when the plan runs.
+            np.broadcast_to(False, values[0].shape)[settings["index"]]
+        if op is power and type(exponent := values[1]) in NUMBERS and exponent in FIXED_EXPONENTS:
+            key = (op, frozen, *self._keys(values[:1]), (_LITERAL, type(exponent), exponent))
+            self.values.append(exponent)
+            return key, []
+        return (op, frozen, *self._keys([*values, *indices] if indices else values)), indices
 
-    def _learn(self, keys: Sequence[Any]) -> tuple[State, list[Ref]]:
-        """A new state, and what each of the keys that were last given out refers to."""
-        state = State(self.state)
-        state.arrays = [Layout(*k) for k in keys if type(k) is tuple and type(k[0]) is tuple]
-        state.numbers = [key for key in keys if type(key) is type]
-        arrays = iter(range(len(self.arrays) - len(state.arrays), len(self.arrays)))
-        numbers = iter(range(len(self.numbers) - len(state.numbers), len(self.numbers)))
+    def _keys(self, values: Sequence[Any]) -> list[object]:
+        """For each value its slot or, if it gets a new one, what a plan may know of it."""
+        keys: list[object] = []
+        slots = self.values
+        for value in values:
+            kind = type(value)
+            if kind is Pending:
+                if value.backend is self.backend:
+                    keys.append(value.slot)
+                    continue
+                value = value.as_array()
+                kind = type(value)
+            if kind is np.ndarray:
+                if (slot := self.known.setdefault(id(value), len(slots))) < len(slots):
+                    keys.append(slot)
+                    continue
+                keys.append((value.shape, value.dtype, value.strides))
+            elif kind in NUMBERS:
+                keys.append(kind)
+            elif value is None or kind is ShapeDtype:  # an array that no rule reads
+                keys.append((_LITERAL, value and (value.shape, value.dtype)))
+            else:
+                value = np.asarray(value)
+                keys.append(((), value.dtype, ()))
+            slots.append(value)
+        return keys
 
-        def refer(key: Any) -> Ref:
-            if type(key) is int:
-                return Ref("result", key) if key >= 0 else Ref("array", ~key)
-            if type(key) is type:
-                return Ref("number", next(numbers))
-            if key[0] == "outline":
-                return Ref("literal", key[1] and Node(*key[1]))
-            return Ref("literal", key[2]) if key[0] == "literal" else Ref("array", next(arrays))
+    def _learn(self, keys: Sequence[Any], outputs: Outputs) -> tuple[Prefix, list[Slot]]:
+        """The prefix that goes on with these keys and outputs, and the keys' slots."""
+        new = itertools.count(self.prefix.size).__next__
+        slots = [Slot(key if isinstance(key, int) else new()) for key in keys]
+        results = [Result(like, math.prod(like.shape), view, Slot(new())) for like, view in outputs]
+        pairs = zip(slots, keys, strict=True)
+        literals = [slot for slot, key in pairs if type(key) is tuple and key[0] is _LITERAL]
+        self.prefixes.count(calls=1)
+        return Prefix(self.prefix, new(), None, results, literals), slots
 
-        return state, list(map(refer, keys))
+    def _advance(self, key: Hashable, prefix: Prefix) -> list[Pending]:
+        results = []
+        for result in prefix.results:
+            results.append(pending := Pending(result, self.backend))
+            self.values.append(reference := ref(pending))
+            self.pending.append(reference)
+        if not prefix.is_linked:
+            prefix = self.prefix.following.setdefault(key, prefix)
+            prefix.is_linked = True
+        self.prefix = prefix
+        self.room -= 1
+        return results
 
-    def _remember(self, key: Any, state: State, size: int = 1) -> State:
-        self.traces.count(states=size)
-        return self.state.following.setdefault(key, state)
 
-    def _like(self, ref: Ref) -> Any:
-        if ref.kind == "result":
-            return Layout(*self.results[ref.value][:3])
-        if ref.kind == "array":
-            array = self.arrays[ref.value]
-            return Layout(array.shape, array.dtype, array.strides)
-        return type(self.numbers[ref.value] if ref.kind == "number" else ref.value)
+def _call(
+    op: Op, slots: list[Slot], settings: Settings, indices: list, outputs: list[Slot]
+) -> Call:
+    count = len(slots) - len(indices)
+    settings = with_indices(settings, indices, slots[count:])
+    return Call(op, tuple(slots[:count]), settings, tuple(outputs), tuple(slots[count:]))
+
+
+def _like(value: Any) -> Like:
+    if type(value) is Pending and value.backend:
+        return value.layout
+    if type(value) in NUMBERS:
+        return type(value)
+    array = np.asarray(value)
+    return Layout(array.shape, array.dtype, array.strides)
+
+
+def _are_plain(values: Sequence[object]) -> bool:
+    """Whether none is another kind of stand-in, as under `vmap`."""
+    return not any(isinstance(x, StandIn) and type(x) is not Pending for x in values)

@@ -6,15 +6,20 @@ import operator
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc, has_own_rules, operate
+from autograd_nn.core import primitives
+from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc, has_own_rules
+from autograd_nn.core.op import Op
+from autograd_nn.protocols import ArrayLike, Index
+
+Method = Callable[..., Any]
 
 
-def _method(function: Any) -> Callable[..., Any]:
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+def _method(function: Method) -> Method:
+    def method(self: ArrayMethods, *args: object, **kwargs: object) -> object:
         if args and has_own_rules(type(args[0]), "__array_function__"):
             return function(self, *args, **kwargs)
         if function in NUMPY and "out" not in kwargs:
@@ -26,45 +31,44 @@ def _method(function: Any) -> Callable[..., Any]:
     return method
 
 
-def operators(
-    ufunc: np.ufunc, function: Callable[..., Any] | None = None
-) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """An operator's method and its reflected one. `function` is a shortcut for the ufunc."""
-    function = function or (lambda *inputs: call_ufunc(ufunc, "__call__", inputs, {}))
+def _operator(ufunc: np.ufunc, op: Op | None = None, is_reflected: bool = False) -> Method:
+    """With an `op`, the table need not be asked."""
 
-    def direct(self: Any, other: Any) -> Any:
-        return operate(ufunc, self, other) if has_own_rules(type(other)) else function(self, other)
+    def method(self: ArrayMethods, other: object) -> object:
+        a, b = (other, self) if is_reflected else (self, other)
+        if not has_own_rules(type(other)):
+            return self.__apply_op__(op, a, b) if op else NUMPY[ufunc](a, b)
+        return NotImplemented if getattr(other, "__array_ufunc__", 0) is None else ufunc(a, b)
 
-    def reflected(self: Any, other: Any) -> Any:
-        return operate(ufunc, other, self) if has_own_rules(type(other)) else function(other, self)
-
-    return direct, reflected
+    return method
 
 
-def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda self, other: (
-        ufunc(self, other, out=self) if has_own_rules(type(other)) else self._update(ufunc, other)
-    )
+def _operators(ufunc: np.ufunc, op: Op | None = None) -> tuple[Method, Method, Method]:
+    """The methods for `a + b`, for its reflection and for `a += b`."""
+
+    def in_place(self: ArrayMethods, other: Any) -> object:
+        if has_own_rules(type(other)):
+            return ufunc(self, other, out=self)
+        return NUMPY[operator.iadd](self, other, ufunc)
+
+    return _operator(ufunc, op), _operator(ufunc, op, is_reflected=True), in_place
 
 
-def _equality(ufunc: np.ufunc) -> Callable[..., Any]:
-    compare, _ = operators(ufunc)
+def _equality(ufunc: np.ufunc) -> Method:
+    compare = _operator(ufunc)
     # `tensor == None` and `tensor in ["auto", ...]` are questions about objects, not numbers.
     return lambda self, other: (
         NotImplemented if other is None or isinstance(other, str) else compare(self, other)
     )
 
 
-def _gathered(args: tuple[Any, ...]) -> Any:
+def _attribute(name: str) -> Any:
+    return property(operator.attrgetter(f"_array.{name}"), doc=f"As an array's `{name}`.")
+
+
+def _gathered(args: tuple[object, ...]) -> object:
     """`x.reshape(2, 3)` and `x.reshape((2, 3))` mean the same."""
     return args[0] if len(args) == 1 else args
-
-
-class Operand:
-    """A value that decides how an op is applied to it: a Tensor, or a symbol of the compiler."""
-
-    __slots__ = ()
-    _apply: ClassVar[Any]  # (op, *inputs, **settings)
 
 
 class ArrayMethods:
@@ -72,13 +76,17 @@ class ArrayMethods:
 
     __slots__ = ()
     _array: Any
-    __getitem__: Callable[..., Any]
-    __setitem__: Callable[..., Any]
+    __apply_op__: Method  # (op, *inputs, **settings)
+
+    shape, dtype, ndim = _attribute("shape"), _attribute("dtype"), _attribute("ndim")
+    size, itemsize = _attribute("size"), _attribute("itemsize")
+    nbytes = property(lambda self: self.size * self.itemsize)
+    item, tolist = _attribute("item"), _attribute("tolist")
 
     # With this, `series * tensor` is left to the tensor, which explains why it refuses.
     __pandas_priority__ = 5000
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: Any) -> Any:
         for operand in (*inputs, *kwargs.get("out", ())) if kwargs else inputs:
             if has_own_rules(type(operand)):
                 return NotImplemented
@@ -86,7 +94,7 @@ class ArrayMethods:
             return NUMPY[ufunc](*inputs)
         return call_ufunc(ufunc, method, inputs, kwargs)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(self, function: Method, types: tuple, args: tuple, kwargs: dict) -> Any:
         for kind in types:
             if has_own_rules(kind, "__array_function__"):
                 return NotImplemented
@@ -96,57 +104,45 @@ class ArrayMethods:
         # SciPy wants one namespace for all arguments, and has a wrapper of its own for arrays'.
         return sys.modules.get("scipy._lib.array_api_compat.numpy", np)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._array.shape
+    def __getitem__(self, index: Index) -> Any:
+        return self.__apply_op__(primitives.getitem, self, index=index)
 
-    @property
-    def dtype(self) -> np.dtype:
-        return self._array.dtype
+    def __setitem__(self, index: Index, value: ArrayLike) -> None:
+        NUMPY[operator.setitem](self, index, value)
 
-    @property
-    def ndim(self) -> int:
-        return self._array.ndim
-
-    @property
-    def size(self) -> int:
-        return self._array.size
-
-    @property
-    def itemsize(self) -> int:
-        return self._array.itemsize
-
-    @property
-    def nbytes(self) -> int:
-        return self._array.nbytes
+    def __neg__(self) -> Any:
+        return self.__apply_op__(primitives.negative, self)
 
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("A tensor with no axes has no length, and cannot be iterated over.")
-        return len(self._array)
+        return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: object) -> bool:
         return bool(np.any(self == value))
 
     def __bool__(self) -> bool:
         return bool(self._array)
 
     def __int__(self) -> int:
-        return int(self._array.item())
+        return int(self.item())
 
     def __index__(self) -> int:
         return operator.index(self._array)
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._array.item()) if ndigits is None else self.round(ndigits)
+        return round(self.item()) if ndigits is None else self.round(ndigits)
 
-    def reshape(self, *shape: Any, **kwargs: Any) -> Any:
+    def __format__(self, spec: str) -> str:
+        return format(self.item() if self.size == 1 else self._array, spec) if spec else str(self)
+
+    def reshape(self, *shape: object, **kwargs: object) -> Any:
         return NUMPY[np.reshape](self, _gathered(shape), **kwargs)
 
-    def transpose(self, *axes: Any) -> Any:
+    def transpose(self, *axes: object) -> Any:
         return NUMPY[np.transpose](self, _gathered(axes) if axes else None)
 
     def flatten(self, order: str = "C") -> Any:
@@ -155,45 +151,41 @@ class ArrayMethods:
     def copy(self, order: str = "C") -> Any:
         return NUMPY[np.copy](self, order)
 
-    def clip(self, min: Any = None, max: Any = None, **kwargs: Any) -> Any:
+    def clip(self, min: object = None, max: object = None, **kwargs: object) -> Any:
         return call_function(np.clip, (self, min, max), kwargs)
 
-    def compress(self, condition: Any, axis: int | None = None) -> Any:
+    def compress(self, condition: ArrayLike, axis: int | None = None) -> Any:
         return call_function(np.compress, (condition, self, axis), {})
 
-    def fill(self, value: Any) -> None:
+    def fill(self, value: ArrayLike) -> None:
         self[...] = value
 
-    def sort(self, axis: int = -1, **kwargs: Any) -> None:
+    def sort(self, axis: int = -1, **kwargs: object) -> None:
         self[...] = call_function(np.sort, (self, axis), kwargs)
 
-    def partition(self, kth: Any, axis: int = -1, **kwargs: Any) -> None:
+    def partition(self, kth: ArrayLike, axis: int = -1, **kwargs: object) -> None:
         self[...] = call_function(np.partition, (self, kth, axis), kwargs)
 
-    T = property(_method(np.transpose))
-    mT = property(_method(np.matrix_transpose))
-    real = property(_method(np.real))
-    imag = property(_method(np.imag))
+    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+    real, imag = property(_method(np.real)), property(_method(np.imag))
 
     __hash__ = object.__hash__
     __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
-    __lt__, __gt__ = operators(np.less)[0], operators(np.greater)[0]
-    __le__, __ge__ = operators(np.less_equal)[0], operators(np.greater_equal)[0]
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
     __pos__, __abs__, __invert__ = _method(np.positive), _method(np.absolute), _method(np.invert)
-    __pow__, __rpow__ = operators(np.power)
-    __matmul__, __rmatmul__ = operators(np.matmul)
-    __floordiv__, __rfloordiv__ = operators(np.floor_divide)
-    __mod__, __rmod__ = operators(np.remainder)
-    __divmod__, __rdivmod__ = operators(np.divmod)
-    __and__, __rand__ = operators(np.bitwise_and)
-    __or__, __ror__ = operators(np.bitwise_or)
-    __xor__, __rxor__ = operators(np.bitwise_xor)
-    __iadd__, __isub__ = _in_place(np.add), _in_place(np.subtract)
-    __imul__, __itruediv__ = _in_place(np.multiply), _in_place(np.divide)
-    __ipow__, __imatmul__ = _in_place(np.power), _in_place(np.matmul)
-    __ifloordiv__, __imod__ = _in_place(np.floor_divide), _in_place(np.remainder)
-    __iand__, __ior__ = _in_place(np.bitwise_and), _in_place(np.bitwise_or)
-    __ixor__ = _in_place(np.bitwise_xor)
+    __add__, __radd__, __iadd__ = _operators(np.add, primitives.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract, primitives.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply, primitives.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide, primitives.divide)
+    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __divmod__, __rdivmod__, _ = _operators(np.divmod)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
 
     all, any, nonzero = _method(np.all), _method(np.any), _method(np.nonzero)
     argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)

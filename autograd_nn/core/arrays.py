@@ -1,20 +1,96 @@
-"""How outside data becomes an array that only the engine can write."""
+"""How outside data becomes an array that only the engine can write, and what stands in for one."""
 
 from __future__ import annotations
 
-import sys
+import math
 from array import ArrayType
 from collections import deque
 from copy import copy as shallow_copy
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
+
+from autograd_nn.protocols import Settings, Shape
+
+Value = TypeVar("Value")
+# Python's numbers stay as they are, so that `float32_tensor * 0.5` is float32, as in NumPy.
+NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
 
 
-def as_real(data: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+class ShapeDtype:
+    """An array's shape and dtype, without its values."""
+
+    __slots__ = ("dtype", "shape")
+
+    def __init__(self, shape: Shape, dtype: np.dtype) -> None:
+        self.shape, self.dtype = shape, dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+
+class StandIn(ShapeDtype):
+    """In place of an array whose values are not at hand: not yet computed, or one for each item."""
+
+    __slots__ = ()
+    is_view = False
+
+    def as_array(self) -> Any:
+        """The real array if there can be one, and otherwise the stand-in itself."""
+        return self
+
+    def all_values(self) -> np.ndarray:
+        return self.as_array()
+
+    def held_by(self, tensor: Holder) -> None:
+        """Note a tensor that has this as its array."""
+
+    def give_way(self, tensor: Holder, array: object) -> None:
+        """Put the real array in a tensor that still has this one."""
+        if tensor._array is self:
+            tensor._array = array
+
+    def copy(self, order: str = "C") -> Any:
+        return self  # Nobody can write to it.
+
+
+class Holder:
+    """The part of Tensor that holds an ndarray, a NumPy scalar or a stand-in."""
+
+    __slots__ = ("_array",)
+    _array: Any
+
+
+def value_of(value: object) -> Any:
+    """A Tensor's array, to be read only; anything else as it is. This leaves the graph."""
+    return value._array if isinstance(value, Holder) else value
+
+
+def all_values(value: object) -> Any:
+    """As `value_of`, but always real. Under `vmap` it has all the items, along extra first axes.
+
+    It is for checks, and for shortcuts whose other branch is right for every item.
+    """
+    array = value._array if isinstance(value, Holder) else value
+    return array.all_values() if isinstance(array, StandIn) else array
+
+
+def as_real(data: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> Any:
     """`data` as an array of booleans, integers or floats."""
     if type(data) is np.ndarray and dtype is None and data.dtype.kind == "f":
         return data.copy("K") if copy else data
+    if isinstance(data, StandIn) and isinstance(data := data.as_array(), StandIn):
+        return data if dtype is None else data.astype(dtype)  # type: ignore[attr-defined]
     if type(data) is not np.ndarray and isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise TypeError("A masked array would lose its mask. Use .filled(), or np.where.")
     array = np.asarray(data)
@@ -25,18 +101,6 @@ def as_real(data: Any, dtype: Any = None, copy: bool | None = None) -> Any:
     if dtype is not None:
         require_real(np.dtype(dtype))
     return np.array(array, dtype=dtype, copy=copy)
-
-
-def as_saved(data: Any, dtype: Any = None) -> np.ndarray:
-    """An entry of a state dict as an array, also if it is PyTorch's and of a type NumPy lacks."""
-    if hasattr(data, "is_floating_point"):
-        data = data.detach().cpu()
-        if data.is_floating_point() and data.element_size() < 4:
-            data = data.float()  # It holds every bfloat16 and float8 exactly.
-        data = data.numpy()
-    elif str(getattr(data, "dtype", "")).startswith(("bfloat", "float8")):
-        data = np.asarray(data, np.float32)
-    return as_real(data, dtype)
 
 
 def require_real(dtype: np.dtype) -> None:
@@ -53,7 +117,7 @@ def simplest(array: Any) -> Any:
     return array[()] if type(array) is np.ndarray and not array.ndim else array
 
 
-def read_only(value: Any) -> Any:
+def read_only(value: Value) -> Value:
     """A read-only copy of an array, to hand out. Anything else is returned as it is.
 
     The flag makes an edit an error. It is no protection: `ufunc.at` ignores it.
@@ -77,14 +141,14 @@ def snapshot(setting: Any) -> Any:
         return slice(snapshot(setting.start), snapshot(setting.stop), snapshot(setting.step))
     if kind is dict:
         return {key: snapshot(item) for key, item in setting.items()}
-    if hasattr(setting, "__array__") and not isinstance(setting, np.generic | type):
+    if hasattr(setting, "__array__") and not isinstance(setting, (np.generic, type)):
         return np.array(setting)
     if isinstance(setting, _OTHER_SEQUENCES):
         return np.array(setting) if kind is memoryview else shallow_copy(setting)
     return setting
 
 
-def snapshot_settings(settings: dict[str, Any]) -> None:
+def snapshot_settings(settings: Settings) -> None:
     for key, setting in settings.items():
         if type(setting) not in _IMMUTABLE:
             settings[key] = snapshot(setting)
@@ -92,24 +156,3 @@ def snapshot_settings(settings: dict[str, Any]) -> None:
 
 _IMMUTABLE = frozenset({int, float, bool, str, type(None), type(...)})
 _OTHER_SEQUENCES = (list, ArrayType, deque, bytearray, memoryview)
-
-
-def _references(holder: Any) -> int:
-    return sys.getrefcount(holder._array)
-
-
-class _SoleHolder:
-    _array = np.empty(1)
-
-
-# Interpreters differ in how many references a call itself holds, so the count is measured.
-_SOLE = _references(_SoleHolder)
-
-
-def is_unshared(tensor: Any, known: int = 0) -> bool:
-    """Whether nothing can see `tensor`'s array (no graph, view or detached tensor) but the
-    tensor itself and so many `known` references."""
-    if _references(tensor) != _SOLE + known or type(tensor._array) is not np.ndarray:
-        return False
-    flags = tensor._array.flags
-    return flags.owndata and flags.writeable

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd_nn.core.arrays import as_real, read_only, simplest
+from autograd_nn import tree
+from autograd_nn.core.arrays import StandIn, as_real, read_only, simplest
 from autograd_nn.core.errors import GraphError, ShapeError
-from autograd_nn.core.op import Op, Rule, missing_rule
-from autograd_nn.core.tensor import Tensor
+from autograd_nn.core.op import Form, Op, Rule, missing_rule
+from autograd_nn.core.tensor import Tensor, wrap
+from autograd_nn.protocols import Array, Operand, Shape
 
 
 def primitive(
@@ -18,12 +20,17 @@ def primitive(
     *rules: Rule | None,
     name: str | None = None,
     elementwise: bool | None = None,
+    outputs: int = 1,
+    residuals: int = 0,
 ) -> Op:
     """Make a differentiable op from a function on arrays and one rule for each input.
 
     `rule(g, out, *inputs, **settings)` gives the gradient of its input from `g`, the gradient of
     the output `out`. Written with operators and `np.*`, it serves every order. Give None for an
     input that is always a constant. Keyword arguments of a call are its settings.
+
+    With several `outputs`, `forward` gives a tuple, and `g` and `out` are tuples. So many
+    `residuals` may follow in that tuple and in `out`: values that only the rules get.
 
     Say `elementwise=True` if each output element depends only on the input elements at its
     place. Elements that are dropped later then contribute zero even where the rule gives NaN.
@@ -39,35 +46,54 @@ def primitive(
     label = name or str(getattr(forward, "__name__", "primitive")).strip("<>")
     if not rules or not all(rule is None or callable(rule) for rule in rules):
         raise TypeError(f"{label} needs a rule for each input: a function, or None for a constant.")
+    if outputs < 1 or residuals < 0:
+        raise ValueError(f"{label} needs 1 output or more and 0 residuals or more.")
     if elementwise is None:
         elementwise = isinstance(forward, np.ufunc) and forward.signature is None
+    count = outputs + residuals
 
-    def fenced_forward(*inputs: Any, **settings: Any) -> Any:
+    def fenced_forward(*inputs: Operand, **settings: object) -> Array | tuple[Array, ...]:
         if len(inputs) != len(rules):
             raise TypeError(
                 f"{label} has {len(rules)} rule(s) but got {len(inputs)} input(s). Give it a rule "
                 "for each input (None for a constant), and pass settings by keyword."
             )
-        # The copy keeps a buffer that the function reuses out of the graph.
-        return simplest(as_real(forward(*map(read_only, inputs), **settings), copy=True))
+        result = forward(*map(read_only, inputs), **settings)
+        if count > 1 and not (isinstance(result, (tuple, list)) and len(result) == count):
+            raise TypeError(f"{label} must give {count} arrays, but gave {tree.describe(result)}.")
+        return _own_copy(result) if count == 1 else tuple(map(_own_copy, result))
 
-    fenced = tuple(
-        _fence(rule, label, i) if rule else missing_rule(label, i) for i, rule in enumerate(rules)
-    )
-    return Op(label, fenced_forward, fenced, flow="elementwise" if elementwise else "mixing")
+    fenced = [_fence(r, label, i) if r else missing_rule(label, i) for i, r in enumerate(rules)]
+    form = Form.POINTWISE if elementwise else Form.OPAQUE
+    counts: dict[str, Any] = {"outputs": outputs, "residuals": residuals}
+    return Op(label, fenced_forward, tuple(fenced), form, can_fail=True, **counts)
+
+
+def _own_copy(result: object) -> Array:
+    """The copy keeps a buffer that a function reuses out of the graph."""
+    return simplest(as_real(result, copy=True))
 
 
 def _fence(rule: Rule, name: str, position: int) -> Rule:
-    def fenced(g: Any, out: Any, *inputs: Any, **settings: Any) -> Any:
-        share = rule(*map(read_only, (g, out, *inputs)), **settings)
+    def fenced(g: Any, out: Any, *inputs: Operand, **settings: object) -> Array:
+        if type(g) is tuple:
+            zeros: list[Any] = [np.zeros(x.shape, x.dtype)[()] for x in out]
+            zeros = list(map(wrap, zeros)) if isinstance(out[0], Tensor) else zeros
+            g = tuple(zero if part is None else part for part, zero in zip(g, zeros, strict=False))
+        given = (g, out, *inputs)
+        values = tree.leaves(given)
+        if any(isinstance(x, StandIn) for x in values):
+            # The rule is promised real arrays. As an op of its own, it gets them item by item.
+            op = Op(name, lambda *arrays: fenced(*tree.rebuild(given, arrays), **settings))
+            return op(*values)
+        share = rule(*tree.map_leaves(read_only, given), **settings)
         if share is None:
             raise GraphError(f"The rule for input {position} of {name} returned None.")
-        if not isinstance(share, Tensor):
-            share = simplest(as_real(share, copy=True))
+        share = share if isinstance(share, Tensor) else _own_copy(share)
         expected = np.shape(inputs[position])
         if share.ndim == 0 and expected:
             return np.broadcast_to(share, expected)
-        if share.shape != expected and not _was_broadcast(expected, share.shape, out, inputs):
+        if share.shape != expected and not _was_broadcast(expected, share.shape, values):
             raise ShapeError(
                 f"The rule for input {position} of {name} returned shape {share.shape}; "
                 f"that input has shape {expected}."
@@ -77,9 +103,9 @@ def _fence(rule: Rule, name: str, position: int) -> Rule:
     return fenced
 
 
-def _was_broadcast(shape: tuple[int, ...], to: tuple[int, ...], out: Any, inputs: Any) -> bool:
+def _was_broadcast(shape: Shape, to: Shape, values: Sequence[Operand]) -> bool:
     """Whether an input of `shape` can have been broadcast to `to` by the op's other values."""
-    others = [np.shape(value)[::-1] for value in (out, *inputs)]
+    others = [np.shape(value)[::-1] for value in values]
     padded = (*shape[::-1], *[None] * (len(to) - len(shape)))
     return len(to) >= len(shape) and all(
         own == length

@@ -8,15 +8,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from autograd_nn import tree
 from autograd_nn.core.errors import GraphCutError, ShapeError
+from autograd_nn.core.mode import is_grad_enabled
+from autograd_nn.protocols import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Keys are functions, ufuncs, and pairs such as (np.add, "reduce").
-NUMPY: dict[Any, Callable[..., Any]] = {}
+NUMPY: dict[object, Callable[..., Any]] = {}
 
 
-def implements(*keys: Any) -> Callable[[Function], Function]:
+def implements(*keys: object) -> Callable[[Function], Function]:
     """Register a function, or an op, as what these NumPy functions do with Tensors."""
 
     def register(function: Function) -> Function:
@@ -24,6 +27,12 @@ def implements(*keys: Any) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def refuse_cut(value: object, message: str) -> None:
+    """Raise if `value` is a tensor whose gradient would be lost outside the graph."""
+    if getattr(value, "requires_grad", False) and is_grad_enabled():
+        raise GraphCutError(message)
 
 
 # Every operator asks, so the answers are kept.
@@ -52,29 +61,19 @@ def has_own_rules(kind: type, protocol: str = "__array_ufunc__") -> bool:
     return "autograd_nn" not in packages and getattr(kind, protocol, usual) is not usual
 
 
-def operate(ufunc: np.ufunc, left: Any, right: Any) -> Any:
-    """An operator, one of whose operands has rules of its own."""
-    if any(getattr(type(x), "__array_ufunc__", True) is None for x in (left, right)):
-        return NotImplemented
-    return ufunc(left, right)
-
-
-def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_function(function: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
     for argument in (*args, *kwargs.values()):
         for item in argument if type(argument) in (list, tuple) else (argument,):
             has_own_rules(type(item))  # for its refusals
-    if function in (np.shape, np.ndim, np.size, np.shares_memory, np.may_share_memory):
-        # The copies that other functions get would make these slow or wrong.
-        args = tuple(np.asarray(x._array) if hasattr(x, "_would_be_cut") else x for x in args)
     if function in NUMPY:
         out = kwargs.pop("out", None)
         result = NUMPY[function](*args, **kwargs)
         return result if out is None else _write(result, out, function.__name__)
     name = f"{function.__module__}.{function.__name__}".replace("numpy", "np")
-    return _call_on_arrays(function, name, args, kwargs)
+    return _leave_to_numpy(function, name, args, kwargs)
 
 
-def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict) -> Any:
+def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple, kwargs: dict[str, Any]) -> Any:
     direct = method == "__call__"
     name = ufunc.__name__ if direct else f"{ufunc.__name__}.{method}"
     function = NUMPY.get(ufunc if direct else (ufunc, method))
@@ -85,24 +84,22 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: di
         if method == "at" and not isinstance(inputs[0], np.ndarray):
             # It would write to a copy, and the edit would be lost.
             raise TypeError(f"{name} cannot edit a Tensor. Use item assignment.")
-        return _call_on_arrays(getattr(ufunc, method), name, inputs, kwargs)
-    outs = kwargs.pop("out", None)
-    if direct and kwargs and ufunc.signature is None:
-        raise TypeError(f"{name} on a Tensor does not support the keyword {next(iter(kwargs))!r}.")
+        return _leave_to_numpy(getattr(ufunc, method), name, inputs, kwargs)
+    outs = kwargs.pop("out", ())
+    if len(outs) > 1 or (direct and kwargs and ufunc.signature is None):
+        keyword = next(iter(kwargs), "out")
+        raise TypeError(f"{name} on a Tensor does not support the keyword {keyword!r}.")
     result = function(*inputs, **kwargs)
-    if outs is None:
-        return result
-    if len(outs) > 1:
-        raise TypeError(f"{name} on a Tensor does not support the keyword 'out'.")
-    return _write(result, outs[0], name)
+    return _write(result, outs[0], name) if outs else result
 
 
-def _write(result: Any, out: Any, name: str) -> Any:
-    if isinstance(out, np.ndarray) and getattr(result, "_would_be_cut", False):
-        raise GraphCutError(
+def _write(result: Array, out: Any, name: str) -> Array:
+    if isinstance(out, np.ndarray):
+        refuse_cut(
+            result,
             f"{name} would write a tensor that requires grad into a NumPy array, as in "
             "`array += tensor`, and lose its gradient. Write `array = array + tensor`, or start "
-            "from a Tensor such as np.zeros_like(tensor)."
+            "from a Tensor such as np.zeros_like(tensor).",
         )
     if not np.can_cast(result.dtype, out.dtype, "same_kind"):
         raise TypeError(f"{name} gives {result.dtype}, which cannot be stored as {out.dtype}.")
@@ -112,24 +109,23 @@ def _write(result: Any, out: Any, name: str) -> Any:
     return out
 
 
-def _call_on_arrays(function: Any, name: str, args: tuple[Any, ...], kwargs: dict) -> Any:
-    """Leave a function that we lack to NumPy, provided that no gradient is at stake."""
+def _leave_to_numpy(function: Callable[..., Any], name: str, args: tuple, kwargs: dict) -> Any:
+    advice = "Write it with supported functions, or define it with ag.primitive."
+    if name.startswith("np.fft"):
+        advice = "Complex numbers and FFTs are not supported."
+    refusal = (
+        f"{name} is not differentiable here, and got a tensor that requires grad. {advice} "
+        "If no gradient is needed, pass tensor.detach()."
+    )
+    return call_on_arrays(function, args, kwargs, refusal)
 
-    def unwrap(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return (list if isinstance(value, list) else tuple)(map(unwrap, value))
-        if not hasattr(value, "_would_be_cut"):
-            return value
-        if value._would_be_cut:
-            advice = (
-                "Complex numbers and FFTs are not supported."
-                if name.startswith("np.fft")
-                else "Write it with supported functions, or define it with ag.primitive."
-            )
-            raise GraphCutError(
-                f"{name} is not differentiable here, and got a tensor that requires grad. "
-                f"{advice} If no gradient is needed, pass tensor.detach()."
-            )
-        return value.numpy()
 
-    return function(*unwrap(args), **{key: unwrap(value) for key, value in kwargs.items()})
+def call_on_arrays(function: Callable[..., Any], args: tuple, kwargs: dict, refusal: str) -> Any:
+    """Call NumPy's own function on the tensors' values, provided that no gradient is at stake."""
+
+    def unwrap(value: object) -> object:
+        refuse_cut(value, refusal)
+        return np.asarray(value) if hasattr(value, "__apply_op__") else value
+
+    args, kwargs = tree.map_leaves(unwrap, (args, kwargs))
+    return function(*args, **kwargs)

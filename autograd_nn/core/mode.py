@@ -1,50 +1,77 @@
-"""What surrounds an op: whether it is recorded, who intercepts it, and which module runs it."""
+"""What surrounds an op: whether it is recorded, who intercepts it, and what computes it."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import AsyncGenerator, Callable, Generator, Sequence
-from contextvars import ContextVar
-from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar, copy_context
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
-from autograd_nn.core.pending import TAPE, run_pending
-from autograd_nn.core.switch import Switch
+from autograd_nn.core.node import Node, Parents, Scope
+from autograd_nn.core.op import Op
+from autograd_nn.protocols import Settings
+from autograd_nn.switch import Switch
 
-if TYPE_CHECKING:
-    from autograd_nn.core.node import Node
-    from autograd_nn.core.op import Op
-    from autograd_nn.core.tensor import Tensor
-
-# One call of a module, as (the enclosing call or None, the module). Two calls of one module are
-# equal but not identical, so `is` tells them apart.
-Scope = tuple["Scope | None", Any]
+Seeds = Sequence[tuple[Node, Any]]
+# The nodes that a backward pass visits, in order, each with the parents that it goes on to.
+Route = dict[Node, Parents]
+Watcher = Callable[[Node, Any, Sequence[Any]], None]
 
 
 class Interceptor:
-    """Sees every op inside `with intercept(...)`. Subclasses override either method."""
+    """Works on Tensors, above the door. It sees all that happens inside `with intercept(...)`."""
+
+    reads_values = True  # so that the back end must not put anything off
+    # `backward(node, g, shares)` sees a node's gradient, and each input's share of it or None.
+    backward: Watcher | None = None
 
     def forward(
-        self, proceed: Callable[..., Tensor], op: Op, inputs: tuple[Any, ...], settings: dict
-    ) -> Tensor:
+        self, proceed: Callable[..., Any], op: Op, inputs: tuple[Any, ...], settings: Settings
+    ) -> Any:
         """Run one op. Ops that this method applies itself reach only the outer interceptors."""
         return proceed(op, *inputs, **settings)
 
-    def backward(self, node: Node, g: Any, shares: Sequence[Any]) -> None:
-        """See a node's gradient `g`, and the share of it that each input gets (None for none).
+    def before_edit(self, target: Any) -> None:
+        """See a Tensor that is about to get a new array, or a Node a new `.grad`."""
 
-        A share has its input's shape, or is a `Piece` if the node indexes its input.
-        """
+    def after_module(self, module: Any, result: object) -> None:
+        """See what a module gave."""
+
+
+class Backend(Protocol):
+    """Works on arrays, below the door, in place of `Op.compute`. It may give stand-ins."""
+
+    def forward(self, op: Op, values: list[Any], settings: Settings, is_recorded: bool) -> Any: ...
+
+    def keep(self, node: Node) -> None:
+        """See to it that the new node of the last op holds what its rules read."""
+
+    def differentiate(self, route: Route, seeds: Seeds, wanted: set[Node]) -> dict | None:
+        """The gradients of an ordinary pass, or None to leave it to the engine."""
+
+    def flush(self, reason: str) -> object:
+        """Compute all that was put off."""
 
 
 class Mode(NamedTuple):
     recording: bool = True
     interceptors: tuple[Interceptor, ...] = ()
     scope: Scope | None = None
+    backend: Backend | None = None
+
+    def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call `function` in this mode. Nothing that it switches outlasts it, even on Ctrl-C."""
+        context = copy_context()
+        context.run(MODE.set, self)
+        return context.run(function, *args, **kwargs)
 
 
 new_mode = partial(tuple.__new__, Mode)  # Mode(...) itself costs as much as a small op.
 MODE: ContextVar[Mode] = ContextVar("autograd_nn.mode", default=Mode())  # noqa: B039 (immutable)
+
+
+def with_recording(recording: bool) -> Mode:
+    return new_mode((recording, *MODE.get()[1:]))
 
 
 def is_grad_enabled() -> bool:
@@ -52,66 +79,13 @@ def is_grad_enabled() -> bool:
     return MODE.get().recording
 
 
-class set_grad_enabled(Switch):
-    """Switch recording on or off inside a `with` block, or for a decorated function.
-
-    A decorated generator has the mode whenever it runs, and its caller never does.
-    """
-
-    __slots__ = ("_recording",)
-
-    def __init__(self, recording: bool) -> None:
-        self._recording = recording
-        Switch.__init__(self, lambda: {MODE: new_mode((recording, *MODE.get()[1:]))})
-
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return function(*args, **kwargs)
-
-        async def wait(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return await function(*args, **kwargs)
-
-        def generate(*args: Any, **kwargs: Any) -> Generator:
-            steps, recording = function(*args, **kwargs), self._recording
-            resume, sent = steps.send, None
-            while True:
-                with set_grad_enabled(recording):
-                    try:
-                        item = resume(sent)
-                    except StopIteration as stop:
-                        return stop.value
-                    recording = is_grad_enabled()  # It may be in a `with` block of its own.
-                try:
-                    resume, sent = steps.send, (yield item)
-                except BaseException as error:
-                    resume, sent = steps.throw, error
-
-        async def stream(*args: Any, **kwargs: Any) -> AsyncGenerator:
-            steps, recording = function(*args, **kwargs), self._recording
-            resume, sent = steps.asend, None
-            while True:
-                with set_grad_enabled(recording):
-                    try:
-                        item = await resume(sent)
-                    except StopAsyncIteration:
-                        return
-                    recording = is_grad_enabled()
-                try:
-                    resume, sent = steps.asend, (yield item)
-                except BaseException as error:
-                    resume, sent = steps.athrow, error
-
-        if inspect.isgeneratorfunction(function):
-            return wraps(function)(generate)
-        if inspect.isasyncgenfunction(function):
-            return wraps(function)(stream)
-        return wraps(function)(wait if inspect.iscoroutinefunction(function) else call)
+def set_grad_enabled(mode: bool) -> Switch:
+    """Switch recording on or off inside a `with` block, or for a decorated function."""
+    return Switch(lambda: {MODE: with_recording(mode)}, lambda: set_grad_enabled(is_grad_enabled()))
 
 
-def no_grad() -> set_grad_enabled:
-    """Record nothing inside a `with` block, or in a decorated function.
+def no_grad() -> Switch:
+    """Record nothing inside a `with` block, or in a decorated function or generator.
 
     >>> import autograd_nn as ag
     >>> with ag.no_grad():
@@ -121,22 +95,24 @@ def no_grad() -> set_grad_enabled:
     return set_grad_enabled(False)
 
 
-def enable_grad() -> set_grad_enabled:
+def enable_grad() -> Switch:
     """Record again inside `no_grad`."""
     return set_grad_enabled(True)
 
 
-def changed_mode(**changes: Any) -> Switch:
+def changed_mode(**changes: object) -> Switch:
     """Replace some fields of the `Mode` inside a `with` block."""
-    return Switch(lambda: {MODE: MODE.get()._replace(**changes)})
+    return Switch(lambda: {MODE: MODE.get()._replace(**changes)})  # type: ignore[arg-type]
 
 
 def intercept(interceptor: Interceptor) -> Switch:
-    """Send every op inside a `with` block through `interceptor`, which sees real values."""
+    """Send every op inside a `with` block through `interceptor`."""
 
     def changes() -> dict[ContextVar, object]:
-        run_pending()
-        mode = MODE.get()
-        return {TAPE: None, MODE: mode._replace(interceptors=(*mode.interceptors, interceptor))}
+        recording, interceptors, scope, backend = MODE.get()
+        if backend and interceptor.reads_values:
+            backend.flush("the graph was inspected")
+            backend = None
+        return {MODE: new_mode((recording, (*interceptors, interceptor), scope, backend))}
 
     return Switch(changes)

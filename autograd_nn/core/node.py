@@ -3,155 +3,128 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from autograd_nn.core.pending import Pending
+from autograd_nn.core.arrays import ShapeDtype, StandIn
+from autograd_nn.core.errors import GraphError
+from autograd_nn.core.op import Form, Op
+from autograd_nn.protocols import Array, Settings, Shape
 
-if TYPE_CHECKING:
-    from autograd_nn.core.mode import Scope
-    from autograd_nn.core.op import Op
-    from autograd_nn.core.tensor import Tensor
+# One call of a module, as (the enclosing call or None, the module). Two calls of one module are
+# equal but not identical, so `is` tells them apart.
+Scope = tuple["Scope | None", Any]
+Parents = Sequence["Node | None"]  # one for each input; None where the input is a constant
+# The dtype of a node that stands for all the outputs of an op. Each has a node that points to it.
+SEVERAL = np.dtype(object)
 
 _next_number = itertools.count().__next__
 
 
-class Node:
+class Node(ShapeDtype):
     """How one value was made. A leaf has no op.
 
     A node points to its parents and never to its Tensor, so the graph has no cycles, and editing
-    a Tensor cannot reach it. Where `inputs` or `out` would hold an array that no rule needs any
-    more, `out` is None and `inputs` holds an outline: a Node, with shape and dtype but no values.
+    a Tensor cannot reach it. In place of an array that no rule needs any more, `out` holds None
+    and `inputs` a ShapeDtype.
     """
 
-    __slots__ = (
-        "__weakref__",
-        "constant_names",
-        "dtype",
-        "edge_grads",
-        "grad",
-        "inputs",
-        "is_large",
-        "last_grad",
-        "name",
-        "number",
-        "op",
-        "out",
-        "parents",
-        "released",
-        "retains_grad",
-        "scope",
-        "settings",
-        "shape",
-    )
+    name: str | None = None
+    constant_names: dict[int, str] | None = None  # by the input's position
+    grad: Any = None  # the Tensor that the user sees as `.grad`
+    retains_grad = released = is_large = False
+    # From a checkpoint: puts `inputs` and `out` back for the length of a `with` block.
+    recompute: Callable[[Node], AbstractContextManager[None]] | None = None
+    # Gradients of one-element values from the latest `backward`, kept for drawings.
+    last_grad: Any = None
+    edge_grads: Sequence[Any] | None = None  # one for each input
 
     def __init__(
         self,
-        shape: tuple[int, ...],
+        shape: Shape,
         dtype: np.dtype,
         op: Op | None = None,
-        parents: Sequence[Node | None] = (),
+        parents: Parents = (),
         inputs: Any = (),
         out: Any = None,
-        settings: Any = None,
+        settings: Settings = {},  # noqa: B006 (never written)
         scope: Scope | None = None,
-        constant_names: dict[int, str] | None = None,
     ) -> None:
-        self.shape = shape
-        self.dtype = dtype
-        self.op = op
-        self.parents = parents  # one for each input; None where the input is a constant
-        self.inputs = inputs
-        self.out = out
-        self.settings = settings
-        self.scope = scope
-        self.constant_names = constant_names  # by the input's position
+        self.shape, self.dtype = shape, dtype
+        self.op, self.parents, self.settings, self.scope = op, parents, settings, scope
+        self.inputs, self.out = inputs, out
         self.number = _next_number()  # always higher than the parents' numbers
-        self.name: str | None = None
-        self.retains_grad = op is None
-        self.grad: Tensor | None = None  # what the user sees as `.grad`
-        self.released = self.is_large = False
-        # Gradients of one-element values from the latest `backward`, kept for drawings.
-        self.last_grad: Any = None
-        self.edge_grads: Sequence[Any] | None = None  # one for each input
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    def shares(
-        self, g: Any, parents: Sequence[Node | None], values: Sequence[Any] | None = None
-    ) -> list[Any]:
+    def shares(self, g: Any, parents: Parents, saved: Sequence[Any] | None = None) -> list[Any]:
         """Run the rule of each input that has a parent in `parents`. Others get None.
 
-        `values` stands in for the saved output and inputs.
+        `saved` takes the place of the output and the inputs.
         """
-        op = self.op
+        op, settings = self.op, self.settings
         if op is None or not parents:
             return []
-        if self.is_large and op.run_large and values is None:
-            run = partial(op.run_large, **self.settings)
-            rules = zip(op.rules, parents, strict=False)
-            return [parent and run(rule, g, self.out, *self.inputs) for rule, parent in rules]
-        if values is None and len(parents) < 3 and not (self.settings or op.variadic):
-            # Spelling out the commonest calls halves their cost.
-            if len(parents) == 1:
-                return [parents[0] and op.rules[0](g, self.out, self.inputs[0])]
-            (a, b), left, right = self.inputs, op.rules[0], op.rules[1]
-            return [parents[0] and left(g, self.out, a, b), parents[1] and right(g, self.out, a, b)]
-        arguments = (g, self.out, *self.inputs) if values is None else (g, *values)
-        if op.variadic:
-            every = op.rules[0](*arguments, **self.settings)
+        if op.residuals:
+            g = _of_outputs_alone(op, g)
+        arguments = (g, self.out, *self.inputs) if saved is None else (g, *saved)
+        if op.joint:
+            every = op.compute(op.rules[0], arguments, settings)
             return [parent and share for parent, share in zip(parents, every, strict=True)]
         shares: list[Any] = []
         for parent in parents:
-            shares.append(parent and op.rules[len(shares)](*arguments, **self.settings))
+            rule = op.rules[len(shares)]
+            shares.append(parent and op.compute(rule, arguments, settings))
         return shares
 
     def keep_what_rules_read(self) -> None:
-        reads = self.op.reads  # type: ignore[union-attr]
-        if reads in ("inputs", "shapes") and self.size != 1:
-            self.out = None
-        if reads in ("out", "shapes"):
-            self._outline_inputs()
+        reads = self.op and self.op.reads
+        self.forget(out=reads in ("inputs", "shapes"), inputs=reads in ("out", "shapes"))
+
+    def forget(self, out: bool = True, inputs: bool = True) -> None:
+        """Let go of arrays. Values of one element stay, for drawings."""
+        if out and self.shape:
+            self.out = _single(self.out)
+        if inputs:
+            self.inputs = [
+                (single if (single := _single(x)) is not None else ShapeDtype(x.shape, x.dtype))
+                if isinstance(x, _ARRAYS) and x.shape
+                else x
+                for x in self.inputs
+            ]
 
     def release(self) -> None:
-        """Let go of every array of more than one element."""
-        self.released = True
-        if self.shape or self.op.flow != "elementwise":  # type: ignore[union-attr]
-            self._outline_inputs()
-        if self.shape:
-            self.out = self.out.copy() if self.size == 1 else None
-        if self.settings and not all(map(_is_light, self.settings.values())):
+        """Let go of all that a backward pass would need."""
+        self.released, self.recompute = True, None
+        if self.shape or (self.op and self.op.form is not Form.POINTWISE):
+            self.forget()
+        if self.settings:
             self.settings = {key: item for key, item in self.settings.items() if _is_light(item)}
 
-    def _outline_inputs(self) -> None:
-        i = 0
-        for value in self.inputs:
-            if type(value) in _ARRAYS and value.shape:
-                # A view of one element would keep a large array alive, so that is copied.
-                outline = self.parents[i] or outline_of(value.shape, value.dtype)
-                self.inputs[i] = value.copy() if value.size == 1 else outline
-            i += 1  # noqa: SIM113 (enumerate would double the cost for scalar ops)
+
+_ARRAYS = (np.ndarray, StandIn)
 
 
-_ARRAYS = frozenset({np.ndarray, Pending})
-outline_of = lru_cache(maxsize=1024)(Node)  # by shape and dtype
+def _single(value: object) -> Array | None:
+    # A view of one element would keep a large array alive, so it is copied.
+    return value.copy() if isinstance(value, _ARRAYS) and value.size == 1 else None
 
 
-def _is_light(setting: Any) -> bool:
+def _is_light(setting: object) -> bool:
     if type(setting) is tuple:
         return all(map(_is_light, setting))
-    return not isinstance(setting, np.ndarray | list | dict)
+    return not isinstance(setting, (np.ndarray, list, dict))
+
+
+def _of_outputs_alone(op: Op, g: tuple[Array | None, ...]) -> Any:
+    if any(part is not None for part in g[op.outputs :]):
+        raise GraphError(
+            f"A rule of {op.name} uses a residual, which has no derivative, so the rule cannot be "
+            "differentiated. Compute that value from the inputs, or make it an output."
+        )
+    return op.without_residuals(g)
 
 
 def ancestors(roots: Iterable[Node], oldest: int = 0) -> list[Node]:

@@ -6,12 +6,14 @@ and scatter_add.
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_nn.core.op import Op, builtin
+from autograd_nn.core.op import Form, Op, builtin
+from autograd_nn.protocols import Array, Axes, Index, Operand, Same, Shape
 
 _HALF = np.dtype(np.float16)
 
@@ -21,45 +23,51 @@ add = builtin(
     operator.add,
     lambda g, out, a, b: g,
     lambda g, out, a, b: g,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="shapes",
+    symbol="+",
 )
 subtract = builtin(
     "subtract",
     operator.sub,
     lambda g, out, a, b: g,
     lambda g, out, a, b: -g,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="shapes",
+    symbol="−",
+    input_names=("", "subtracted"),
 )
 multiply = builtin(
     "multiply",
     operator.mul,
     lambda g, out, a, b: g * b,
     lambda g, out, a, b: g * a,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
+    symbol="×",
 )
 divide = builtin(
     "divide",
     operator.truediv,
     lambda g, out, a, b: g / b,
     lambda g, out, a, b: -g * out / b,
-    flow="elementwise",
+    form=Form.POINTWISE,
+    symbol="÷",
+    input_names=("", "divisor"),
 )
 negative = builtin(
-    "negative", operator.neg, lambda g, out, x: -g, flow="elementwise", reads="shapes"
+    "negative", operator.neg, lambda g, out, x: -g, form=Form.POINTWISE, reads="shapes", symbol="−"
 )
 astype = builtin(
     "astype",
     lambda x, dtype: x.astype(dtype),
     lambda g, out, x, dtype: g,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="shapes",
 )
 
 
-def widened(x: Any) -> Any:
+def widened(x: Same) -> Same:
     """float16 as float32, and anything else as it is.
 
     A running total in float16 stops growing at 2,048 times its terms, and overflows at 65,504.
@@ -73,37 +81,53 @@ where: Op = builtin(
     None,
     lambda g, out, condition, a, b: where(condition, g, 0),
     lambda g, out, condition, a, b: where(condition, 0, g),
-    flow="selecting",
+    form=Form.POINTWISE,
+    drops=True,
     reads="inputs",
 )
+
+
+def _resolved(shape: Shape | int, old: Shape) -> Shape:
+    return np.empty(old, "V0").reshape(shape).shape  # Elements of no bytes take no memory.
+
+
 reshape: Op = builtin(
     "reshape",
     lambda x, shape: x.reshape(shape),
     lambda g, out, x, shape: reshape(g, shape=x.shape),
-    flow="routing",
+    form=Form.MOVING,
+    batch=lambda _, x, shape: reshape(x, shape=(len(x), *_resolved(shape, x.shape[1:]))),
+    routes=True,
     reads="shapes",
     makes_view=True,
 )
 
 
-def _broadcast(x: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _broadcast(x: Array, shape: Shape) -> np.ndarray:
     if isinstance(x, np.generic):
         # Every `loss.sum()` comes back through here, and np.broadcast_to takes microseconds.
         return np.ndarray(shape, x.dtype, x, 0, (0,) * len(shape))
     return np.broadcast_to(x, shape)
 
 
-broadcast_to = builtin(
+def _broadcast_each(_: object, x: Array, shape: Shape) -> Array:
+    padded = reshape(x, shape=(len(x), *[1] * (len(shape) + 1 - x.ndim), *x.shape[1:]))
+    return broadcast_to(padded, shape=(len(x), *shape))
+
+
+broadcast_to: Op = builtin(
     "broadcast_to",
     _broadcast,
     lambda g, out, x, shape: g,
-    flow="routing",
+    form=Form.MOVING,
+    batch=_broadcast_each,
+    routes=True,
     reads="shapes",
     makes_view=True,
 )
 
 
-def restore_axes(reduced: Any, shape: tuple[int, ...], axis: tuple[int, ...] | None) -> Any:
+def restore_axes(reduced: Array, shape: Shape, axis: Axes) -> Array:
     """Put back, with length 1, the axes that a reduction took from `shape`. None is negative."""
     if axis is None or reduced.ndim in (0, len(shape)):
         return reduced
@@ -120,13 +144,14 @@ sum_ = builtin(
     "sum",
     _sum,
     lambda g, out, x, axis, keepdims: broadcast_to(restore_axes(g, x.shape, axis), shape=x.shape),
-    flow="routing",
+    form=Form.ALONG_AXIS,
+    routes=True,
     reads="shapes",
 )
 
 
-class Piece(NamedTuple):
-    """A gradient that is zero outside `index`.
+class SparseGradient(NamedTuple):
+    """A gradient that is zero outside the index `at`.
 
     Spelling out the zeros for each `x[i]` of a loop would make its backward pass quadratic.
     """
@@ -134,8 +159,11 @@ class Piece(NamedTuple):
     values: Any
     at: Any
 
+    def spelled_out(self, shape: Shape) -> Array:
+        return scatter_add(self.values, indices=[self.at], shape=shape)
 
-def _may_repeat(index: Any) -> bool:
+
+def _may_repeat(index: Index) -> bool:
     """Whether an index can name one element twice, as only an array of integers can."""
     return any(
         hasattr(part, "__len__") and np.asarray(part).dtype != bool
@@ -143,7 +171,7 @@ def _may_repeat(index: Any) -> bool:
     )
 
 
-def _scatter_add(*pieces: Any, indices: list[Any], shape: tuple[int, ...]) -> np.ndarray:
+def _scatter_add(*pieces: Array, indices: list[Any], shape: Shape) -> np.ndarray:
     if pieces[0].dtype == _HALF:
         return _scatter_add(*map(widened, pieces), indices=indices, shape=shape).astype(_HALF)
     total = np.zeros(shape, pieces[0].dtype)
@@ -160,28 +188,32 @@ def _scatter_add(*pieces: Any, indices: list[Any], shape: tuple[int, ...]) -> np
 getitem = builtin(
     "getitem",
     lambda x, index: x[index],
-    lambda g, out, x, index: Piece(g, index),
-    flow="selecting",
+    lambda g, out, x, index: SparseGradient(g, index),
+    form=Form.INDEXING,
+    drops=True,
     reads="shapes",
     makes_view=True,
 )
+# One of the several outputs of an op. It is never called: `apply` makes its nodes.
+output = dataclasses.replace(getitem, name="output", makes_view=False)
 scatter_add = builtin(
     "scatter_add",
     _scatter_add,
     lambda g, out, *pieces, indices, shape: [g[index] for index in indices],
-    flow="routing",
+    form=Form.INDEXING,
+    routes=True,
     reads="shapes",
-    variadic=True,
+    joint=True,
 )
 
 
-def _setitem(x: Any, value: Any, index: Any) -> np.ndarray:
+def _setitem(x: Array, value: Operand, index: Any) -> np.ndarray:
     edited = np.array(x)
     edited[index] = value
     return edited
 
 
-def _assigned_share(g: Any, out: Any, x: Any, value: Any, index: Any) -> Any:
+def _assigned_share(g: Array, out: None, x: Array, value: Array, index: Any) -> Array:
     share = g[index]
     if _may_repeat(index):
         # Of several values written to one element, only the last is still there.
@@ -198,6 +230,7 @@ setitem: Op = builtin(
     _setitem,
     lambda g, out, x, value, index: setitem(g, 0, index=index),
     _assigned_share,
-    flow="selecting",
+    form=Form.INDEXING,
+    drops=True,
     reads="shapes",
 )

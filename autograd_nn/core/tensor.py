@@ -1,25 +1,135 @@
-"""Tensor, an array that remembers how it was made, and `apply`, which every op goes through."""
+"""`apply`, the door that every op goes through, and Tensor, an array that remembers its making."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-from weakref import ref
+import operator
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
-from numpy import ndarray
+from numpy.typing import DTypeLike
 
-from autograd_nn.core.array_methods import ArrayMethods, Operand, operators
-from autograd_nn.core.arrays import as_real, read_only, require_real, simplest, snapshot_settings
+from autograd_nn.core import ownership, primitives
+from autograd_nn.core.array_methods import ArrayMethods
+from autograd_nn.core.arrays import (
+    NUMBERS,
+    ShapeDtype,
+    StandIn,
+    as_real,
+    read_only,
+    require_real,
+    simplest,
+    snapshot_settings,
+    value_of,
+)
+from autograd_nn.core.backward import Gradients, differentiate, route_to
+from autograd_nn.core.dispatch import NUMPY, refuse_cut
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
-from autograd_nn.core.mode import MODE, changed_mode
-from autograd_nn.core.node import Node
-from autograd_nn.core.pending import TAPE, Pending
+from autograd_nn.core.mode import MODE, Seeds, Watcher, new_mode, with_recording
+from autograd_nn.core.node import SEVERAL, Node, ancestors
+from autograd_nn.core.op import SMALL, Form, Op
+from autograd_nn.core.totals import unbroadcast
+from autograd_nn.protocols import Array, ArrayLike
 
-if TYPE_CHECKING:
-    from autograd_nn.core.op import Op
+
+def apply(op: Op, /, *inputs: Any, **settings: Any) -> Any:
+    """Run `op` on Tensors, arrays or numbers, and record it if an input requires grad.
+
+    It gives a Tensor, or a tuple of them if the op has several outputs or residuals.
+    """
+    recording, interceptors, scope, backend = MODE.get()
+    if interceptors:
+        outer = new_mode((recording, interceptors[:-1], scope, backend))
+        return outer.run(interceptors[-1].forward, apply, op, inputs, settings)
+
+    # Take the arrays out of the Tensors.
+    values: list[Any] = []
+    parents = []
+    is_recorded = is_large = has_names = has_arrays = False
+    for x in inputs:
+        parent = None
+        if isinstance(x, Tensor):
+            parent = x._node
+            if parent is not None:
+                is_recorded = recording
+            elif x._name is not None:
+                has_names = True
+            x = x._array
+            if x.size > SMALL:
+                is_large = True
+        elif type(x) not in NUMBERS:
+            # The caller may still write to its array before a back end gets round to it.
+            x = as_real(x, copy=True if backend else None)
+            has_arrays = is_large = True
+        values.append(x)
+        parents.append(parent)
+    if settings:
+        snapshot_settings(settings)
+
+    # Compute.
+    if backend:
+        raw = backend.forward(op, values, settings, is_recorded)
+    else:
+        raw = (
+            op.compute(op.forward, values, settings)
+            if is_large
+            else op.forward(*values, **settings)
+        )
+    out: Any
+    if type(raw) is tuple:
+        out, shape, dtype = tuple(map(simplest, raw)), (len(raw),), SEVERAL
+    else:
+        out = raw[()] if type(raw) is np.ndarray and not raw.ndim else raw
+        shape, dtype = out.shape, out.dtype
+        if dtype.kind != "f":
+            require_real(dtype)
+            is_recorded = False
+
+    # Record.
+    node = None
+    if is_recorded and op.rules:
+        node = Node(shape, dtype, op, parents, values, out, settings, scope)
+        if has_names:
+            names = [x._name if isinstance(x, Tensor) else None for x in inputs]
+            node.constant_names = {i: name for i, name in enumerate(names) if name is not None}
+        if backend:
+            backend.keep(node)
+        elif is_large or (shape and node.size > SMALL):
+            node.keep_what_rules_read()
+            if has_arrays:
+                _copy_callers_arrays(node, inputs)
+    if dtype is SEVERAL:
+        return _each_output(out, node)
+    result = wrap(out, node, True)
+    if op.makes_view:
+        ownership.link_if_view(result, raw, inputs[0], op, settings)
+    return result
 
 
-class Tensor(ArrayMethods, Operand):
+def _copy_callers_arrays(node: Node, given: Sequence[object]) -> None:
+    node.inputs = [
+        value if isinstance(x, Tensor) or type(value) is not np.ndarray else value.copy("K")
+        for x, value in zip(given, node.inputs, strict=True)
+    ]
+
+
+def _each_output(arrays: Sequence[Any], whole: Node | None) -> tuple[Tensor, ...]:
+    tensors = []
+    for i, x in enumerate(arrays):
+        require_real(x.dtype)
+        node = None
+        if whole and x.dtype.kind == "f":
+            out, inputs = (
+                x if isinstance(x, np.generic) else None,
+                [ShapeDtype(whole.shape, SEVERAL)],
+            )
+            node = Node(x.shape, x.dtype, primitives.output, [whole], inputs, out, {"index": i})
+            node.scope = whole.scope
+        tensors.append(wrap(x, node, True))
+    return tuple(tensors)
+
+
+class Tensor(ArrayMethods, ownership.Owner):
     """An array whose operations are recorded, so that `backward` can differentiate them.
 
     It behaves like a NumPy array, and `np.*` functions accept it. `data` is copied.
@@ -31,41 +141,69 @@ class Tensor(ArrayMethods, Operand):
     Tensor([2., 4.])
     """
 
-    __slots__ = ("__weakref__", "_array", "_computed", "_name", "_node", "_view", "_views")
-
-    _array: Any  # an ndarray, or a NumPy scalar if there are no axes
-    _node: Node | None  # None unless the tensor requires grad
-    _name: str | None
-    _computed: bool  # made by an op
-    _view: edits.View | None  # how it looks into its base
-    _views: set[Any] | None  # weak references to the tensors that look into it
+    __slots__ = ()
+    __apply_op__ = staticmethod(apply)
 
     def __init__(
-        self, data: Any, requires_grad: bool = False, name: str | None = None, dtype: Any = None
+        self,
+        data: ArrayLike,
+        requires_grad: bool = False,
+        name: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         array = as_real(data, dtype, copy=True)
         if requires_grad and dtype is None and array.dtype.kind != "f":
             array = array.astype(np.float64)
-        self._array = simplest(array)
+        self._array, self._name, self._computed = simplest(array), name, False
         self._node = self._view = self._views = None
-        self._computed = False
-        self.name = name
         self.requires_grad = requires_grad
 
-    # The graph
-
     def backward(
-        self, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False
+        self,
+        gradient: ArrayLike | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
     ) -> None:
         """Add this tensor's gradient to the `.grad` of every leaf that it depends on.
+
+        If the pass fails, no `.grad` has changed.
 
         Args:
             gradient: The gradient of this tensor itself. Needed unless it has one element.
             retain_graph: Keep the saved arrays for another pass. Defaults to `create_graph`.
             create_graph: Record the pass, so that the gradients can be differentiated.
         """
-        retain_graph = create_graph if retain_graph is None else retain_graph
-        backward.accumulate_grads(self, gradient, retain_graph, create_graph)
+        if self._node is None:
+            raise GraphError(
+                "backward() needs a tensor that depends on one with requires_grad=True, and that "
+                "was computed outside no_grad()."
+            )
+        seeds = [(self._node, seed_for(self, gradient, create_graph))]
+        route = {node: node.parents for node in ancestors([self._node])}
+        wanted = {node for node in route if node.op is None or node.retains_grad}
+        as_tensors = _saved_as_tensors if create_graph else None
+        grads = differentiate(route, seeds, wanted, as_tensors, notes=[_note_for_drawings])
+        if not (create_graph if retain_graph is None else retain_graph):
+            for node in route:
+                if node.op is not None:
+                    node.release()
+        for node, g in grads.items():
+            ownership.announce_edit(node)
+            # A new Tensor each time, so that editing one `.grad` leaves every other alone.
+            g = wrap(g._array, g._node) if create_graph else wrap(simplest(g))
+            if node.grad is not None:
+                g = with_recording(create_graph).run(operator.add, g, node.grad)
+                g._computed = False
+            node.grad = g
+
+    @property
+    def node(self) -> Node | None:
+        """Its place in the graph, or None if it does not require grad."""
+        return self._node
+
+    @property
+    def is_leaf(self) -> bool:
+        return self._node is None or self._node.op is None
 
     @property
     def requires_grad(self) -> bool:
@@ -90,26 +228,21 @@ class Tensor(ArrayMethods, Operand):
         return self
 
     @property
-    def is_leaf(self) -> bool:
-        return self._node is None or self._node.op is None
-
-    @property
     def grad(self) -> Any:
         """The sum of the gradients from all `backward` calls, as a Tensor, or None."""
         return self._node and self._node.grad
 
     @grad.setter
     def grad(self, grad: Any) -> None:
-        if grad is not None:
-            if self._node is None:
-                raise GraphError("A tensor that does not require grad has no .grad to set.")
-            if grad is self._node.grad:
-                return
-            grad = as_tensor(grad).astype(self.dtype)
-            if grad.shape != self.shape:
-                raise ShapeError(f".grad must have shape {self.shape}, but got {grad.shape}.")
-        if self._node is not None:
-            self._node.grad = grad
+        node = self._node
+        if node is None and grad is not None:
+            raise GraphError("A tensor that does not require grad has no .grad to set.")
+        if node is not None and grad is not node.grad:
+            new = None if grad is None else as_tensor(grad).astype(self.dtype)
+            if new is not None and new.shape != self.shape:
+                raise ShapeError(f".grad must have shape {self.shape}, but got {new.shape}.")
+            ownership.announce_edit(node)
+            node.grad = new
 
     def retain_grad(self) -> None:
         """Have `backward` fill this tensor's `.grad` although it is not a leaf."""
@@ -128,7 +261,7 @@ class Tensor(ArrayMethods, Operand):
         if self._node is not None:
             self._node.name = name
 
-    # Ways out of the graph that the user asks for
+    # Ways out of the graph
 
     def detach(self) -> Tensor:
         """The present value as a constant. Later edits of either tensor leave the other alone."""
@@ -138,34 +271,29 @@ class Tensor(ArrayMethods, Operand):
         """A read-only copy of the present value."""
         return read_only(np.asarray(self._array))
 
-    def item(self, *index: Any) -> Any:
-        return self._array.item(*index)
-
-    def tolist(self) -> Any:
-        return self._array.tolist()
-
     @property
     def data(self) -> Tensor:
         """This tensor outside the graph. Edits of it reach this tensor, and are not recorded."""
-        return edits.link(wrap(self._array), self, None, {})
+        ownership.link(view := wrap(self._array), self, None, {})
+        return view
 
     @data.setter
-    def data(self, value: Any) -> None:
-        edits.overwrite(self, value)
+    def data(self, value: ArrayLike) -> None:
+        new = value if isinstance(value, Tensor) else as_real(value)
+        if new.shape != self.shape:
+            raise ShapeError(f".data must keep the shape {self.shape}, but got {new.shape}.")
+        if isinstance(new, Tensor) and new.dtype == self.dtype and self._view is None:
+            ownership.replace_array(self, new._array)
+        else:
+            with_recording(False).run(NUMPY[operator.setitem], self, ..., new)
 
-    # Ways out that nobody asked for
-
-    @property
-    def _would_be_cut(self) -> bool:
-        return self._node is not None and MODE.get().recording
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if self._would_be_cut:
-            raise GraphCutError(
-                "Turning a tensor that requires grad into a NumPy array would lose its gradient. "
-                "Use it as it is, join tensors with np.stack, fill np.zeros_like(tensor) in place "
-                "of an array, or call .numpy() or .detach() if no gradient is needed."
-            )
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        refuse_cut(
+            self,
+            "Turning a tensor that requires grad into a NumPy array would lose its gradient. "
+            "Use it as it is, join tensors with np.stack, fill np.zeros_like(tensor) in place "
+            "of an array, or call .numpy() or .detach() if no gradient is needed.",
+        )
         if copy is False:
             raise ValueError("A Tensor gives only copies of its array. Leave out copy=False.")
         array = np.array(self._array, dtype=dtype)
@@ -173,29 +301,15 @@ class Tensor(ArrayMethods, Operand):
         return array
 
     def __float__(self) -> float:
-        if self._would_be_cut:
-            raise GraphCutError(
-                "Turning a tensor that requires grad into a float would lose its gradient. "
-                "Use np.* in place of math.*, fill np.zeros_like(tensor) in place of an array, "
-                "or call .item() if no gradient is needed."
-            )
+        refuse_cut(
+            self,
+            "Turning a tensor that requires grad into a float would lose its gradient. "
+            "Use np.* in place of math.*, fill np.zeros_like(tensor) in place of an array, "
+            "or call .item() if no gradient is needed.",
+        )
         return float(self.item())
 
-    def __repr__(self) -> str:
-        prefix = f"{type(self).__name__}("
-        parts = [np.array2string(np.asarray(self._array), separator=", ", prefix=prefix)]
-        if self.dtype not in (np.float64, np.int64, np.bool_):
-            parts.append(f"dtype={self.dtype}")
-        if self.requires_grad:
-            parts.append("requires_grad=True")
-        if self._name is not None:
-            parts.append(f"name={self._name!r}")
-        return f"{prefix}{', '.join(parts)})"
-
-    def __format__(self, spec: str) -> str:
-        return format(self.item() if self.size == 1 else self._array, spec) if spec else str(self)
-
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         if not self.is_leaf:
             raise GraphCutError(
                 "A computed tensor cannot be pickled or deep-copied with its graph. "
@@ -205,36 +319,30 @@ class Tensor(ArrayMethods, Operand):
         arguments = (self._array, self.requires_grad, self._name, self.dtype)
         return type(self), arguments, (None, {"grad": grad})
 
-    # The operators that the rest of NumPy does not need to be asked about
-
-    __add__, __radd__ = operators(np.add, lambda a, b: apply(primitives.add, a, b))
-    __sub__, __rsub__ = operators(np.subtract, lambda a, b: apply(primitives.subtract, a, b))
-    __mul__, __rmul__ = operators(np.multiply, lambda a, b: apply(primitives.multiply, a, b))
-    __truediv__, __rtruediv__ = operators(np.divide, lambda a, b: apply(primitives.divide, a, b))
-
-    def __neg__(self) -> Tensor:
-        return apply(primitives.negative, self)
-
-    def __getitem__(self, index: Any) -> Tensor:
-        return apply(primitives.getitem, self, index=index)
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        edits.assign(self, index, value)
-
-    def _update(self, ufunc: np.ufunc, other: Any) -> Tensor:
-        return edits.update(self, ufunc, other)
+    def __repr__(self) -> str:
+        prefix, array = f"{type(self).__name__}(", as_real(self._array)
+        is_there = isinstance(array, np.ndarray)
+        parts = [np.array2string(array, separator=", ", prefix=prefix) if is_there else repr(array)]
+        if self.dtype not in (np.float64, np.int64, np.bool_):
+            parts.append(f"dtype={self.dtype}")
+        if self.requires_grad:
+            parts.append("requires_grad=True")
+        if self._name is not None:
+            parts.append(f"name={self._name!r}")
+        return f"{prefix}{', '.join(parts)})"
 
 
 def wrap(array: Any, node: Node | None = None, computed: bool = False) -> Tensor:
     """A Tensor on `array` itself, which nobody may write from now on."""
     tensor = _new(Tensor)
-    tensor._array = array
-    tensor._node = node
-    tensor._computed = computed
+    tensor._array, tensor._node, tensor._computed = array, node, computed
     tensor._name = tensor._view = tensor._views = None
-    if type(array) is Pending:
-        array.holders.append(ref(tensor))
+    if isinstance(array, StandIn):
+        array.held_by(tensor)
     return tensor
+
+
+_new = object.__new__
 
 
 def as_tensor(value: Any) -> Tensor:
@@ -246,12 +354,7 @@ def as_tensor(value: Any) -> Tensor:
     except GraphCutError:
         if type(value) not in (list, tuple):
             raise
-    return np.stack([as_tensor(item) for item in value])  # type: ignore[return-value]
-
-
-def value_of(value: Any) -> Any:
-    """A Tensor's array, to be read only; anything else as it is. This leaves the graph."""
-    return value._array if isinstance(value, Tensor) else value
+    return NUMPY[np.stack]([as_tensor(item) for item in value])
 
 
 def constant(value: Any) -> Any:
@@ -259,85 +362,59 @@ def constant(value: Any) -> Any:
     return value.detach() if isinstance(value, Tensor) else value
 
 
-_new = object.__new__
-SMALL = 256  # elements. Sorting out which such arrays the rules read costs more than keeping all.
-# Python's numbers stay as they are, so that `float32_tensor * 0.5` is float32, as in NumPy.
-_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
+def backpropagate(
+    seeds: Seeds,
+    targets: Collection[Node],
+    create_graph: bool = False,
+    watcher: Watcher | None = None,
+) -> Gradients:
+    """The gradient of each target that the seeded nodes depend on. The graph is left as it is.
+
+    Seeds come from `seed_for`. Gradients are arrays that must not be written, or Tensors under
+    `create_graph`. `watcher` is called as `Interceptor.backward` is.
+    """
+    wanted = set(targets)
+    route = route_to(wanted, [node for node, _ in seeds])
+    as_tensors = _saved_as_tensors if create_graph else None
+    return differentiate(route, seeds, wanted, as_tensors, [watcher] if watcher else ())
 
 
-def apply(op: Op, /, *inputs: Any, **settings: Any) -> Tensor:
-    """Run `op` on Tensors, arrays or numbers, and record it if an input requires grad."""
-    recording, interceptors, scope = mode = MODE.get()
-    if interceptors:
-        with changed_mode(interceptors=interceptors[:-1]):
-            return interceptors[-1].forward(apply, op, inputs, settings)
-    if (tape := TAPE.get()) is not None:
-        return tape.apply(op, inputs, settings, mode)
+def seed_for(root: Tensor, gradient: ArrayLike | None, create_graph: bool) -> Array:
+    """The gradient that a pass starts from at `root`, checked and in `root`'s dtype."""
+    if gradient is None:
+        if root.size != 1:
+            raise ShapeError(
+                f"backward() got a tensor of shape {root.shape}; without gradient= it needs one "
+                "element. Reduce it first, as with .sum() or .mean()."
+            )
+        one = np.ones(root.shape, root.dtype) if root.ndim else root.dtype.type(1)
+        return wrap(one) if create_graph else one
+    seed = as_tensor(gradient)
+    if seed.shape != root.shape:
+        raise ShapeError(f"The gradient has shape {seed.shape}, but its tensor has {root.shape}.")
+    return with_recording(True).run(unbroadcast, seed if create_graph else seed._array, root)
 
-    # Take the arrays out of the Tensors. An array that came bare is `borrowed` from the caller.
-    values: list[Any] = []
-    parents = []
-    needs_grad = borrowed = large = False
-    names = None
-    for x in inputs:
-        parent = None
-        if isinstance(x, Tensor):
-            parent = x._node
-            if parent is not None:
-                needs_grad = True
-            elif x._name is not None:
-                names = names or {}
-                names[len(values)] = x._name
-            x = x._array
-            if x.size > SMALL:
-                large = True
-        elif type(x) not in _NUMBERS:
-            x = as_real(x)
-            borrowed = True
-        values.append(x)
-        parents.append(parent)
 
-    # Compute.
-    if settings:
-        snapshot_settings(settings)
-    if large and op.run_large:
-        raw = op.run_large(op.forward, *values, **settings)
-    elif settings:
-        raw = op.forward(*values, **settings)
+def _saved_as_tensors(node: Node) -> list[Any]:
+    """The output and the inputs as Tensors in their old places in the graph."""
+    saved = [node.out, *node.inputs]
+    if node.op is not None and node.op.reads != "shapes":
+        for i, place in enumerate((node, *node.parents)):
+            if isinstance(saved[i], (np.ndarray, np.generic, StandIn)):
+                saved[i] = wrap(saved[i], place, True)
+        if type(node.out) is tuple:
+            saved[0] = _each_output(node.out, node)
+    return saved
+
+
+def _note_for_drawings(node: Node, g: Any, shares: Sequence[Any]) -> None:
+    """Keep the gradients of one-element values, which outlive the release of the graph."""
+    if isinstance(g, np.generic) and node.op and node.op.form is Form.POINTWISE:
+        node.last_grad, node.edge_grads = g, shares
     else:
-        raw = op.forward(*values)
-    out = raw[()] if type(raw) is ndarray and not raw.ndim else raw
-    is_view = op.makes_view and edits.shares_memory(raw, values[0])
-
-    # Record.
-    node = None
-    dtype = out.dtype
-    if dtype.kind != "f":
-        require_real(dtype)
-    elif needs_grad and recording and op.rules:
-        node = Node(out.shape, dtype, op, parents, values, out, settings, scope, names)
-        if large or borrowed or out.size > SMALL:
-            node.is_large = True
-            node.keep_what_rules_read()
-            if borrowed:
-                _copy_borrowed(node, inputs)
-
-    result = wrap(out, node, True)
-    if op.makes_view:
-        edits.link_if_view(result, is_view, inputs[0], op, settings)
-    return result
+        kept = [x.flat[0] if _is_one_number(x) else None for x in map(value_of, (g, *shares))]
+        node.last_grad, *node.edge_grads = kept
 
 
-Tensor._apply = staticmethod(apply)
-
-
-def _copy_borrowed(node: Node, given: tuple[Any, ...]) -> None:
-    """The caller may still write to an array that it passed, so the graph takes a copy."""
-    node.inputs = [
-        value if isinstance(x, Tensor) or type(value) is not ndarray else value.copy("K")
-        for x, value in zip(given, node.inputs, strict=True)
-    ]
-
-
-# These modules build on Tensor and apply, while Tensor's methods call them.
-from autograd_nn.core import backward, edits, primitives  # noqa: E402
+def _is_one_number(value: object) -> bool:
+    return isinstance(value, (np.ndarray, np.generic)) and value.size == 1

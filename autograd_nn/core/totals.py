@@ -2,65 +2,70 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
-from autograd_nn.core.node import Node
-from autograd_nn.core.primitives import Piece, astype, reshape, scatter_add, sum_, widened
+from autograd_nn.core.arrays import ShapeDtype
+from autograd_nn.core.node import SEVERAL, Node
+from autograd_nn.core.primitives import SparseGradient, astype, reshape, scatter_add, sum_, widened
+from autograd_nn.protocols import Array
 
 
-def conform(share: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-    """Undo the broadcasting and the cast that an input of this shape and dtype went through."""
-    if share.shape != shape and not shape:
-        share = sum_(share, axis=None, keepdims=False)
-    elif share.shape != shape:
-        added = share.ndim - len(shape)
-        stretched = [i for i, n in enumerate(shape, added) if n != share.shape[i]]
-        share = sum_(share, axis=(*range(added), *stretched), keepdims=False)
+def unbroadcast(share: Array | SparseGradient, like: ShapeDtype | Array) -> Array:
+    """Undo the broadcasting and the cast that an input went through, and spell out any zeros."""
+    shape = like.shape
+    dense: Array = share.spelled_out(shape) if isinstance(share, SparseGradient) else share
+    if dense.shape != shape and not shape:
+        dense = sum_(dense, axis=None, keepdims=False)
+    elif dense.shape != shape:
+        added = dense.ndim - len(shape)
+        stretched = [i for i, n in enumerate(shape, added) if n != dense.shape[i]]
+        dense = sum_(dense, axis=(*range(added), *stretched), keepdims=False)
         if stretched:
-            share = reshape(share, shape=shape)
-    return share if share.dtype == dtype else astype(share, dtype=dtype)
-
-
-def spelled_out(share: Any, node: Node) -> Any:
-    """One share, be it a Piece, as an array of the node's shape and dtype."""
-    if type(share) is Piece:
-        share = scatter_add(share.values, indices=[share.at], shape=node.shape)
-    return conform(share, node.shape, node.dtype)
+            dense = reshape(dense, shape=shape)
+    return dense if dense.dtype == like.dtype else astype(dense, dtype=like.dtype)
 
 
 class Totals:
-    """A running sum for each node. Pieces wait, so that many are scattered into one array.
+    """A running sum for each node. Sparse shares wait, so that many are scattered at once."""
 
-    The sum of a float16 node is kept in float32 until it is taken.
-    """
+    def __init__(self, seeds: Iterable[tuple[Node, Array]] = ()) -> None:
+        self._dense: dict[Node, Array] = {}
+        self._sparse: dict[Node, list[SparseGradient]] = {}
+        self._waiting: dict[Node, int] = {}  # the number of elements in a node's sparse shares
+        for node, seed in seeds:
+            self.add(node, seed)
 
-    __slots__ = ("dense", "pieces", "waiting")
-
-    def __init__(self) -> None:
-        self.dense: dict[Node, Any] = {}
-        self.pieces: dict[Node, list[Piece]] = {}
-        self.waiting: dict[Node, int] = {}  # the number of elements in a node's pieces
-
-    def add(self, node: Node, share: Any) -> None:
-        if type(share) is Piece:
-            self.pieces.setdefault(node, []).append(share)
-            self.waiting[node] = self.waiting.get(node, 0) + share.values.size
+    def add(self, node: Node, share: Any) -> Any:
+        """Returns the share as it was added: sparse, or in the node's shape and dtype."""
+        if type(share) is SparseGradient:
+            self._sparse.setdefault(node, []).append(share)
+            waiting = self._waiting[node] = self._waiting.get(node, 0) + share.values.size
             # Waiting longer would only hold memory.
-            if self.waiting[node] > 4096 and self.waiting[node] > 4 * node.size:
-                self._scatter(node)
-        elif node in self.dense:
-            self.dense[node] = widened(self.dense.pop(node)) + share
-        else:
-            self.dense[node] = share
+            if waiting > 4096 and waiting > 4 * node.size and node.dtype is not SEVERAL:
+                self.add(node, self._scattered(node))
+            return share
+        if share.shape != node.shape or share.dtype is not node.dtype:
+            share = unbroadcast(share, node)
+        self._dense[node] = widened(self._dense.pop(node)) + share if node in self._dense else share
+        return share
 
     def pop(self, node: Node) -> Any:
-        if node in self.pieces:
-            self._scatter(node)
-        total = self.dense.pop(node, None)
-        is_widened = total is not None and total.dtype != node.dtype and total.dtype.kind == "f"
-        return conform(total, node.shape, node.dtype) if is_widened else total
+        """The node's total, or None if it got no share. Several outputs have a tuple of those."""
+        if node in self._sparse:
+            if node.dtype is SEVERAL:
+                return self._by_output(node)
+            self.add(node, self._scattered(node))
+        total = self._dense.pop(node, None)
+        return total if total is None or total.dtype is node.dtype else unbroadcast(total, node)
 
-    def _scatter(self, node: Node) -> None:
-        values, indices = zip(*self.pieces.pop(node), strict=True)
-        del self.waiting[node]
-        self.add(node, scatter_add(*values, indices=list(indices), shape=node.shape))
+    def _scattered(self, node: Node) -> Array:
+        values, indices = zip(*self._sparse.pop(node), strict=True)
+        del self._waiting[node]
+        return scatter_add(*values, indices=list(indices), shape=node.shape)
+
+    def _by_output(self, node: Node) -> tuple[Array | None, ...]:
+        totals: dict[Any, Array] = {}
+        for values, i in self._sparse.pop(node):
+            totals[i] = totals[i] + values if i in totals else values
+        return tuple(map(totals.get, range(node.size)))

@@ -8,95 +8,114 @@ for a tiny number, which an infinite factor would have made large.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd_nn.core.node import Node
-from autograd_nn.core.primitives import Piece, where
-from autograd_nn.core.tensor import value_of
-from autograd_nn.core.totals import Totals, conform
+from autograd_nn.core.arrays import ShapeDtype, all_values, value_of
+from autograd_nn.core.mode import Seeds
+from autograd_nn.core.node import Node, Parents
+from autograd_nn.core.op import Form, Op
+from autograd_nn.core.primitives import SparseGradient, restore_axes, where
+from autograd_nn.core.totals import Totals, unbroadcast
+from autograd_nn.protocols import Array
 
 
 class UsedElements:
     """The masks of one backward pass. A mask of None means that every element is used."""
 
-    def __init__(self, seeds: Sequence[tuple[Node, Any]]) -> None:
-        self._masks = Totals()  # The sum of booleans is their OR.
+    def __init__(self, seeds: Seeds, saved_of: Callable[[Node], list[Any]] | None) -> None:
+        self._saved_of = saved_of or (lambda node: [node.out, *node.inputs])
+        self._uses = Totals()  # Masks add up as gradients do.
         self._wholly_used: set[Node | None] = set()
         for node, seed in seeds:
-            mask = None if getattr(seed, "requires_grad", False) else value_of(seed) != 0
-            self._send(node, None if mask is None or (not mask.ndim and mask) else mask)
+            self._send(node, None if getattr(seed, "requires_grad", False) else value_of(seed) != 0)
 
-    def shares(
-        self, node: Node, g: Any, parents: Sequence[Node | None], values: list[Any] | None
-    ) -> list[Any]:
+    def shares(self, node: Node, g: Any, parents: Parents) -> list[Any]:
         """`node.shares`, with zeros for the unused elements. The parents are sent their masks."""
-        if node.op is None or not parents:
+        op = node.op
+        if op is None or not parents:
             return []
-        flow = node.op.flow
-        mask = self._pop(node)
-        masks: list[Any] | None = None
-        if mask is not None and node.op.reach and mask.any():
-            masks = node.op.reach(mask, *node.inputs, **node.settings)
-            masks = [_fitted(m, x.shape) for m, x in zip(masks, node.inputs, strict=True)]
-            values = _without_unused(values or [node.out, *node.inputs], masks)
-        shares = node.shares(g, parents, values)
+        used, saved = self._pop(node), self._saved_of(node)
+        masks: list[Any] = [None] * len(parents)
+        if used is not None and not (op.routes or op.drops):
+            masks = reach(op, used, node)
+            if op.form not in (Form.POINTWISE, Form.PER_MATRIX):  # Their rules spread nothing.
+                masks = list(map(_fitted, masks, node.inputs))
+                saved[1:] = map(_without_unused, saved[1:], masks)
+        shares = node.shares(g, parents, saved)
 
-        # Indexing a leaf gives a Piece, which has no unused elements, and the mask ends there.
-        ends_here = type(shares[0]) is Piece and not node.parents[0].parents  # type: ignore[union-attr]
-        if ends_here or (mask is None and flow != "selecting"):
-            self._wholly_used.update(parents)
-            return shares
-
-        if flow == "elementwise":
-            masks = [mask] * len(parents)
-        elif flow == "mixing":
-            masks = masks or [None if mask.any() else np.False_] * len(parents)
-        else:
+        # Indexing a leaf gives a sparse share, which has no unused elements; the mask ends there.
+        ends_here = type(shares[0]) is SparseGradient and not (parents[0] and parents[0].parents)
+        if (op.drops or (op.routes and used is not None)) and not ends_here:
             # Such a rule only moves its gradient about, so it moves the mask the same way.
-            ones = np.ones(node.shape, np.float32) if mask is None else mask.astype(np.float32)
+            ones = np.ones(node.shape, np.float32) if used is None else used.astype(np.float32)
             masks = node.shares(ones, parents)
 
         for i, parent in enumerate(parents):
-            if parent is None:
-                continue
-            mask = masks[i]
-            if type(mask) is Piece:
-                mask = Piece(mask.values != 0, mask.at)
-            elif mask is not None:
-                mask = np.broadcast_to(mask != 0, shares[i].shape)
-                if mask.all():
-                    mask = None
-                elif flow != "routing":
-                    shares[i] = where(mask, shares[i], 0)
-            self._send(parent, mask)
+            if parent is not None:
+                mask = masks[i]
+                if type(mask) is SparseGradient:
+                    mask = SparseGradient(mask.values != 0, mask.at)
+                elif mask is not None and not all_values(mask := mask != 0).all():
+                    mask = np.broadcast_to(mask, shares[i].shape)
+                    shares[i] = shares[i] if op.routes else where(mask, shares[i], 0)
+                self._send(parent, mask)
         return shares
 
     def _send(self, node: Node, mask: Any) -> None:
-        if mask is None:
+        if mask is None or (type(mask) is not SparseGradient and all_values(mask).all()):
             self._wholly_used.add(node)
         elif node.op is not None and node not in self._wholly_used:
-            self._masks.add(node, mask if type(mask) is Piece else conform(mask, node.shape, bool))
+            self._uses.add(node, mask)
 
     def _pop(self, node: Node) -> Any:
-        if node in self._wholly_used:
-            self._masks.dense.pop(node, None)
-            return None
-        mask = self._masks.pop(node)
-        return None if mask.all() else mask
+        uses = self._uses.pop(node)
+        if node in self._wholly_used or type(uses) is tuple:
+            return None if node in self._wholly_used else uses
+        return None if all_values(used := uses != 0).all() else used
 
 
-def _without_unused(values: list[Any], masks: list[Any]) -> list[Any]:
-    """The output and the inputs, but no inf or NaN that is unused: a rule would spread it."""
-    out, *inputs = values
-    for i, (x, mask) in enumerate(zip(inputs, masks, strict=True)):
-        if type(x) is not Node and not mask.all() and not np.isfinite(value_of(x)).all():
-            inputs[i] = where(mask, x, 0)
-    return [out, *inputs]
+def reach(op: Op, used: Any, node: Node) -> list[Array]:
+    """For each input, a mask that broadcasts to the elements which the `used` outputs depend on."""
+    inputs = node.inputs
+    if type(used) is tuple:
+        each = [reach(op, part, node) for part in used if part is not None]
+        return [functools.reduce(operator.or_, masks) for masks in zip(*each, strict=True)]
+    if op.reach:
+        return op.reach(used, *inputs, **node.settings)
+    if op.form is Form.POINTWISE:
+        return [used] * len(inputs)
+    if op.form is Form.ALONG_AXIS:
+        axis = node.settings["axis"]
+        return [restore_axes(used, x.shape, axis).any(axis, keepdims=True) for x in inputs]
+    if op.form is Form.PER_MATRIX:
+        stack = max(x.ndim for x in inputs) - 2
+        return [_any_beyond(used, stack, stack + 2)] * len(inputs)
+    own = used.ndim and op.form is Form.PER_SAMPLE
+    return [
+        _any_beyond(used, 1, x.ndim) if own and i not in op.shared else used.any()
+        for i, x in enumerate(inputs)
+    ]
 
 
-def _fitted(mask: Any, shape: tuple[int, ...]) -> Any:
-    """The mask of an input of `shape`, which the op may have broadcast."""
-    return conform(np.broadcast_to(mask, np.broadcast_shapes(mask.shape, shape)), shape, bool)
+def _any_beyond(used: Array, kept: int, ndim: int) -> Array:
+    """Whether any is used, for each place on the first axes, with axes of length 1 up to `ndim`."""
+    return used.any(tuple(range(kept, used.ndim))).reshape(used.shape[:kept] + (1,) * (ndim - kept))
+
+
+def _without_unused(x: Any, mask: Array) -> Any:
+    """An input with no inf or NaN that is unused: a rule would spread it."""
+    if type(x) is ShapeDtype or all_values(mask).all() or np.isfinite(all_values(x)).all():
+        return x
+    return where(mask, x, 0)
+
+
+def _fitted(mask: Array, x: object) -> Array:
+    """The mask of an input that the op may have broadcast."""
+    shape = getattr(x, "shape", ())
+    spread = np.broadcast_to(mask, np.broadcast_shapes(mask.shape, shape))
+    return unbroadcast(spread, ShapeDtype(shape, mask.dtype))

@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, generator, wrap
+from autograd_nn.core import ShapeError, Tensor, wrap
 from autograd_nn.core.arrays import as_real
 from autograd_nn.kernels.warp import warp
+from autograd_nn.random import generator
 
 Size = tuple[int, int]
 

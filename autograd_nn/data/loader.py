@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, generator, value_of, wrap
-from autograd_nn.core.arrays import as_real, is_unshared
+from autograd_nn.core import ShapeError, Tensor, value_of, wrap
+from autograd_nn.core.arrays import as_real
+from autograd_nn.core.ownership import writable_array
 from autograd_nn.data.columns import as_numbers, column_names, count_rows, unnest
+from autograd_nn.random import generator
 
 
 class DataLoader:
@@ -87,8 +89,8 @@ class DataLoader:
         first, *others = [_take(array, rows) for array in self.arrays]
         if self.transform is not None:
             first = _as_batch(self.transform(first), len(rows))
-            if not first.requires_grad and not is_unshared(first):
-                first = wrap(first._array.copy("K"))  # The transform may write to its result again.
+            if not first.requires_grad:
+                writable_array(first)  # A copy, if the transform may write to its result again.
         return self.nesting.nest(
             [x if isinstance(x, Tensor) else wrap(x) for x in (first, *others)]
         )

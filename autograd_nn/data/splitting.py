@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import generator
 from autograd_nn.data.columns import count_rows, unnest
+from autograd_nn.random import generator
 
 
 def split(

@@ -12,7 +12,9 @@ from autograd_nn.kernels.fusing.functions import fused
 from autograd_nn.kernels.loading import LOADING
 from autograd_nn.kernels.sizes import numpy_only
 
-__all__ = ["fused", "matmul", "numpy_only"]
+FUSED = "fused"  # as an op's kernel: its own functions become loops
+
+__all__ = ["FUSED", "fused", "matmul", "numpy_only"]
 
 
 def __getattr__(name: str) -> Any:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,6 +22,15 @@ _NUMPY_ONLY = ContextVar("autograd_nn.numpy_only", default=False)
 _PASSING_ERRORS = frozenset({"ignore", "warn"})
 
 
+def _variable_of_error_state() -> ContextVar:
+    np.seterr(all="ignore")
+    return next(iter(copy_context()))
+
+
+# `np.geterr()` costs as much as a small op, so it is asked only when this has another value.
+_ERROR_STATE = Context().run(_variable_of_error_state)
+
+
 def goes_native(work: int = 0, least: int = 0) -> bool:
     """Whether so much work goes to a native loop that pays from `least`. Every route asks here.
 
@@ -31,6 +41,11 @@ def goes_native(work: int = 0, least: int = 0) -> bool:
 
 def handles_float_errors() -> bool:
     """Whether `np.errstate` asks for more than a warning: to raise, call, print or log."""
+    return _handles_errors(_ERROR_STATE.get(None))
+
+
+@lru_cache(maxsize=16)
+def _handles_errors(state: object) -> bool:
     return not _PASSING_ERRORS.issuperset(np.geterr().values())
 
 

@@ -26,6 +26,10 @@ class Update(NamedTuple):
         return self.formula(*values, **dict(self.options))
 
 
+# An update with its numbers, and its parameters' arrays, their gradients and each one's state.
+Operands = tuple[Update, Sequence[float], list[Any], list[Any], list[Any]]
+
+
 def emit_updates(
     schedule: Schedule,
     waiting: np.ndarray,

@@ -40,6 +40,7 @@ from autograd_nn.nn.parameter import Parameter
 from autograd_nn.nn.penalties import l1_penalty, l2_penalty, linf_penalty
 from autograd_nn.nn.pooling import AdaptiveAvgPool2d, AvgPool2d, MaxPool2d
 from autograd_nn.nn.recurrent import GRU, LSTM, RNN
+from autograd_nn.nn.substitution import functional_call
 
 __all__ = [
     "ELU",
@@ -92,6 +93,7 @@ __all__ = [
     "Step",
     "Tanh",
     "functional",
+    "functional_call",
     "init",
     "l1_penalty",
     "l2_penalty",

@@ -15,7 +15,7 @@ def as_input(x: Any, dtype: Any = None) -> Tensor:
     """A Tensor, array, list or DataFrame as a Tensor of `dtype`; by default, of floats."""
     if not isinstance(x, Tensor):
         x = Tensor(x, dtype=dtype)
-    own = x._array.dtype
+    own = x.dtype
     if own.kind == "f" if dtype is None else own is dtype or own == dtype:
         return x
     converted = x.astype(np.float32 if dtype is None else dtype)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from autograd_nn.core import Tensor, generator
+from autograd_nn.core import Tensor
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import whole_number
 from autograd_nn.nn.functional.lookup import padding_row
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import Parameter
+from autograd_nn.random import generator
 
 
 class Embedding(Module):

@@ -16,11 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, generator
+from autograd_nn.core import ShapeError, Tensor
 from autograd_nn.nn.arguments import choice
 from autograd_nn.nn.convolution import Conv1d, Conv2d, ConvTranspose2d
 from autograd_nn.nn.dense import Linear
 from autograd_nn.nn.module import Module
+from autograd_nn.random import generator
 
 Initializer = Callable[[Tensor], Any]
 

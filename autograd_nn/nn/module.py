@@ -15,12 +15,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from autograd_nn.core import StateError, Tensor, as_tensor, value_of, wrap
-from autograd_nn.core.arrays import as_saved, simplest
-from autograd_nn.core.edits import change_dtype, overwrite
+from autograd_nn.core.arrays import simplest
 from autograd_nn.core.mode import MODE, new_mode
-from autograd_nn.core.switch import Switch, all_or_nothing
+from autograd_nn.core.ownership import change_dtype
 from autograd_nn.nn.parameter import Parameter
 from autograd_nn.nn.summary import Summary, summarize
+from autograd_nn.ops.arguments import as_saved
+from autograd_nn.switch import Switch, all_or_nothing
 
 _HOLDERS = (list, tuple, deque, dict, set, frozenset)
 
@@ -95,10 +96,13 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method.")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        recording, interceptors, scope = outer = MODE.get()
+        recording, interceptors, scope, backend = outer = MODE.get()
         try:
-            MODE.set(new_mode((recording, interceptors, (scope, self))))
-            return self.forward(*args, **kwargs)
+            MODE.set(new_mode((recording, interceptors, (scope, self), backend)))
+            result = self.forward(*args, **kwargs)
+            for interceptor in interceptors:
+                interceptor.after_module(self, result)
+            return result
         finally:
             MODE.set(outer)
 
@@ -238,19 +242,20 @@ class Module:
 
     # State
 
-    def _state(self) -> dict[str, Tensor]:
+    def named_tensors(self, unsaved: bool = True) -> dict[str, Tensor]:
+        """The parameters and buffers themselves, a tied one under each of its names."""
         return {
             _join(prefix, name): tensor
             for prefix, module in self._tree()
             for name, tensor in (*module._own(Parameter), *module._own_buffers())
-            if name not in module._unsaved_buffers
+            if unsaved or name not in module._unsaved_buffers
         }
 
     def state_dict(self) -> dict[str, Tensor]:
         """Copies of the parameters and buffers under PyTorch's keys. No training changes them."""
         return {
-            key: wrap(simplest(np.array(tensor._array, order="C")))
-            for key, tensor in self._state().items()
+            key: wrap(simplest(np.array(value_of(tensor), order="C")))
+            for key, tensor in self.named_tensors(unsaved=False).items()
         }
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
@@ -259,7 +264,7 @@ class Module:
         A tied weight needs only one of its keys. With `strict=False` missing and unexpected keys
         are returned instead of refused.
         """
-        own = self._state()
+        own = self.named_tensors(unsaved=False)
         values = {
             key: as_saved(value_of(state[key]), own[key].dtype) for key in own if key in state
         }
@@ -288,7 +293,9 @@ class Module:
                 f"The state does not fit {type(self).__name__}, so nothing was loaded:\n  "
                 + "\n  ".join(faults)
             )
-        all_or_nothing([partial(overwrite, own[key], values[key]) for key in sources.values()])
+        all_or_nothing(
+            [partial(setattr, own[key], "data", values[key]) for key in sources.values()]
+        )
         return unmatched
 
     def summary(self, *inputs: Any, **keywords: Any) -> Summary:

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, value_of, wrap
-from autograd_nn.core.edits import overwrite
 from autograd_nn.core.primitives import widened
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import as_input, whole_number
@@ -67,7 +66,7 @@ class BatchNorm(Module):
         from_batch = self.training or self.running_mean is None
         out = F.batch_norm(x, *running, self.weight, self.bias, from_batch, momentum, self.eps)
         if tracks:
-            overwrite(self.num_batches_tracked, wrap(value_of(self.num_batches_tracked) + 1))
+            self.num_batches_tracked.data = wrap(value_of(self.num_batches_tracked) + 1)
         return out
 
     def extra_repr(self) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Tensor, generator, value_of
+from autograd_nn.core import Tensor, value_of
 from autograd_nn.core.arrays import as_real
+from autograd_nn.random import generator
 
 
 class Parameter(Tensor):

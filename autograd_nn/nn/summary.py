@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from autograd_nn.core import generator, no_grad
+from autograd_nn.core import no_grad
 from autograd_nn.nn.parameter import Parameter
+from autograd_nn.random import generator
 
 if TYPE_CHECKING:
     from autograd_nn.nn.module import Module

@@ -43,7 +43,7 @@ def _spectral_norm(x: Any) -> Any:
 
 
 gradient_norm = builtin("gradient_norm", _norm)
-spectral_gradient_norm = builtin("spectral_gradient_norm", _spectral_norm)
+spectral_gradient_norm = builtin("spectral_gradient_norm", _spectral_norm, can_fail=True)
 
 
 @no_grad()

@@ -1,10 +1,12 @@
 """NumPy's functions for Tensors, one family to a file. Importing this fills the table."""
 
 from autograd_nn.ops import (  # noqa: F401
+    accelerator,
     binary,
     calculus,
     constants,
     creation,
+    edits,
     einsum,
     elementwise,
     in_place,
@@ -26,5 +28,5 @@ from autograd_nn.ops import (  # noqa: F401
     steps,
 )
 
-# These come last, as they go through the ops and ufuncs that the others have defined.
-from autograd_nn.ops import large, ufunc_methods  # noqa: F401  # isort: skip
+# This comes last, as it goes through the ufuncs that the others have defined.
+from autograd_nn.ops import ufunc_methods  # noqa: F401  # isort: skip

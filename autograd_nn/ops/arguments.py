@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd_nn.core import GraphCutError, Tensor, as_tensor
-from autograd_nn.core.arrays import as_real
+from autograd_nn.core import GraphCutError, Tensor, as_tensor, value_of
+from autograd_nn.core.arrays import StandIn, as_real
 
 
 def operand(value: Any) -> Any:
@@ -21,6 +21,14 @@ def operand(value: Any) -> Any:
         return as_real(value)
     except GraphCutError:  # a list with tensors in it
         return as_tensor(value)
+
+
+def blank_like(x: object) -> Any:
+    """A real array with x's shape and dtype, for asking NumPy what needs no values."""
+    array = value_of(x)
+    if isinstance(array, StandIn):
+        return np.broadcast_to(array.dtype.type(0), array.shape)
+    return np.asarray(array)
 
 
 def as_float(value: Any) -> Any:
@@ -70,3 +78,15 @@ def require_choice(function: str, keyword: str, found: Any, *allowed: Any) -> No
             f"{function} on a Tensor got {keyword}={found!r}, but supports only "
             f"{', '.join(map(repr, allowed))}."
         )
+
+
+def as_saved(data: Any, dtype: Any = None) -> np.ndarray:
+    """An entry of a state dict as an array, also if it is PyTorch's and of a type NumPy lacks."""
+    if hasattr(data, "is_floating_point"):
+        data = data.detach().cpu()
+        if data.is_floating_point() and data.element_size() < 4:
+            data = data.float()  # It holds every bfloat16 and float8 exactly.
+        data = data.numpy()
+    elif str(getattr(data, "dtype", "")).startswith(("bfloat", "float8")):
+        data = np.asarray(data, np.float32)
+    return as_real(data, dtype)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, builtin, constant, implements, primitives, value_of
+from autograd_nn.core import Form, Op, builtin, constant, implements, primitives, value_of
 from autograd_nn.kernels import fused
 from autograd_nn.kernels.sizes import LARGE_ARRAY
 from autograd_nn.ops.arguments import cast, operand
@@ -50,7 +50,7 @@ _power_log: Op = builtin(
     _power_times_log,
     _power_log_base_share,
     lambda g, out, base, exponent, logs: _power_log(base, exponent, logs=logs + 1) * g,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
 )
 power = builtin(
@@ -58,7 +58,9 @@ power = builtin(
     operator.pow,
     _base_share,
     lambda g, out, base, exponent: _power_log(base, exponent, logs=1) * g,
-    flow="elementwise",
+    form=Form.POINTWISE,
+    symbol="^",
+    input_names=("", "exponent"),
 )
 implements(np.power)(power)
 
@@ -75,7 +77,7 @@ over_length: Op = builtin(
     lambda a, length: a / np.where(length == 0, np.inf, length),
     lambda g, out, a, length: g / length,
     lambda g, out, a, length: -g * out / length,
-    flow="elementwise",
+    form=Form.POINTWISE,
 )
 
 
@@ -128,7 +130,7 @@ logaddexp = builtin(
     _log_of_sum,
     lambda g, out, a, b: _term_share(g, a, b, log_base=1),
     lambda g, out, a, b: _term_share(g, b, a, log_base=1),
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
 )
 implements(np.logaddexp)(logaddexp)
@@ -146,4 +148,4 @@ def frexp(x: Any) -> tuple[Any, Any]:
     return ldexp(x, -exponent), exponent
 
 
-_binary_exponent = builtin("binary_exponent", lambda x: np.frexp(x)[1], flow="elementwise")
+_binary_exponent = builtin("binary_exponent", lambda x: np.frexp(x)[1], form=Form.POINTWISE)

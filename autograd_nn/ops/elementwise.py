@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, builtin, constant, implements
+from autograd_nn.core import Form, Op, builtin, constant, implements
 from autograd_nn.core.op import Rule
 from autograd_nn.kernels import fused
 
@@ -17,7 +17,7 @@ _times_sign = fused(lambda g, x: np.sign(x) * g)
 
 def ufunc_op(ufunc: np.ufunc, *rules: Rule | None, reads: str = "inputs") -> Op:
     """Define the op behind an elementwise ufunc."""
-    op = builtin(ufunc.__name__, ufunc, *rules, flow="elementwise", reads=reads)
+    op = builtin(ufunc.__name__, ufunc, *rules, form=Form.POINTWISE, reads=reads)
     return implements(ufunc)(op)
 
 
@@ -66,7 +66,7 @@ def _sech_squared(x: Any) -> Any:
 
 
 tanh_slope: Op = builtin(
-    "tanh_slope", _sech_squared, lambda g, out, x: -2 * np.tanh(x) * out * g, flow="elementwise"
+    "tanh_slope", _sech_squared, lambda g, out, x: -2 * np.tanh(x) * out * g, form=Form.POINTWISE
 )
 
 
@@ -94,7 +94,7 @@ _sinc: Op = builtin(
     "sinc",
     _sinc_derivative,
     lambda g, out, x, order: _sinc(x, order=order + 1) * g,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
 )
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import (
-    GraphCutError,
     ShapeError,
     Tensor,
     as_tensor,
@@ -19,9 +18,16 @@ from autograd_nn.core import (
     value_of,
 )
 from autograd_nn.core.arrays import snapshot
+from autograd_nn.core.dispatch import call_on_arrays
 from autograd_nn.ops.arguments import cast, flat_or_axis
 from autograd_nn.ops.indexing import index_along_axis, positions
 from autograd_nn.ops.selection import is_chosen
+
+_WOULD_LOSE_GRADIENT = (
+    "Writing a tensor that requires grad into a NumPy array, as np.full and np.copyto do, would "
+    "lose its gradient. Start from np.zeros_like(tensor), use np.full_like(tensor, value), or pass "
+    "like=tensor to np.full."
+)
 
 
 def _edits(key: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -29,24 +35,11 @@ def _edits(key: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
     function = getattr(*key) if type(key) is tuple else key
 
     def register(edit: Callable[..., None]) -> Callable[..., None]:
-        def unwrap(value: Any) -> Any:
-            if type(value) is tuple:
-                return tuple(map(unwrap, value))
-            if not isinstance(value, Tensor):
-                return value
-            if value._would_be_cut:
-                raise GraphCutError(
-                    "Writing a tensor that requires grad into a NumPy array, as np.full and "
-                    "np.copyto do, would lose its gradient. Start from np.zeros_like(tensor), use "
-                    "np.full_like(tensor, value), or pass like=tensor to np.full."
-                )
-            return value.numpy()
-
         @implements(key)
         @wraps(edit)
         def call(*args: Any, **kwargs: Any) -> None:
             if args and not isinstance(args[0], Tensor):
-                function(*unwrap(args), **{name: unwrap(value) for name, value in kwargs.items()})
+                call_on_arrays(function, args, kwargs, _WOULD_LOSE_GRADIENT)
             else:
                 edit(*args, **kwargs)
 
@@ -150,7 +143,7 @@ def _contest_shares(g: Any, out: Any, a: Any, b: Any, ufunc: np.ufunc, index: An
     return [g * held, g[index] * taken]
 
 
-_extreme_at = builtin("extreme_at", _contest, _contest_shares, flow="selecting", variadic=True)
+_extreme_at = builtin("extreme_at", _contest, _contest_shares, drops=True, joint=True)
 
 
 def _keep_extremes(ufunc: np.ufunc) -> None:

@@ -3,17 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from autograd_nn.core import Op, ShapeError, as_tensor, builtin, implements, primitives, value_of
-from autograd_nn.core.primitives import Piece
+from autograd_nn.core import (
+    Form,
+    Op,
+    ShapeError,
+    all_values,
+    as_tensor,
+    builtin,
+    implements,
+    primitives,
+    value_of,
+)
+from autograd_nn.core.primitives import SparseGradient
 from autograd_nn.kernels import bulk, fused
 from autograd_nn.ops.arguments import along, cast, flat_or_axis, require_choice
+from autograd_nn.ops.batching import Flags, batch_size
 from autograd_nn.ops.shapes import regroup
+from autograd_nn.protocols import Array
 
 
 def positions(indices: Any, length: int, mode: str) -> np.ndarray:
@@ -49,17 +62,95 @@ pick: Op = builtin(
     bulk.pick,
     lambda g, out, x, picks: _place(g, picks, width=x.shape[1]),
     None,
-    flow="selecting",
+    form=Form.PER_SAMPLE,
+    drops=True,
     reads="inputs",
+    label="pick from rows",
+    formula="Takes the given columns from each row, such as each sample's label.",
+    gradient="Only the picked elements get a gradient.",
 )
 _place: Op = builtin(
     "place",
     lambda g, picks, width: cast(bulk.place(primitives.widened(g), picks, width=width), g.dtype),
     lambda h, out, g, picks, width: pick(h, picks),
     None,
-    flow="routing",
+    form=Form.PER_SAMPLE,
+    routes=True,
     reads="inputs",
+    label="place in rows",
+    formula="Adds values into the given columns of rows of zeros.",
+    gradient="Each value gets the g of its place.",
 )
+
+
+def _rows_of_all_items(batched: bool, rows: Array, size: int, length: int) -> Array:
+    """The rows' numbers once the items, each of so many rows, are put end to end."""
+    return rows + np.arange(size).reshape(size, *[1] * (rows.ndim - batched)) * length
+
+
+def _take_rows_of_batch(batched: Flags, x: Array, rows: Array) -> Array:
+    if not batched[0]:
+        return take_rows(x, rows)
+    size, length, *rest = x.shape
+    every = _rows_of_all_items(batched[1], rows, size, length)
+    return take_rows(x.reshape(size * length, *rest), every)
+
+
+def _add_rows_of_batch(batched: Flags, g: Array, rows: Array, length: int) -> Array:
+    size = batch_size(batched, (g, rows))
+    every = _rows_of_all_items(batched[1], rows, size, length)
+    g = g if batched[0] else np.broadcast_to(g, (size, *g.shape))
+    total = _add_rows(g, every, length=size * length)
+    return total.reshape(size, length, *total.shape[1:])
+
+
+# x[rows], where the rows are an input, and so may differ from item to item. They must be in range.
+take_rows: Op = builtin(
+    "take_rows",
+    lambda x, rows: np.take(x, rows, 0),
+    lambda g, out, x, rows: _add_rows(g, rows, length=len(x)),
+    None,
+    drops=True,
+    reads="inputs",
+    batch=_take_rows_of_batch,
+)
+_add_rows: Op = builtin(
+    "add_rows",
+    lambda g, rows, length: primitives.scatter_add(
+        g, indices=[np.asarray(rows)], shape=(length, *g.shape[rows.ndim :])
+    ),
+    lambda h, out, g, rows, length: take_rows(h, rows),
+    None,
+    routes=True,
+    reads="inputs",
+    batch=_add_rows_of_batch,
+)
+
+
+def gather(x: Array, parts: Sequence[Any]) -> Array:
+    """`x[parts]`, for an index with integer arrays, by ops that take those as inputs."""
+    picks = [i for i, p in enumerate(parts) if not (p is None or p is ... or type(p) is slice)]
+    # Each part but the ellipsis now gives one axis.
+    view = x[tuple([slice(None) if i in picks else part for i, part in enumerate(parts)])]
+    ellipsis = next((i for i, part in enumerate(parts) if part is ...), len(parts))
+    axes = [i if i < ellipsis else view.ndim - len(parts) + i for i in picks]
+    rows: Any = 0
+    for i, axis in zip(picks, axes, strict=True):
+        places, length = as_tensor(parts[i]), view.shape[axis]
+        if places.dtype.kind not in "iu":
+            raise IndexError(f"An index must hold integers, not {places.dtype}.")
+        if (
+            places.size
+            and not -length <= all_values(places).min() <= all_values(places).max() < length
+        ):
+            raise IndexError(f"An index is out of range for an axis of length {length}.")
+        rows = rows * length + places.astype(np.int64) % length
+    picked = take_rows(regroup(view, axes, *([i] for i in range(view.ndim) if i not in axes)), rows)
+    # NumPy leaves the picked axes in place if the arrays stand together, and else puts them first.
+    first = axes[0] if picks[-1] - picks[0] < len(picks) else 0
+    return (
+        np.moveaxis(picked, range(rows.ndim), range(first, first + rows.ndim)) if first else picked
+    )
 
 
 @implements(np.take_along_axis)
@@ -113,8 +204,9 @@ def _diagonal_index(length: int, offset: int) -> tuple[Any, ...]:
 _diagonal = builtin(
     "diagonal",
     lambda x, offset: x.diagonal(offset, -2, -1),
-    lambda g, out, x, offset: Piece(g, _diagonal_index(g.shape[-1], offset)),
-    flow="selecting",
+    lambda g, out, x, offset: SparseGradient(g, _diagonal_index(g.shape[-1], offset)),
+    form=Form.PER_MATRIX,
+    drops=True,
     reads="shapes",
     makes_view=True,
 )
@@ -145,15 +237,17 @@ def diagflat(v: Any, k: int = 0) -> Any:
     return primitives.scatter_add(regroup(v, range(v.ndim)), indices=[index], shape=(side, side))
 
 
-def _window_share(g: Any, out: Any, x: Any, **how: Any) -> Piece:
-    return Piece(g, tuple(sliding_window_view(places, **how) for places in np.indices(x.shape)))
+def _window_share(g: Any, out: Any, x: Any, **how: Any) -> SparseGradient:
+    return SparseGradient(
+        g, tuple(sliding_window_view(places, **how) for places in np.indices(x.shape))
+    )
 
 
 _windows = builtin(
     "sliding_window_view",
     lambda x, **how: sliding_window_view(x, **how),
     _window_share,
-    flow="selecting",
+    drops=True,
     reads="shapes",
     makes_view=True,
 )
@@ -181,7 +275,8 @@ _triangle: Op = builtin(
     "triangle",
     _zero_outside,
     lambda g, out, x, k, upper: _triangle(g, k=k, upper=upper),
-    flow="selecting",
+    form=Form.PER_MATRIX,
+    drops=True,
     reads="shapes",
 )
 

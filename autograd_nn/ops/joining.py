@@ -9,7 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autograd_nn.core import ShapeError, as_tensor, builtin, implements, value_of
+from autograd_nn.core import Form, ShapeError, as_tensor, builtin, implements, value_of
+from autograd_nn.kernels import FUSED
 from autograd_nn.ops.arguments import along, cast, flat_or_axis, operand
 from autograd_nn.ops.shapes import with_shape
 
@@ -30,17 +31,21 @@ _concatenate = builtin(
     "concatenate",
     lambda *parts, axis: np.concatenate(parts, axis),
     _split_shares,
-    flow="routing",
+    form=Form.ALONG_AXIS,
+    kernel=FUSED,
+    routes=True,
     reads="shapes",
-    variadic=True,
+    joint=True,
 )
 _stack = builtin(
     "stack",
     _stacked,
     lambda g, out, *parts, axis: list(np.moveaxis(g, axis, 0) if axis else g),
-    flow="routing",
+    form=Form.ALONG_AXIS,
+    kernel=FUSED,
+    routes=True,
     reads="shapes",
-    variadic=True,
+    joint=True,
 )
 
 

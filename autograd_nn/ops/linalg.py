@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from autograd_nn.core import Op, as_tensor, builtin, implements, value_of
-from autograd_nn.ops.reach import own_matrix
+from autograd_nn.core import Form, Op, as_tensor, builtin, implements, value_of
 
 # NumPy does not export its result types.
 SlogdetResult = type(np.linalg.slogdet(np.empty((0, 0))))
@@ -34,7 +33,9 @@ def _solve_shares(g: Any, x: Any, a: Any, b: Any) -> list[Any]:
     return [-b_share @ x.mT, b_share]
 
 
-_solve: Op = builtin("solve", np.linalg.solve, _solve_shares, variadic=True)
+_solve: Op = builtin(
+    "solve", np.linalg.solve, _solve_shares, form=Form.PER_MATRIX, can_fail=True, joint=True
+)
 
 
 @implements(np.linalg.solve)
@@ -44,7 +45,12 @@ def solve(a: Any, b: Any) -> Any:
 
 
 inv = builtin(
-    "inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), reads="out", reach=own_matrix
+    "inv",
+    np.linalg.inv,
+    lambda g, out, a: -(out.mT @ g @ out.mT),
+    form=Form.PER_MATRIX,
+    can_fail=True,
+    reads="out",
 )
 implements(np.linalg.inv)(inv)
 
@@ -105,13 +111,21 @@ def _sizes(a: np.ndarray) -> np.ndarray:
     return np.where(sizes > 0, sizes, sizes.min(-2, keepdims=True, where=sizes > 0, initial=1))
 
 
-_cofactors = builtin("cofactors", _cofactors_forward, _cofactors_share, reads="inputs")
+_cofactors = builtin(
+    "cofactors",
+    _cofactors_forward,
+    _cofactors_share,
+    form=Form.PER_MATRIX,
+    can_fail=True,
+    reads="inputs",
+)
 det: Op = builtin(
     "det",
     np.linalg.det,
     lambda g, out, a: per_matrix(g) * _cofactors(a),
+    form=Form.PER_MATRIX,
+    can_fail=True,
     reads="inputs",
-    reach=own_matrix,
 )
 implements(np.linalg.det)(det)
 
@@ -119,6 +133,7 @@ _slogdet = builtin(
     "slogdet",
     lambda a: np.array(np.linalg.slogdet(a)),
     lambda g, out, a: per_matrix(g[1]) * inv(a).mT,
+    can_fail=True,
     reads="inputs",
 )
 

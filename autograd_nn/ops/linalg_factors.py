@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from autograd_nn.core import as_tensor, builtin, implements, value_of
+from autograd_nn.core import Form, as_tensor, builtin, implements, value_of
 from autograd_nn.ops.linalg import inv, per_matrix, require_matrices
 from autograd_nn.ops.linalg_spectra import complement, onto_lower, svdvals
-from autograd_nn.ops.reach import own_matrix
 
 # NumPy does not export its result types.
 QRResult = type(np.linalg.qr(np.empty((0, 0))))
@@ -39,7 +38,14 @@ def _cholesky_share(g: Any, out: Any, a: Any) -> Any:
     return onto_lower(inverse.mT @ (_from_lower(out.mT @ g) / 2) @ inverse)
 
 
-_cholesky = builtin("cholesky", np.linalg.cholesky, _cholesky_share, reads="out", reach=own_matrix)
+_cholesky = builtin(
+    "cholesky",
+    np.linalg.cholesky,
+    _cholesky_share,
+    form=Form.PER_MATRIX,
+    can_fail=True,
+    reads="out",
+)
 
 
 @implements(np.linalg.cholesky)
@@ -64,8 +70,10 @@ _qr = builtin(
     "qr",
     lambda a: np.concatenate(np.linalg.qr(a), axis=-2),
     _qr_share,
+    form=Form.PER_MATRIX,
+    can_fail=True,
+    singular="basis",
     reads="out",
-    reach=own_matrix,
 )
 
 
@@ -125,7 +133,7 @@ def _series_length(a: np.ndarray, rcond: Any) -> tuple[int, Any]:
 
 
 _MAX_RATIO = 0.99
-_pinv = builtin("pinv", np.linalg.pinv, _pinv_share)
+_pinv = builtin("pinv", np.linalg.pinv, _pinv_share, can_fail=True)
 _UNSET: Any = object()
 
 

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import builtin
+from autograd_nn.core import Form, builtin
 
 _no_slope = builtin(
     "no_slope",
     lambda x, at: x,
     lambda g, out, x, at: g * np.where(at, np.nan, 1).astype(g.dtype),
-    flow="elementwise",
+    form=Form.POINTWISE,
+    singular="kink",
     reads="shapes",
 )
 # The factor is a constant, but depends on x in the graph so that its own derivative can be NaN.
@@ -23,7 +24,8 @@ _cusp = builtin(
     "cusp",
     lambda x, at: x,
     lambda g, out, x, at: g * np.where(at, without_slope(x, at), 1),
-    flow="elementwise",
+    form=Form.POINTWISE,
+    singular="kink",
     reads="inputs",
 )
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograd_nn.core import builtin, implements, value_of
+from autograd_nn.core import Form, builtin, implements, value_of
 from autograd_nn.core.primitives import restore_axes, widened
+from autograd_nn.kernels import FUSED
 from autograd_nn.ops.linalg import inv, per_matrix, require_matrices
 from autograd_nn.ops.linalg_limits import with_cusps
 from autograd_nn.ops.linalg_spectra import svdvals
-from autograd_nn.ops.reach import along_axis
 
 Axes = tuple[int, ...]
 
@@ -92,7 +92,8 @@ _length = builtin(
     "norm",
     _length_forward,
     lambda g, out, x, axis, keepdims: x * restore_axes(g / out, x.shape, axis),
-    reach=along_axis,
+    form=Form.ALONG_AXIS,
+    kernel=FUSED,
 )
 
 

@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import builtin, implements, is_grad_enabled, value_of
+from autograd_nn.core import Form, builtin, implements, is_grad_enabled, value_of
 from autograd_nn.ops.linalg import per_matrix
 from autograd_nn.ops.linalg_limits import with_cusps, without_slope
-from autograd_nn.ops.reach import own_matrix
 
 # NumPy does not export its result types.
 EigResult = type(np.linalg.eig(np.empty((0, 0))))
@@ -87,8 +86,10 @@ _eigh = builtin(
     "eigh",
     lambda a, UPLO: _pack(*np.linalg.eigh(a, UPLO)),
     _eigh_share,
+    form=Form.PER_MATRIX,
+    can_fail=True,
+    singular="basis",
     reads="out",
-    reach=own_matrix,
 )
 
 
@@ -98,7 +99,7 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
     return EighResult(w[..., 0, :], v)
 
 
-_eigvalsh = builtin("eigvalsh", np.linalg.eigvalsh)
+_eigvalsh = builtin("eigvalsh", np.linalg.eigvalsh, form=Form.PER_MATRIX, can_fail=True)
 
 
 @implements(np.linalg.eigvalsh)
@@ -132,7 +133,15 @@ def _eig_share(g: Any, out: Any, a: Any) -> Any:
     return share * np.where(defective, np.nan, 1).astype(g.dtype)
 
 
-_eig = builtin("eig", _eig_forward, _eig_share, reads="out", reach=own_matrix)
+_eig = builtin(
+    "eig",
+    _eig_forward,
+    _eig_share,
+    form=Form.PER_MATRIX,
+    can_fail=True,
+    singular="basis",
+    reads="out",
+)
 
 
 @implements(np.linalg.eig)
@@ -180,8 +189,16 @@ def _svd_share(g: Any, out: Any, a: Any) -> Any:
     return share + u @ _over(v_grad - v @ along_v, s, s).mT if n > m else share
 
 
-_svd = builtin("svd", _svd_forward, _svd_share, reads="out", reach=own_matrix)
-_svdvals = builtin("svdvals", np.linalg.svdvals)
+_svd = builtin(
+    "svd",
+    _svd_forward,
+    _svd_share,
+    form=Form.PER_MATRIX,
+    can_fail=True,
+    singular="basis",
+    reads="out",
+)
+_svdvals = builtin("svdvals", np.linalg.svdvals, form=Form.PER_MATRIX, can_fail=True)
 
 
 @implements(np.linalg.svdvals)

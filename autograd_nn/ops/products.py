@@ -8,13 +8,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_nn import kernels
-from autograd_nn.core import ShapeError, builtin, implements
+from autograd_nn.core import Op, ShapeError, builtin, implements
 from autograd_nn.kernels.fusing.functions import run_fused
 from autograd_nn.kernels.precision import sum_dtype
 from autograd_nn.kernels.sizes import HUGE_ARRAY, goes_native
 from autograd_nn.ops.arguments import operand, require_choice
+from autograd_nn.ops.batching import Flags, aligned
 from autograd_nn.ops.reach import rows_and_columns
 from autograd_nn.ops.shapes import regroup, with_shape
+from autograd_nn.protocols import Array
 
 
 def _times(a: Any, b: Any) -> Any:
@@ -45,8 +47,29 @@ def _right_share(g: Any, out: Any, a: Any, b: Any) -> Any:
     return matmul(a.mT, g)
 
 
-matmul = builtin(
-    "matmul", kernels.matmul, _left_share, _right_share, reads="inputs", reach=rows_and_columns
+def matmul_of_batch(batched: Flags, a: Array, b: Array) -> Array | None:
+    left, right = np.ndim(a) - batched[0], np.ndim(b) - batched[1]
+    if not (left and right):
+        return None
+    # Where one factor is shared, the items are just more rows of one product.
+    if not batched[1] and right <= 2:
+        return matmul(a, b)
+    if not batched[0] and right == 1 and left <= 2:
+        return matmul(b, a.T)
+    pair = a[..., None, :] if left == 1 else a, b[..., None] if right == 1 else b
+    product = matmul(*aligned(batched, pair))
+    return product[..., 0 if left == 1 else slice(None), 0 if right == 1 else slice(None)]
+
+
+matmul: Op = builtin(
+    "matmul",
+    kernels.matmul,
+    _left_share,
+    _right_share,
+    reads="inputs",
+    reach=rows_and_columns,
+    batch=matmul_of_batch,
+    symbol="@",
 )
 implements(np.matmul)(matmul)
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, Tensor, as_tensor, builtin, implements, primitives, value_of
+from autograd_nn.core import Form, Op, Tensor, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.core.primitives import restore_axes, widened
-from autograd_nn.kernels import bulk, fused
+from autograd_nn.kernels import FUSED, bulk, fused
 from autograd_nn.ops.arguments import as_float, axes_of, cast, count_along, operand
-from autograd_nn.ops.reach import along_axis
 from autograd_nn.ops.scans import can_divide_out, products_before
 from autograd_nn.ops.selection import is_chosen
 from autograd_nn.ops.shapes import merge_axes
@@ -84,7 +83,7 @@ def _factor_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
     return others.reshape([x.shape[i] for i in order]).transpose(np.argsort(order).tolist()) * g
 
 
-_prod = builtin("prod", _product, _factor_share, reach=along_axis)
+_prod = builtin("prod", _product, _factor_share, form=Form.ALONG_AXIS)
 
 
 @implements(np.prod)
@@ -115,7 +114,9 @@ def _extreme(name: str, ufunc: np.ufunc, *functions: Any) -> Any:
         name,
         lambda x, axis, keepdims: ufunc.reduce(x, axis, keepdims=keepdims),
         extreme_share,
-        flow="selecting",
+        form=Form.ALONG_AXIS,
+        kernel=FUSED,
+        drops=True,
     )
 
     @implements(*functions)

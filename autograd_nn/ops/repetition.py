@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, ShapeError, as_tensor, builtin, implements, value_of
+from autograd_nn.core import Form, Op, ShapeError, as_tensor, builtin, implements, value_of
 from autograd_nn.ops.arguments import along, cast, flat_or_axis, require_choice
 from autograd_nn.ops.shapes import with_shape
 
@@ -29,7 +29,9 @@ def _repeat_share(g: Any, out: Any, x: Any, repeats: int, axis: int) -> Any:
     return copies @ np.ones(repeats, g.dtype)  # NumPy is slow to sum a short last axis.
 
 
-_repeat = builtin("repeat", np.repeat, _repeat_share, flow="routing", reads="shapes")
+_repeat = builtin(
+    "repeat", np.repeat, _repeat_share, form=Form.ALONG_AXIS, routes=True, reads="shapes"
+)
 
 
 @implements(np.repeat)
@@ -51,7 +53,8 @@ _roll: Op = builtin(
     "roll",
     lambda x, shift, axis: np.roll(x, shift, axis),
     lambda g, out, x, shift, axis: _roll(g, shift=-shift, axis=axis),
-    flow="routing",
+    form=Form.MOVING,
+    routes=True,
     reads="shapes",
 )
 
@@ -91,7 +94,8 @@ _pad = builtin(
     "pad",
     _surround,
     lambda g, out, x, widths, fill: g[_interior(x.shape, widths)],
-    flow="routing",
+    form=Form.MOVING,
+    routes=True,
     reads="shapes",
 )
 

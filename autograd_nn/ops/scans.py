@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, ShapeError, Tensor, builtin, implements, value_of
+from autograd_nn.core import Form, Op, ShapeError, Tensor, builtin, implements, value_of
 from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import bulk
 from autograd_nn.ops.arguments import cast, flat_or_axis
@@ -68,12 +68,15 @@ _cumsum = _scan(
     "cumsum",
     np.add,
     lambda g, out, x, axis: _sums_from_here(g, axis),
-    flow="routing",
+    form=Form.ALONG_AXIS,
+    routes=True,
     reads="shapes",
 )
-_cumprod = _scan("cumprod", np.multiply, _cumprod_share, reach=up_to_here)
+_cumprod = _scan("cumprod", np.multiply, _cumprod_share, form=Form.ALONG_AXIS, reach=up_to_here)
 RUNNING_EXTREMES = {
-    ufunc: _scan(f"running_{ufunc.__name__}", ufunc, _record_share, flow="selecting")
+    ufunc: _scan(
+        f"running_{ufunc.__name__}", ufunc, _record_share, form=Form.ALONG_AXIS, drops=True
+    )
     for ufunc in (np.maximum, np.minimum, np.fmax, np.fmin)
 }
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, as_tensor, builtin, implements, primitives, value_of
-from autograd_nn.kernels import fused
+from autograd_nn.core import Form, Op, as_tensor, builtin, implements, primitives, value_of
+from autograd_nn.kernels import FUSED, fused
 from autograd_nn.ops.arguments import cast, needs_grad, operand
 
 
@@ -37,7 +37,12 @@ def _extreme(ufunc: np.ufunc, skips_nan: bool) -> Op:
         return np.where(mine & theirs, g / 2, g) * mine
 
     op = builtin(
-        ufunc.__name__, ufunc, share, lambda g, out, a, b: share(g, out, b, a), flow="selecting"
+        ufunc.__name__,
+        ufunc,
+        share,
+        lambda g, out, a, b: share(g, out, b, a),
+        form=Form.POINTWISE,
+        drops=True,
     )
     return implements(ufunc)(op)
 
@@ -57,7 +62,9 @@ _clip = builtin(
     lambda g, out, x, low, high: _clip_share(g, x, low, high),
     None,
     None,
-    flow="selecting",
+    form=Form.POINTWISE,
+    kernel=FUSED,
+    drops=True,
     reads="inputs",
 )
 

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd_nn.core import Op, ShapeError, as_tensor, builtin, implements, primitives, value_of
-from autograd_nn.ops.arguments import axes_of, count_along, require_choice
+from autograd_nn.core import (
+    Form,
+    Op,
+    ShapeError,
+    as_tensor,
+    builtin,
+    implements,
+    primitives,
+)
+from autograd_nn.ops.arguments import axes_of, blank_like, count_along, require_choice
 
 _transpose: Op = builtin(
     "transpose",
     lambda x, axes: x.transpose(axes),
     lambda g, out, x, axes: _transpose(g, axes=tuple(map(axes.index, range(len(axes))))),
-    flow="routing",
+    form=Form.MOVING,
+    batch=lambda _, x, axes: _transpose(x, axes=(0, *[i + 1 for i in axes])),
+    routes=True,
     reads="shapes",
     makes_view=True,
 )
@@ -22,7 +33,7 @@ _copy = builtin(
     "copy",
     lambda x, order: x.copy(order),
     lambda g, out, x, order: g,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="shapes",
 )
 
@@ -63,9 +74,20 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
 @implements(np.ravel)
 def ravel(a: Any, order: str = "C") -> Any:
     require_choice("ravel", "order", order, "C", "F")
-    flat = reshape(a if order == "C" else a.T, -1)
-    # Unlike reshape, ravel gives no view with gaps in it.
-    return flat if value_of(flat).flags.c_contiguous else copy(flat)
+    return _ravel(a if order == "C" else a.T)
+
+
+# Unlike reshape, it gives no view with gaps in it.
+_ravel: Op = builtin(
+    "ravel",
+    lambda x: x.ravel(),
+    lambda g, out, x: primitives.reshape(g, shape=x.shape),
+    form=Form.MOVING,
+    batch=lambda _, x: primitives.reshape(x, shape=(len(x), math.prod(x.shape[1:]))),
+    routes=True,
+    reads="shapes",
+    makes_view=True,
+)
 
 
 @implements(np.broadcast_to)
@@ -116,17 +138,17 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
 
 @implements(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Any:
-    return reshape(a, np.expand_dims(value_of(a), axis).shape)
+    return reshape(a, np.expand_dims(blank_like(a), axis).shape)
 
 
 @implements(np.squeeze)
 def squeeze(a: Any, axis: Any = None) -> Any:
-    return reshape(a, np.squeeze(value_of(a), axis).shape)
+    return reshape(a, np.squeeze(blank_like(a), axis).shape)
 
 
 def _at_least(function: Any) -> None:
     def widen(x: Any) -> Any:
-        shape = function(value_of(x)).shape
+        shape = function(blank_like(x)).shape
         return x if shape == x.shape else reshape(x, shape)
 
     @implements(function)
@@ -142,14 +164,15 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
 @implements(np.flip)
 def flip(m: Any, axis: Any = None) -> Any:
     axes = axes_of(m, axis)
-    return _flip(m, axes=tuple(range(m.ndim)) if axes is None else axes)
+    return _flip(m, axis=tuple(range(m.ndim)) if axes is None else axes)
 
 
 _flip: Op = builtin(
     "flip",
-    lambda x, axes: np.flip(x, axes),
-    lambda g, out, x, axes: _flip(g, axes=axes),
-    flow="routing",
+    lambda x, axis: np.flip(x, axis),
+    lambda g, out, x, axis: _flip(g, axis=axis),
+    form=Form.ALONG_AXIS,
+    routes=True,
     reads="shapes",
     makes_view=True,
 )

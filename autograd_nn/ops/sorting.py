@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import GraphError, as_tensor, builtin, implements, primitives, value_of
+from autograd_nn.core import Form, GraphError, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.ops.arguments import as_float, axes_of, flat_or_axis, needs_grad, operand
 from autograd_nn.ops.reductions import extreme_share
 from autograd_nn.ops.shapes import merge_axes, with_shape
@@ -41,10 +41,15 @@ _sort = builtin(
     "sort",
     lambda x, axis, **method: np.sort(x, axis, **method),
     lambda g, out, x, axis, **method: _unsort(g, out, x, axis),
-    flow="routing",
+    form=Form.ALONG_AXIS,
+    routes=True,
 )
 _partition = builtin(
-    "partition", lambda x, kth, axis: np.partition(x, kth, axis), _partition_share, flow="routing"
+    "partition",
+    lambda x, kth, axis: np.partition(x, kth, axis),
+    _partition_share,
+    form=Form.ALONG_AXIS,
+    routes=True,
 )
 
 
@@ -89,7 +94,7 @@ _ranked = builtin(
     "order_statistics",
     lambda x, ranks: np.take_along_axis(np.sort(x), ranks, -1),
     _ranked_share,
-    flow="selecting",
+    drops=True,
 )
 
 

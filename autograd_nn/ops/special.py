@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, Tensor, builtin, constant, implements, value_of
+from autograd_nn.core import Form, Op, Tensor, builtin, constant, implements, value_of
 from autograd_nn.core.arrays import as_real
 from autograd_nn.core.primitives import restore_axes, widened
-from autograd_nn.kernels import fused
+from autograd_nn.kernels import FUSED, fused
 from autograd_nn.ops.arguments import axes_of, cast
-from autograd_nn.ops.reach import along_axis
 
 
 def logsumexp(a: Any, axis: Any = None, keepdims: bool = False) -> Any:
@@ -97,15 +96,19 @@ sigmoid_op: Op = builtin(
     quiet(lambda x: 1 / (1 + np.exp(-x))),
     # `1 - out` would lose its digits as `out` nears 1.
     fused(lambda g, out, x: g * (out * sigmoid_op(-x))),
-    flow="elementwise",
+    form=Form.POINTWISE,
+    formula="y = 1 / (1 + exp(−x)).",
+    gradient="g · y · (1 − y).",
 )
 _softplus_share = fused(lambda g, x: g * sigmoid_op(x))
 _softplus = builtin(
     "softplus",
     quiet(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))),
     lambda g, out, x: _softplus_share(g, x),
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
+    formula="log(1 + exp(x)).",
+    gradient="g · sigmoid(x).",
 )
 
 
@@ -138,7 +141,9 @@ def _logsumexp_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any
     return weights * (restore_axes(g, x.shape, axis) / weights.sum(axis, keepdims=True))
 
 
-_logsumexp = builtin("logsumexp", _logsumexp_forward, _logsumexp_share, reach=along_axis)
+_logsumexp = builtin(
+    "logsumexp", _logsumexp_forward, _logsumexp_share, form=Form.ALONG_AXIS, kernel=FUSED
+)
 
 
 def _zero_with_x(formula: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -155,7 +160,7 @@ _xlogy = builtin(
     _zero_with_x(lambda x, y: x * np.log(y)),
     lambda g, out, x, y: g * np.log(np.where((x == 0) & (y == 0), 1, y)),
     lambda g, out, x, y: g * _ratio(x, y),
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
 )
 _ratio: Op = builtin(
@@ -163,7 +168,7 @@ _ratio: Op = builtin(
     _zero_with_x(np.divide),
     lambda g, out, x, y: g / np.where((x == 0) & (y == 0), np.inf, y),
     lambda g, out, x, y: -g * _ratio(out, y),
-    flow="elementwise",
+    form=Form.POINTWISE,
 )
 
 
@@ -225,7 +230,7 @@ def _scipy_op(name: str, slope: Callable[..., Any], fit: Callable[..., Any] | No
         name,
         lambda x: fit(x) if fit and x.dtype == np.float32 else exact(x),
         lambda g, out, x: g * slope(x),
-        flow="elementwise",
+        form=Form.POINTWISE,
         reads="inputs",
     )
 
@@ -234,7 +239,7 @@ _polygamma: Op = builtin(
     "polygamma",
     _from_scipy("polygamma"),
     lambda g, out, x, order: g * _polygamma(x, order=order + 1),
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
 )
 erf_op = _scipy_op("erf", _bell, _erf_by_tanh)

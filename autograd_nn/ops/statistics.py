@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, as_tensor, builtin, implements, primitives, value_of
+from autograd_nn.core import Form, ShapeError, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.core.primitives import widened
 from autograd_nn.ops.arguments import as_float, axes_of, cast, operand
 from autograd_nn.ops.binary import over_length
@@ -20,7 +20,7 @@ _root = builtin(
     "root_of_squares",
     np.sqrt,
     lambda g, out, x: over_length(0.5, out) * g,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="out",
 )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, builtin, constant, implements, primitives
+from autograd_nn.core import Form, Op, builtin, constant, implements, primitives
 from autograd_nn.ops.elementwise import ufunc_op
 
 
@@ -19,7 +19,9 @@ def no_share(g: Any, *values: Any, **settings: Any) -> Any:
 def _staircase(function: Callable[..., Any], inputs: int = 1) -> Op:
     # Such an op drops its inputs, so their own derivatives do not count.
     rules = [no_share] * inputs
-    return builtin(function.__name__, function, *rules, flow="selecting", reads="shapes")
+    return builtin(
+        function.__name__, function, *rules, form=Form.POINTWISE, drops=True, reads="shapes"
+    )
 
 
 for _function in (np.floor, np.ceil, np.trunc, np.rint, np.sign):
@@ -74,14 +76,16 @@ copysign = builtin(
     np.copysign,
     lambda g, out, a, b: np.sign(constant(a)) * np.sign(constant(out)) * g,
     no_share,
-    flow="selecting",
+    form=Form.POINTWISE,
+    drops=True,
 )
 heaviside = builtin(
     "heaviside",
     np.heaviside,
     no_share,
     lambda g, out, x, at_zero: g * (constant(x) == 0),
-    flow="selecting",
+    form=Form.POINTWISE,
+    drops=True,
     reads="inputs",
 )
 implements(np.copysign)(copysign)

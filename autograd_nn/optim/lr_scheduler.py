@@ -13,8 +13,8 @@ from functools import partial
 from typing import Any
 
 from autograd_nn.core import StateError
-from autograd_nn.core.switch import all_or_nothing
 from autograd_nn.optim.optimizer import Optimizer
+from autograd_nn.switch import all_or_nothing
 
 
 class LRScheduler:

@@ -4,31 +4,35 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from autograd_nn.core import StateError, Tensor, enable_grad, value_of
-from autograd_nn.core.arrays import as_saved, is_unshared
-from autograd_nn.core.edits import replace_array
-from autograd_nn.core.pending import TAPE, Pending, computed
-from autograd_nn.core.switch import all_or_nothing
+from autograd_nn.core.arrays import as_real
+from autograd_nn.core.mode import MODE
+from autograd_nn.core.ownership import is_linked, replace_array, writable_array
 from autograd_nn.kernels.sizes import FLOATS
-from autograd_nn.kernels.updates import Update, prepare_update
+from autograd_nn.kernels.updates import Operands, Update, prepare_update
+from autograd_nn.ops.arguments import as_saved
+from autograd_nn.switch import all_or_nothing
+
+if TYPE_CHECKING:
+    from autograd_nn.compiler.deferring import Deferring
 
 
-class Batch(NamedTuple):
+class Cohort(NamedTuple):
     """The parameters of one step that share a formula, its numbers and a dtype."""
 
     update: Update
     numbers: Sequence[float]
-    # Those that can be updated in place, with their arrays, gradients and state arrays.
-    parameters: list[Tensor]
+    # The arrays, gradients and state arrays of those that can be updated in place.
     arrays: list[Any]
     grads: list[Any]
     kept: list[Any]
+    parameters: list[Tensor]
     others: list[Tensor]
     states: list[dict[str, Any]]  # of both kinds
     step: int  # their count after this step
@@ -90,7 +94,7 @@ class Optimizer:
         """Forget the gradients, or with `set_to_none=False` make them zeros."""
         for group in self.param_groups:
             for parameter in group["params"]:
-                node = parameter._node
+                node = parameter.node
                 if node is not None and node.grad is not None:
                     node.grad = None if set_to_none else np.zeros_like(node.grad)
 
@@ -105,70 +109,67 @@ class Optimizer:
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        tape = TAPE.get()
-        batches = self._batches(() if tape is None else tape.lent_arrays())
+        backend = cast("Deferring | None", MODE.get().backend)
+        cohorts = self._cohorts(backend.lent_arrays() if backend else ())
 
         def count() -> None:
-            for batch in batches:
-                for state in batch.states:
-                    state["step"] = batch.step
+            for cohort in cohorts:
+                for state in cohort.states:
+                    state["step"] = cohort.step
 
-        if tape is None or not tape.update(batches, only_if_finite, count):
-            if tape is not None:
+        guard = [] if only_if_finite is None else [value_of(only_if_finite)]
+        if not (backend and backend.update(_in_place(cohorts), guard, count)):
+            if backend:
                 # What was pending has run, and a result may be a view of a parameter's array.
-                batches.clear()
-                batches += self._batches(())
+                cohorts.clear()
+                cohorts += self._cohorts(())
             if only_if_finite is not None:
-                _require_finite(only_if_finite, batches)
-            all_or_nothing([*self._writes(batches), count])
+                _require_finite(only_if_finite, cohorts)
+            all_or_nothing([*self._writes(cohorts), count])
         return loss
 
-    def _batches(self, lent: Any) -> list[Batch]:
+    def _cohorts(self, lent: Container[int]) -> list[Cohort]:
         """`lent` has the ids of arrays that a compiled step holds, and will be done with."""
-        batches: list[Batch] = []
+        cohorts: list[Cohort] = []
         for group in self.param_groups:
-            alike: dict[tuple[int, np.dtype], Batch] = {}
+            alike: dict[tuple[int, np.dtype], Cohort] = {}
             step = dtype = None
             for parameter in group["params"]:
-                node = parameter._node
+                node = parameter.node
                 if node is None or node.grad is None:
                     continue
                 state = self.state.get(parameter) or self.state.setdefault(parameter, {"step": 0})
                 if state["step"] != step or node.dtype is not dtype:
                     step, dtype = kind = state["step"], node.dtype
                     if kind not in alike:
-                        alike[kind] = Batch(
+                        alike[kind] = Cohort(
                             *self.update_for(group, step + 1), [], [], [], [], [], [], step + 1
                         )
-                    update, _, parameters, arrays, grads, kept, others, states, _ = alike[kind]
+                    update, _, arrays, grads, kept, parameters, others, states, _ = alike[kind]
                     suits_loop = dtype in FLOATS
                 states.append(state)
-                if not (suits_loop and node.shape) or parameter._view or parameter._views:
+                if not (suits_loop and node.shape) or is_linked(parameter):
                     others.append(parameter)
                     continue
-                if not is_unshared(parameter, id(parameter._array) in lent):
-                    # The old array stays with whoever else holds it.
-                    parameter._array = np.array(parameter._array)
                 parameters.append(parameter)
-                arrays.append(parameter._array)
-                grads.append(node.grad._array)
+                arrays.append(writable_array(parameter, id(value_of(parameter)) in lent))
+                grads.append(value_of(node.grad))
                 for name in update.state:
                     kept.append(state[name] if name in state else _start(state, name, parameter))
-            batches += alike.values()
-        return batches
+            cohorts += alike.values()
+        return cohorts
 
-    def _writes(self, batches: list[Batch]) -> Iterator[Callable[[], object]]:
-        for update, numbers, _, arrays, grads, kept, others, _, _ in batches:
+    def _writes(self, cohorts: list[Cohort]) -> Iterator[Callable[[], object]]:
+        for update, numbers, arrays, grads, kept, _, others, _, _ in cohorts:
             if arrays:
-                grads = computed(grads) if Pending in map(type, grads) else grads
-                yield prepare_update(update, numbers, arrays, grads, kept)
+                yield prepare_update(update, numbers, arrays, list(map(as_real, grads)), kept)
             for parameter in others:
                 yield self._prepare_with_numpy(update, list(map(float, numbers)), parameter)
 
     def _prepare_with_numpy(
         self, update: Update, numbers: Sequence[float], p: Tensor
     ) -> Callable[[], None]:
-        old, grad, state = p._array, p._node.grad._array, self.state[p]  # type: ignore[union-attr]
+        old, grad, state = value_of(p), value_of(p.node.grad), self.state[p]  # type: ignore[union-attr]
         values = [old, grad] if old.itemsize > 2 else [old.astype("f4"), grad.astype("f4")]
         for name in update.state:
             values.append(state[name] if name in state else _start(state, name, p))
@@ -178,7 +179,7 @@ class Optimizer:
             for name, array in zip(update.state, kept, strict=True):
                 # A state that is the gradient itself must not be written to later.
                 state[name] = np.array(array) if array is grad or not array.shape else array
-            if p._view is None and new.dtype is old.dtype:
+            if not is_linked(p) and new.dtype is old.dtype:
                 replace_array(p, new)
             else:
                 p.data = new
@@ -241,6 +242,11 @@ class Optimizer:
         return f"{type(self).__name__}({', '.join(settings)})"
 
 
+def _in_place(cohorts: list[Cohort]) -> list[Operands]:
+    """The updates as a plan takes them, or none if any must be made by NumPy."""
+    return [] if any(cohort.others for cohort in cohorts) else [cohort[:5] for cohort in cohorts]
+
+
 def _in_order(params: Iterable[Any]) -> list[Any]:
     if isinstance(params, set | frozenset):
         raise TypeError(
@@ -257,11 +263,11 @@ def _start(state: dict[str, Any], name: str, parameter: Tensor) -> np.ndarray:
     return state[name]
 
 
-def _require_finite(loss: Any, batches: list[Batch]) -> None:
+def _require_finite(loss: Any, cohorts: list[Cohort]) -> None:
     if not np.isfinite(value_of(loss)).all():
         raise FloatingPointError(f"The loss is {value_of(loss)}, so no step was taken.")
-    for parameter in (p for batch in batches for p in (*batch.parameters, *batch.others)):
-        grad = parameter.grad._array
+    for parameter in (p for cohort in cohorts for p in (*cohort.parameters, *cohort.others)):
+        grad = value_of(parameter.grad)
         # The extremes take no temporary array, and NaN shows in both.
         if grad.size and not (math.isfinite(grad.min()) and math.isfinite(grad.max())):
             raise FloatingPointError(

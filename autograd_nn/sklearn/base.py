@@ -15,11 +15,11 @@ from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from autograd_nn import nn, optim, training
-from autograd_nn.core import Tensor, generator, no_grad
-from autograd_nn.core.random import own_stream
+from autograd_nn.core import Tensor, no_grad
 from autograd_nn.data import DataLoader
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import as_input
+from autograd_nn.random import generator, own_stream
 from autograd_nn.sklearn.lbfgs import minimise
 from autograd_nn.sklearn.progress import Progress
 from autograd_nn.sklearn.settings import Settings

@@ -14,7 +14,7 @@ from autograd_nn.data.columns import Nesting, column_names, has_rows, unnest
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.functional.classification import LabelError
 from autograd_nn.training.inputs import FittedColumns, Inputs
-from autograd_nn.transforms.containers import leaves, rebuild
+from autograd_nn.tree import leaves, rebuild
 
 Batch = Sequence[Any]  # a Tensor or `Inputs` for the model, and then Tensors for the loss
 # Larger arrays are searched for NaN only once a result is not finite. Reading them an extra time

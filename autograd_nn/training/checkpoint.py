@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import StateError, Tensor, generator
+from autograd_nn.core import StateError, Tensor
+from autograd_nn.random import generator
 from autograd_nn.training.files import (
     FilePath,
     encode,

@@ -17,7 +17,7 @@ import numpy as np
 import safetensors.numpy
 
 from autograd_nn.core import value_of
-from autograd_nn.core.arrays import as_saved
+from autograd_nn.ops.arguments import as_saved
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "autograd_nn.format_version"

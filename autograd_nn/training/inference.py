@@ -16,7 +16,7 @@ from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
 from autograd_nn.training.objective import Objective, Outcome
 from autograd_nn.training.running import FORWARD_ONLY, compiled_if, require_module
 from autograd_nn.training.team import Team
-from autograd_nn.transforms.containers import leaves, rebuild
+from autograd_nn.tree import leaves, rebuild
 
 BATCH_SIZE = 256
 

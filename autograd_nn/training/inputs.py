@@ -10,7 +10,7 @@ from typing import Any
 from autograd_nn.core import Tensor
 from autograd_nn.data.columns import ColumnNames
 from autograd_nn.nn import Module
-from autograd_nn.transforms.containers import leaves, rebuild
+from autograd_nn.tree import leaves, rebuild
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, no_grad, value_of, wrap
-from autograd_nn.core.pending import eagerly
-from autograd_nn.core.random import own_stream
+from autograd_nn.core.mode import changed_mode
 from autograd_nn.nn.module import Module, evaluating
 from autograd_nn.nn.tally import Term, with_terms
+from autograd_nn.random import own_stream
 from autograd_nn.training.batches import Batch
-from autograd_nn.transforms.containers import leaves, rebuild
+from autograd_nn.tree import leaves, rebuild
 
 _TRIES = 8  # batches in which to look for sample weights, as one may have no label that counts
 
@@ -174,7 +174,7 @@ class Objective:
 
     def _try(self, output: Any, targets: Sequence[Tensor], shifts: Sequence[float] = ()) -> float:
         """The loss, or NaN if it refuses. This leaves no trace in the run."""
-        with eagerly(flush=False), no_grad(), own_stream(0), evaluating(self._model):
+        with changed_mode(backend=None), no_grad(), own_stream(0), evaluating(self._model):
             try:
                 with np.errstate(all="ignore"):
                     return float(with_terms(self.loss, (output, *targets), shifts)[0].item())

@@ -22,15 +22,15 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from autograd_nn.core import ShapeError, Tensor, constant, generator, wrap
-from autograd_nn.core.random import own_stream
+from autograd_nn.core import ShapeError, Tensor, constant, wrap
 from autograd_nn.kernels.pool import thread_count
 from autograd_nn.kernels.schedule import memory_order
 from autograd_nn.nn import Module
+from autograd_nn.random import generator, own_stream
 from autograd_nn.training.batches import Batch
 from autograd_nn.training.inputs import Inputs
 from autograd_nn.training.team import Forward, Team
-from autograd_nn.transforms.containers import leaves, rebuild
+from autograd_nn.tree import leaves, rebuild
 
 
 def team_for(parallel: Any) -> Team:

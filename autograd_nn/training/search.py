@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import generator
-from autograd_nn.core.random import own_stream
 from autograd_nn.data import split
 from autograd_nn.nn.arguments import whole_number
+from autograd_nn.random import generator, own_stream
 from autograd_nn.training.run import direction
 
 

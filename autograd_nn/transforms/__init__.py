@@ -1,10 +1,11 @@
-"""Functions from functions to their derivatives.
+"""Functions from functions to functions: their derivatives, `vmap` and `checkpoint`.
 
-They take arrays, or nested lists, tuples and dicts of arrays, and return the same. They return
-Tensors if an argument is a Tensor, or if the result depends on an outside tensor that requires
-grad. That is what lets them nest.
+They take arrays, or nested lists, tuples, dicts and dataclasses of arrays, and return the same.
+They return Tensors if an argument is a Tensor, or if the result depends on an outside tensor that
+requires grad. That is what lets them nest.
 """
 
+from autograd_nn.transforms.checkpoint import checkpoint
 from autograd_nn.transforms.derivatives import (
     grad,
     gradients,
@@ -15,5 +16,17 @@ from autograd_nn.transforms.derivatives import (
     value_and_grad,
     vjp,
 )
+from autograd_nn.transforms.vmap import vmap
 
-__all__ = ["grad", "gradients", "hessian", "hvp", "jacobian", "jvp", "value_and_grad", "vjp"]
+__all__ = [
+    "checkpoint",
+    "grad",
+    "gradients",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jvp",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import GraphError, ShapeError, Tensor, set_grad_enabled
-from autograd_nn.core.backward import seed_for
-from autograd_nn.transforms.containers import leaves, leaves_like, rebuild
-from autograd_nn.transforms.linear import LinearMap, variable
-from autograd_nn.transforms.trace import Argnums, Trace, checked_seeds, export
+from autograd_nn.core import GraphError, ShapeError, Tensor, set_grad_enabled, value_of
+from autograd_nn.core.tensor import seed_for
+from autograd_nn.protocols import Array
+from autograd_nn.transforms.linear import LinearMap
+from autograd_nn.transforms.linearization import Argnums, Linearization, checked_seeds
+from autograd_nn.transforms.variables import export, holds_tensor, variable
+from autograd_nn.tree import Tree, children, leaves, leaves_like, rebuild
 
 Function = Callable[..., Any]
 
@@ -30,12 +32,12 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """
     _require_function(f)
 
-    def gradient(*args: Any, **kwargs: Any) -> Any:
-        trace = Trace(f, args, kwargs, argnums, has_aux)
-        found = _gradient(trace, trace.is_connected)
-        trace.drop_graph()
-        grads = trace.export(trace.primals, found)
-        return (grads, trace.exported_aux()) if has_aux else grads
+    def gradient(*args: Tree, **kwargs: object) -> Tree:
+        call = Linearization(f, args, kwargs, argnums, has_aux)
+        found = _gradient(call, call.is_connected)
+        call.drop_graph()
+        grads = call.export(call.primals, found)
+        return (grads, call.exported_aux()) if has_aux else grads
 
     return gradient
 
@@ -49,13 +51,13 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     """
     _require_function(f)
 
-    def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
-        trace = Trace(f, args, kwargs, argnums, has_aux)
-        found = _gradient(trace, trace.is_connected)
-        trace.drop_graph()
-        grads = trace.export(trace.primals, found)
-        value = trace.export(trace.outputs[0], trace.outputs)
-        return ((value, trace.exported_aux()) if has_aux else value), grads
+    def value_and_gradient(*args: Tree, **kwargs: object) -> Tree:
+        call = Linearization(f, args, kwargs, argnums, has_aux)
+        found = _gradient(call, call.is_connected)
+        call.drop_graph()
+        grads = call.export(call.primals, found)
+        value = call.export(call.outputs[0], call.outputs)
+        return ((value, call.exported_aux()) if has_aux else value), grads
 
     return value_and_gradient
 
@@ -72,10 +74,10 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     """
     _require_function(f)
 
-    def jacobian_of_f(*args: Any, **kwargs: Any) -> Any:
-        trace = Trace(f, args, kwargs, argnums)
-        blocks = trace.derivative().blocks()
-        return rebuild(trace.result, [trace.export(trace.primals, row) for row in blocks])
+    def jacobian_of_f(*args: Tree, **kwargs: object) -> Tree:
+        call = Linearization(f, args, kwargs, argnums)
+        blocks = call.derivative().blocks()
+        return rebuild(call.result, [call.export(call.primals, row) for row in blocks])
 
     return jacobian_of_f
 
@@ -89,17 +91,17 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     """
     _require_function(f)
 
-    def hessian_of_f(*args: Any, **kwargs: Any) -> Any:
-        trace = Trace(f, args, kwargs, argnums)
-        first = LinearMap(trace.inputs, trace.outputs, create_graph=True).blocks()
-        second = [LinearMap(trace.inputs, row, trace.is_connected).blocks() for row in first]
-        exported = [[trace.export(trace.primals, row) for row in rows] for rows in second]
-        return rebuild(trace.result, [rebuild(trace.primals, rows) for rows in exported])
+    def hessian_of_f(*args: Tree, **kwargs: object) -> Tree:
+        call = Linearization(f, args, kwargs, argnums)
+        first = LinearMap(call.inputs, call.outputs, create_graph=True).blocks()
+        second = [LinearMap(call.inputs, row, call.is_connected).blocks() for row in first]
+        exported = [[call.export(call.primals, row) for row in rows] for rows in second]
+        return rebuild(call.result, [rebuild(call.primals, rows) for rows in exported])
 
     return hessian_of_f
 
 
-def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
+def jvp(f: Function, primals: Tree, tangents: Tree) -> tuple[Tree, Tree]:
     """`(f(*primals), J @ tangents)`: the value, and the derivative in one direction.
 
     `primals` and `tangents` are tuples with an entry for each argument, or one bare array.
@@ -108,31 +110,31 @@ def jvp(f: Function, primals: Any, tangents: Any) -> tuple[Any, Any]:
     (array([1., 4.]), array([2., 0.]))
     """
     primals, tangents = _as_arguments(primals), _as_arguments(tangents)
-    trace = Trace(f, primals, {}, range(len(primals)))
-    forward = trace.derivative().transposed()
-    product = trace.product(forward, tangents, "tangents", primals, trace.result)
-    trace.gives_tensors = any(isinstance(x, Tensor) for x in leaves((primals, tangents)))
-    return trace.export(trace.result, trace.outputs), product
+    call = Linearization(f, primals, {}, range(len(primals)))
+    forward = call.derivative().transposed()
+    product = call.product(forward, tangents, "tangents", primals, call.result)
+    call.gives_tensors = holds_tensor((primals, tangents))
+    return call.export(call.result, call.outputs), product
 
 
-def vjp(f: Function, *primals: Any) -> tuple[Any, Function]:
+def vjp(f: Function, *primals: Tree) -> tuple[Tree, Function]:
     """`(f(*primals), pullback)`, where `pullback(v)` is `v @ J`: a tuple, one for each argument.
 
     >>> value, pullback = vjp(lambda x: x**2, np.array([1.0, 2.0]))
     >>> pullback(np.array([1.0, 10.0]))
     (array([ 2., 40.]),)
     """
-    trace = Trace(f, primals, {}, range(len(primals)))
+    call = Linearization(f, primals, {}, range(len(primals)))
     # The caller may change its own containers before it calls the pullback.
-    inputs, outputs = rebuild(primals, trace.inputs), rebuild(trace.result, trace.outputs)
+    inputs, outputs = rebuild(primals, call.inputs), rebuild(call.result, call.outputs)
 
-    def pullback(cotangent: Any) -> Any:
-        return trace.product(trace.derivative(), cotangent, "the cotangent", outputs, inputs)
+    def pullback(cotangent: Tree) -> Tree:
+        return call.product(call.derivative(), cotangent, "the cotangent", outputs, inputs)
 
-    return trace.export(outputs, trace.outputs), pullback
+    return call.export(outputs, call.outputs), pullback
 
 
-def hvp(f: Function, primals: Any, tangents: Any) -> Any:
+def hvp(f: Function, primals: Tree, tangents: Tree) -> Tree:
     """`H @ tangents` for the Hessian H of `f`, at the cost of a few gradients.
 
     Arguments are as for `jvp`. The result is like the only argument, or a tuple for several.
@@ -141,14 +143,16 @@ def hvp(f: Function, primals: Any, tangents: Any) -> Any:
     array([ 6., 12.])
     """
     primals, tangents = _as_arguments(primals), _as_arguments(tangents)
-    trace = Trace(f, primals, {}, range(len(primals)))
+    call = Linearization(f, primals, {}, range(len(primals)))
     # H is symmetric, so a backward pass through the gradient will do.
-    second = LinearMap(trace.inputs, _gradient(trace, create_graph=True), trace.is_connected)
-    products = trace.product(second, tangents, "tangents", primals, primals)
+    second = LinearMap(call.inputs, _gradient(call, create_graph=True), call.is_connected)
+    products = call.product(second, tangents, "tangents", primals, primals)
     return products[0] if len(products) == 1 else products
 
 
-def gradients(outputs: Any, inputs: Any, create_graph: bool = False, *, seeds: Any = None) -> Any:
+def gradients(
+    outputs: Tree, inputs: Tree, create_graph: bool = False, *, seeds: Tree = None
+) -> Tree:
     """The gradient of the sum of all `outputs` by each of `inputs`, as Tensors.
 
     Each is a Tensor or a container of them, and the result is like `inputs`. `seeds`, which is
@@ -162,6 +166,7 @@ def gradients(outputs: Any, inputs: Any, create_graph: bool = False, *, seeds: A
     inputs = list(inputs) if isinstance(inputs, Iterator | ValuesView) else inputs
     xs, ys = leaves(inputs), leaves(outputs)
     _require_recorded(ys, xs)
+    weights: list[Array]
     if seeds is None:
         weights = [np.ones(y.shape, y.dtype) for y in ys]
     else:
@@ -170,30 +175,30 @@ def gradients(outputs: Any, inputs: Any, create_graph: bool = False, *, seeds: A
         weights = checked_seeds(weights, ys, "seeds", create_graph)
         grads = LinearMap(xs, ys, create_graph).pull(weights)
         if create_graph:  # Even a constant gradient can be differentiated again, to give zeros.
-            grads = [g if g.requires_grad else variable(g._array) for g in grads]
+            grads = [g if g.requires_grad else variable(value_of(g)) for g in grads]
         return export(inputs, grads, as_tensors=True, connected=create_graph)
 
 
-def _gradient(trace: Trace, create_graph: bool) -> list[Any]:
-    if isinstance(trace.result, list | tuple | dict):
+def _gradient(call: Linearization, create_graph: bool) -> list[Any]:
+    if children(call.result) is not None:
         raise TypeError(
             f"A gradient needs a function that returns one number, but it returned a "
-            f"{type(trace.result).__name__}. Pass has_aux=True to grad, or use ag.jacobian."
+            f"{type(call.result).__name__}. Pass has_aux=True to grad, or use ag.jacobian."
         )
-    (y,) = trace.outputs
+    (y,) = call.outputs
     if y.size != 1:
         raise ShapeError(
             f"A gradient needs a function that returns one number, but it returned shape "
             f"{y.shape}. Reduce it, as with .sum(), or use ag.jacobian."
         )
-    return LinearMap(trace.inputs, [y], create_graph).pull([seed_for(y, None, create_graph)])
+    return LinearMap(call.inputs, [y], create_graph).pull([seed_for(y, None, create_graph)])
 
 
-def _as_arguments(values: Any) -> tuple[Any, ...]:
+def _as_arguments(values: Tree) -> tuple[Tree, ...]:
     return tuple(values) if isinstance(values, tuple | list) else (values,)
 
 
-def _require_function(f: Any) -> None:
+def _require_function(f: object) -> None:
     if not callable(f):
         raise TypeError(
             f"Expected a function to differentiate, but got a {type(f).__name__}. For a tensor "

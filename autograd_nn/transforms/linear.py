@@ -7,22 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import GraphCutError, Op, Tensor, wrap
-from autograd_nn.core.arrays import simplest
-from autograd_nn.core.backward import backpropagate, seed_for
-from autograd_nn.core.mode import MODE
-from autograd_nn.core.node import Node
-from autograd_nn.core.pending import eagerly
-from autograd_nn.core.totals import conform
-from autograd_nn.transforms.stacked import jacobian_rows
+from autograd_nn.core import GraphCutError, Tensor, wrap
+from autograd_nn.core.arrays import ShapeDtype, simplest
+from autograd_nn.core.backward import route_to
+from autograd_nn.core.mode import MODE, intercept
+from autograd_nn.core.tensor import backpropagate, seed_for
+from autograd_nn.core.totals import unbroadcast
+from autograd_nn.protocols import Array
+from autograd_nn.transforms.batched import Batch, Batched, NeedsOneItem
+from autograd_nn.transforms.variables import variable
 
-identity = Op("identity", lambda x: x, (lambda g, out, x: g,), "elementwise", "shapes")
-_argument = Op("argument", lambda: None, ())
-
-
-def variable(array: Any, is_number: bool = False) -> Tensor:
-    """A tensor to differentiate by. Unlike a leaf, it can be edited in place and gets no .grad."""
-    return wrap(array, Node(array.shape, array.dtype, _argument, settings={}), is_number)
+_COST_OF_TRANSPOSING = 3  # A recorded backward pass takes about as long as this many plain ones.
+_LARGEST_CHUNK = 1 << 18  # elements in any gradient of a pass that takes many rows at once
 
 
 class LinearMap:
@@ -41,14 +37,14 @@ class LinearMap:
         self.outputs = outputs
         self.create_graph = create_graph
 
-    def pull(self, seeds: Sequence[Any]) -> list[Any]:
+    def pull(self, seeds: Sequence[Array | None]) -> list[Any]:
         """`seeds @ J`, from one backward pass."""
         seeded = [
-            (y._node, seed)
+            (y.node, seed)
             for y, seed in zip(self.outputs, seeds, strict=True)
-            if y._node is not None and seed is not None
+            if y.node is not None and seed is not None
         ]
-        targets: list[Any] = [x._node for x in self.inputs]
+        targets: list[Any] = [x.node for x in self.inputs]
         grads = backpropagate(seeded, targets, self.create_graph)
         return [
             grads[node] if node in grads else self._constant(np.zeros(node.shape, node.dtype))
@@ -81,44 +77,47 @@ class LinearMap:
     def _blocks_by_rows(self) -> list[list[Any]]:
         return [self._blocks_of(y) for y in self.outputs]
 
-    def _blocks_of(self, y: Tensor) -> list[Any]:
+    def _blocks_of(self, y: Tensor) -> list[Array]:
         alone = LinearMap(self.inputs, [y], self.create_graph)
         if not y.ndim:
             return alone.pull([seed_for(y, None, self.create_graph)])
-        targets: list[Any] = [x._node for x in self.inputs]
-        stacks = None
-        # Interceptors are promised ordinary passes.
-        if targets and y._node and not (self.create_graph or MODE.get().interceptors):
-            with eagerly():
-                stacks = jacobian_rows(y._node, targets)
-        if stacks is None:
-            rows = [alone.pull([self._unit(y, k)]) for k in range(y.size)]
-            stacks = [self._stack([row[j] for row in rows], x) for j, x in enumerate(self.inputs)]
-        return [s.reshape(y.shape + x.shape) for s, x in zip(stacks, self.inputs, strict=True)]
+        if not (y.size and y.node):
+            return [self._constant(np.zeros(y.shape + x.shape, x.dtype)) for x in self.inputs]
+        route = route_to({x.node for x in self.inputs if x.node}, [y.node])
+        height = max(1, _LARGEST_CHUNK // max([y.size, *[node.size for node in route]]))
+        chunks = []
+        for start in range(0, y.size, height):
+            seeds = np.eye(min(height, y.size - start), y.size, start, y.dtype)
+            chunks.append(alone._pull_each(seeds.reshape(-1, *y.shape)))
+        columns = [np.concatenate(x) if x[1:] else x[0] for x in zip(*chunks, strict=True)]
+        return [c.reshape(y.shape + x.shape) for c, x in zip(columns, self.inputs, strict=True)]
 
-    def _unit(self, y: Tensor, position: int) -> Any:
-        seed = np.zeros(y.shape, y.dtype)
-        seed.flat[position] = 1
-        return self._constant(seed)
+    def _pull_each(self, seeds: np.ndarray) -> list[Array]:
+        """`vmap` of `pull`, for one output. The pass changes nothing, so no state is kept."""
+        batch = Batch(len(seeds))
+        batch.reads_values = True  # The pass cannot wait, so neither should anything in it.
+        if len(seeds) > 1 and not any(x.reads_values for x in MODE.get().interceptors):
+            try:
+                with intercept(batch):
+                    return list(
+                        map(batch.stacked, self.pull([self._constant(Batched(batch, seeds))]))
+                    )
+            except NeedsOneItem as need:
+                if need.batch is not batch:
+                    raise
+        rows = [self.pull([self._constant(seed)]) for seed in seeds]
+        return [np.stack(column) for column in zip(*rows, strict=True)]
 
-    def _stack(self, rows: list[Any], x: Tensor) -> Any:
-        if self.create_graph and rows:
-            return np.stack(rows)
-        return self._constant(np.array(rows, x.dtype))
-
-    def _constant(self, array: np.ndarray) -> Any:
+    def _constant(self, array: Array) -> Array:
         return wrap(simplest(array)) if self.create_graph else simplest(array)
 
 
-_COST_OF_TRANSPOSING = 3  # A recorded backward pass takes about as long as this many plain ones.
-
-
-def float_type(x: Any) -> np.dtype:
+def float_type(x: Array) -> np.dtype:
     """The dtype that derivatives by `x`, or of `x`, have."""
     return x.dtype if x.dtype.kind == "f" else np.dtype(np.float64)
 
 
-def _flip(block: Any, x: Tensor) -> Any:
+def _flip(block: Array, x: Tensor) -> Array:
     """Move the axes of the input `x` from the front to the back."""
     block = block.transpose((*range(x.ndim, block.ndim), *range(x.ndim)))
-    return conform(block, block.shape, x.dtype)
+    return unbroadcast(block, ShapeDtype(block.shape, x.dtype))

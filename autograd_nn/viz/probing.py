@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Tensor, generator, no_grad
-from autograd_nn.core.random import own_stream
+from autograd_nn.core import Tensor, no_grad
 from autograd_nn.nn import Module
 from autograd_nn.nn.module import evaluating as in_eval_mode
 from autograd_nn.nn.normalization import BatchNorm
+from autograd_nn.random import generator, own_stream
 
 
 @contextmanager

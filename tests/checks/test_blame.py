@@ -5,6 +5,7 @@ import pytest
 
 import autograd_nn as ag
 from tests.checks.helpers import blamed, check, cube_with, normal, relu
+from tests.ops.rows import op_named, other_rules
 
 
 def test_the_culprit_has_its_line_argument_and_element():
@@ -71,10 +72,9 @@ def test_a_large_function_with_many_kinks_passes():
     assert {kink.op for kink in report.kinks} == {"relu", "max"}
 
 
-def test_a_corrupted_built_in_op_is_named(monkeypatch):
-    op = ag.core.op.BUILTIN_OPS["cos"]
-    monkeypatch.setattr(op, "rules", (lambda g, out, x: g * np.cos(x),))
-    assert blamed(check(lambda x: np.cos(np.exp(x)), normal(3))) == ["cos"]
+def test_a_corrupted_built_in_op_is_named():
+    with other_rules(op_named("cos"), [lambda g, out, x: g * np.cos(x)]):
+        assert blamed(check(lambda x: np.cos(np.exp(x)), normal(3))) == ["cos"]
 
 
 def test_a_fault_deep_in_a_long_graph_is_named():

@@ -7,8 +7,8 @@ import pytest
 
 import autograd_nn as ag
 from autograd_nn import nn
-from autograd_nn.core import generator
 from autograd_nn.nn import functional as F
+from autograd_nn.random import generator
 from tests.checks.helpers import blamed, check, cube_with, normal
 
 

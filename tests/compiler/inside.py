@@ -9,12 +9,12 @@ import gc
 from dataclasses import dataclass, field
 from unittest import mock
 
+from autograd_nn.compiler.deferring import Deferring
 from autograd_nn.compiler.plan import Plan
-from autograd_nn.compiler.tape import Tape
-from autograd_nn.core.pending import TAPE
+from autograd_nn.core.mode import MODE
 
 # The files whose lines run in a call that already has its plan.
-FILES = ("tape.py", "recording.py", "gradients.py", "plan.py", "program.py")
+FILES = ("deferring.py", "recording.py", "pending.py", "plan.py", "program.py")
 
 
 @dataclass
@@ -38,25 +38,25 @@ class Call:
 def watching():
     """A list that gains a `Call` as each compiled call ends. A call that runs plain adds none."""
     calls, stopped = [], []
-    run, close = Plan.run, Tape.close
+    run, close = Plan.run, Deferring.close
 
     def watched_run(plan, recording):
         results = run(plan, recording)
         if results is None:
-            stopped.append((recording.tape, len(recording.tape.log)))
+            stopped.append((recording.backend, len(recording.backend.log)))
         return results
 
-    def watched_close(tape):
-        close(tape)
+    def watched_close(backend):
+        close(backend)
         call = Call()
-        for place, (reason, plan) in enumerate(tape.log):
+        for place, (reason, plan) in enumerate(backend.log):
             if reason == "a backward pass could not wait":
                 call.fallbacks.append(reason)
             elif reason not in ("the function returned", "the optimizer stepped"):
                 call.splits.append(reason)
             if isinstance(plan, str):
                 call.fallbacks.append(plan)
-            elif (tape, place) in stopped:
+            elif (backend, place) in stopped:
                 call.fallbacks.append("the plan stopped")
             else:
                 call.plans += 1
@@ -64,7 +64,7 @@ def watching():
 
     with (
         mock.patch.object(Plan, "run", watched_run),
-        mock.patch.object(Tape, "close", watched_close),
+        mock.patch.object(Deferring, "close", watched_close),
     ):
         yield calls
 
@@ -75,4 +75,4 @@ def plans_alive():
 
 
 def ops_are_waiting():
-    return TAPE.get() is not None
+    return MODE.get().backend is not None

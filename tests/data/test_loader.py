@@ -6,7 +6,8 @@ import pytest
 
 import autograd_nn as ag
 from autograd_nn import data
-from autograd_nn.core import generator, value_of
+from autograd_nn.core import value_of
+from autograd_nn.random import generator
 
 X = np.arange(20, dtype=np.float32).reshape(10, 2)
 Y = np.arange(10)

@@ -6,8 +6,8 @@ import pytest
 
 import autograd_nn as ag
 from autograd_nn import nn, optim
-from autograd_nn.core import generator
 from autograd_nn.nn import functional as F
+from autograd_nn.random import generator
 from tests.nn.peer import assert_same_module, normal
 
 

@@ -1,11 +1,14 @@
 """What a row of the op table is, and the strategies that rows draw from."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+
+from autograd_nn.core.op import BUILTIN_OPS
 
 ROWS = {}
 
@@ -132,3 +135,19 @@ def calls(function, *forms, inputs=None, also=(), name=None, **traits):
 
 
 FLOATS = (np.float64, np.float32)
+
+
+def op_named(name):
+    (op,) = [op for op in BUILTIN_OPS if op.name == name]
+    return op
+
+
+@contextlib.contextmanager
+def other_rules(op, rules):
+    """An op is frozen, so this has to go round its back."""
+    own = op.rules
+    object.__setattr__(op, "rules", tuple(rules))
+    try:
+        yield
+    finally:
+        object.__setattr__(op, "rules", own)

@@ -1,5 +1,7 @@
 """Every row of the op table, against NumPy's values and against finite differences."""
 
+import operator
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -70,6 +72,7 @@ def test_third_derivative_and_whole_jacobian(name, data):
 
 def test_every_op_and_every_numpy_function_has_a_row():
     ag.nn  # noqa: B018 (loading it defines the layers' ops)
-    covered = {key for row in ROWS.values() for key in row.covers}
+    covered = {operator.setitem, operator.iadd}  # tests/core/test_edits.py is about them.
+    covered |= {key for row in ROWS.values() for key in row.covers}
     covered |= {NUMPY[key].name for key in covered if hasattr(NUMPY.get(key), "rules")}
-    assert [key for key in (*BUILTIN_OPS, *NUMPY) if key not in covered] == []
+    assert [key for key in (*[op.name for op in BUILTIN_OPS], *NUMPY) if key not in covered] == []

@@ -12,7 +12,7 @@ from autograd_nn.core import value_of, wrap
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.mode import Interceptor, intercept
 from autograd_nn.core.op import BUILTIN_OPS
-from autograd_nn.core.primitives import Piece
+from autograd_nn.core.primitives import SparseGradient
 from autograd_nn.ops.steps import no_share
 from tests.ops.derivatives import (
     check_first_derivative,
@@ -20,6 +20,7 @@ from tests.ops.derivatives import (
     check_third_derivative,
     gradients,
 )
+from tests.ops.rows import other_rules
 from tests.ops.table import ROWS
 
 
@@ -93,7 +94,7 @@ def cut_from_the_graph(share):
 
 def corrupted(rule, corrupt):
     def change(share):
-        if isinstance(share, Piece):
+        if isinstance(share, SparseGradient):
             return share._replace(values=corrupt(share.values))
         if isinstance(share, list | tuple):
             return [change(part) for part in share]
@@ -114,7 +115,7 @@ def is_wrong(case):
 
 MUTANTS = [
     pytest.param(op, i, corrupt, id=f"{op.name}-{i}-{corrupt.__name__}")
-    for op in BUILTIN_OPS.values()
+    for op in BUILTIN_OPS
     for i, rule in enumerate(op.rules)
     if not rule.__qualname__.startswith("missing_rule")
     for corrupt in ([not_quite_zero] if rule is no_share else [slightly_off, cut_from_the_graph])
@@ -122,11 +123,10 @@ MUTANTS = [
 
 
 @pytest.mark.parametrize(("op", "position", "corrupt"), MUTANTS)
-def test_the_table_catches_a_corrupted_rule(op, position, corrupt, monkeypatch):
+def test_the_table_catches_a_corrupted_rule(op, position, corrupt):
     rules = list(op.rules)
     rules[position] = corrupted(rules[position], corrupt)
-    with monkeypatch.context() as patch:
-        patch.setattr(op, "rules", tuple(rules))
+    with other_rules(op, rules):
         witness = next(filter(is_wrong, cases_of(*rows_covering(op))), None)
     assert witness is not None
     assert not is_wrong(witness)

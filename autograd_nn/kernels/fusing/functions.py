@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import lru_cache, wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
-from autograd_nn.core.node import Node
 from autograd_nn.kernels.loading import LOADING
 from autograd_nn.kernels.sizes import FIXED_EXPONENTS, LARGE_ARRAY, goes_native
 
 _NO_NUMBERS = np.empty(0)
+
+
+class _Unread(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 def fused(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -48,23 +61,24 @@ def run_fused(function: Callable[..., Any], *values: Any, **settings: Any) -> An
             else:
                 numbers.append(value)
                 pattern.append(kind)
-        elif value is None or kind is Node:  # an array that a rule does not read
+        elif value is None or (hasattr(kind, "shape") and not hasattr(kind, "__array__")):
+            # This is an array that a rule does not read.
             pattern.append(value and ((value.shape, value.dtype),))
         else:
             return function(*values, **settings)
     try:
-        program, gives_list = _plan(function, tuple(pattern), *settings.items())
+        program, gives = _plan(function, tuple(pattern), *settings.items())
     except TypeError:  # A setting, such as an array, cannot be hashed.
         program = None
     if program is None:
         return function(*values, **settings)
     arrays.append(np.array(numbers, np.float64) if numbers else _NO_NUMBERS)
     results = program.run(arrays)
-    return results if gives_list else results[0] if results[0].ndim else results[0][()]
+    return gives(results) if gives else results[0] if results[0].ndim else results[0][()]
 
 
 @lru_cache(maxsize=1024)
-def _plan(function: Any, pattern: tuple[Any, ...], *settings: Any) -> tuple[Any, bool]:
+def _plan(function: Any, pattern: tuple[Any, ...], *settings: Any) -> tuple[Any, type | None]:
     # Imported here, which keeps a third of the package out of `import autograd_nn`.
     with LOADING:
         from autograd_nn.kernels.fusing.grouping import users_of
@@ -80,18 +94,20 @@ def _plan(function: Any, pattern: tuple[Any, ...], *settings: Any) -> tuple[Any,
     def stand_in(item: Any) -> Any:
         if type(item) is not tuple:
             return item and next(numbers)
-        return next(arrays) if len(item) == 3 else item[1] if len(item) == 2 else Node(*item[0])
+        return next(arrays) if len(item) == 3 else item[1] if len(item) == 2 else _Unread(*item[0])
 
     try:
         with np.errstate(all="ignore"):
             result = function(*map(stand_in, pattern), **dict(settings))
     except Exception:  # Code that was written for arrays can fail on symbols in any way.
-        return None, False
-    results = result if type(result) is list else [result]
+        return None, None
+    results = result if type(result) in (list, tuple) else [result]
     if not all(type(symbol) is Symbol for symbol in results):
-        return None, False
+        return None, None
     kinds = {symbol.kind for symbol in users_of(results)}
     if "python" in kinds or kinds.isdisjoint({"map", "reduce", "emit"}):
-        return None, False
+        return None, None
     lowering = lower(layouts, len(number_types), results)
-    return Program(lowering.schedule, lowering.results(results)), type(result) is list
+    return Program(lowering.schedule, lowering.results(results)), type(
+        result
+    ) if results is result else None

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_nn.core.pending import eagerly
 from autograd_nn.kernels import loops
 from autograd_nn.kernels.formula import read_formula
 from autograd_nn.kernels.fusing.grouping import (
@@ -169,7 +168,7 @@ class Lowering:
                 given[number] if number is not None else kind(x) if kind else x if x.ndim else x[()]
                 for x, kind, number in zip(arrays, weak, numbers, strict=False)
             ]
-            with eagerly(flush=False), np.errstate(all="ignore"):
+            with np.errstate(all="ignore"):
                 results = function(*values)
                 for index, out in zip(wanted, arrays[len(weak) :], strict=True):
                     out[...] = results[index]

@@ -16,7 +16,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from autograd_nn.core.array_methods import Operand
 from autograd_nn.kernels import products
 from autograd_nn.kernels.formula import NotElementwise, read_formula
 from autograd_nn.kernels.loops import READABLE, emit_concatenate, identity
@@ -83,7 +82,7 @@ class Graph:
         ]
 
 
-class Symbol(NDArrayOperatorsMixin, Operand):
+class Symbol(NDArrayOperatorsMixin):
     """`kind` says how it is made from `inputs`, and `detail` says more:
 
     "array", "number": an index among the plan's arguments.    "constant": the array.
@@ -111,7 +110,7 @@ class Symbol(NDArrayOperatorsMixin, Operand):
 
     __hash__ = object.__hash__
 
-    def _apply(self, op: Any, *inputs: Any, **settings: Any) -> Any:
+    def __apply_op__(self, op: Any, /, *inputs: Any, **settings: Any) -> Any:
         return self.graph.apply_op(op, inputs, settings)
 
     @property
@@ -225,6 +224,9 @@ class Symbol(NDArrayOperatorsMixin, Operand):
         if self.kind == "view" and self.detail[0] is np.reshape:
             return self.inputs[0].reshape(shape)
         return self if shape == self.shape else self._view(np.reshape, shape)
+
+    def ravel(self) -> Symbol:
+        return self.reshape(-1)
 
     def transpose(self, *axes: Any) -> Symbol:
         order = axes[0] if len(axes) == 1 else axes or range(self.ndim)[::-1]

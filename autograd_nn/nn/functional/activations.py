@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autograd_nn.core import Op, Tensor, apply, builtin
+from autograd_nn.core import Form, Op, Tensor, apply, builtin
 from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.ops import elementwise, special
-from autograd_nn.ops.reach import along_axis
 
 
 def _shifted(x: Any, axis: int) -> Any:
@@ -47,9 +46,23 @@ def _log_softmax_share(g: Any, out: Any, x: Any, axis: int) -> Any:
     return np.where(wins, of_winner, g - p * g.sum(axis, keepdims=True))
 
 
-softmax_op = builtin("softmax", _softmax, _softmax_share, reads="out", reach=along_axis)
+softmax_op = builtin(
+    "softmax",
+    _softmax,
+    _softmax_share,
+    form=Form.ALONG_AXIS,
+    reads="out",
+    formula="y = exp(x) / sum(exp(x)), along an axis.",
+    gradient="y · (g − sum(g · y)).",
+)
 log_softmax_op = builtin(
-    "log_softmax", _log_softmax, _log_softmax_share, reads="out", reach=along_axis
+    "log_softmax",
+    _log_softmax,
+    _log_softmax_share,
+    form=Form.ALONG_AXIS,
+    reads="out",
+    formula="x − log(sum(exp(x))), along an axis.",
+    gradient="g − softmax(x) · sum(g).",
 )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Tensor, apply, as_tensor, builtin
+from autograd_nn.core import Form, Tensor, apply, as_tensor, builtin
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, check_broadcasts
 from autograd_nn.nn.functional.losses import (
@@ -62,8 +62,11 @@ of_probabilities = builtin(
     _entropy,
     _probability_share,
     _target_share,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
+    label="BCE",
+    formula="−t · log(p) − (1 − t) · log(1 − p), for a probability p and a target t.",
+    gradient="p gets g · (p − t) / (p · (1 − p)).",
 )
 
 
@@ -85,8 +88,11 @@ of_logits = builtin(
     _logit_entropy,
     _logit_share,
     fused(lambda g, out, x, target: -g * x),
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
+    label="BCE with logits",
+    formula="−t · log(p) − (1 − t) · log(1 − p), for p = sigmoid(x) and a target t.",
+    gradient="x gets g · (p − t).",
 )
 
 

@@ -46,4 +46,16 @@ def _shares(of_state: Any, out: Any, from_input: Any, from_hidden: Any, c: Any) 
     return [of_gates, of_gates, of_c * f]
 
 
-lstm_cell = builtin("lstm_cell", _next_state, _shares, variadic=True)
+lstm_cell = builtin(
+    "lstm_cell",
+    _next_state,
+    _shares,
+    joint=True,
+    formula=(
+        "The first two inputs add up to the gates i, f, g and o. The new c is f · c + "
+        "i · g, and h is o · tanh(c). The result holds h at [0] and c at [1]."
+    ),
+    gradient=(
+        "The old c gets the new c's gradient times the forget gate f, so it can last many steps."
+    ),
+)

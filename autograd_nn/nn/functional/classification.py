@@ -41,7 +41,15 @@ def _logits_share(g: Any, out: Any, logits: Any, labels: Any, reduction: str) ->
     return np.where(is_label, -others.sum(1, keepdims=True), others) * g
 
 
-cross_entropy_op = builtin("cross_entropy", _cross_entropy, _logits_share, None, reads="inputs")
+cross_entropy_op = builtin(
+    "cross_entropy",
+    _cross_entropy,
+    _logits_share,
+    None,
+    reads="inputs",
+    formula="−log(softmax(logits)[label]) for each row, by default averaged over the rows.",
+    gradient="g · (softmax(logits) − one-hot label), divided by the number of rows for a mean.",
+)
 
 
 @tallied
@@ -64,7 +72,7 @@ def cross_entropy(
     0.6931
     """
     logits, target = widened(as_input(input)), as_tensor(target)
-    shape = logits._array.shape
+    shape = logits.shape
     check_reduction(reduction)
     if not shape:
         raise ShapeError("cross_entropy needs logits of shape (N, C, ...) or (C,), not a scalar.")

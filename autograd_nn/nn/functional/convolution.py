@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-from autograd_nn.core import Op, ShapeError, Tensor, apply, builtin
+from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, builtin
 from autograd_nn.core.primitives import sum_
 from autograd_nn.kernels import convolution, fused
 from autograd_nn.kernels.windows import Window
@@ -19,13 +19,21 @@ conv2d_op: Op = builtin(
     lambda g, out, x, weight, bias=None, **how: input_gradient(g, weight, image=x.shape[2:], **how),
     lambda g, out, x, weight, bias=None, **how: weight_gradient(x, g, **how),
     lambda g, out, x, weight, bias, **how: _channel_sums(g),
+    form=Form.PER_SAMPLE,
+    shared=(1, 2),
     reads="inputs",
+    formula="Each filter's dot product with each window of the image.",
+    gradient=(
+        "Each window gets its g times the filter, and the filter gets each g times its window."
+    ),
 )
 input_gradient: Op = builtin(
     "conv2d_input_gradient",
     convolution.input_gradient,
     lambda h, out, g, weight, image, **how: conv2d_op(h, weight, **how),
     lambda h, out, g, weight, image, **how: weight_gradient(h, g, **how),
+    form=Form.PER_SAMPLE,
+    shared=(1,),
     reads="inputs",
 )
 weight_gradient: Op = builtin(

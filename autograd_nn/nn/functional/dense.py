@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from autograd_nn import kernels
-from autograd_nn.core import ShapeError, Tensor, apply, builtin
-from autograd_nn.core.primitives import sum_
+from autograd_nn.core import Op, ShapeError, Tensor, apply, builtin
+from autograd_nn.core.primitives import add, sum_
 from autograd_nn.nn.arguments import as_input
-from autograd_nn.ops.products import matmul
+from autograd_nn.ops.batching import Flags, aligned
+from autograd_nn.ops.products import matmul, matmul_of_batch
+from autograd_nn.protocols import Array
 
 
 def _rows(x: Any) -> Any:
@@ -19,10 +21,18 @@ def _rows(x: Any) -> Any:
 
 
 def _own_row(used: Any, x: Any, *parameters: Any) -> list[Any]:
-    return [used.any(-1, keepdims=True), *[np.True_] * len(parameters)]
+    return [used.any(-1, keepdims=True), *[used.any()] * len(parameters)]
 
 
-linear_op = builtin(
+def _linear_of_batch(batched: Flags, x: Array, weight: Array, *bias: Array) -> Array | None:
+    if not any(batched[1:]):
+        return linear_op(x, weight, *bias)
+    is_batched = batched[0] or batched[1]
+    out = matmul_of_batch(batched[:2], x, weight.mT) if is_batched else linear_op(x, weight)
+    return add(*aligned([is_batched, batched[2]], [out, *bias])) if bias else out
+
+
+linear_op: Op = builtin(
     "linear",
     lambda x, weight, bias=None: kernels.matmul(x, weight.T, bias),
     lambda g, out, x, weight, bias=None: matmul(g, weight),
@@ -31,17 +41,20 @@ linear_op = builtin(
     lambda g, out, x, weight, bias: sum_(_rows(g), axis=(0,), keepdims=False),
     reads="inputs",
     reach=_own_row,
+    batch=_linear_of_batch,
+    formula="x @ weight.T + bias.",
+    gradient="x gets g @ weight, and the weight gets g.T @ x.",
 )
 
 
 def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     """input @ weight.T + bias, for (..., in), (out, in) and (out,), in the weight's dtype."""
     weight = as_input(weight)
-    shape, dtype = weight._array.shape, weight._array.dtype
+    shape, dtype = weight.shape, weight.dtype
     x = as_input(input, dtype)
     if len(shape) != 2:
         raise ShapeError(f"linear needs a weight of shape (out, in), but got {shape}.")
-    if x._array.shape[-1:] != shape[1:]:
+    if x.shape[-1:] != shape[1:]:
         flattens = x.ndim > 2 and np.prod(x.shape[1:]) == shape[1]
         raise ShapeError(
             f"Linear({shape[1]}, {shape[0]}) got input of shape {x.shape}; its last axis must be "
@@ -55,6 +68,6 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
 def as_bias(bias: Any, length: int, dtype: np.dtype, name: str = "bias") -> Tensor:
     """One value for each output or channel."""
     bias = as_input(bias, dtype)
-    if bias._array.shape != (length,):
+    if bias.shape != (length,):
         raise ShapeError(f"The {name} must have shape ({length},), but has {bias.shape}.")
     return bias

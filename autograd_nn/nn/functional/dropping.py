@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, Tensor, apply, builtin, generator, wrap
+from autograd_nn.core import Form, Op, Tensor, apply, builtin
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, probability
+from autograd_nn.random import bernoulli
 
 dropout_op: Op = builtin(
     "dropout",
@@ -16,8 +17,11 @@ dropout_op: Op = builtin(
     lambda g, out, x, kept, scale: dropout_op(g, kept, scale),
     None,
     None,
-    flow="selecting",
+    form=Form.POINTWISE,
+    drops=True,
     reads="inputs",
+    formula="Zeroes random elements, and scales the rest up to keep the mean.",
+    gradient="g is zeroed and scaled in the same places.",
 )
 
 
@@ -28,6 +32,6 @@ def dropout(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
         return x
     # Images lie in memory with their channels last, so their mask does too.
     shape = (x.shape[0], *x.shape[2:], x.shape[1]) if x.ndim == 4 else x.shape
-    kept = generator().random(shape, np.float32) >= p
+    kept = apply(bernoulli, shape=shape, p=p)
     kept = kept.transpose(0, 3, 1, 2) if x.ndim == 4 else kept
-    return apply(dropout_op, x, wrap(kept), float(1 / (1 - p)) if p < 1 else 1.0)
+    return apply(dropout_op, x, kept, float(1 / (1 - p)) if p < 1 else 1.0)

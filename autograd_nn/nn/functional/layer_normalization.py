@@ -37,7 +37,11 @@ layer_norm_op = builtin(
     fused(lambda x, weight, bias, eps: _standardised(x, weight, eps)[0] * weight + bias),
     _shares,
     reads="inputs",
-    variadic=True,
+    joint=True,
+    formula=(
+        "u · weight + bias, where u = (x − mean) / s and s = sqrt(variance + eps) in each sample."
+    ),
+    gradient="With h = g · weight, x gets (h − mean(h) − u · mean(h · u)) / s.",
 )
 
 

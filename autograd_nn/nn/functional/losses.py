@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, apply, builtin, constant, value_of
+from autograd_nn.core import Form, ShapeError, Tensor, apply, builtin, constant, value_of
 from autograd_nn.core.primitives import where, widened
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, choice, positive
@@ -36,16 +36,21 @@ huber_op = builtin(
     lambda g, out, prediction, target, *sizes: _huber_share(g, target, prediction, *sizes),
     None,
     None,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
+    formula="d² / 2 for d = prediction − target within ±δ, and δ · (|d| − δ / 2) beyond.",
+    gradient="The prediction gets g · d, with d clipped to ±δ.",
+    input_names=("", "", "δ", ""),
 )
 squared_error_op = builtin(
     "squared_error",
     fused(lambda prediction, target: np.square(prediction - target)),
     fused(lambda g, out, prediction, target: (prediction - target) * g * 2),
     fused(lambda g, out, prediction, target: (target - prediction) * g * 2),
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
+    formula="d², where d = prediction − target.",
+    gradient="The prediction gets g · 2d.",
 )
 
 

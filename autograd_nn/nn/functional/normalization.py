@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, builtin
-from autograd_nn.core.edits import overwrite
 from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input
@@ -79,8 +78,16 @@ def _blend(old: Any, moments: Any, keep: float, take: float, of_variance: bool) 
 
 channel_variance = builtin("channel_variance", _moments, _moments_share)
 # One rule serves all the inputs, whose gradients share a pass over the batch.
-batch_norm_op = builtin("batch_norm", _normalise, _normalise_shares, reads="inputs", variadic=True)
-blend = builtin("blend", _blend, flow="selecting")
+batch_norm_op = builtin(
+    "batch_norm",
+    _normalise,
+    _normalise_shares,
+    reads="inputs",
+    joint=True,
+    formula="(x − mean) / sqrt(variance + eps) · weight + bias, for each channel.",
+    gradient="The bias gets the sum of g, and the weight that of g times the standardised x.",
+)
+blend = builtin("blend", _blend)
 
 
 def batch_norm(
@@ -99,7 +106,9 @@ def batch_norm(
     towards them, the variance unbiased. Otherwise the running ones are used, and a running variance
     that has overflowed its dtype gives NaN.
     """
-    leader = running_mean if weight is None else weight
+    # A float16 model keeps its running statistics in float32.
+    is_half = getattr(input, "dtype", None) == np.float16
+    leader = running_mean if weight is None and not is_half else weight
     x = as_input(input, None if leader is None else as_input(leader).dtype)
     if x.ndim < 2:
         raise ShapeError(f"batch_norm got input of shape {x.shape}; it needs (N, C, ...).")
@@ -127,5 +136,5 @@ def batch_norm(
             unbiased = momentum * count / (count - 1)
             for old, take in ((running_mean, momentum), (running_var, unbiased)):
                 new = apply(blend, old, moments, 1 - momentum, take, of_variance=old is running_var)
-                overwrite(old, as_input(new, old.dtype))
+                old.data = as_input(new, old.dtype)
     return as_input(apply(batch_norm_op, wide, moments, weight, bias), x.dtype)

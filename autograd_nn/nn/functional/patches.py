@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from autograd_nn.core import Op, ShapeError, Tensor, apply, builtin
+from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, builtin
 from autograd_nn.kernels import windows
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.arguments import as_input, pair
@@ -18,14 +18,16 @@ unfold_op: Op = builtin(
     "unfold",
     lambda x, window: windows.unfold(x, window).transpose(_SWAP).copy(),
     lambda g, out, x, window: fold_op(g, window=window, image=x.shape[2:]),
-    flow="selecting",
+    form=Form.PER_SAMPLE,
+    drops=True,
     reads="shapes",
 )
 fold_op: Op = builtin(
     "fold",
     lambda patches, window, image: windows.fold(patches.transpose(_SWAP), window, image),
     lambda g, out, patches, window, image: unfold_op(g, window=window),
-    flow="selecting",  # What lands on the padding is dropped.
+    form=Form.PER_SAMPLE,
+    drops=True,
     reads="shapes",
 )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, Tensor, apply, builtin, constant
+from autograd_nn.core import Form, Op, Tensor, apply, builtin, constant
 from autograd_nn.kernels import pooling
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.arguments import as_input
@@ -17,15 +17,19 @@ max_pool: Op = builtin(
     "max_pool",
     pooling.max_pool,
     lambda g, out, x, window: max_unpool(g, constant(x), window=window),
-    flow="selecting",
+    form=Form.PER_SAMPLE,
+    drops=True,
     reads="inputs",
+    formula="The largest pixel of each window.",
+    gradient="Only that pixel gets the window's g.",
 )
 max_unpool: Op = builtin(
     "max_unpool",
     pooling.max_unpool,
     lambda h, out, g, x, window: max_pick(h, x, window=window),
     None,
-    flow="routing",
+    form=Form.PER_SAMPLE,
+    routes=True,
     reads="inputs",
 )
 max_pick: Op = builtin(
@@ -33,22 +37,31 @@ max_pick: Op = builtin(
     pooling.max_pick,
     lambda g, out, values, x, window: max_unpool(g, x, window=window),
     None,
-    flow="selecting",
+    form=Form.PER_SAMPLE,
+    drops=True,
     reads="inputs",
 )
 sum_pool: Op = builtin(
     "sum_pool",
     pooling.sum_pool,
     lambda g, out, x, window: sum_unpool(g, window=window, image=x.shape[2:]),
-    flow="selecting",  # A stride can pass over pixels.
+    form=Form.PER_SAMPLE,
+    drops=True,
     reads="shapes",
+    label="window sums",
+    formula=("The sum of each window. Average pooling then divides by the number of its pixels."),
+    gradient="Every pixel of a window gets the window's g.",
 )
 sum_unpool: Op = builtin(
     "sum_unpool",
     pooling.sum_unpool,
     lambda h, out, g, window, image: sum_pool(h, window=window),
-    flow="routing",
+    form=Form.PER_SAMPLE,
+    routes=True,
     reads="shapes",
+    label="spread over windows",
+    formula="Adds each value to every pixel of its window.",
+    gradient="Each window's sum of g.",
 )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, ShapeError, Tensor, apply, as_tensor, builtin, constant
+from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, as_tensor, builtin, constant
 from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import fused
 from autograd_nn.kernels.products import gated, rectify
@@ -21,10 +21,23 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 _FAR = 1000.0
 
 relu_op: Op = builtin(
-    "relu", fused(rectify), lambda g, out, x: gate(g, constant(out)), flow="selecting", reads="out"
+    "relu",
+    fused(rectify),
+    lambda g, out, x: gate(g, constant(out)),
+    form=Form.POINTWISE,
+    drops=True,
+    reads="out",
+    formula="max(x, 0).",
+    gradient="g passes where x > 0, and is 0 elsewhere.",
 )
 gate: Op = builtin(
-    "gate", fused(gated), lambda h, out, g, by: gate(h, by), None, flow="selecting", reads="inputs"
+    "gate",
+    fused(gated),
+    lambda h, out, g, by: gate(h, by),
+    None,
+    form=Form.POINTWISE,
+    drops=True,
+    reads="inputs",
 )
 
 _leak = fused(lambda values, x, slope: np.where(x > 0, values, values * slope))
@@ -33,8 +46,11 @@ leaky_relu_op = builtin(
     lambda x, slope: _leak(x, x, slope),
     lambda g, out, x, slope: _leak(g, x, slope),
     None,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
+    formula="x where x > 0, and slope · x elsewhere.",
+    gradient="g where x > 0, or slope · g.",
+    input_names=("", "slope"),
 )
 
 
@@ -49,8 +65,11 @@ elu_op = builtin(
     fused(lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))),
     lambda g, out, x, alpha: _elu_share(g, x, alpha),
     None,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
+    formula="x where x > 0, or alpha · (exp(x) − 1).",
+    gradient="g where x > 0, or g · alpha · exp(x).",
+    input_names=("", "alpha"),
 )
 
 
@@ -73,15 +92,20 @@ silu_op = builtin(
     "silu",
     fused(lambda x: np.maximum(x, -_FAR) * _logistic(x)),
     _silu_share,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
+    formula="x · s, where s = sigmoid(x).",
+    gradient="g · s · (1 + x · (1 − s)).",
 )
 relu6_op = builtin(
     "relu6",
     fused(lambda x: np.minimum(np.maximum(x, 0), 6)),
     fused(lambda g, out, x: np.where((out <= 0) | (out >= 6), 0, g)),
-    flow="selecting",
+    form=Form.POINTWISE,
+    drops=True,
     reads="out",
+    formula="min(max(x, 0), 6).",
+    gradient="g passes where 0 < x < 6, and is 0 elsewhere.",
 )
 
 
@@ -94,8 +118,10 @@ gelu_op = builtin(
     "gelu",
     fused(lambda x: np.maximum(x, -_FAR) * special.normal_cdf(x)),
     _gelu_share,
-    flow="elementwise",
+    form=Form.POINTWISE,
     reads="inputs",
+    formula="x · Φ(x), where Φ is the standard normal distribution function.",
+    gradient="g · (Φ(x) + x · φ(x)), where φ is the standard normal density.",
 )
 
 

@@ -72,6 +72,6 @@ def _learn_names(outermost: Any, paths: dict[int, str], values: dict[Node, Value
     for path, module in outermost.named_modules():
         paths.setdefault(id(module), path)
     for path, parameter in outermost.named_parameters():
-        if value := values.get(parameter._node):
+        if value := values.get(parameter.node):
             value.is_parameter = True
             value.name = value.name or path

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Tensor, value_of
-from autograd_nn.core.backward import backpropagate, seed_for
 from autograd_nn.core.mode import changed_mode
 from autograd_nn.core.node import Node
-from autograd_nn.core.primitives import Piece, scatter_add
+from autograd_nn.core.primitives import SparseGradient, scatter_add
+from autograd_nn.core.tensor import backpropagate, seed_for
 from autograd_nn.viz.graph.values import Value, is_bad, measure, norm
 
 Values = dict[Node, Value]
@@ -21,7 +21,7 @@ Values = dict[Node, Value]
 
 def fill_gradients(values: Values, outputs: Sequence[Tensor], gradient: Any) -> list[str]:
     """Give each value the gradients that can be known. Returns notes for the reader."""
-    roots = [(y._node, y) for y in outputs if y._node]
+    roots = [(y.node, y) for y in outputs if y.node]
     if not roots:
         return ["Nothing was recorded: no input requires grad, or this ran under no_grad()."]
     # Anomaly detection and the like must not take the drawing's pass for the user's.
@@ -69,7 +69,7 @@ def _run_pass(values: Values, seeds: list[tuple[Node, Any]]) -> list[str]:
 def _measure_share(share: Any, parent: Node | None) -> float | None:
     if share is None or parent is None:
         return None
-    if type(share) is not Piece:
+    if type(share) is not SparseGradient:
         return measure(share)
     parts = share.at if type(share.at) is tuple else (share.at,)
     if parent.size > 1 and not any(isinstance(part, list | tuple | np.ndarray) for part in parts):

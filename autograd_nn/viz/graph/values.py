@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Tensor, value_of
+from autograd_nn.core.arrays import ShapeDtype
 from autograd_nn.core.node import Node, ancestors
-from autograd_nn.core.op import BUILTIN_OPS
 from autograd_nn.viz.graph.text import settings_text
 
 
@@ -52,7 +52,7 @@ class Value:
         return self.is_constant and self.name is None and not self.shape
 
     def look_at(self, array: Any) -> None:
-        if self.seen or array is None or isinstance(array, Node):
+        if self.seen or array is None or type(array) is ShapeDtype:
             return
         self.seen = True
         if self.is_scalar:
@@ -95,12 +95,12 @@ def copy_graph(outputs: Sequence[Tensor]) -> tuple[dict[Node, Value], list[Value
     """A Value for each node behind `outputs`, oldest first, and the Value of each output."""
     values: dict[Node, Value] = {}
     named: dict[Any, Value] = {}
-    for node in reversed(ancestors(y._node for y in outputs if y._node)):
+    for node in reversed(ancestors(y.node for y in outputs if y.node)):
         value = values[node] = Value(node.shape, node.name, order=node.number, dtype=node.dtype)
         if node.op is None:
             continue
         value.op = node.op.name
-        value.is_builtin = BUILTIN_OPS.get(value.op) is node.op
+        value.is_builtin = node.op.is_builtin
         value.look_at(node.out)
         if node.settings:
             value.settings = settings_text(node.settings)
@@ -119,7 +119,7 @@ def copy_graph(outputs: Sequence[Tensor]) -> tuple[dict[Node, Value], list[Value
 
     ends = []
     for y in outputs:
-        end = values[y._node] if y._node else _constant(value_of(y), y.name)
+        end = values[y.node] if y.node else _constant(value_of(y), y.name)
         end.look_at(value_of(y))
         end.uses += 1
         ends.append(end)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autograd_nn.ops.constants import UFUNCS
+from autograd_nn.ops.constants import REDUCTIONS, UFUNCS
 from tests.ops.rows import FLOATS, broadcastable, calls
 
 
@@ -33,7 +33,9 @@ for function in (
     *(np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.argsort, np.count_nonzero),
     *(np.all, np.any, (np.logical_and, "reduce"), (np.logical_or, "reduce")),
 ):
-    constant(function, lambda f, x: (f(x), f(x, axis=0), f(x > 0, -1)))
+    is_op = function in REDUCTIONS
+    also = [function.__name__] if is_op else []
+    constant(function, lambda f, x: (f(x), f(x, axis=0), f(x > 0, -1)), also=also)
 for function in (np.isclose, np.allclose, np.isin, np.array_equal, np.array_equiv):
     constant(function, lambda f, x: (f(x, x), f(x, x[0])))
 for function in (np.may_share_memory, np.shares_memory):

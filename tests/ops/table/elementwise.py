@@ -3,8 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from autograd_nn.core.op import BUILTIN_OPS
-from tests.ops.rows import Case, arrays, broadcastable, calls, row
+from tests.ops.rows import Case, arrays, broadcastable, calls, op_named, row
 
 
 def within(low, high):
@@ -70,7 +69,7 @@ calls(
 @row("power_log", "power_log")
 def _(draw):
     return Case(
-        lambda a, b: BUILTIN_OPS["power_log"](a, b, logs=2),
+        lambda a, b: op_named("power_log")(a, b, logs=2),
         *draw(broadcastable(low=0.5, high=2)),
         reference=lambda a, b: a**b * np.log(a) ** 2,
     )
@@ -79,12 +78,12 @@ def _(draw):
 @row("over_length", "over_length")
 def _(draw):
     inputs = draw(broadcastable(low=0.5, high=2))
-    return Case(BUILTIN_OPS["over_length"], *inputs, reference=np.divide)
+    return Case(op_named("over_length"), *inputs, reference=np.divide)
 
 
 @row("tanh_slope", "tanh_slope")
 def _(draw):
-    return Case(BUILTIN_OPS["tanh_slope"], draw(arrays()), reference=lambda x: np.cosh(x) ** -2)
+    return Case(op_named("tanh_slope"), draw(arrays()), reference=lambda x: np.cosh(x) ** -2)
 
 
 calls(np.heaviside, lambda f, x: f(np.array([[-1], [0], [1]]), x), inputs=[(2,)], name="step at 0")

@@ -3,13 +3,23 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from autograd_nn.core.op import BUILTIN_OPS
-from tests.ops.rows import WITH_INTEGERS, Case, arrays, broadcastable, calls, one_axis, row
+from autograd_nn.ops.indexing import gather
+from autograd_nn.transforms.variables import identity
+from tests.ops.rows import (
+    WITH_INTEGERS,
+    Case,
+    arrays,
+    broadcastable,
+    calls,
+    one_axis,
+    op_named,
+    row,
+)
 
 CUBE, MATRIX, VECTOR = [(2, 3, 4)], [(3, 4)], [(5,)]
 
 calls(np.copy, lambda f, x: (f(x), f(x, order="F"), x.copy()), also=["copy"])
-calls(np.ravel, lambda f, x: (f(x), f(x, "F"), x.flatten()))
+calls(np.ravel, lambda f, x: (f(x), f(x, "F"), x.flatten()), also=["ravel"])
 calls(np.reshape, lambda f, x: f(x, (4, -1), order="F"), inputs=CUBE, name="reshape by columns")
 calls(np.transpose, lambda f, x: (f(x), f(x, (1, -1, 0))), inputs=CUBE, also=["transpose"])
 calls(np.swapaxes, lambda f, x: f(x, 0, -1), inputs=CUBE)
@@ -201,7 +211,20 @@ def _(draw):
     g = draw(arrays(min_dims=2, max_dims=2))
     picks = np.random.default_rng(g.size).integers(3, size=g.shape)
     return Case(
-        lambda g: BUILTIN_OPS["place"](g, picks, width=3),
+        lambda g: op_named("place")(g, picks, width=3),
         g,
         reference=lambda g: (g[..., None] * (picks[..., None] == np.arange(3))).sum(1),
     )
+
+
+@row("indexing by an array that differs from item to item", "take_rows", "add_rows")
+def _(draw):
+    x = draw(arrays(min_dims=1))
+    rows = np.random.default_rng(x.size).integers(-len(x), len(x), size=(2, 3))
+    index = draw(st.sampled_from([(rows,), (rows, ...), (rows, None), (None, rows[0])]))
+    return Case(lambda x: gather(x, index), x, reference=lambda x: x[index])
+
+
+@row("a transform's hand-over", "identity")
+def _(draw):
+    return Case(identity, draw(arrays()))

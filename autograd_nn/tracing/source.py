@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import sys
+from types import CodeType, FrameType
 from typing import NamedTuple
 
 import numpy as np
@@ -34,3 +35,19 @@ def calling_line() -> Source:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame = frame.f_back
     return Source(frame.f_code.co_filename, frame.f_lineno)
+
+
+def reading_line(frame: FrameType) -> Source | None:
+    """The user's line that asked a Tensor for its values, given the frame that asks its array.
+
+    None if the library asked, for a purpose of its own.
+    """
+    while frame.f_back and _passes_on(frame.f_code):
+        frame = frame.f_back
+    file = frame.f_code.co_filename
+    return None if file.startswith(_LIBRARIES) else Source(file, frame.f_lineno)
+
+
+def _passes_on(code: CodeType) -> bool:
+    is_method = code.co_qualname.startswith(("Tensor.", "ArrayMethods."))
+    return code.co_filename.startswith(_LIBRARIES if is_method else _LIBRARIES[1])

@@ -8,19 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, value_of, wrap
-from autograd_nn.core.arrays import as_real, simplest
+from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, value_of
+from autograd_nn.core.arrays import ShapeDtype, as_real, simplest
 from autograd_nn.core.dispatch import has_own_rules
 from autograd_nn.core.mode import enable_grad, is_grad_enabled
-from autograd_nn.core.totals import conform
-from autograd_nn.transforms.containers import leaves, leaves_like, rebuild
-from autograd_nn.transforms.linear import LinearMap, float_type, identity, variable
+from autograd_nn.core.totals import unbroadcast
+from autograd_nn.protocols import Array
+from autograd_nn.transforms.linear import LinearMap, float_type
+from autograd_nn.transforms.variables import export, frozen, holds_tensor, identity, variable
+from autograd_nn.tree import Tree, leaves, leaves_like, rebuild
 
 Argnums = int | tuple[int, ...] | list[int] | range
 _SEVERAL = (tuple, list, range)
 
 
-class Trace:
+class Linearization:
     """`function(*args, **kwargs)`, run on new Tensors in place of the arguments at `argnums`.
 
     They are new even where the caller passed Tensors, so that a nested transform never confuses
@@ -35,17 +37,17 @@ class Trace:
     """
 
     __slots__ = ("aux", "gives_tensors", "inputs", "is_connected", "outputs", "primals", "result")
-    aux: Any
+    aux: Tree
 
     def __init__(
         self,
         function: Callable[..., Any],
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
+        args: Sequence[Tree],
+        kwargs: dict[str, object],
         argnums: Argnums,
         has_aux: bool = False,
     ) -> None:
-        self.gives_tensors = _holds_tensor(args) or (bool(kwargs) and _holds_tensor(kwargs))
+        self.gives_tensors = holds_tensor(args) or (bool(kwargs) and holds_tensor(kwargs))
         recording = is_grad_enabled()
         positions = _positions(argnums, len(args))
         chosen = [args[i] for i in positions]
@@ -56,7 +58,7 @@ class Trace:
         for i in positions:
             given = [_as_input(x, recording) for x in leaves(args[i])]
             # The function may edit what it is given, which moves that Tensor to another node.
-            self.inputs += [wrap(x._array, x._node) for x in given]
+            self.inputs += map(frozen, given)
             args[i] = rebuild(args[i], given)
         if recording:
             result = function(*args, **kwargs)
@@ -67,13 +69,13 @@ class Trace:
         self.result, self.aux = _split_aux(result) if has_aux else (result, None)
         if self.result is None:
             raise TypeError("The function returned None. It must return what to differentiate.")
-        self.outputs = [_frozen(y) for y in leaves(self.result)]
+        self.outputs = list(map(_as_output, leaves(self.result)))
         self.is_connected = recording and self._reaches_outside()
 
     def _reaches_outside(self) -> bool:
-        start = self.inputs[0]._node.number if self.inputs else sys.maxsize  # type: ignore[union-attr]
+        start = self.inputs[0].node.number if self.inputs else sys.maxsize  # type: ignore[union-attr]
         ends = [y for y in self.outputs + leaves(self.aux) if isinstance(y, Tensor)]
-        found = [y._node for y in ends if y._node is not None]
+        found = [y.node for y in ends if y.node is not None]
         seen = {None, *found}
         for node in found:
             if node.number < start or node.op is None:
@@ -92,19 +94,19 @@ class Trace:
         if not self.is_connected:
             self.outputs, self.result = [y.detach() for y in self.outputs], None
 
-    def export(self, template: Any, values: Sequence[Any]) -> Any:
+    def export(self, template: Tree, values: Sequence[Array]) -> Tree:
         """`values` as the caller gets them, in containers like `template`'s."""
         return export(template, values, self.gives_tensors, self.is_connected)
 
-    def exported_aux(self) -> Any:
+    def exported_aux(self) -> Tree:
         found = leaves(self.aux)
         return rebuild(
             self.aux, [self.export(x, [x]) if isinstance(x, Tensor) else x for x in found]
         )
 
     def product(
-        self, derivative: LinearMap, vector: Any, name: str, like: Any, result_like: Any
-    ) -> Any:
+        self, derivative: LinearMap, vector: Tree, name: str, like: Tree, result_like: Tree
+    ) -> Tree:
         """`derivative.pull` of a user's `vector`, whose containers must be like `like`'s."""
         given = leaves_like(like, vector, name)
         create_graph = is_grad_enabled() and (
@@ -112,35 +114,31 @@ class Trace:
         )
         seeds = checked_seeds(given, derivative.outputs, name, create_graph)
         pulled = LinearMap(derivative.inputs, derivative.outputs, create_graph).pull(seeds)
-        return export(result_like, pulled, self.gives_tensors or _holds_tensor(given), create_graph)
-
-
-def export(template: Any, values: Sequence[Any], as_tensors: bool, connected: bool) -> Any:
-    if connected:
-        return rebuild(template, [apply(identity, x) for x in values])
-    if as_tensors:
-        return rebuild(template, [wrap(simplest(value_of(x)), computed=True) for x in values])
-    return rebuild(template, [simplest(np.array(value_of(x))) for x in values])
+        return export(result_like, pulled, self.gives_tensors or holds_tensor(given), create_graph)
 
 
 def checked_seeds(
-    given: Sequence[Any], outputs: Sequence[Tensor], name: str, create_graph: bool
-) -> list[Any]:
+    given: Sequence[object], outputs: Sequence[Tensor], name: str, create_graph: bool
+) -> list[Array]:
     """A user's vector in the form that `LinearMap.pull` takes."""
     seeds = []
     for value, y in zip(given, outputs, strict=True):
         seed = as_tensor(value)
         if seed.shape != y.shape:
             raise ShapeError(f"Expected shape {y.shape} in {name}, but got {seed.shape}.")
-        seeds.append(conform(seed if create_graph else seed._array, y.shape, float_type(y)))
+        seeds.append(
+            unbroadcast(
+                seed if create_graph else value_of(seed), ShapeDtype(y.shape, float_type(y))
+            )
+        )
     return seeds
 
 
-def _as_input(x: Any, recording: bool) -> Tensor:
+def _as_input(x: object, recording: bool) -> Tensor:
     if isinstance(x, Tensor):
-        if recording and x._node is not None:
+        if recording and x.node is not None:
             return apply(identity, x)
-        array = x._array
+        array = value_of(x)
     else:
         has_own_rules(type(x))  # It refuses what would mean something else as a Tensor.
         array = as_real(x, copy=True)
@@ -149,19 +147,9 @@ def _as_input(x: Any, recording: bool) -> Tensor:
     return variable(simplest(array), is_number=not isinstance(x, np.ndarray))
 
 
-def _frozen(y: Any) -> Tensor:
-    return wrap(y._array, y._node) if isinstance(y, Tensor) else _constant_result(y)
-
-
-@enable_grad()
-def _constant_result(y: Any) -> Tensor:
-    """While recording, a Tensor that is hidden in another object raises, and is not cut off."""
+def _as_output(y: object) -> Tensor:
     has_own_rules(type(y))
-    return Tensor(y)
-
-
-def _holds_tensor(tree: Any) -> bool:
-    return any(isinstance(x, Tensor) for x in leaves(tree))
+    return frozen(as_tensor(y))
 
 
 def _positions(argnums: Argnums, count: int) -> list[int]:
@@ -178,7 +166,7 @@ def _positions(argnums: Argnums, count: int) -> list[int]:
     return positions
 
 
-def _split_aux(result: Any) -> Sequence[Any]:
+def _split_aux(result: object) -> Sequence[Tree]:
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise TypeError(
             f"With has_aux=True the function must return a pair, not a {type(result).__name__}."

@@ -1,0 +1,175 @@
+"""The back end inside a compiled function: it puts off ops, backward passes and updates."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable, Container, Sequence
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from autograd_nn.compiler.inference import can_wait
+from autograd_nn.compiler.pending import Pending, computed
+from autograd_nn.compiler.plan import Plan, interpret
+from autograd_nn.compiler.prefixes import Prefixes
+from autograd_nn.compiler.recording import LONGEST, Recording
+from autograd_nn.core import Op
+from autograd_nn.core.mode import MODE, Mode, Route, Seeds
+from autograd_nn.core.node import Node
+from autograd_nn.kernels.fusing.symbols import Untraceable
+from autograd_nn.kernels.sizes import goes_native
+from autograd_nn.kernels.updates import Operands
+from autograd_nn.protocols import Settings
+
+_PLAIN_MODE = Mode()
+
+
+class Deferring:
+    def __init__(self, prefixes: Prefixes) -> None:
+        self.log: list[tuple[str, Plan | str]] = []  # why work ran; its plan, or why it had none
+        self.missed = False  # whether a trace had to run without a plan
+        self.is_open = True
+        self._lock = threading.RLock()  # Another thread may ask for a pending value.
+        self._prefixes = prefixes
+        self._recording: Recording | None = None
+
+    def _add(self, add: Callable[..., Any], *entry: object) -> Any:
+        """Call a method of the recording. Gives None if nothing may be put off now."""
+        with self._lock:
+            recording = self._recording
+            if not (self.is_open and goes_native()):
+                return None
+            if recording is None or recording.room < 0:
+                self.flush("the sequence was long")
+                recording = self._recording = Recording(self, self._prefixes)
+            try:
+                return add(recording, *entry)
+            except BaseException:
+                recording.mend()
+                raise
+
+    def forward(self, op: Op, values: list[Any], settings: Settings, is_recorded: bool) -> Any:
+        # A view of real values costs nothing, and may well be read at once.
+        is_free = op.makes_view and not is_recorded and type(values[0]) is not Pending
+        waits = can_wait(op) and not is_free
+        if waits and (results := self._add(Recording.add_op, op, values, settings)):
+            return tuple(results) if results[1:] else results[0]
+        if Pending in map(type, values):
+            self.flush(f"{op.name} cannot wait")
+            values[:] = computed(values)
+        return MODE.get()._replace(backend=None).run(op.compute, op.forward, values, settings)
+
+    def keep(self, node: Node) -> None:
+        out = node.out[0] if type(node.out) is tuple else node.out
+        with self._lock:
+            if type(out) is Pending and out.backend and self._recording:
+                # What the rules read is sorted out later, and only if the node is still needed.
+                self._recording.nodes[node] = self._recording.prefix
+            else:
+                node.keep_what_rules_read()
+
+    def differentiate(self, route: Route, seeds: Seeds, wanted: set[Node]) -> dict | None:
+        is_worthwhile = 1 < len(route) <= LONGEST
+        return self._add(Recording.add_backward, route, seeds, wanted) if is_worthwhile else None
+
+    def lent_arrays(self) -> Container[int]:
+        """The ids of the arrays that are held here, once each, until the next update."""
+        return () if self._recording is None else self._recording.known
+
+    def update(self, updates: Sequence[Operands], guard: list, then: Callable[[], None]) -> bool:
+        """Run what is pending and, if they can be part of the plan, the updates. Says if so.
+
+        Once the updates are made `then` is called, even after Ctrl-C, and so maybe twice.
+        """
+        with self._lock:
+            recording = self._recording
+            if not (recording and recording.pending and updates and goes_native()):
+                self.flush("the optimizer stepped")
+                return False
+            try:
+                recording.add_updates(updates, guard)
+                if has_updated := self.flush("the optimizer stepped"):
+                    then()
+                return has_updated
+            except BaseException:
+                if _has_updated(recording):
+                    then()
+                recording.mend()
+                raise
+
+    def flush(self, reason: str) -> bool:
+        """Give a value to each pending array that is still held. Says if a plan ran to its end."""
+        with self._lock:
+            if self._recording and self._recording.pending:
+                return _PLAIN_MODE.run(self._run, self._recording, reason)
+            self._recording = None
+            return False
+
+    def close(self) -> None:
+        was_open, self.is_open = self.is_open, False
+        if was_open:
+            self.flush("the function returned")
+
+    def _run(self, recording: Recording, reason: str) -> bool:
+        _let_go_of_nodes(recording)
+        pending: list[Any] = list(map(operator.call, recording.pending))
+        kinds = tuple(map(type, pending))
+        held = [x for x in pending if x is not None]
+        plan = recording.prefix.plans.get(kinds) or self._plan(recording, kinds, held)
+        try:
+            values = plan.run(recording) if isinstance(plan, Plan) else None
+            completed = values is not None
+            if values is None:  # There is no plan yet, or it met an inf or NaN and stopped.
+                self.missed |= type(plan) is not Plan
+                values = interpret(recording, [x.slot for x in held])
+            self.log.append((reason, plan))
+            _deliver(held, values, recording.let_go)
+            self._recording = None
+        except BaseException:
+            # Once the update has begun, the results cannot be computed again. They are ready.
+            if _has_updated(recording):
+                _deliver(held, recording.attempt[1], recording.let_go)
+                self._recording = None
+            raise
+        return completed
+
+    def _plan(self, recording: Recording, kinds: tuple[type, ...], held: list) -> Plan | str:
+        """The plan for the trace, or why there is none."""
+        plans = recording.prefix.plans
+        if kinds not in plans and not self._prefixes.at_once:
+            self._prefixes.count(calls=1)
+            plans[kinds] = None
+            return "this sequence had not been seen before"
+        try:
+            plans[kinds] = _PLAIN_MODE.run(Plan, recording, [x.slot for x in held])
+        except Untraceable as error:
+            plans[kinds] = f"it holds {error}"
+        self._prefixes.count(plans=1)
+        return plans[kinds]
+
+
+def _has_updated(recording: Recording) -> bool:
+    return recording.attempt is not None and not recording.attempt[0][-1]
+
+
+def _let_go_of_nodes(recording: Recording) -> None:
+    """Hold only weakly the nodes that may hold pending arrays, cut down to the needed ones."""
+    for node in recording.nodes:
+        if not node.released:
+            node.keep_what_rules_read()
+        recording.let_go.append(ref(node))
+    recording.nodes.clear()
+
+
+def _deliver(held: list[Pending], values: Sequence[np.ndarray], nodes: list[ref[Node]]) -> None:
+    for pending, value in zip(held, values, strict=True):
+        pending.deliver(value)
+    for node in filter(None, map(operator.call, nodes)):
+        if Pending in map(type, node.inputs):
+            node.inputs = computed(node.inputs)
+        if node.out is not None:
+            node.out = (
+                tuple(computed(node.out)) if type(node.out) is tuple else computed([node.out])[0]
+            )

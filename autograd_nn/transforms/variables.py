@@ -1,0 +1,47 @@
+"""The ends of a transform's graph: what it differentiates by, and what it hands back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from autograd_nn import tree
+from autograd_nn.core import Form, Op, Tensor, apply, builtin, value_of, wrap
+from autograd_nn.core.arrays import StandIn, as_real, simplest
+from autograd_nn.core.node import Node
+from autograd_nn.protocols import Array
+from autograd_nn.tree import Tree
+
+identity = builtin(
+    "identity", lambda x: x, lambda g, out, x: g, form=Form.POINTWISE, reads="shapes"
+)
+_argument = Op("argument", lambda: None)
+
+
+def variable(array: Array, is_number: bool = False) -> Tensor:
+    """A tensor to differentiate by. Unlike a leaf, it can be edited in place and gets no .grad."""
+    return wrap(array, Node(array.shape, array.dtype, _argument), is_number)
+
+
+def frozen(x: Tensor) -> Tensor:
+    """The tensor as it is now, in its place in the graph. Edits of either leave the other alone."""
+    return wrap(value_of(x), x.node, True)
+
+
+def holds_tensor(values: Tree) -> bool:
+    return any(isinstance(x, Tensor) for x in tree.leaves(values))
+
+
+def export(template: Tree, values: Sequence[Array], as_tensors: bool, connected: bool) -> Tree:
+    """`values` in containers like `template`'s: in the graph, as constant Tensors, or as arrays."""
+    if connected:
+        return tree.rebuild(template, [apply(identity, x) for x in values])
+    arrays = [value_of(x) if as_tensors else as_real(value_of(x), copy=True) for x in values]
+    return tree.rebuild(
+        template,
+        [
+            wrap(simplest(x), computed=True)
+            if as_tensors or isinstance(x, StandIn)
+            else simplest(x)
+            for x in arrays
+        ],
+    )

@@ -127,7 +127,7 @@ gelu_op = builtin(
 
 def _self_gated(x: Tensor, gate: Callable[[Tensor], Tensor]) -> Tensor:
     """x * gate(x), for a gate that rises from 0 to 1."""
-    near = np.clip(widened(x), -_FAR, _FAR)
+    near = widened(x).clip(-_FAR, _FAR)
     return as_input(np.where(x >= _FAR, x, near * gate(near)), x.dtype)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from autograd_nn.core import Form, Op, primitives
 from autograd_nn.core.op import accelerator
 from autograd_nn.kernels import FUSED, bulk
 from autograd_nn.kernels.fusing.functions import run_fused
-from autograd_nn.kernels.sizes import HUGE_ARRAY, goes_native
+from autograd_nn.kernels.sizes import HUGE_ARRAY, LARGE_ARRAY, goes_native
 from autograd_nn.protocols import Settings
 
 # The core's own ops name no kernel.
@@ -27,15 +28,13 @@ _FORWARD: dict[Callable[..., Any], Callable[..., Any]] = {
 def compute(op: Op, function: Callable[..., Any], values: Sequence[Any], settings: Settings) -> Any:
     is_forward = function is op.forward
     function = _FORWARD.get(function, function)
-    is_fused = op.kernel is FUSED and (is_forward or not op.joint)
-    if (
-        is_fused
-        or (op.form is Form.POINTWISE and op.is_builtin)
-        or (op is primitives.sum_ and is_forward)
-    ):
-        for value in values:
-            if type(value) is np.ndarray and goes_native(value.size, HUGE_ARRAY):
-                return run_fused(function, *values, **settings)
+    if op.kernel is FUSED or (op.form is Form.POINTWISE and op.is_builtin):
+        size = max([value.size for value in values if type(value) is np.ndarray])
+        # A ufunc or an operator is one pass, which takes no plan to tell.
+        if goes_native(size, LARGE_ARRAY if type(function) is FunctionType else HUGE_ARRAY):
+            return run_fused(function, values, settings, size)
+    elif op is primitives.sum_ and is_forward and goes_native(values[0].size, HUGE_ARRAY):
+        return run_fused(function, values, settings, values[0].size)
     return function(*values, **settings)
 
 

@@ -22,7 +22,7 @@ from autograd_nn.protocols import Array
 def _times(a: Any, b: Any) -> Any:
     """An outer product, which can be large although its factors are not."""
     if type(a) is type(b) is np.ndarray and goes_native(a.size * b.size, HUGE_ARRAY):
-        return run_fused(np.multiply, a, b)
+        return run_fused(np.multiply, (a, b), {}, HUGE_ARRAY)
     return a * b
 
 

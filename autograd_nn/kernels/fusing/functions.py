@@ -1,22 +1,89 @@
-"""Functions that NumPy runs on small arrays, and fused loops on large ones."""
+"""Running a function that was written for NumPy as fused loops, planned once for each layout."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import lru_cache, wraps
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
+from autograd_nn.kernels.fusing.grouping import users_of
+from autograd_nn.kernels.fusing.lowering import lower
+from autograd_nn.kernels.fusing.symbols import Graph, Symbol
 from autograd_nn.kernels.loading import LOADING
-from autograd_nn.kernels.sizes import FIXED_EXPONENTS, LARGE_ARRAY, goes_native
+from autograd_nn.kernels.program import Program
+from autograd_nn.kernels.sizes import FIXED_EXPONENTS, HUGE_ARRAY, LARGE_ARRAY, goes_native
 
 _NO_NUMBERS = np.empty(0)
 
 
+def fused(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def run(*values: Any, **settings: Any) -> Any:
+        for value in values:
+            if type(value) is ndarray and goes_native(value.size, LARGE_ARRAY):
+                return run_fused(function, values, settings, HUGE_ARRAY)
+        return function(*values, **settings)
+
+    return run
+
+
+def run_fused(
+    function: Callable[..., Any], values: Sequence[object], settings: dict[str, Any], size: int
+) -> Any:
+    """`function(*values, **settings)`, in as few passes over memory as it can take.
+
+    The values are arrays, numbers, None, or tuples of those, and the largest has `size` elements.
+    The result is an array, or a tuple or list of arrays and None. If the function does something
+    that has no loop, is given anything else, or would gain nothing, it is simply called.
+    """
+    arrays: list[ndarray] = []
+    numbers: list[float] = []
+    try:
+        plan = _plan(function, _describe(values, arrays, numbers), *settings.items())
+    except TypeError:  # A value has no symbol, or a setting, such as an array, cannot be hashed.
+        plan = None
+    if plan is None or size < plan.pays_from:
+        return function(*values, **settings)
+    arrays.append(np.array(numbers, np.float64) if numbers else _NO_NUMBERS)
+    return plan.run(arrays)
+
+
+def _describe(values: Iterable[Any], arrays: list[ndarray], numbers: list[float]) -> tuple:
+    """For each value, the method of `_Plan` that makes its stand-in, and that one's arguments.
+
+    What the plan is to be given when it runs is added to `arrays` and `numbers`.
+    """
+    pattern: list[tuple] = []
+    for value in values:
+        kind = type(value)
+        if kind is ndarray or isinstance(value, np.generic):
+            arrays.append(value if kind is ndarray else np.asarray(value))
+            pattern.append((_Plan.array, value.shape, value.dtype, value.strides))
+        elif kind is float or kind is int:
+            # A small exponent is part of the loop. Zero is not, as the cache takes -0.0 for 0.0.
+            if value and value in FIXED_EXPONENTS:
+                pattern.append((_Plan.fixed, value, kind))
+            else:
+                numbers.append(value)
+                pattern.append((_Plan.number, kind))
+        elif value is None:
+            pattern.append((_Plan.fixed, None, kind))
+        elif kind is tuple:
+            pattern.append((_Plan.stand_ins, _describe(value, arrays, numbers)))
+        elif hasattr(kind, "shape") and not hasattr(kind, "__array__"):
+            pattern.append((_Plan.unread, value.shape, value.dtype))
+        else:
+            raise TypeError(f"no symbol stands for a {kind.__name__}")
+    return tuple(pattern)
+
+
 class _Unread(NamedTuple):
+    """An array of which a rule is given only the shape and the dtype."""
+
     shape: tuple[int, ...]
     dtype: np.dtype
 
@@ -29,85 +96,67 @@ class _Unread(NamedTuple):
         return math.prod(self.shape)
 
 
-def fused(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a function of arrays and numbers take as few passes over large arrays as it can.
+class _Plan:
+    """One run of a function on symbols. Numba is not loaded before the first `run`."""
 
-    It may give one array or a list. If it does something that has no loop, or is given anything
-    else, it is simply called.
-    """
+    def __init__(self, function: Callable[..., Any], pattern: tuple, settings: dict) -> None:
+        self._graph = Graph()
+        self._layouts: list[tuple] = []
+        self._number_count = 0
+        with np.errstate(all="ignore"):
+            result = function(*self.stand_ins(pattern), **settings)
+        self._container = type(result) if type(result) in (list, tuple) else None
+        results = result if self._container else [result]
+        self._is_given = [item is not None for item in results]
+        self._results = [item for item in results if item is not None]
+        self.pays_from = _pays_from(self._results)
 
-    @wraps(function)
-    def run(*values: Any, **settings: Any) -> Any:
-        for value in values:
-            if type(value) is ndarray and goes_native(value.size, LARGE_ARRAY):
-                return run_fused(function, *values, **settings)
-        return function(*values, **settings)
+    def stand_ins(self, pattern: tuple) -> tuple:
+        return tuple([make(self, *arguments) for make, *arguments in pattern])
 
-    return run
+    def array(self, shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...]) -> Symbol:
+        self._layouts.append((shape, dtype, strides))
+        return self._graph.array(len(self._layouts) - 1, shape, dtype)
+
+    def number(self, kind: type) -> Symbol:
+        self._number_count += 1
+        return self._graph.number(self._number_count - 1, kind)
+
+    def fixed(self, value: float | None, kind: type) -> float | None:
+        """`kind` keeps 2 and 2.0 apart in the cache."""
+        return value
+
+    def unread(self, shape: tuple[int, ...], dtype: np.dtype) -> _Unread:
+        return _Unread(shape, dtype)
+
+    @cached_property
+    def _program(self) -> Program:
+        with LOADING:  # Lowering rewrites the symbols, so two threads must not do it at once.
+            lowering = lower(self._layouts, self._number_count, self._results)
+            return Program(lowering.schedule, lowering.results(self._results))
+
+    def run(self, arrays: Sequence[ndarray]) -> Any:
+        results = [x if x.ndim else x[()] for x in self._program.run(arrays) or ()]
+        if self._container is None:
+            return results[0]
+        return self._container([results.pop(0) if given else None for given in self._is_given])
 
 
-def run_fused(function: Callable[..., Any], *values: Any, **settings: Any) -> Any:
-    arrays, numbers = [], []
-    pattern: list[Any] = []
-    for value in values:
-        kind = type(value)
-        if kind is ndarray or isinstance(value, np.generic):
-            arrays.append(value if kind is ndarray else np.asarray(value))
-            pattern.append((value.shape, value.dtype, value.strides))
-        elif kind is float or kind is int:
-            # A small exponent is part of the loop. Zero is not, as the cache takes -0.0 for 0.0.
-            if value and value in FIXED_EXPONENTS:
-                pattern.append((kind, value))
-            else:
-                numbers.append(value)
-                pattern.append(kind)
-        elif value is None or (hasattr(kind, "shape") and not hasattr(kind, "__array__")):
-            # This is an array that a rule does not read.
-            pattern.append(value and ((value.shape, value.dtype),))
-        else:
-            return function(*values, **settings)
-    try:
-        program, gives = _plan(function, tuple(pattern), *settings.items())
-    except TypeError:  # A setting, such as an array, cannot be hashed.
-        program = None
-    if program is None:
-        return function(*values, **settings)
-    arrays.append(np.array(numbers, np.float64) if numbers else _NO_NUMBERS)
-    results = program.run(arrays)
-    return gives(results) if gives else results[0] if results[0].ndim else results[0][()]
+def _pays_from(results: Sequence[object]) -> float:
+    """The size from which loops beat NumPy, which makes a pass over memory for each step."""
+    if not all(type(symbol) is Symbol for symbol in results):
+        return math.inf
+    symbols = users_of([symbol for symbol in results if type(symbol) is Symbol])
+    steps = [symbol for symbol in symbols if symbol.kind in ("map", "reduce", "emit")]
+    if not steps or any(symbol.kind == "python" for symbol in symbols):
+        return math.inf
+    passes = sum(any(x.size >= LARGE_ARRAY for x in (step, *step.inputs)) for step in steps)
+    return LARGE_ARRAY if passes > 1 else HUGE_ARRAY
 
 
 @lru_cache(maxsize=1024)
-def _plan(function: Any, pattern: tuple[Any, ...], *settings: Any) -> tuple[Any, type | None]:
-    # Imported here, which keeps a third of the package out of `import autograd_nn`.
-    with LOADING:
-        from autograd_nn.kernels.fusing.grouping import users_of
-        from autograd_nn.kernels.fusing.lowering import lower
-        from autograd_nn.kernels.fusing.symbols import Graph, Symbol
-        from autograd_nn.kernels.program import Program
-
-    layouts = [item for item in pattern if type(item) is tuple and len(item) == 3]
-    number_types = [item for item in pattern if type(item) is type]
-    graph = Graph()
-    arrays, numbers = map(iter, graph.arguments(layouts, number_types))
-
-    def stand_in(item: Any) -> Any:
-        if type(item) is not tuple:
-            return item and next(numbers)
-        return next(arrays) if len(item) == 3 else item[1] if len(item) == 2 else _Unread(*item[0])
-
+def _plan(function: Callable[..., Any], pattern: tuple, *settings: tuple) -> _Plan | None:
     try:
-        with np.errstate(all="ignore"):
-            result = function(*map(stand_in, pattern), **dict(settings))
+        return _Plan(function, pattern, dict(settings))
     except Exception:  # Code that was written for arrays can fail on symbols in any way.
-        return None, None
-    results = result if type(result) in (list, tuple) else [result]
-    if not all(type(symbol) is Symbol for symbol in results):
-        return None, None
-    kinds = {symbol.kind for symbol in users_of(results)}
-    if "python" in kinds or kinds.isdisjoint({"map", "reduce", "emit"}):
-        return None, None
-    lowering = lower(layouts, len(number_types), results)
-    return Program(lowering.schedule, lowering.results(results)), type(
-        result
-    ) if results is result else None
+        return None

@@ -39,11 +39,16 @@ class Graph:
 
     def arguments(self, layouts: Sequence[Any], number_types: Sequence[type]) -> tuple[Any, Any]:
         """Symbols for the arrays and for the Python numbers that the plan will be given."""
-        arrays = [self.add("array", i, [], *layout[:2]) for i, layout in enumerate(layouts)]
-        numbers = [self.add("number", i, [], (), np.float64) for i in range(len(number_types))]
-        for symbol, kind in zip(numbers, number_types, strict=True):
-            symbol.weak = kind
-        return arrays, numbers
+        arrays = [self.array(i, *layout[:2]) for i, layout in enumerate(layouts)]
+        return arrays, [self.number(i, kind) for i, kind in enumerate(number_types)]
+
+    def array(self, position: int, shape: Sequence[int], dtype: np.dtype) -> Symbol:
+        return self.add("array", position, [], shape, dtype)
+
+    def number(self, position: int, kind: type) -> Symbol:
+        symbol = self.add("number", position, [], (), np.float64)
+        symbol.weak = kind
+        return symbol
 
     def apply_op(self, op: Any, inputs: Sequence[Any], settings: dict[str, Any]) -> Any:
         return op.forward(*inputs, **settings)

@@ -166,18 +166,18 @@ class Module:
     def named_modules(self) -> Iterator[tuple[str, Module]]:
         return _once(self._tree())
 
-    def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
-        """Each parameter once, even if it is tied into several layers."""
+    def named_parameters(self, *, recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
+        """Each parameter once, even if it is tied. `recurse=False` leaves out the children's."""
         return _once(
             (_join(prefix, name), parameter)
-            for prefix, module in self.named_modules()
+            for prefix, module in (self.named_modules() if recurse else [("", self)])
             for name, parameter in module._own(Parameter)
         )
 
-    def named_buffers(self) -> Iterator[tuple[str, Tensor]]:
+    def named_buffers(self, *, recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
         return _once(
             (_join(prefix, name), buffer)
-            for prefix, module in self.named_modules()
+            for prefix, module in (self.named_modules() if recurse else [("", self)])
             for name, buffer in module._own_buffers()
         )
 

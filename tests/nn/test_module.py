@@ -175,3 +175,11 @@ def test_a_summary_changes_nothing_even_if_it_fails():
 def test_a_constant_keeps_its_name_when_a_layer_converts_it():
     out = nn.Linear(2, 1)(ag.Tensor([[1, 2]], name="pixels"))
     assert "pixels" in ag.viz.draw(out).dot
+
+
+def test_recurse_false_leaves_out_what_the_children_hold():
+    model = nn.BatchNorm1d(2, affine=False)
+    model.scale, model.child = nn.Parameter([1.0]), nn.BatchNorm1d(2)
+    assert list(dict(model.named_parameters(recurse=False))) == ["scale"]
+    buffers = ["running_mean", "running_var", "num_batches_tracked"]
+    assert list(dict(model.named_buffers(recurse=False))) == buffers

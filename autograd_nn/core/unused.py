@@ -87,15 +87,16 @@ def reach(op: Op, used: Any, node: Node) -> list[Array]:
         return [functools.reduce(operator.or_, masks) for masks in zip(*each, strict=True)]
     if op.reach:
         return op.reach(used, *inputs, **node.settings)
-    if op.form is Form.POINTWISE:
+    if op.form is Form.POINTWISE or not used.ndim:
         return [used] * len(inputs)
     if op.form is Form.ALONG_AXIS:
         axis = node.settings["axis"]
+        axis = (axis,) if isinstance(axis, int) else axis
         return [restore_axes(used, x.shape, axis).any(axis, keepdims=True) for x in inputs]
     if op.form is Form.PER_MATRIX:
         stack = max(x.ndim for x in inputs) - 2
         return [_any_beyond(used, stack, stack + 2)] * len(inputs)
-    own = used.ndim and op.form is Form.PER_SAMPLE
+    own = op.form is Form.PER_SAMPLE
     return [
         _any_beyond(used, 1, x.ndim) if own and i not in op.shared else used.any()
         for i, x in enumerate(inputs)

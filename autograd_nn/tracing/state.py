@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Tensor, value_of
+from autograd_nn.core import Form, Op, Tensor, value_of
 from autograd_nn.core.mode import Interceptor, intercept
 from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import path_to_root, rebind
+from autograd_nn.protocols import Settings
 from autograd_nn.random import generator
 
 Stream = tuple[Callable[[], object], Callable[[Any], None]]  # to get its state, and to set it
@@ -33,10 +34,20 @@ class State(Interceptor):
         self._streams: list[Stream] = [_stream_of(x) for x in (generator(), *generators)]
         self._streams += [(_numpy_state, np.random.set_state), (random.getstate, random.setstate)]
         self._states = [get() for get, _ in self._streams]
+        self._after_ops = self._states[0]  # the library's stream, if only ops have drawn from it
         # Weakly, as what nobody else holds needs no putting back.
         self._tensors: dict[int, tuple[weakref.ref[Tensor], object, Node | None]] = {}
         self._grads: weakref.WeakKeyDictionary[Node, Tensor | None] = weakref.WeakKeyDictionary()
         self._attributes: dict[int, tuple[dict[str, object], dict[str, object]]] = {}
+
+    def forward(
+        self, proceed: Callable[..., Any], op: Op, inputs: tuple[Any, ...], settings: Settings
+    ) -> Tensor | tuple[Tensor, ...]:
+        get = self._streams[0][0]
+        follows = op.form is Form.RANDOM and get() == self._after_ops
+        result = proceed(op, *inputs, **settings)
+        self._after_ops = get() if follows else self._after_ops
+        return result
 
     def keep(self, tensor: Tensor) -> None:
         # Holding the array is enough: the engine never writes to one that is shared.
@@ -63,8 +74,8 @@ class State(Interceptor):
         return [x for x in (*tensors, *[node.grad for node in self._grads]) if x is not None]
 
     def has_drawn_elsewhere(self) -> bool:
-        """Whether a stream other than the library's has moved."""
-        pairs = zip(self._streams[1:], self._states[1:], strict=True)
+        """Whether a stream has moved, other than by the ops that were intercepted."""
+        pairs = zip(self._streams, [self._after_ops, *self._states[1:]], strict=True)
         return any(get() != state for (get, _), state in pairs)
 
     def restore(self) -> None:

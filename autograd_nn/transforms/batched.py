@@ -73,7 +73,14 @@ class Batched(StandIn, ArrayMethods):
         return tuple(Batched(batch, x) for x in out) if type(out) is tuple else Batched(batch, out)
 
     def __array_function__(self, function: Any, types: tuple, args: tuple, kwargs: dict) -> Any:
-        result = super().__array_function__(function, types, args, kwargs)
+        # A function that hands its values on to NumPy's own would only get them back.
+        if function in self.batch.dispatching:
+            raise NeedsOneItem(self.batch)
+        self.batch.dispatching.add(function)
+        try:
+            result = super().__array_function__(function, types, args, kwargs)
+        finally:
+            self.batch.dispatching.remove(function)
         return result if type(result) is Batched else tree.map_leaves(value_of, result)
 
     def all_values(self) -> np.ndarray:
@@ -91,8 +98,9 @@ class Batched(StandIn, ArrayMethods):
             )
         raise NeedsOneItem(self.batch, reading_line(sys._getframe(1)))
 
+    detach = StandIn.copy
     _array = property(_refuse)
-    __array__ = __float__ = __setitem__ = __reduce_ex__ = _refuse
+    __array__ = __float__ = __setitem__ = __reduce_ex__ = numpy = _refuse
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_") or not hasattr(np.ndarray, name):
@@ -111,6 +119,7 @@ class Batch(Interceptor):
     def __init__(self, size: int) -> None:
         self.size, self.level = size, _next_level()
         self._outside: WeakKeyDictionary[Node, Node] = WeakKeyDictionary()  # by the node inside
+        self.dispatching: set[object] = set()  # the NumPy functions that are at work on stand-ins
         self._edited: set[Node | None] = set()
 
     def owns(self, x: object) -> bool:

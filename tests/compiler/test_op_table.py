@@ -5,28 +5,14 @@ import zlib
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
 
 from tests.compiler.comparing import THOROUGH, check_value_and_gradients
 from tests.compiler.unplanned import FALL_BACK, NO_PLAN, SOMETIMES_WHOLE, SPLIT
+from tests.ops.rows import largest_cases
 from tests.ops.table import ROWS
 
 # Every new loop has to be compiled, so a quick run takes one case of a row where one is enough.
 FEWEST_CASES = 4 if THOROUGH else 1
-
-
-def largest_first(row, count):
-    """Hypothesis begins with the simplest cases, which have too few elements to go wrong."""
-    cases = []
-
-    @settings(max_examples=count)
-    @given(row.cases)
-    def collect(case):
-        if all(x.size for x in case.inputs):  # An op on an empty array never waits.
-            cases.append(case)
-
-    collect()
-    return sorted(cases, key=lambda case: -sum(x.size for x in case.inputs))
 
 
 def ways(splits, falls_back, has_no_plan, is_whole):
@@ -45,7 +31,7 @@ def test_a_row_gives_the_same_results_and_runs_as_listed(name):
     expected = ways(name in SPLIT, name in FALL_BACK, name in NO_PLAN, is_whole)
     floats = [dtype for dtype in row.dtypes if np.dtype(dtype).kind == "f"]
     calls, found = [], set()
-    cases = (case for count in (12, 100) for case in largest_first(row, count))
+    cases = (case for count in (12, 100) for case in largest_cases(row, count))
     for i, case in enumerate(cases):
         dtype = floats[(zlib.crc32(name.encode()) + i) % len(floats)]
         call = check_value_and_gradients(

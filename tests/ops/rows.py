@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
@@ -151,3 +152,17 @@ def other_rules(op, rules):
         yield
     finally:
         object.__setattr__(op, "rules", own)
+
+
+def largest_cases(row, count):
+    """Hypothesis begins with the simplest cases, which have too few elements to go wrong."""
+    cases = []
+
+    @settings(max_examples=count)
+    @given(row.cases)
+    def collect(case):
+        if all(x.size for x in case.inputs):  # An op on an empty array never waits.
+            cases.append(case)
+
+    collect()
+    return sorted(cases, key=lambda case: -sum(x.size for x in case.inputs))

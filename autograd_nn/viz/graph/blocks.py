@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-from autograd_nn.core.node import Node
-from autograd_nn.viz.graph.values import Value
+from autograd_nn.nn import Module
+from autograd_nn.viz.graph.values import Value, Values, wholes
 
 # Modules nested deeper than this get no box of their own, which bounds every walk over blocks.
 DEEPEST_MODULE = 12
@@ -41,13 +41,13 @@ class Block:
         return [op.values[0] for op in self.ops() if op.values and op.values[0].alarm]
 
 
-def nest_in_modules(values: dict[Node, Value]) -> Block:
+def nest_in_modules(values: Values) -> Block:
     """The tree of module calls. This also names the modules' parameters in `values`."""
     graph = Block("graph")
     calls: dict[int, tuple[Block, int]] = {id(None): (graph, 0)}
-    paths: dict[int, str] = {}
-    for node, value in values.items():
-        if node.op is None:
+    paths: dict[int, str] = {}  # by attribute dict, which a checkpointed or compiled module shares
+    for node, value in wholes(values).items():
+        if value.op is None:
             continue
         scope, unseen = node.scope, []
         while scope is not None and id(scope) not in calls:
@@ -56,11 +56,11 @@ def nest_in_modules(values: dict[Node, Value]) -> Block:
         box, depth = calls[id(scope)]
         for call in reversed(unseen):
             module = call[1]
-            if id(module) not in paths:
+            if id(vars(module)) not in paths:
                 _learn_names(module, paths, values)
             if depth < DEEPEST_MODULE:
                 inner = Block("module", title=type(module).__name__)
-                inner.paths, inner.extras = [paths[id(module)]], [module.extra_repr()]
+                inner.paths, inner.extras = [paths[id(vars(module))]], [module.extra_repr()]
                 box.children.append(inner)
                 box, depth = inner, depth + 1
             calls[id(call)] = box, depth
@@ -68,10 +68,10 @@ def nest_in_modules(values: dict[Node, Value]) -> Block:
     return graph
 
 
-def _learn_names(outermost: Any, paths: dict[int, str], values: dict[Node, Value]) -> None:
+def _learn_names(outermost: Module, paths: dict[int, str], values: Values) -> None:
     for path, module in outermost.named_modules():
-        paths.setdefault(id(module), path)
+        paths.setdefault(id(vars(module)), path)
     for path, parameter in outermost.named_parameters():
-        if value := values.get(parameter.node):
+        if parameter.node and (value := values.get(parameter.node)):
             value.is_parameter = True
             value.name = value.name or path

@@ -52,7 +52,7 @@ class Picture:
             notes.append("A dashed input is drawn again near each use; its gradient is the total.")
         if any(item.kind == "summary" for item in items):
             notes.append("Part of the graph is summarised. Raise max_nodes to see more of it.")
-        scalars = {value.is_scalar for item in items for value in item.values[:1]}
+        scalars = {value.is_scalar for item in items for value in item.values[0].results}
         has_bad = any(is_bad(value.grad) for item in items for value in item.values)
         return markup.legend(notes, True in scalars, False in scalars, has_bad)
 

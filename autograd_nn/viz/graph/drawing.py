@@ -63,11 +63,12 @@ def draw(
     if gradient is not None and len(tensors) > 1:
         raise ValueError(f"gradient= is for one output, but got {len(tensors)}. Draw one of them.")
 
-    values, ends = copy_graph(tensors)
-    for end, name in zip(ends, names, strict=False):
-        end.name = name
-    notes = fill_gradients(values, tensors, gradient)
-    mark_non_finite(values)
+    with np.errstate(all="ignore"):
+        values, ends = copy_graph(tensors)
+        for end, name in zip(ends, names, strict=False):
+            end.name = name
+        notes = fill_gradients(values, tensors, gradient)
+        mark_non_finite(values)
     if report is not None:
         notes += mark_culprits(values, report)
     graph = nest_in_modules(values)

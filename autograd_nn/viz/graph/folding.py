@@ -93,7 +93,7 @@ def _take_in_first_repeat(before: list[Block], body: list[Block], exact: bool) -
         for op in models
         if op in pairs
         for own, usual in zip(pairs[op].values[0].inputs, op.values[0].inputs, strict=False)
-        if usual in missing
+        if usual.origin in missing
     ]
     would_be_recorded = any(
         source.op is None and not source.is_constant for value in missing for source in value.inputs
@@ -135,7 +135,7 @@ def _own_kind(block: Block, exact: bool) -> Any:
         return block.title, exact and (*block.extras[:1], *{*block.counts})
     value = block.values[0]
     # Trouble is part of the kind, so that no loop hides the repeat in which it starts.
-    return value.op, exact and value.shape, value.alarm, bool(value.non_finite)
+    return value.op, exact and value.results[0].shape, value.alarm, bool(value.non_finite)
 
 
 def _numbered(keys: list[Any]) -> np.ndarray:
@@ -149,7 +149,7 @@ def _reach(blocks: list[Block]) -> list[list[int]]:
     reach = []
     for place, block in enumerate(blocks):
         ops = block.ops()
-        sources = [source for op in ops for source in op.values[0].inputs]
+        sources = [source.origin for op in ops for source in op.values[0].inputs]
         reach.append([place - places[source] for source in sources if source in places])
         for op in ops:
             for value in op.values:

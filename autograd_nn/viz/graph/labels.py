@@ -3,26 +3,41 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from autograd_nn.viz.graph.blocks import Block
-from autograd_nn.viz.graph.meanings import LABELS, LAST_INPUTS
 from autograd_nn.viz.graph.scene import Edge, Item
-from autograd_nn.viz.graph.text import SYMBOLS, count_text, number_text, shape_text, span
+from autograd_nn.viz.graph.text import count_text, number_text, shape_text, span
 from autograd_nn.viz.graph.values import Value, is_bad, kind_of
-
-SECOND_OPERANDS = {"subtract": "subtracted", "divide": "divisor", "power": "exponent"}
 
 Flows = Sequence[tuple[Value, float | None]]
 
 
 def value_text(value: Value) -> str:
     """A scalar's number, or an array's shape."""
+    if value.is_tuple:
+        return each_output(value, value_text)
     if value.number is not None:
         # A number that was typed in, such as 1.0001, is worth its few extra digits.
         exact = number_text(value.number, 12)
         return exact if len(exact) <= 8 else number_text(value.number)
     return shape_text(value.shape) + (f" has {value.non_finite}" if value.non_finite else "")
+
+
+def each_output(value: Value, describe: Callable[[Value], str]) -> str:
+    if not (value.is_tuple and value.op):
+        return describe(value)
+    texts = dict.fromkeys(range(value.op.outputs), "unused")
+    texts |= {part.index: describe(part) for part in value.parts}
+    return f"({', '.join(texts.values())})"
+
+
+def output_name(value: Value) -> str:
+    """Which of its op's results a value is, or "" if there is no choice."""
+    if value.whole is None or value.op is None:
+        return ""
+    residual = value.index - value.op.outputs
+    return f"output {value.index}" if residual < 0 else f"residual {residual}"
 
 
 def gradient_text(flows: Flows) -> str:
@@ -41,8 +56,12 @@ def own_flows(values: Sequence[Value]) -> Flows:
 
 def total_text(item: Item) -> str:
     """The gradient of a scalar that fans out, since no edge shows the sum of what comes back."""
-    fans_out = len(item.values) == 1 and item.values[0].is_scalar and item.values[0].uses > 1
-    return gradient_text(own_flows(item.values)) if fans_out else ""
+    results = item.values[0].results if len(item.values) == 1 else ()
+    return ", ".join(
+        f"{output_name(value)} {gradient_text(own_flows([value]))}".strip()
+        for value in results
+        if value.is_scalar and value.uses > 1 and value.grad is not None
+    )
 
 
 def name_text(values: Sequence[Value], inside: Sequence[Block] = ()) -> str:
@@ -62,19 +81,22 @@ def name_text(values: Sequence[Value], inside: Sequence[Block] = ()) -> str:
 
 def op_text(values: Sequence[Value]) -> str:
     """The op's symbol or name, with the plain numbers among its inputs."""
-    op = str(values[0].op)
-    if op == "getitem":
+    first, op = values[0], values[0].op
+    assert op is not None
+    if op.is_subscript:
         return span(values, lambda value: value.settings or "[ ]")
-    literals = [_literal(values, position) for position in range(len(values[0].inputs))]
-    if op in SYMBOLS and len(literals) <= 2:
-        return " ".join(filter(None, [*literals[:1], SYMBOLS[op], *literals[1:]]))
-    if values[0].is_builtin:
-        if op in LAST_INPUTS and literals[-1] and not any(literals[:-1]):
-            return f"{op}, {LAST_INPUTS[op]} = {literals[-1]}"
-        op = LABELS.get(op, op)
-    if any(literals) and len(literals) <= 3:
-        return f"{op}({', '.join(literal or '·' for literal in literals)})"
-    return op
+    literals = [_literal(values, position) for position in range(len(first.inputs))]
+    if op.symbol and len(literals) <= 2:
+        return " ".join(filter(None, [*literals[:1], op.symbol, *literals[1:]]))
+    named = {
+        i: f"{name} = {x}" for i, x in enumerate(literals) if x and (name := first.input_name(i))
+    }
+    if named and not any(literals[: min(named)]):
+        return ", ".join([op.label, *named.values()])
+    if any(literals) and (len(literals) <= 3 or named):
+        arguments = [named.get(i, literal or "·") for i, literal in enumerate(literals)]
+        return f"{op.label}({', '.join(arguments)})"
+    return op.label
 
 
 def _literal(values: Sequence[Value], position: int) -> str:
@@ -85,11 +107,14 @@ def _literal(values: Sequence[Value], position: int) -> str:
 def role_text(edge: Edge) -> str:
     """What the picture alone would leave unclear about an edge."""
     roles = ["next repeat"] if edge.carried else ["first repeat"] if edge.starts_loop else []
+    if edge.tail.kind == "op":
+        roles.append(output_name(edge.flows()[0][0]))
     if edge.head.kind == "op":
         user, position = edge.uses[0]
-        if position == 1 and user.op in SECOND_OPERANDS and not user.inputs[0].is_literal:
-            roles.append(SECOND_OPERANDS[user.op])
-    return ", ".join(roles)
+        # In `1 −` the written number shows which side the edge is on.
+        if not (user.op and user.op.symbol and any(source.is_literal for source in user.inputs)):
+            roles.append(user.input_name(position))
+    return ", ".join(filter(None, roles))
 
 
 def module_text(module: Block) -> str:
@@ -150,7 +175,7 @@ def trouble_of(item: Item) -> tuple[str, bool]:
     for value in values:
         if value.alarm:
             inner = item.kind in ("module", "summary") and value.op
-            return f"{inner}: {value.alarm}" if inner else value.alarm, True
+            return f"{inner.name}: {value.alarm}" if inner else value.alarm, True
     for value in values:
         if value.non_finite:
             return value.non_finite, False

@@ -136,7 +136,7 @@ class _Builder:
 
     def _link(self, source: Value, user: Value, position: int) -> bool:
         """Add an edge between two ops, unless it lies inside one item."""
-        tail, head = self.places[source], self.places[user]
+        tail, head = self.places[source.origin], self.places[user]
         carried = tail.rank >= head.rank or (
             tail.loop is head.loop and tail.superseded < user.order
         )
@@ -149,7 +149,8 @@ class _Builder:
 
     def _edge(self, tail: Item, head: Item, carried: bool, user: Value, position: int) -> Edge:
         # `x * x` has two edges, but a stack of a loop's 200 results has one.
-        key = tail, head, carried, head.kind == "op" and len(user.inputs) <= 3 and position
+        is_apart = head.kind == "op" and (len(user.inputs) <= 3 or user.input_name(position))
+        key = tail, _outlet(tail, user.inputs[position]), head, position if is_apart else 0, carried
         if key not in self.edges:
             self.edges[key] = Edge(tail, head, carried)
         return self.edges[key]
@@ -183,18 +184,24 @@ class _Builder:
         return leaf
 
     def add_outputs(self, outputs: list[Value]) -> None:
-        ends: dict[Item, list[Value]] = defaultdict(list)
+        ends: dict[tuple[Item, int], list[Value]] = defaultdict(list)
         bare = [value for value in dict.fromkeys(outputs) if value.op is None]
         for value in dict.fromkeys(outputs):
             if value.op is not None:
-                ends[self.places[value].item].append(value)
+                item = self.places[value.origin].item
+                ends[item, _outlet(item, value)].append(value)
         for leaves in [bare] if len(bare) > MOST_LEAVES else [[value] for value in bare]:
             if tuple(leaves) not in self.leaves:
                 self.items.append(Item("leaf", leaves))
-        for item, values in ends.items():
+        for (item, _), values in ends.items():
             end = Item("output", values, column=item.column + 1)
             self.items.append(end)
             self.edges[end] = Edge(item, end)
+
+
+def _outlet(item: Item, value: Value) -> int:
+    """Each output of an op has edges of its own."""
+    return value.index if item.kind == "op" else 0
 
 
 def _leaves_and_returns(tail: _Place, head: _Place) -> bool:

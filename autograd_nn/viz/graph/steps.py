@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from autograd_nn.viz.graph import labels
-from autograd_nn.viz.graph.meanings import MEANINGS
 from autograd_nn.viz.graph.scene import Edge, Item
-from autograd_nn.viz.graph.text import SYMBOLS, number_text, shape_text, span
-from autograd_nn.viz.graph.values import Value
+from autograd_nn.viz.graph.text import number_text, shape_text, span
+from autograd_nn.viz.graph.values import Caption, Value
 
 MOST_ROWS = 8
 UNKNOWN = "not kept"
@@ -18,20 +17,16 @@ Row = list[str]
 
 def describe(item: Item, incoming: Sequence[Edge], outgoing: Sequence[Edge]) -> dict[str, Any]:
     """`backward` has rows of (input, upstream gradient, local derivative, their product)."""
-    is_op = item.kind == "op"
-    first = item.values[0]
-    meaning, rule = (
-        MEANINGS.get(str(first.op), ("", "")) if is_op and first.is_builtin else ("", "")
-    )
+    op = item.values[0].op if item.kind == "op" else None
     return {
-        "meaning": meaning,
-        "rule": rule,
-        "title": item.values[0].op if is_op else labels.title_of(item),
+        "meaning": op.formula if op else "",
+        "rule": op.gradient if op else "",
+        "title": op.name if op else labels.title_of(item),
         "kind": item.kind,
         "details": _details(item),
-        "forward": _op_forward(item.values) if is_op else _box_forward(item, incoming),
-        "sum": _sum_text(item, outgoing),
-        "backward": _op_backward(item.values) if is_op else _box_backward(item, incoming),
+        "forward": _op_forward(op, item.values) if op else _box_forward(item, incoming),
+        "sum": ". ".join(_sums(item, outgoing)),
+        "backward": _op_backward(op, item.values) if op else _box_backward(item, incoming),
     }
 
 
@@ -42,7 +37,7 @@ def _gradient(value: Value, gradient: float | None) -> str:
 
 
 def _own_gradient(value: Value) -> str:
-    return _gradient(value, value.grad)
+    return labels.each_output(value, lambda part: _gradient(part, part.grad))
 
 
 def _details(item: Item) -> list[Row]:
@@ -51,8 +46,8 @@ def _details(item: Item) -> list[Row]:
         ["name", labels.name_text(values)],
         ["in", " › ".join(map(_box_name, item.boxes))],
         ["settings", span(block.extras or [value.settings for value in values]) if block else ""],
-        ["shape", span(values, lambda value: shape_text(value.shape))],
-        ["dtype", str(values[0].dtype or "")],
+        ["shape", span(values, lambda v: labels.each_output(v, lambda x: shape_text(x.shape)))],
+        ["dtype", labels.each_output(values[0], lambda x: str(x.dtype or ""))],
         ["value", span(values, lambda v: "" if v.number is None else number_text(v.number, 12))],
         ["gradient", "" if values[0].is_constant else span(values, _own_gradient)],
         ["trouble", labels.trouble_of(item)[0]],
@@ -74,31 +69,29 @@ def _ends(values: Sequence[Value]) -> list[tuple[str, Value]]:
     return [("first repeat: ", values[0]), ("last repeat: ", values[-1])]
 
 
-def _op_forward(values: Sequence[Value]) -> list[str]:
+def _op_forward(op: Caption, values: Sequence[Value]) -> list[str]:
     lines = []
     for heading, value in _ends(values):
         operands = [labels.value_text(source) for source in value.inputs[:MOST_ROWS]]
-        if value.op in SYMBOLS and len(operands) == 2:
+        if op.symbol and len(operands) == 2:
             operands = [f"({text})" if text.startswith("-") else text for text in operands]
-            formula = f" {SYMBOLS[value.op]} ".join(operands)
+            formula = f" {op.symbol} ".join(operands)
         else:
-            formula = f"{value.op}({', '.join(operands + ['…'] * (len(value.inputs) > MOST_ROWS))})"
-        lines.append(
-            f"{heading}{formula} {'=' if value.is_scalar else '→'} {labels.value_text(value)}"
-        )
+            formula = f"{op.name}({', '.join(operands + ['…'] * (len(value.inputs) > MOST_ROWS))})"
+        sign = "=" if all(result.is_scalar for result in value.results) else "→"
+        lines.append(f"{heading}{formula} {sign} {labels.value_text(value)}")
     return lines
 
 
-def _op_backward(values: Sequence[Value]) -> list[Row]:
+def _op_backward(op: Caption, values: Sequence[Value]) -> list[Row]:
     rows = []
     for heading, value in reversed(_ends(values)):
         inputs = list(zip(value.inputs, value.slopes, value.shares, strict=True))
         for position, (source, slope, share) in enumerate(inputs[:MOST_ROWS], 1):
             if not source.is_constant:
-                name = source.name or (
-                    f"result of {source.op}" if source.op else f"input {position}"
-                )
-                local = f"Jacobian of {value.op}" if slope is None else number_text(slope, 6)
+                made = source.op and f"{labels.output_name(source) or 'result'} of {source.op.name}"
+                name = source.name or made or f"input {position}"
+                local = f"Jacobian of {op.name}" if slope is None else number_text(slope, 6)
                 rows.append([heading + name, _own_gradient(value), local, _gradient(source, share)])
     return rows
 
@@ -122,13 +115,15 @@ def _box_backward(item: Item, incoming: Sequence[Edge]) -> list[Row]:
     ]
 
 
-def _sum_text(item: Item, outgoing: Sequence[Edge]) -> str:
+def _sums(item: Item, outgoing: Sequence[Edge]) -> Iterator[str]:
     """How the gradients of a value's uses add up, if it has several."""
-    value = item.values[0]
-    if value.uses == 1 or len(item.values) > 1 or value.grad is None or item.kind == "output":
-        return ""
-    parts = [share for edge in outgoing for source, share in edge.flows() if source is value]
-    total = _own_gradient(value)
-    if value.is_scalar and len(parts) == value.uses <= MOST_ROWS and None not in parts:
-        total = f"{' + '.join(number_text(part, 6) for part in parts)} = {total}"
-    return f"The gradients from its {value.uses:,} uses add up: {total}"
+    if len(item.values) > 1 or item.kind == "output":
+        return
+    for value in item.values[0].results:
+        if value.uses > 1 and value.grad is not None:
+            shares = [share for edge in outgoing for x, share in edge.flows() if x is value]
+            total = _own_gradient(value)
+            if value.is_scalar and len(shares) == value.uses <= MOST_ROWS and None not in shares:
+                total = f"{' + '.join(number_text(share, 6) for share in shares)} = {total}"
+            whose = f"{labels.output_name(value)}'s" if value.whole else "its"
+            yield f"The gradients from {whose} {value.uses:,} uses add up: {total}"

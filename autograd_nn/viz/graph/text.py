@@ -9,15 +9,6 @@ from typing import Any
 
 import numpy as np
 
-SYMBOLS = {
-    "add": "+",
-    "subtract": "−",
-    "multiply": "×",
-    "divide": "÷",
-    "negative": "−",
-    "power": "^",
-    "matmul": "@",
-}
 LONGEST_NAME = 60
 
 

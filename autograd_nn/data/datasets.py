@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -110,6 +112,8 @@ def _load(
     if missing and not _is_named_for(source, folder.relative_to(root)):
         # Stray files here could belong to any data set, so downloads never join them.
         folder, found, missing = root / source.folder / "raw", {}, list(_FILES)
+    if missing:
+        _require_published(source, found, url or source.url)
     for name in missing:
         found[name] = _download(source, name, folder, url or source.url)
     train, test = (_read_part(found[images], found[labels]) for images, labels in _PARTS)
@@ -237,6 +241,22 @@ def _holds(source: _Source, found: dict[str, Path]) -> bool:
         for (_, labels), first in zip(_PARTS, source.first_labels, strict=True)
         if labels in found
     )
+
+
+def _require_published(source: _Source, found: dict[str, Path], url: str) -> None:
+    """Downloads may complete only files that are known to be of the same data set."""
+    for name, path in found.items():
+        if hashlib.sha256(path.read_bytes()).hexdigest() == source.sha256[_FILES.index(name)]:
+            continue
+        # An unpacked copy has no published checksum, so it is compared with the original.
+        row = (28, 28) if "images" in name else ()
+        with tempfile.TemporaryDirectory() as folder:
+            published = read_idx(_download(source, name, Path(folder), url), row)
+        if not np.array_equal(read_idx(path, row), published):
+            raise FileNotFoundError(
+                f"{path} differs from {source.title}'s file of that name, so a download cannot "
+                f"complete it. Put all four files beside it, or pass an empty folder."
+            )
 
 
 def _download(source: _Source, name: str, folder: Path, url: str) -> Path:

@@ -223,6 +223,22 @@ def test_an_interrupted_download_fetches_only_what_is_missing(tmp_path, server):
     assert server.asked == [f"/_MNIST/{name}.gz" for name in NAMES[1:]]
 
 
+@pytest.mark.parametrize("kept", [(0,), (0, 1)])
+def test_other_images_in_the_data_sets_own_folder_get_no_downloaded_labels(tmp_path, kept):
+    paths = write(tmp_path / "MNIST/raw")
+    paths[0].write_bytes(idx(IMAGES[1]))
+    for index in {0, 1, 2, 3} - set(kept):
+        paths[index].unlink()
+    with pytest.raises(FileNotFoundError, match=f"{NAMES[0]} differs from MNIST's"):
+        data.mnist(tmp_path)
+    assert sorted(paths[0].parent.iterdir()) == [paths[index] for index in kept]
+
+
+def test_unpacked_files_of_the_data_set_are_completed(tmp_path):
+    write(tmp_path / "MNIST/raw")[3].unlink()
+    assert_holds(data.mnist(tmp_path), DIGITS)
+
+
 def test_a_download_with_a_wrong_checksum_is_not_kept(tmp_path, server):
     with pytest.raises(OSError, match=f"{NAMES[1]}.*does not match"):
         data.mnist(tmp_path, url=f"{server.url}/_FASHION_MNIST")

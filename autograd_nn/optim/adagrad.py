@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from autograd_nn.kernels.updates import Update
-from autograd_nn.optim.optimizer import Optimizer
+from autograd_nn.optim.optimizer import Group, Optimizer, Parameters
+from autograd_nn.protocols import Array
 
 
 def _adagrad(
-    p: Any, g: Any, total: Any, lr: Any, decay: Any, start: Any, eps: Any, *, decays: bool
-) -> tuple[Any, Any]:
+    p: Array,
+    g: Array,
+    total: Array,
+    lr: Array,
+    decay: Array,
+    start: Array,
+    eps: Array,
+    *,
+    decays: bool,
+) -> tuple[Array, ...]:
     g = g + decay * p if decays else g
     total = total + start + g * g
     return p - lr * g / (np.sqrt(total) + eps), total
@@ -27,7 +35,7 @@ class Adagrad(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Parameters,
         lr: float = 1e-2,
         lr_decay: float = 0,
         weight_decay: float = 0,
@@ -39,7 +47,7 @@ class Adagrad(Optimizer):
             params, defaults | {"initial_accumulator_value": initial_accumulator_value}
         )
 
-    def update_for(self, group: dict[str, Any], step: int) -> tuple[Update, Sequence[float]]:
+    def update_for(self, group: Group, step: int) -> tuple[Update, Sequence[float]]:
         lr = group["lr"] / (1 + (step - 1) * group["lr_decay"])
         start = group["initial_accumulator_value"] if step == 1 else 0
         update = Update(_adagrad, ("sum",), (("decays", bool(group["weight_decay"])),))

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from autograd_nn.kernels.updates import Update
-from autograd_nn.optim.optimizer import Optimizer
+from autograd_nn.optim.optimizer import Group, Optimizer, Parameters
+from autograd_nn.protocols import Array
 
 
-def _adam(p: Any, g: Any, mean: Any, square: Any, *rest: Any, decay: str, amsgrad: bool) -> Any:
+def _adam(
+    p: Array, g: Array, mean: Array, square: Array, *rest: Array, decay: str, amsgrad: bool
+) -> tuple[Array, ...]:
     *largest, step_size, new_mean, beta2, new_square, eps, shrink = rest
     if decay == "gradient":
         g = g + shrink * p
@@ -46,7 +49,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Parameters,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -60,12 +63,12 @@ class Adam(Optimizer):
         # As a setting, the kind of decay goes along with a state, to and from PyTorch too.
         super().add_param_group({"decoupled_weight_decay": self._decouples, **group})
 
-    def check(self, group: dict[str, Any]) -> None:
+    def check(self, group: Group) -> None:
         super().check(group)
         if np.shape(group["betas"]) != (2,) or max(group["betas"]) >= 1:
             raise ValueError(f"betas must be two numbers below 1, but got {group['betas']!r}.")
 
-    def update_for(self, group: dict[str, Any], step: int) -> tuple[Update, Sequence[float]]:
+    def update_for(self, group: Group, step: int) -> tuple[Update, Sequence[float]]:
         lr, (beta1, beta2), decay = group["lr"], group["betas"], group["weight_decay"]
         # Both bias corrections go into two numbers, which spares each element a division.
         root = math.sqrt(1 - beta2**step)
@@ -83,7 +86,7 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Parameters,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,

@@ -248,7 +248,7 @@ def _initial_rate(group: dict[str, Any]) -> float:
     return float(group.setdefault("initial_lr", group["lr"]))
 
 
-def _count(name: str, value: Any, least: int = 1) -> int:
+def _count(name: str, value: int, least: int = 1) -> int:
     if not hasattr(value, "__index__") or value < least:
         raise ValueError(f"{name} must be a number of steps, {least} or more, but got {value!r}.")
     return operator.index(value)

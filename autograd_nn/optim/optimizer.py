@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -17,10 +17,17 @@ from autograd_nn.core.ownership import is_linked, replace_array, writable_array
 from autograd_nn.kernels.sizes import FLOATS
 from autograd_nn.kernels.updates import Operands, Update, prepare_update
 from autograd_nn.ops.arguments import as_saved
+from autograd_nn.protocols import Operand
 from autograd_nn.switch import all_or_nothing
 
 if TYPE_CHECKING:
     from autograd_nn.compiler.deferring import Deferring
+
+
+Group = dict[str, Any]  # "params", and the settings for them
+ParameterState = dict[str, Any]  # of one parameter: "step", and the arrays that its update names
+Parameters = Iterable[Tensor] | Iterable[Mapping[str, Any]]
+Result = TypeVar("Result")
 
 
 class Cohort(NamedTuple):
@@ -28,14 +35,27 @@ class Cohort(NamedTuple):
 
     update: Update
     numbers: Sequence[float]
-    # The arrays, gradients and state arrays of those that can be updated in place.
-    arrays: list[Any]
-    grads: list[Any]
-    kept: list[Any]
-    parameters: list[Tensor]
-    others: list[Tensor]
-    states: list[dict[str, Any]]  # of both kinds
     step: int  # their count after this step
+    in_place: dict[Tensor, ParameterState]  # those that a native loop can update
+    others: dict[Tensor, ParameterState]
+
+    def operands(self, lent: Container[int] = ()) -> Operands:
+        """`lent` has the ids of arrays that a compiled step holds, and will be done with."""
+        arrays, grads, kept = [], [], []
+        for parameter, state in self.in_place.items():
+            arrays.append(writable_array(parameter, id(value_of(parameter)) in lent))
+            grads.append(value_of(parameter.node.grad))  # type: ignore[union-attr]
+            for name in self.update.state:
+                kept.append(state[name] if name in state else _start(state, name, parameter))
+        return self.update, self.numbers, arrays, grads, kept
+
+    def writes(self) -> Iterator[Callable[[], object]]:
+        """The update, prepared so that nothing can fail any more."""
+        if self.in_place:
+            update, numbers, arrays, grads, kept = self.operands()
+            yield prepare_update(update, numbers, arrays, list(map(as_real, grads)), kept)
+        for parameter, state in self.others.items():
+            yield _prepare_with_numpy(self.update, self.numbers, parameter, state)
 
 
 class Optimizer:
@@ -45,23 +65,22 @@ class Optimizer:
     `param_groups[i]["lr"]` and the other settings may be changed between steps.
     """
 
-    def __init__(self, params: Iterable[Any], defaults: dict[str, Any]) -> None:
+    def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor | Mapping) or not isinstance(params, Iterable):
             raise TypeError(
                 f"An optimizer takes a list of parameters or of groups, such as "
                 f"model.parameters(), but got a {type(params).__name__}."
             )
         self.defaults = defaults
-        self.param_groups: list[dict[str, Any]] = []
-        # For each parameter: "step", and the arrays that its update names.
-        self.state: dict[Tensor, dict[str, Any]] = {}
+        self.param_groups: list[Group] = []
+        self.state: dict[Tensor, ParameterState] = {}
         given = _in_order(params)
         for group in given if given and isinstance(given[0], Mapping) else [{"params": given}]:
             self.add_param_group(group)
         if not any(group["params"] for group in self.param_groups):
             raise ValueError("The optimizer got no parameters. Was the iterator already used up?")
 
-    def update_for(self, group: dict[str, Any], step: int) -> tuple[Update, Sequence[float]]:
+    def update_for(self, group: Group, step: int) -> tuple[Update, Sequence[float]]:
         """The formula for a group's parameters at their `step`, from 1, and its numbers."""
         raise NotImplementedError
 
@@ -82,7 +101,7 @@ class Optimizer:
         self.check(complete)
         self.param_groups.append(complete)
 
-    def check(self, group: dict[str, Any]) -> None:
+    def check(self, group: Group) -> None:
         """Refuse settings that make no sense, or that would be ignored."""
         if group.get("maximize") and "maximize" not in self.defaults:
             raise ValueError("maximize=True is not supported. Negate the loss, and leave it out.")
@@ -98,7 +117,9 @@ class Optimizer:
                 if node is not None and node.grad is not None:
                     node.grad = None if set_to_none else np.zeros_like(node.grad)
 
-    def step(self, closure: Callable[[], Any] | None = None, *, only_if_finite: Any = None) -> Any:
+    def step(
+        self, closure: Callable[[], Result] | None = None, *, only_if_finite: Operand | None = None
+    ) -> Result | None:
         """Update each parameter that has a gradient. Returns what `closure`, run first, gives.
 
         With `only_if_finite=loss`, an inf or NaN in that loss or in a gradient raises
@@ -109,95 +130,55 @@ class Optimizer:
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        backend = cast("Deferring | None", MODE.get().backend)
-        cohorts = self._cohorts(backend.lent_arrays() if backend else ())
+        cohorts = self._cohorts()
 
         def count() -> None:
             for cohort in cohorts:
-                for state in cohort.states:
+                for state in (*cohort.in_place.values(), *cohort.others.values()):
                     state["step"] = cohort.step
 
         guard = [] if only_if_finite is None else [value_of(only_if_finite)]
-        if not (backend and backend.update(_in_place(cohorts), guard, count)):
-            if backend:
-                # What was pending has run, and a result may be a view of a parameter's array.
-                cohorts.clear()
-                cohorts += self._cohorts(())
+        backend = cast("Deferring | None", MODE.get().backend)
+        if not (backend and backend.update(_for_plan(cohorts, backend), guard, count)):
             if only_if_finite is not None:
                 _require_finite(only_if_finite, cohorts)
-            all_or_nothing([*self._writes(cohorts), count])
+            all_or_nothing([*[write for cohort in cohorts for write in cohort.writes()], count])
         return loss
 
-    def _cohorts(self, lent: Container[int]) -> list[Cohort]:
-        """`lent` has the ids of arrays that a compiled step holds, and will be done with."""
-        cohorts: list[Cohort] = []
-        for group in self.param_groups:
-            alike: dict[tuple[int, np.dtype], Cohort] = {}
-            step = dtype = None
+    def _cohorts(self) -> list[Cohort]:
+        cohorts: dict[tuple[int, int, np.dtype], Cohort] = {}
+        for number, group in enumerate(self.param_groups):
             for parameter in group["params"]:
                 node = parameter.node
                 if node is None or node.grad is None:
                     continue
                 state = self.state.get(parameter) or self.state.setdefault(parameter, {"step": 0})
-                if state["step"] != step or node.dtype is not dtype:
-                    step, dtype = kind = state["step"], node.dtype
-                    if kind not in alike:
-                        alike[kind] = Cohort(
-                            *self.update_for(group, step + 1), [], [], [], [], [], [], step + 1
-                        )
-                    update, _, arrays, grads, kept, parameters, others, states, _ = alike[kind]
-                    suits_loop = dtype in FLOATS
-                states.append(state)
-                if not (suits_loop and node.shape) or is_linked(parameter):
-                    others.append(parameter)
-                    continue
-                parameters.append(parameter)
-                arrays.append(writable_array(parameter, id(value_of(parameter)) in lent))
-                grads.append(value_of(node.grad))
-                for name in update.state:
-                    kept.append(state[name] if name in state else _start(state, name, parameter))
-            cohorts += alike.values()
-        return cohorts
+                step = state["step"] + 1
+                if not (cohort := cohorts.get(kind := (number, step, node.dtype))):
+                    cohort = cohorts[kind] = Cohort(*self.update_for(group, step), step, {}, {})
+                suits_loop = node.shape and node.dtype in FLOATS and not is_linked(parameter)
+                (cohort.in_place if suits_loop else cohort.others)[parameter] = state
+        return list(cohorts.values())
 
-    def _writes(self, cohorts: list[Cohort]) -> Iterator[Callable[[], object]]:
-        for update, numbers, arrays, grads, kept, _, others, _, _ in cohorts:
-            if arrays:
-                yield prepare_update(update, numbers, arrays, list(map(as_real, grads)), kept)
-            for parameter in others:
-                yield self._prepare_with_numpy(update, list(map(float, numbers)), parameter)
-
-    def _prepare_with_numpy(
-        self, update: Update, numbers: Sequence[float], p: Tensor
-    ) -> Callable[[], None]:
-        old, grad, state = value_of(p), value_of(p.node.grad), self.state[p]  # type: ignore[union-attr]
-        values = [old, grad] if old.itemsize > 2 else [old.astype("f4"), grad.astype("f4")]
-        for name in update.state:
-            values.append(state[name] if name in state else _start(state, name, p))
-        new, *kept = update.run(*values, *numbers)
-
-        def write() -> None:
-            for name, array in zip(update.state, kept, strict=True):
-                # A state that is the gradient itself must not be written to later.
-                state[name] = np.array(array) if array is grad or not array.shape else array
-            if not is_linked(p) and new.dtype is old.dtype:
-                replace_array(p, new)
-            else:
-                p.data = new
-
-        return write
+    def parameters(self) -> list[Tensor]:
+        """Those of all groups, in order."""
+        return [parameter for group in self.param_groups for parameter in group["params"]]
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the settings and the state, with parameters by number, as PyTorch has it."""
-        numbers = {p: i for i, p in enumerate(self._parameters())}
+        numbers = {p: i for i, p in enumerate(self.parameters())}
+        states = {}
+        for group in self.param_groups:
+            for p in group["params"]:
+                if step := self.state.get(p, {}).get("step"):
+                    # A setting that was just switched on, such as momentum, has no array yet.
+                    state = dict(self.state[p])
+                    for name in set(self._needed(group, step)) - state.keys():
+                        _start(state, name, p)
+                    arrays = {name: np.array(value, order="C") for name, value in state.items()}
+                    states[numbers[p]] = arrays | {"step": step}
         return {
-            "state": {
-                numbers[p]: {
-                    name: value if name == "step" else np.array(value, order="C")
-                    for name, value in state.items()
-                }
-                for p, state in self.state.items()
-                if state["step"]
-            },
+            "state": states,
             "param_groups": [
                 copy.deepcopy(group | {"params": [numbers[p] for p in group["params"]]})
                 for group in self.param_groups
@@ -206,45 +187,85 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue from a `state_dict()`. If it does not fit, nothing changes."""
-        saved_groups = state_dict["param_groups"]
+        saved_groups, saved_states = state_dict["param_groups"], dict(state_dict["state"])
         ours, theirs = ([len(g["params"]) for g in gs] for gs in (self.param_groups, saved_groups))
         if ours != theirs:
             raise StateError(f"The state has groups of {theirs} parameters; the optimizer {ours}.")
-        if missing := [name for name in self.defaults if name not in saved_groups[0]]:
-            raise StateError(f"The state lacks {missing}. Is it from a {type(self).__name__}?")
-        numbers = [number for group in saved_groups for number in group["params"]]
-        state = {
-            parameter: _loaded(state_dict["state"][number], parameter, number)
-            for number, parameter in zip(numbers, self._parameters(), strict=True)
-            if number in state_dict["state"]
-        }
-        # PyTorch's Adagrad has a state before its first step, which here adds the starting sum.
-        state = {parameter: own for parameter, own in state.items() if own["step"]}
-        writes = [partial(setattr, self, "state", state)]
-        for group, saved in zip(self.param_groups, saved_groups, strict=True):
-            settings = group | copy.deepcopy(dict(saved)) | {"params": group["params"]}
-            if hasattr(settings.get("lr"), "item"):  # PyTorch allows a tensor.
-                settings["lr"] = settings["lr"].item()
-            if "initial_lr" in saved and "scheduled_lr" not in saved:
-                settings["scheduled_lr"] = settings["lr"]
-            try:
-                self.check(settings)
-            except ValueError as error:
-                raise StateError(f"The state's settings cannot be used: {error}") from None
+        states: dict[Tensor, ParameterState] = {}
+        writes = [partial(setattr, self, "state", states)]
+        for group, saved_group in zip(self.param_groups, saved_groups, strict=True):
+            settings = self._loaded_settings(group, saved_group)
             writes.append(partial(group.update, settings))
+            for number, parameter in zip(saved_group["params"], group["params"], strict=True):
+                saved = {k: v for k, v in saved_states.pop(number, {}).items() if v is not None}
+                # PyTorch's Adagrad has a state before its first step, which here adds that sum.
+                if (state := _loaded_state(saved, parameter, number))["step"]:
+                    if lost := [n for n in self._needed(settings, state["step"]) if n not in saved]:
+                        raise StateError(
+                            f"The state of parameter {number} lacks {lost}, so the run would not "
+                            "go on as it was. Load a whole state, or start a new optimizer."
+                        )
+                    states[parameter] = state
+        if saved_states:
+            raise StateError(
+                f"The state has entries for {list(saved_states)}, which are not among the numbers "
+                "in its param_groups. Keep it with ag.save, which leaves keys as they are."
+            )
         all_or_nothing(writes)
 
-    def _parameters(self) -> list[Tensor]:
-        return [parameter for group in self.param_groups for parameter in group["params"]]
+    def _loaded_settings(self, group: Group, saved: Mapping[str, Any]) -> Group:
+        if missing := [name for name in self.defaults if name not in saved]:
+            raise StateError(f"The state lacks {missing}. Is it from a {type(self).__name__}?")
+        settings = group | copy.deepcopy(dict(saved)) | {"params": group["params"]}
+        if hasattr(settings.get("lr"), "item"):  # PyTorch allows a tensor.
+            settings["lr"] = settings["lr"].item()
+        if "initial_lr" in saved and "scheduled_lr" not in saved:
+            settings["scheduled_lr"] = settings["lr"]
+        try:
+            self.check(settings)
+        except ValueError as error:
+            raise StateError(f"The state's settings cannot be used: {error}") from None
+        return settings
+
+    def _needed(self, group: Group, step: int) -> tuple[str, ...]:
+        """The entries of a parameter's state that its next update depends on."""
+        try:
+            (update, numbers), (_, later) = (self.update_for(group, n) for n in (2, step + 2))
+        except NotImplementedError:  # The subclass has a `step` of its own instead.
+            return ()
+        return update.state if list(numbers) == list(later) else (*update.state, "step")
 
     def __repr__(self) -> str:
         settings = [f"{name}={self.param_groups[0][name]!r}" for name in self.defaults]
         return f"{type(self).__name__}({', '.join(settings)})"
 
 
-def _in_place(cohorts: list[Cohort]) -> list[Operands]:
+def _for_plan(cohorts: list[Cohort], backend: Deferring) -> list[Operands]:
     """The updates as a plan takes them, or none if any must be made by NumPy."""
-    return [] if any(cohort.others for cohort in cohorts) else [cohort[:5] for cohort in cohorts]
+    if any(cohort.others for cohort in cohorts):
+        return []
+    lent = backend.lent_arrays()
+    return [cohort.operands(lent) for cohort in cohorts]
+
+
+def _prepare_with_numpy(
+    update: Update, numbers: Sequence[float], p: Tensor, state: ParameterState
+) -> Callable[[], None]:
+    old, grad = value_of(p), value_of(p.grad)
+    values = [old, grad] if old.itemsize > 2 else [old.astype("f4"), grad.astype("f4")]
+    values += [state[name] if name in state else _start(state, name, p) for name in update.state]
+    new, *kept = update.run(*values, *map(float, numbers))
+
+    def write() -> None:
+        for name, array in zip(update.state, kept, strict=True):
+            # A state that is the gradient itself must not be written to later.
+            state[name] = np.array(array) if array is grad or not array.shape else array
+        if not is_linked(p) and new.dtype is old.dtype:
+            replace_array(p, new)
+        else:
+            p.data = new
+
+    return write
 
 
 def _in_order(params: Iterable[Any]) -> list[Any]:
@@ -257,16 +278,16 @@ def _in_order(params: Iterable[Any]) -> list[Any]:
     return list(params)
 
 
-def _start(state: dict[str, Any], name: str, parameter: Tensor) -> np.ndarray:
+def _start(state: ParameterState, name: str, parameter: Tensor) -> np.ndarray:
     # Squared gradients and eps underflow in float16.
     state[name] = np.zeros_like(parameter.numpy(), np.promote_types(parameter.dtype, np.float32))
     return state[name]
 
 
-def _require_finite(loss: Any, cohorts: list[Cohort]) -> None:
+def _require_finite(loss: Operand, cohorts: list[Cohort]) -> None:
     if not np.isfinite(value_of(loss)).all():
         raise FloatingPointError(f"The loss is {value_of(loss)}, so no step was taken.")
-    for parameter in (p for cohort in cohorts for p in (*cohort.parameters, *cohort.others)):
+    for parameter in (p for cohort in cohorts for p in (*cohort.in_place, *cohort.others)):
         grad = value_of(parameter.grad)
         # The extremes take no temporary array, and NaN shows in both.
         if grad.size and not (math.isfinite(grad.min()) and math.isfinite(grad.max())):
@@ -276,12 +297,11 @@ def _require_finite(loss: Any, cohorts: list[Cohort]) -> None:
             )
 
 
-def _loaded(saved: Mapping[str, Any], parameter: Tensor, number: int) -> dict[str, Any]:
+def _loaded_state(saved: Mapping[str, Any], parameter: Tensor, number: int) -> ParameterState:
     # PyTorch's SGD counts no steps, and has a state only after the first.
-    has_begun = any(value is not None for value in saved.values())
-    state: dict[str, Any] = {"step": int(saved.get("step", has_begun))}
+    state: ParameterState = {"step": int(saved.get("step", bool(saved)))}
     for name, value in saved.items():
-        if name != "step" and value is not None:
+        if name != "step":
             value = as_saved(value_of(value))
             if value.shape != parameter.shape:
                 raise StateError(

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from autograd_nn.kernels.updates import Update
-from autograd_nn.optim.optimizer import Optimizer
+from autograd_nn.optim.optimizer import Group, Optimizer, Parameters
+from autograd_nn.protocols import Array
 
 
 def _rmsprop(
-    p: Any, g: Any, square: Any, *rest: Any, decays: bool, centered: bool, coasts: bool
-) -> Any:
+    p: Array, g: Array, square: Array, *rest: Array, decays: bool, centered: bool, coasts: bool
+) -> tuple[Array, ...]:
     *state, lr, decay, alpha, fresh, eps, momentum = rest
     g = g + decay * p if decays else g
     variance = square = alpha * square + fresh * g * g
@@ -35,7 +35,7 @@ class RMSprop(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Parameters,
         lr: float = 1e-2,
         alpha: float = 0.99,
         eps: float = 1e-8,
@@ -46,12 +46,12 @@ class RMSprop(Optimizer):
         defaults = {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay}
         super().__init__(params, defaults | {"momentum": momentum, "centered": centered})
 
-    def check(self, group: dict[str, Any]) -> None:
+    def check(self, group: Group) -> None:
         super().check(group)
         if group["alpha"] >= 1:
             raise ValueError(f"alpha must be below 1, but got {group['alpha']!r}.")
 
-    def update_for(self, group: dict[str, Any], step: int) -> tuple[Update, Sequence[float]]:
+    def update_for(self, group: Group, step: int) -> tuple[Update, Sequence[float]]:
         alpha, decay, momentum = group["alpha"], group["weight_decay"], group["momentum"]
         centered, coasts = bool(group["centered"]), bool(momentum)
         state = ("square_avg", *["grad_avg"] * centered, *["momentum_buffer"] * coasts)

@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from autograd_nn.kernels.updates import Update
-from autograd_nn.optim.optimizer import Optimizer
+from autograd_nn.optim.optimizer import Group, Optimizer, Parameters
+from autograd_nn.protocols import Array
 
 
-def _descend(p: Any, g: Any, lr: Any, decay: Any, *, decays: bool) -> tuple[Any]:
+def _descend(p: Array, g: Array, lr: Array, decay: Array, *, decays: bool) -> tuple[Array, ...]:
     return (p - lr * (g + decay * p if decays else g),)
 
 
 def _with_momentum(
-    p: Any,
-    g: Any,
-    velocity: Any,
-    lr: Any,
-    decay: Any,
-    momentum: Any,
-    undamped: Any,
+    p: Array,
+    g: Array,
+    velocity: Array,
+    lr: Array,
+    decay: Array,
+    momentum: Array,
+    undamped: Array,
     *,
     decays: bool,
     nesterov: bool,
-) -> tuple[Any, Any]:
+) -> tuple[Array, ...]:
     g = g + decay * p if decays else g
     velocity = momentum * velocity + undamped * g
     return p - lr * (g + momentum * velocity if nesterov else velocity), velocity
@@ -44,7 +44,7 @@ class SGD(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Any],
+        params: Parameters,
         lr: float = 1e-3,
         momentum: float = 0,
         dampening: float = 0,
@@ -54,12 +54,12 @@ class SGD(Optimizer):
         defaults = {"lr": lr, "momentum": momentum, "dampening": dampening}
         super().__init__(params, defaults | {"weight_decay": weight_decay, "nesterov": nesterov})
 
-    def check(self, group: dict[str, Any]) -> None:
+    def check(self, group: Group) -> None:
         super().check(group)
         if group["nesterov"] and (not group["momentum"] or group["dampening"]):
             raise ValueError("nesterov=True needs a momentum above 0 and no dampening.")
 
-    def update_for(self, group: dict[str, Any], step: int) -> tuple[Update, Sequence[float]]:
+    def update_for(self, group: Group, step: int) -> tuple[Update, Sequence[float]]:
         numbers = (group["lr"], group["weight_decay"])
         options = (("decays", bool(group["weight_decay"])),)
         if not group["momentum"]:

@@ -142,4 +142,4 @@ def _parts(run: Run) -> list[Any]:
 def _other_parameters(run: Run) -> list[Tensor]:
     """What the optimizer trains outside the model, such as a temperature in the loss."""
     own = set(run.model.parameters())
-    return [p for p in run.optimizer._parameters() if p not in own]
+    return [p for p in run.optimizer.parameters() if p not in own]

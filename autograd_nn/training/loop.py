@@ -161,7 +161,7 @@ def _require_finite(run: Run, values: Mapping[str, float]) -> None:
     """The last update may have overflowed, which no training loss has shown yet."""
     if not math.isfinite(values.get("val_loss", 0)):
         fault = "The validation loss"
-    elif not all(np.isfinite(p.numpy()).all() for p in run.optimizer._parameters()):
+    elif not all(np.isfinite(p.numpy()).all() for p in run.optimizer.parameters()):
         fault = "A weight"
     else:
         return

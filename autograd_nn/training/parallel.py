@@ -95,7 +95,7 @@ class Ranks(Team):
         return any(self._comm.allgather(flag))
 
     def start_alike(self, model: Module, optimizer: Any) -> None:
-        tensors = list(dict.fromkeys([*model.parameters(), *optimizer._parameters()]))
+        tensors = list(dict.fromkeys([*model.parameters(), *optimizer.parameters()]))
         self._copy_from_first([*tensors, *model.buffers()])
         optimizer.load_state_dict(self.from_first(optimizer.state_dict))
         generator().bit_generator.state = self.from_first(lambda: generator().bit_generator.state)

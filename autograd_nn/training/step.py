@@ -37,7 +37,7 @@ class Step:
         self._buffers = [(module, name) for module in modules for name, _ in module._own_buffers()]
         self._optimizer, self._batches, self._team = run.optimizer, batches, team
         self.objective = objective
-        self._parameters = run.optimizer._parameters()
+        self._parameters = run.optimizer.parameters()
         self._forward = team.forward(caller(run.model), 2 if self.needs_two_rows else 1)
         self._clip = _as_function(clip)
         self._keep_output = keep_output

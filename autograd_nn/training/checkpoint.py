@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import StateError, Tensor
+from autograd_nn.core import StateError
 from autograd_nn.random import generator
 from autograd_nn.training.files import (
     FilePath,
@@ -78,7 +78,7 @@ def state_of(run: Run) -> dict[str, Any]:
     return {
         "parts": [type(part).__name__ for part in _parts(run)],
         "model": run.model.state_dict(),
-        "other_parameters": [p.detach() for p in _other_parameters(run)],
+        "other_parameters": [p.detach() for p in run.other_parameters],
         "states": [part.state_dict() for part in _parts(run)],
         "history": dict(run.history),
         # Users' own transforms and layers often draw from the two global generators.
@@ -124,7 +124,7 @@ def _require_same_parts(saved: Mapping[str, Any], own: Mapping[str, Any]) -> Non
 
 def _load(run: Run, state: Mapping[str, Any]) -> None:
     run.model.load_state_dict(state["model"])
-    for parameter, value in zip(_other_parameters(run), state["other_parameters"], strict=True):
+    for parameter, value in zip(run.other_parameters, state["other_parameters"], strict=True):
         parameter.data = value
     for part, saved in zip(_parts(run), state["states"], strict=True):
         part.load_state_dict(saved)
@@ -137,9 +137,3 @@ def _load(run: Run, state: Mapping[str, Any]) -> None:
 def _parts(run: Run) -> list[Any]:
     parts = (run.optimizer, run.scheduler, *run.callbacks)
     return [part for part in parts if hasattr(part, "state_dict")]
-
-
-def _other_parameters(run: Run) -> list[Tensor]:
-    """What the optimizer trains outside the model, such as a temperature in the loss."""
-    own = set(run.model.parameters())
-    return [p for p in run.optimizer.parameters() if p not in own]

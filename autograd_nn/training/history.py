@@ -10,12 +10,16 @@ from typing import Any
 class History(dict[str, list[float]]):
     """A dict from names such as "loss" and "val_accuracy" to lists with one value per epoch.
 
+    If early stopping gave the model an epoch's weights back, that is `best_epoch`, counted from 1.
+
     >>> history = History()
     >>> history.add_epoch({"loss": 0.9})
     >>> history.add_epoch({"loss": 0.4})
     >>> history.epochs, history["loss"]
     (2, [0.9, 0.4])
     """
+
+    best_epoch: int | None = None
 
     @property
     def epochs(self) -> int:

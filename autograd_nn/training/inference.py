@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from autograd_nn.core import ShapeError, no_grad, value_of
 from autograd_nn.nn.module import Module, evaluating
+from autograd_nn.switch import isolated
 from autograd_nn.training.batches import Batch, Batches
 from autograd_nn.training.inputs import FittedColumns, caller
 from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
@@ -21,6 +23,7 @@ from autograd_nn.tree import leaves, rebuild
 BATCH_SIZE = 256
 
 
+@isolated
 def predict(
     model: Module, x: Any, batch_size: int = BATCH_SIZE, *, compile: bool | None = None
 ) -> Any:
@@ -53,20 +56,36 @@ def predict(
             output = forward(batch[0])
             pieces.append([value_of(part) for part in leaves(output)])
             lengths.append(len(batch[0]))
-    for parts, length in zip(pieces, lengths, strict=True):
-        for part in parts:
-            if not np.ndim(part) or (len(part) % length and len(pieces) > 1):
-                found = f"shape {part.shape} for {length} rows" if np.ndim(part) else "a scalar"
-                raise ShapeError(
-                    f"predict joins outputs along their first axis, but got {found}. Have the "
-                    "model return only outputs with a row for each sample."
-                )
+        _require_rows(pieces, lengths)
+        # As in (time, batch, features), a later axis may be the one that has the samples.
+        size = lengths[0]
+        is_open = any(size in np.shape(part)[1:] for part in pieces[0])
+        if is_open and len(pieces) > 1 and set(lengths) == {size}:
+            fewer = None
+            with suppress(Exception):  # The model may insist on its batch size.
+                fewer = leaves(caller(model)(batch[0][:1]))
+            if fewer:
+                _require_rows([pieces[0], fewer], [size, 1])
     arrays = [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
     if not all(np.isfinite(array).all() for array in arrays):
         batches.refuse_nan()
     return rebuild(output, arrays)
 
 
+def _require_rows(pieces: list[list[Any]], lengths: list[int]) -> None:
+    """Each batch's outputs must have its samples along their first axis, and agree in the rest."""
+    for parts, length in zip(pieces, lengths, strict=True):
+        for shape, first in zip(map(np.shape, parts), map(np.shape, pieces[0]), strict=True):
+            if not shape or (len(pieces) > 1 and (shape[0] % length or shape[1:] != first[1:])):
+                found = f"shape {shape} for {length} rows" if shape else "a scalar"
+                found += f" after {first} for {lengths[0]}" * (shape[1:] != first[1:])
+                raise ShapeError(
+                    f"predict joins outputs along their first axis, but got {found}. Have the "
+                    "model return only outputs with a row for each sample."
+                )
+
+
+@isolated
 def evaluate(
     model: Module,
     loss: Callable[..., Any],

@@ -13,6 +13,7 @@ from autograd_nn.core import enable_grad
 from autograd_nn.nn import Module
 from autograd_nn.nn.arguments import whole_number
 from autograd_nn.optim import Optimizer
+from autograd_nn.switch import isolated
 from autograd_nn.training.batches import Batch, Batches
 from autograd_nn.training.checkpoint import CheckpointFile, restore
 from autograd_nn.training.files import FilePath
@@ -27,6 +28,7 @@ from autograd_nn.training.running import USUAL_EPOCHS, require_module, training_
 from autograd_nn.training.step import Clip, Step
 
 
+@isolated
 def fit(
     model: Module,
     optimizer: Optimizer,
@@ -129,8 +131,7 @@ def fit(
                     file.write(run)
 
         for stopper in stoppers:
-            if stopper.best_weights is not None:
-                model.load_state_dict(stopper.best_weights)
+            stopper.restore_best(run)
         # No rank returns before the checkpoint is there for it to read.
         team.from_first(lambda: None)
     return run.history

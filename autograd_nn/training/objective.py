@@ -6,6 +6,7 @@ a few calls in a run, and none for a plain mean over rows.
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from autograd_nn.core.mode import changed_mode
 from autograd_nn.nn.module import Module, evaluating
 from autograd_nn.nn.tally import Term, with_terms
 from autograd_nn.random import own_stream
+from autograd_nn.tracing import State
 from autograd_nn.training.batches import Batch
 from autograd_nn.tree import leaves, rebuild
 
@@ -174,10 +176,12 @@ class Objective:
 
     def _try(self, output: Any, targets: Sequence[Tensor], shifts: Sequence[float] = ()) -> float:
         """The loss, or NaN if it refuses. This leaves no trace in the run."""
-        with changed_mode(backend=None), no_grad(), own_stream(0), evaluating(self._model):
+        with changed_mode(backend=None), own_stream(0), State().undone(), evaluating(self._model):
             try:
-                with np.errstate(all="ignore"):
-                    return float(with_terms(self.loss, (output, *targets), shifts)[0].item())
+                with no_grad(), np.errstate(all="ignore"):
+                    # The copy takes whatever the loss assigns to itself, such as a running mean.
+                    loss, _ = with_terms(copy.copy(self.loss), (output, *targets), shifts)
+                    return float(loss.item())
             except Exception:
                 return math.nan
 

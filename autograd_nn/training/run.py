@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from autograd_nn.core import Tensor
 from autograd_nn.nn import Module
 from autograd_nn.nn.arguments import whole_number
 from autograd_nn.optim import Optimizer
@@ -29,6 +30,12 @@ class Run:
     def epoch(self) -> int:
         """How many epochs are finished, those before a resume included."""
         return self.history.epochs
+
+    @property
+    def other_parameters(self) -> list[Tensor]:
+        """What the optimizer trains outside the model, such as a temperature in the loss."""
+        own = set(self.model.parameters())
+        return [p for p in self.optimizer.parameters() if p not in own]
 
     def stop(self) -> None:
         """End the run once this epoch's checkpoint is written."""
@@ -64,6 +71,7 @@ class EarlyStopping:
     def reset(self) -> None:
         self.best_epoch: int | None = None  # counted from 1
         self.best_weights: dict[str, Any] | None = None
+        self._best_others: list[Tensor] = []
         self._lowest = self._last_progress = math.inf
         self._waited = 0
 
@@ -76,6 +84,7 @@ class EarlyStopping:
         if value < self._lowest:
             self._lowest, self.best_epoch = value, run.epoch
             self.best_weights = run.model.state_dict()
+            self._best_others = [p.detach() for p in run.other_parameters]
         if value < self._last_progress - self.min_delta:
             self._last_progress, self._waited = value, 0
         else:
@@ -83,10 +92,19 @@ class EarlyStopping:
         if self.is_out_of_patience:
             run.stop()
 
+    def restore_best(self, run: Run) -> None:
+        if self.best_weights is not None:
+            run.model.load_state_dict(self.best_weights)
+            # A parameter that joined the optimizer after the best epoch has no value from then.
+            for parameter, value in zip(run.other_parameters, self._best_others, strict=False):
+                parameter.data = value
+            run.history.best_epoch = self.best_epoch
+
     def state_dict(self) -> dict[str, Any]:
         return {
             "best_epoch": self.best_epoch,
             "best_weights": self.best_weights,
+            "best_others": self._best_others,
             "lowest": self._lowest,
             "last_progress": self._last_progress,
             "waited": self._waited,
@@ -95,7 +113,7 @@ class EarlyStopping:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.best_epoch, self.best_weights = state["best_epoch"], state["best_weights"]
         self._lowest, self._last_progress = state["lowest"], state["last_progress"]
-        self._waited = state["waited"]
+        self._waited, self._best_others = state["waited"], state.get("best_others", [])
 
 
 def direction(name: str, mode: str | None) -> int:

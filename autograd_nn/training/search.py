@@ -7,6 +7,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,8 +74,8 @@ def random_search(
     """Call `train(training_data, validation_data, **params)` with random settings, and rank them.
 
     Args:
-        train: Builds and fits a model. It returns the History, whose last `monitor` is the score,
-            or the score itself.
+        train: Builds and fits a model. It returns the History, whose `monitor` in the epoch
+            that the model ended with is the score, or the score itself.
         space: For each name, a `LogUniform`, or a list or range to choose from.
         data: A tuple of arrays. All trials get the same split of it.
         validation: The share of `data` to hold out, or a tuple of other arrays.
@@ -107,26 +108,24 @@ def random_search(
     def pending() -> list[int]:
         return [number for number in range(trials) if number not in done]
 
-    return_as = "generator_unordered"
-    try:
-        joblib.Parallel(n_jobs, return_as=return_as)
-    except ValueError:
-        # A back end such as "multiprocessing" gives all results at once, and uses plain pickle.
-        return_as = "list"
-        train = joblib.wrap_non_picklable_objects(train, keep_wrapper=False)
+    active, _ = joblib.parallel.get_active_backend()
+    # A pool of "multiprocessing" waits for ever for a worker that was killed. Loky's does not.
+    is_pool = type(active) is joblib.parallel.BACKENDS["multiprocessing"]
+    workers = joblib.effective_n_jobs(n_jobs)
+    where = (workers, "loky") if is_pool else (n_jobs,)
+    pool = partial(joblib.Parallel, *where, batch_size=1)
+    streams = is_pool or active.supports_return_generator
     done: dict[int, Trial] = {}
-    in_flight = 2 * joblib.effective_n_jobs(n_jobs)
     while pending():
         try:
-            pool = joblib.Parallel(n_jobs, return_as=return_as, batch_size=1)
-            for number, trial in pool(calls(pending())):
-                done[number] = trial
+            run_all = pool(return_as="generator_unordered" if streams else "list")
+            done.update(run_all(calls(pending())))
         except Exception:
             # A worker died, say for want of memory, and took the pool with it. Running the trials
             # that were under way one at a time, still on workers, shows which is to blame.
-            for number in pending()[:in_flight]:
+            for number in pending()[: 2 * workers]:
                 try:
-                    done.update(joblib.Parallel(n_jobs)(calls([number])))
+                    done.update(pool()(calls([number])))
                 except Exception:
                     done[number] = Trial(*plans[number], math.nan, error=traceback.format_exc())
     return _ranked([done[number] for number in range(trials)], sign)
@@ -157,7 +156,8 @@ def _run_trial(
         with own_stream(seed):
             outcome = train(training, held_out, **params)
         history = outcome if isinstance(outcome, Mapping) else None
-        score = float(outcome if history is None else np.ravel(history[monitor])[-1])
+        epoch = getattr(history, "best_epoch", None) or 0
+        score = float(outcome if history is None else np.ravel(history[monitor])[epoch - 1])
         if not math.isfinite(score):
             raise FloatingPointError(f"The score is {score}.")
     except Exception:

@@ -37,13 +37,12 @@ class Step:
         self._buffers = [(module, name) for module in modules for name, _ in module._own_buffers()]
         self._optimizer, self._batches, self._team = run.optimizer, batches, team
         self.objective = objective
-        self._parameters = run.optimizer.parameters()
         self._forward = team.forward(caller(run.model), 2 if self.needs_two_rows else 1)
         self._clip = _as_function(clip)
         self._keep_output = keep_output
         self._unchecked = [batches] if held_out is None else [batches, held_out]
         self._update = compiled_if(compile, self._plain_update, run.model, batches, USUAL_EPOCHS)
-        if set(self._parameters).isdisjoint(own := list(run.model.parameters())) and own:
+        if set(run.optimizer.parameters()).isdisjoint(own := list(run.model.parameters())) and own:
             raise ValueError(
                 "The optimizer has none of the model's parameters, so nothing would be learnt. "
                 "Build it from this model's parameters()."
@@ -77,9 +76,10 @@ class Step:
         outcome = self.objective(output, batch)
         # Even with no gradient, momentum and weight decay would move the weights.
         if not outcome.is_idle:
-            self._team.backward(outcome.loss, self._parameters)
+            parameters = self._optimizer.parameters()  # A callback may have added a group.
+            self._team.backward(outcome.loss, parameters)
             if self._clip:
-                self._clip(self._parameters)
+                self._clip(parameters)
             self._optimizer.step(only_if_finite=outcome.loss)
         return outcome, output if self._keep_output else None
 

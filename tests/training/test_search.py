@@ -32,6 +32,20 @@ def test_trials_are_ranked_by_their_last_validation_loss():
     assert len(str(result).splitlines()) == 8
 
 
+def test_the_score_is_that_of_the_epoch_that_early_stopping_restored():
+    def train(training, validation):
+        # The weight goes 0.5, 0.75, 0.875, and so moves away from the validation data's 0.75.
+        model = nn.Linear(1, 1, bias=False)
+        model.weight.data = [[0.0]]
+        optimizer = optim.SGD(model.parameters(), 0.25)
+        return ag.fit(
+            model, optimizer, F.mse_loss, training, 9, validation=validation, early_stopping=2
+        )
+
+    best = ag.random_search(train, {}, ([[1.0]], [[1.0]]), 1, validation=([[1.0]], [[0.75]])).best
+    assert (best.score, best.history.best_epoch, best.history.epochs) == (0, 2, 4)
+
+
 def test_each_decade_and_each_choice_is_equally_likely():
     space = {"lr": LogUniform(1e-4, 1), "kind": ["a", "b"]}
     result = ag.random_search(lambda *_, lr, kind: lr, space, ROWS, 1000, mode="max")
@@ -70,13 +84,14 @@ def test_failed_trials_lose_no_others():
     assert any("ZeroDivisionError" in trial.error for trial in result.failed)
 
 
-def test_worker_that_dies_loses_only_its_own_trial():
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing"])
+def test_worker_that_dies_loses_only_its_own_trial(backend):
     def train(*_, n):
         return os._exit(1) if n == fatal else n
 
     space = {"n": range(1000)}
     fatal = ag.random_search(lambda *_, n: n, space, ROWS, 4, seed=0).trials[1].params["n"]
-    with pytest.warns(UserWarning, match="1 of 4 trials failed"):
+    with pytest.warns(UserWarning, match="1 of 4 trials failed"), joblib.parallel_config(backend):
         result = ag.random_search(train, space, ROWS, 4, n_jobs=2, seed=0)
     assert [trial.params["n"] for trial in result.failed] == [fatal]
 

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from autograd_nn.core import GraphCutError, Tensor, as_tensor, value_of
+from autograd_nn.core import GraphCutError, Tensor, all_values, as_tensor, constant, value_of
 from autograd_nn.core.arrays import StandIn, as_real
+from autograd_nn.core.mode import MODE
+from autograd_nn.protocols import Array
 
 
 def operand(value: Any) -> Any:
@@ -29,6 +31,23 @@ def blank_like(x: object) -> Any:
     if isinstance(array, StandIn):
         return np.broadcast_to(array.dtype.type(0), array.shape)
     return np.asarray(array)
+
+
+def detached(x: Array) -> Array:
+    """`x` as a constant to compute on: its bare array, which is quickest, if that is at hand."""
+    array = value_of(x)
+    return constant(x) if isinstance(array, StandIn) or MODE.get().backend else array
+
+
+def surely(condition: Array | np.bool_) -> bool:
+    """Whether it is known to hold throughout, for a shortcut whose other branch is always right.
+
+    Under `vmap` that means for every item. What `compile` has put off is not known.
+    """
+    if isinstance(value_of(condition), StandIn) and MODE.get().backend:
+        return False
+    holds = all_values(condition)
+    return bool(holds.all() if holds.ndim else holds)
 
 
 def as_float(value: Any) -> Any:

@@ -5,16 +5,42 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from autograd_nn.core import Form, Op, as_tensor, builtin, implements, value_of
+from autograd_nn.core import (
+    Form,
+    Op,
+    Tensor,
+    all_values,
+    as_tensor,
+    builtin,
+    implements,
+    is_grad_enabled,
+)
+from autograd_nn.core.op import Rule
+from autograd_nn.ops.arguments import detached
+from autograd_nn.protocols import Array, ArrayLike
 
 # NumPy does not export its result types.
 SlogdetResult = type(np.linalg.slogdet(np.empty((0, 0))))
+
+
+Gradients = tuple[Array | None, ...]  # one for each output of an op
+
+
+def matrix_op(
+    name: str, forward: Callable[..., object], *rules: Rule | None, **traits: object
+) -> Op:
+    """An op on each matrix of a stack. LAPACK may refuse the values."""
+    return builtin(name, forward, *rules, form=Form.PER_MATRIX, can_fail=True, **traits)
+
+
+def is_recorded(a: object) -> bool:
+    return isinstance(a, Tensor) and a.requires_grad and is_grad_enabled()
 
 
 def per_matrix(x: Any) -> Any:
@@ -33,25 +59,29 @@ def _solve_shares(g: Any, x: Any, a: Any, b: Any) -> list[Any]:
     return [-b_share @ x.mT, b_share]
 
 
-_solve: Op = builtin(
-    "solve", np.linalg.solve, _solve_shares, form=Form.PER_MATRIX, can_fail=True, joint=True
+_solve: Op = matrix_op(
+    "solve",
+    np.linalg.solve,
+    _solve_shares,
+    joint=True,
+    reach=lambda used, a, b: [used.any((-2, -1), keepdims=True), used.any(-2, keepdims=True)],
 )
 
 
 @implements(np.linalg.solve)
-def solve(a: Any, b: Any) -> Any:
+def solve(a: ArrayLike, b: ArrayLike) -> Array:
     b = as_tensor(b)
-    return _solve(a, b[:, None])[..., 0] if b.ndim == 1 else _solve(a, b)
+    if b.ndim == 1:
+        return _solve(a, b[:, None])[..., 0]
+    x = _solve(a, b)
+    if not is_recorded(a) or np.isfinite(all_values(x)).all():
+        return x
+    # The share of `a` adds up the columns. A product knows to leave out those that are unused.
+    finite = np.isfinite(x).all(-2, keepdims=True)
+    return np.where(finite, _solve(a, np.where(finite, b, 0)), inv(a) @ b)
 
 
-inv = builtin(
-    "inv",
-    np.linalg.inv,
-    lambda g, out, a: -(out.mT @ g @ out.mT),
-    form=Form.PER_MATRIX,
-    can_fail=True,
-    reads="out",
-)
+inv = matrix_op("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), reads="out")
 implements(np.linalg.inv)(inv)
 
 
@@ -83,7 +113,8 @@ def _cofactors_share(g: Any, out: Any, a: Any) -> Any:
 
     if a.shape[-1] < 2:
         return 0 * g
-    lift, rank = _lift(value_of(a))
+    lift, ranks = _lift(detached(a))
+    rank = int(all_values(ranks).max(initial=0))
     if not rank:
         return at(a)
     count = rank + 1 + (rank + 1) % 2  # An even number of Chebyshev nodes leaves out t = 0.
@@ -91,7 +122,7 @@ def _cofactors_share(g: Any, out: Any, a: Any) -> Any:
     return sum(math.prod(u / (u - t) for u in nodes if u != t) * at(a + t * lift) for t in nodes)
 
 
-def _lift(a: np.ndarray) -> tuple[np.ndarray, int]:
+def _lift_forward(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A matrix that raises the singular values at which the formula would cancel, and its rank."""
     a = np.nan_to_num(a, posinf=0, neginf=0)
     # Rows and columns of unlike size do the formula no harm, and must not pass for a low rank.
@@ -102,7 +133,7 @@ def _lift(a: np.ndarray) -> tuple[np.ndarray, int]:
     small = (s <= 1e-2 * s[..., -2:-1]) | (s <= a.shape[-1] * eps * s[..., :1])
     height = np.where(small, np.inf, s).min(-1, keepdims=True)
     heights = small * np.where(np.isinf(height), 1, height)
-    return (rows * u * heights[..., None, :]) @ (vh * columns), int(small.sum(-1).max(initial=0))
+    return (rows * u * heights[..., None, :]) @ (vh * columns), small.sum(-1)
 
 
 def _sizes(a: np.ndarray) -> np.ndarray:
@@ -111,36 +142,62 @@ def _sizes(a: np.ndarray) -> np.ndarray:
     return np.where(sizes > 0, sizes, sizes.min(-2, keepdims=True, where=sizes > 0, initial=1))
 
 
-_cofactors = builtin(
-    "cofactors",
-    _cofactors_forward,
-    _cofactors_share,
-    form=Form.PER_MATRIX,
-    can_fail=True,
-    reads="inputs",
-)
-det: Op = builtin(
-    "det",
-    np.linalg.det,
-    lambda g, out, a: per_matrix(g) * _cofactors(a),
-    form=Form.PER_MATRIX,
-    can_fail=True,
-    reads="inputs",
+_lift = matrix_op("lift", _lift_forward, outputs=2)
+_cofactors = matrix_op("cofactors", _cofactors_forward, _cofactors_share, reads="inputs")
+det: Op = matrix_op(
+    "det", np.linalg.det, lambda g, out, a: per_matrix(g) * _cofactors(a), reads="inputs"
 )
 implements(np.linalg.det)(det)
 
-_slogdet = builtin(
+
+def _slogdet_by_lu(a: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The sign and the logarithm, and then the LU factors of `a.mT` and their pivots."""
+    from scipy.linalg.lapack import dgetrf
+
+    # Like NumPy's, this works in float64. LAPACK takes the transpose of C order without a copy.
+    factors, pivots = np.array(a, np.float64, order="C").mT, np.empty(a.shape[:-1], np.int32)
+    for i in np.ndindex(a.shape[:-2]):
+        factors[i], pivots[i], _ = dgetrf(factors[i], overwrite_a=True)
+    diagonal = factors.diagonal(0, -2, -1)
+    swaps = (pivots != np.arange(a.shape[-1])).sum(-1)
+    sign = (-1.0) ** (swaps + (diagonal < 0).sum(-1))
+    with np.errstate(divide="ignore"):
+        logarithm = np.log(abs(diagonal)).sum(-1)
+    sign = np.where(diagonal.all(-1), sign, 0)
+    return sign.astype(a.dtype), logarithm.astype(a.dtype), factors, pivots
+
+
+def _slogdet_share_by_lu(g: Sequence[Array], out: Sequence[Array], a: Array) -> Array:
+    from scipy.linalg.lapack import dgetri
+
+    sign, _, factors, pivots = out
+    # The factors have no derivative, so a recorded pass goes by `a`. `inv` refuses a singular one.
+    if not (isinstance(factors, np.ndarray) and sign.all()):
+        return per_matrix(g[1]) * inv(a).mT
+    inverse = np.empty(a.shape, a.dtype)
+    for i in np.ndindex(a.shape[:-2]):
+        inverse[i], _ = dgetri(factors[i], pivots[i], lwork=64 * a.shape[-1])
+    return per_matrix(g[1]) * inverse
+
+
+_slogdet = matrix_op(
     "slogdet",
-    lambda a: np.array(np.linalg.slogdet(a)),
+    lambda a: tuple(np.linalg.slogdet(a)),
     lambda g, out, a: per_matrix(g[1]) * inv(a).mT,
-    can_fail=True,
+    outputs=2,
     reads="inputs",
 )
+_slogdet_lu = matrix_op(
+    "slogdet_lu", _slogdet_by_lu, _slogdet_share_by_lu, outputs=2, residuals=2, label="slogdet"
+)
+_WORTH_KEEPING = 96  # rows. NumPy factors smaller matrices twice in less time than this does once.
 
 
 @implements(np.linalg.slogdet)
-def slogdet(a: Any) -> Any:
-    sign, logarithm = _slogdet(a)
+def slogdet(a: Array) -> tuple[Array, Array]:
+    require_matrices(a, "slogdet", square=True)
+    keeps_factors = is_recorded(a) and a.shape[-1] >= _WORTH_KEEPING and a.itemsize in (4, 8)
+    sign, logarithm = (_slogdet_lu if keeps_factors else _slogdet)(a)
     return SlogdetResult(sign.detach(), logarithm)
 
 

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from autograd_nn.core import Form, as_tensor, builtin, implements, value_of
-from autograd_nn.ops.linalg import inv, per_matrix, require_matrices
+from autograd_nn.core import all_values, as_tensor, implements, value_of
+from autograd_nn.core.arrays import StandIn
+from autograd_nn.ops.arguments import detached, operand, surely
+from autograd_nn.ops.linalg import Gradients, inv, matrix_op, per_matrix, require_matrices
 from autograd_nn.ops.linalg_spectra import complement, onto_lower, svdvals
+from autograd_nn.protocols import Array, ArrayLike
 
 # NumPy does not export its result types.
 QRResult = type(np.linalg.qr(np.empty((0, 0))))
@@ -38,14 +41,7 @@ def _cholesky_share(g: Any, out: Any, a: Any) -> Any:
     return onto_lower(inverse.mT @ (_from_lower(out.mT @ g) / 2) @ inverse)
 
 
-_cholesky = builtin(
-    "cholesky",
-    np.linalg.cholesky,
-    _cholesky_share,
-    form=Form.PER_MATRIX,
-    can_fail=True,
-    reads="out",
-)
+_cholesky = matrix_op("cholesky", np.linalg.cholesky, _cholesky_share, reads="out")
 
 
 @implements(np.linalg.cholesky)
@@ -53,28 +49,24 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Any:
     return _cholesky(a.mT).mT if upper else _cholesky(a)
 
 
-def _qr_share(g: Any, out: Any, a: Any) -> Any:
-    m, n = a.shape[-2:]
-    q, r, q_grad, r_grad = out[..., :m, :], out[..., m:, :], g[..., :m, :], g[..., m:, :]
-    pulled = q_grad + q @ _from_lower(r @ r_grad.mT - q_grad.mT @ q)
+def _qr_share(g: Gradients, out: tuple[Array, Array], a: Array) -> Array:
+    (q, r), (q_grad, r_grad), n = out, g, a.shape[-1]
+    pulled = 0 if r_grad is None else q @ _from_lower(r @ r_grad.mT)
+    if q_grad is not None:
+        pulled = pulled + q_grad - q @ _from_lower(q_grad.mT @ q)
     # A column that depends on earlier ones leaves Q undetermined.
-    pivots, lengths = abs(value_of(r).diagonal(0, -2, -1)), np.linalg.norm(value_of(r), axis=-2)
+    pivots, lengths = abs(np.diagonal(detached(r), 0, -2, -1)), np.linalg.norm(detached(r), axis=-2)
     deficient = per_matrix((pivots <= 4 * n * np.finfo(r.dtype).eps * lengths).any(-1))
-    if deficient.any():
+    if not surely(~deficient):
         r = np.where(deficient, np.eye(n, dtype=r.dtype), r)
-        pulled = pulled * np.where(deficient, np.nan, 1).astype(g.dtype)
+        pulled = pulled * np.where(deficient, np.nan, 1).astype(r.dtype)
     return pulled @ _invert_lower(r.mT)
 
 
-_qr = builtin(
-    "qr",
-    lambda a: np.concatenate(np.linalg.qr(a), axis=-2),
-    _qr_share,
-    form=Form.PER_MATRIX,
-    can_fail=True,
-    singular="basis",
-    reads="out",
+_qr = matrix_op(
+    "qr", lambda a: tuple(np.linalg.qr(a)), _qr_share, outputs=2, singular="basis", reads="out"
 )
+_complete_q = matrix_op("complete_q", lambda a: np.linalg.qr(a, "complete").Q)
 
 
 @implements(np.linalg.qr)
@@ -83,24 +75,22 @@ def qr(a: Any, mode: str = "reduced") -> Any:
         raise ValueError(f"qr on a Tensor has the modes 'reduced', 'complete', 'r', not {mode!r}.")
     require_matrices(a, "qr")
     m, n = a.shape[-2:]
-    packed = _qr(a[..., :m] if n > m else a)
-    q, r = packed[..., :m, :], packed[..., m:, :]
+    q, r = _qr(a[..., :m] if n > m else a)
     if n > m:
         r = np.concatenate([r, q.mT @ a[..., m:]], axis=-1)
     elif m > n and mode == "complete":
-        full = np.linalg.qr(value_of(a), "complete")
-        q = np.concatenate([q, complement(q, full.Q, np.False_)], axis=-1)
-        r = np.concatenate([r, full.R[..., n:, :]], axis=-2)
+        q = np.concatenate([q, complement(q, _complete_q(detached(a)), np.False_)], axis=-1)
+        r = np.concatenate([r, np.zeros((*r.shape[:-2], m - n, n), r.dtype)], axis=-2)
     return r if mode == "r" else QRResult(q, r)
 
 
-def _pinv_share(g: Any, p: Any, a: Any, rcond: Any) -> Any:
+def _pinv_share(g: Any, p: Any, a: Array, rcond: Array) -> Array:
     """For a matrix that is not wide. The number of singular values that are kept is held fixed."""
     outside = g.mT @ (p @ p.mT)
     outside = outside - a @ (p @ outside)
     share = outside - p.mT @ (g @ p.mT)
-    ranks = (value_of(p).mT * value_of(a)).sum((-2, -1))
-    if (abs(ranks - a.shape[-1]) < 0.01).all():
+    ranks = (detached(p).mT * detached(a)).sum((-2, -1))
+    if surely(abs(ranks - a.shape[-1]) < 0.01):
         return share
 
     projector = p @ a
@@ -108,21 +98,21 @@ def _pinv_share(g: Any, p: Any, a: Any, rcond: Any) -> Any:
     share, term = share + null, outside + null
     # What the cutoff removed adds a geometric series. If that was only rounding, the series is
     # zero, though its first terms still have derivatives.
-    count, is_rounding = _series_length(value_of(a), rcond)
+    count, is_rounding = _series_length(detached(a), detached(rcond))
     removed = a - a @ projector
-    removed = removed - value_of(removed) * is_rounding
+    removed = removed - detached(removed) * is_rounding
     for _ in range(count):
         term = removed @ (term.mT @ p.mT) + p.mT @ (term.mT @ removed)
         share = share + term
     return share
 
 
-def _series_length(a: np.ndarray, rcond: Any) -> tuple[int, Any]:
+def _series_length(a: Array, rcond: Array) -> tuple[int, Array]:
     s, eps = np.linalg.svdvals(a), np.finfo(a.dtype).eps
-    kept = s > np.asarray(rcond)[..., None] * s[..., :1]
+    kept = s > rcond[..., 0] * s[..., :1]
     largest_removed = np.where(kept, 0, s).max(-1)
     is_rounding = largest_removed <= a.shape[-2] * eps * s[..., 0]
-    ratio = np.max(largest_removed * ~is_rounding / np.where(kept, s, np.inf).min(-1))
+    ratio = all_values(largest_removed * ~is_rounding / np.where(kept, s, np.inf).min(-1)).max()
     if ratio > _MAX_RATIO:
         raise LinAlgError(
             f"The cutoff of pinv or lstsq falls between two singular values in the ratio "
@@ -133,7 +123,7 @@ def _series_length(a: np.ndarray, rcond: Any) -> tuple[int, Any]:
 
 
 _MAX_RATIO = 0.99
-_pinv = builtin("pinv", np.linalg.pinv, _pinv_share, can_fail=True)
+_pinv = matrix_op("pinv", lambda a, rcond: np.linalg.pinv(a, rcond[..., 0, 0]), _pinv_share, None)
 _UNSET: Any = object()
 
 
@@ -147,9 +137,10 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
         rcond = max(a.shape[-2:]) * np.finfo(np.result_type(a.dtype, 1.0)).eps
     elif rcond is None:
         rcond = 1e-15 if rtol is _UNSET else rtol
+    cutoffs = operand(rcond)[..., None, None]
     if a.shape[-2] < a.shape[-1]:
-        return _pinv(a.mT, rcond=rcond).mT
-    return _pinv(_from_lower(a) if hermitian else a, rcond=rcond)
+        return _pinv(a.mT, cutoffs).mT
+    return _pinv(_from_lower(a) if hermitian else a, cutoffs)
 
 
 @implements(np.linalg.lstsq)
@@ -167,14 +158,30 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, An
     rcond = max(m, n) * eps if rcond is None else rcond if 0 < rcond < 1 else eps / 2
 
     x, s = pinv(a, rcond) @ b, svdvals(a)
-    rank = np.int32(np.sum(value_of(s) > rcond * value_of(s)[:1]))
-    residuals = np.square(b - a @ x).sum(0).reshape(-1) if m > n == rank else s[:0]
+    rank = (value_of(s) > rcond * value_of(s)[:1]).sum(dtype=np.int32)
+    # Only a full rank has residuals. Items under vmap that differ in that must go one by one.
+    is_full = all_values(rank == n)
+    has_residuals = m > n and (is_full.all() or (is_full.any() and rank == n))
+    residuals = np.square(b - a @ x).sum(0).reshape(-1) if has_residuals else s[:0]
     x, residuals, s = (part.astype(dtype, copy=False) for part in (x, residuals, s))
-    return x, residuals, rank, s
+    return x, residuals, _as_rank(rank), s
+
+
+def _as_rank(rank: Array) -> Array:
+    """NumPy's own integers, unless each item under vmap has its own."""
+    return as_tensor(rank) if isinstance(rank, StandIn) else rank
+
+
+_matrix_rank = matrix_op("matrix_rank", np.linalg.matrix_rank)
 
 
 @implements(np.linalg.matrix_rank)
-def matrix_rank(*args: Any, **kwargs: Any) -> Any:
-    return np.linalg.matrix_rank(
-        *map(value_of, args), **{k: value_of(v) for k, v in kwargs.items()}
-    )
+def matrix_rank(
+    A: ArrayLike,
+    tol: ArrayLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: ArrayLike | None = None,
+) -> Array:
+    tol, rtol = (np.asarray(value_of(x)) if x is not None else x for x in (tol, rtol))
+    return _as_rank(_matrix_rank(value_of(operand(A)), tol=tol, hermitian=hermitian, rtol=rtol))

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograd_nn.core import Form, builtin, implements, value_of
+from autograd_nn.core import Form, builtin, implements
 from autograd_nn.core.primitives import restore_axes, widened
 from autograd_nn.kernels import FUSED
+from autograd_nn.ops.arguments import detached, surely
 from autograd_nn.ops.linalg import inv, per_matrix, require_matrices
 from autograd_nn.ops.linalg_limits import with_cusps
 from autograd_nn.ops.linalg_spectra import svdvals
@@ -47,8 +48,8 @@ def cond(x: Any, p: Any = None) -> Any:
     require_matrices(x, "cond", square=p not in (None, 2, -2))
     if p not in (None, 2, -2):
         # A singular matrix gives inf, and is moved to the identity so that the others can go on.
-        singular = np.linalg.slogdet(value_of(x)).sign == 0
-        x = x + per_matrix(singular) * (np.eye(x.shape[-1], dtype=x.dtype) - value_of(x))
+        singular = np.linalg.slogdet(detached(x)).sign == 0
+        x = x + per_matrix(singular) * (np.eye(x.shape[-1], dtype=x.dtype) - detached(x))
         product = matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
         return product * np.where(singular, np.inf, 1).astype(product.dtype)
     s = svdvals(x)
@@ -69,7 +70,7 @@ def _of_vectors(x: Any, order: Any, axes: Axes, keepdims: bool) -> Any:
         return _of_vectors(widened(x), order, axes, keepdims).astype(x.dtype)
     if order == 2:
         length = _length(x, axis=axes, keepdims=keepdims)
-        if _is_ordinary(value_of(length)):
+        if _is_ordinary(detached(length)):
             return length
     if order == 0:
         return (x != 0).sum(axes, keepdims=keepdims).astype(x.dtype)
@@ -99,19 +100,18 @@ _length = builtin(
 
 def _is_ordinary(length: Any) -> bool:
     """Whether no length is zero or NaN, and none came from squares too large or too small."""
-    ordinary = (length > np.finfo(length.dtype).tiny ** 0.4) & (length < np.inf)
-    return ordinary.all() if ordinary.ndim else ordinary
+    return surely((length > np.finfo(length.dtype).tiny ** 0.4) & (length < np.inf))
 
 
 def _root_of_powers(x: Any, order: float, axes: Axes, keepdims: bool) -> Any:
     # A norm is proportional to x, so a constant scale keeps the powers in range and cancels.
     extreme, start = (np.max, 0) if order > 0 else (np.min, np.inf)
-    scale = extreme(abs(value_of(x)), axes, keepdims=True, initial=start)
+    scale = extreme(abs(detached(x)), axes, keepdims=True, initial=start)
     scale = np.where((scale > 0) & (scale < np.inf), scale, 1)
     scaled = x / scale
     # The kink of abs would hide the curvature that an even power has at 0.
     total = ((scaled if order % 2 == 0 else abs(scaled)) ** order).sum(axes, keepdims=keepdims)
-    zero = value_of(total) == 0
+    zero = detached(total) == 0
     root = np.where(zero, with_cusps(total, zero), np.where(zero, 1, total) ** (1 / order))
     return root * scale.reshape(total.shape)
 

@@ -1,7 +1,5 @@
 """np.linalg: eigenvalues and singular values.
 
-An op has one output, so each packs its values and vectors into the rows of one array.
-
 The vectors of a repeated value are an arbitrary basis, and have no derivative. The rules leave
 out the terms that would divide by the zero gap, and `without_slope` marks those vectors. So the
 gradient is NaN if the result uses them, and right if it uses only other vectors and the values.
@@ -9,13 +7,13 @@ gradient is NaN if the result uses them, and right if it uses only other vectors
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from autograd_nn.core import Form, builtin, implements, is_grad_enabled, value_of
-from autograd_nn.ops.linalg import per_matrix
+from autograd_nn.core import implements
+from autograd_nn.ops.arguments import detached, surely
+from autograd_nn.ops.linalg import Gradients, is_recorded, matrix_op, per_matrix
 from autograd_nn.ops.linalg_limits import with_cusps, without_slope
+from autograd_nn.protocols import Array
 
 # NumPy does not export its result types.
 EigResult = type(np.linalg.eig(np.empty((0, 0))))
@@ -23,215 +21,195 @@ EighResult = type(np.linalg.eigh(np.empty((0, 0))))
 SVDResult = type(np.linalg.svd(np.empty((0, 0))))
 
 
-def is_recorded(a: Any) -> bool:
-    return getattr(a, "requires_grad", False) and is_grad_enabled()
-
-
-def onto_lower(share: Any) -> Any:
+def onto_lower(share: Array) -> Array:
     """The gradient of a lower triangle, from that of the symmetric matrix that it stands for."""
     n = share.shape[-1]
     return np.where(np.tri(n, k=-1, dtype=bool), share + share.mT, share * np.eye(n, dtype=bool))
 
 
-def _rounding(values: Any) -> Any:
-    """How far rounding can move the values, which lie in a row: shape (..., 1, 1)."""
-    values = value_of(values)
+def _row(values: Array) -> Array:
+    """The values as constants, each above its vector: shape (..., 1, n)."""
+    return detached(values)[..., None, :]
+
+
+def _rounding(values: Array) -> Array:
+    """How far rounding can move the values: shape (..., 1, 1)."""
     # NumPy computes in float64, so for float32 only the rounding of the matrix counts.
     eps = np.finfo(values.dtype).eps + values.shape[-1] * np.finfo(np.float64).eps
-    return values.dtype.type(4 * eps) * abs(values).max(-1, keepdims=True, initial=0)
+    return values.dtype.type(4 * eps) * abs(_row(values)).max(-1, keepdims=True, initial=0)
 
 
-def _is_repeated(values: Any) -> Any:
-    values = value_of(values)
+def _is_repeated(values: Array) -> Array:
+    row = _row(values)
     # Whatever computed the matrix has rounded too. Dividing by a gap of that size gives noise.
-    blur = _rounding(values) + 1e-10 * abs(values)
-    return (abs(values - values.mT) <= blur).sum(-2, keepdims=True) > 1
+    blur = _rounding(values) + 1e-10 * abs(row)
+    return (abs(row - row.mT) <= blur).sum(-2, keepdims=True) > 1
 
 
-def _over(numerator: Any, gaps: Any, values: Any) -> Any:
+def _over(numerator: Array, gaps: Array, values: Array) -> Array:
     """`numerator / gaps`, with zero where a gap is no more than the rounding of `values`."""
-    return numerator / np.where(abs(value_of(gaps)) <= _rounding(values), np.inf, gaps)
+    return numerator / np.where(abs(detached(gaps)) <= _rounding(values), np.inf, gaps)
 
 
-def _shared_by_ties(g: Any, values: Any) -> Any:
-    """Equal values share their gradients equally, as those of `max` do."""
-    equal = value_of(values) == value_of(values).mT
+def _gaps(values: Array) -> Array:
+    return values[..., None, :] - values[..., None]
+
+
+def _shared_by_ties(g: Array | None, values: Array) -> Array:
+    """The values' gradient as a row. Equal values share theirs equally, as those of `max` do."""
+    if g is None:
+        return np.zeros((1, values.shape[-1]), values.dtype)
+    row, g = _row(values), g[..., None, :]
+    equal = row == row.mT
     counts = equal.sum(-2, keepdims=True)
-    return g @ (equal / counts).astype(g.dtype) if (counts > 1).any() else g
+    return g if surely(counts <= 1) else g @ (equal / counts).astype(g.dtype)
 
 
-def _is_constant_zero(g: Any) -> bool:
-    return not getattr(g, "requires_grad", False) and not value_of(g).any()
+def _marked(vectors: Array, values: Array) -> Array:
+    arbitrary = _is_repeated(values)
+    # On a matrix's longer side, a vector of the value 0 is one of many in the null space.
+    if vectors.shape[-2] > vectors.shape[-1]:
+        arbitrary = arbitrary | (_row(values) <= _rounding(values))
+    return without_slope(vectors, arbitrary)
 
 
-def _pack(values: Any, *vectors: Any) -> np.ndarray:
-    return np.concatenate([values[..., None, :], *vectors], axis=-2)
-
-
-def _unpack(packed: Any) -> tuple[Any, Any]:
-    values = packed[..., :1, :]
-    return values, without_slope(packed[..., 1:, :], _is_repeated(values))
-
-
-def _eigh_share(g: Any, out: Any, a: Any, UPLO: str) -> Any:
-    w, v = _unpack(out)
-    left = v * _shared_by_ties(g[..., :1, :], w)
-    if not _is_constant_zero(g[..., 1:, :]):
-        left = left + v @ _over(v.mT @ g[..., 1:, :], w - w.mT, w)
+def _eigh_share(g: Gradients, out: tuple[Array, Array], a: Array, UPLO: str) -> Array:
+    (w_grad, v_grad), (w, v) = g, out
+    v = _marked(v, w)
+    left = v * _shared_by_ties(w_grad, w)
+    if v_grad is not None:
+        left = left + v @ _over(v.mT @ v_grad, _gaps(w), w)
     share = onto_lower(left @ v.mT)
     return share.mT if UPLO.upper() == "U" else share
 
 
-_eigh = builtin(
+_eigh = matrix_op(
     "eigh",
-    lambda a, UPLO: _pack(*np.linalg.eigh(a, UPLO)),
+    lambda a, UPLO: tuple(np.linalg.eigh(a, UPLO)),
     _eigh_share,
-    form=Form.PER_MATRIX,
-    can_fail=True,
+    outputs=2,
     singular="basis",
     reads="out",
 )
+_eigvalsh = matrix_op("eigvalsh", np.linalg.eigvalsh)
 
 
 @implements(np.linalg.eigh)
-def eigh(a: Any, UPLO: str = "L") -> Any:
-    w, v = _unpack(_eigh(a, UPLO=UPLO))
-    return EighResult(w[..., 0, :], v)
-
-
-_eigvalsh = builtin("eigvalsh", np.linalg.eigvalsh, form=Form.PER_MATRIX, can_fail=True)
+def eigh(a: Array, UPLO: str = "L") -> tuple[Array, Array]:
+    w, v = _eigh(a, UPLO=UPLO)
+    return EighResult(w, _marked(v, w))
 
 
 @implements(np.linalg.eigvalsh)
-def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    if not is_recorded(a):  # Only the gradient needs the vectors.
-        return _eigvalsh(a, UPLO=UPLO)
-    return _eigh(a, UPLO=UPLO)[..., 0, :]
+def eigvalsh(a: Array, UPLO: str = "L") -> Array:
+    # Only the gradient needs the vectors.
+    return _eigh(a, UPLO=UPLO)[0] if is_recorded(a) else _eigvalsh(a, UPLO=UPLO)
 
 
-def _eig_forward(a: Any) -> np.ndarray:
+def _eig_forward(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     w, v = np.linalg.eig(a)
     if w.imag.any():
         raise TypeError(
             "This matrix has complex eigenvalues, and complex numbers are not supported. Use "
             "np.linalg.eigh if it is symmetric, or pass tensor.numpy() if no gradient is needed."
         )
-    return _pack(w.real, v.real)
+    return w.real, v.real
 
 
-def _eig_share(g: Any, out: Any, a: Any) -> Any:
-    w, v = _unpack(out)
-    # Each vector keeps length 1, so the part of its gradient along itself has no effect.
-    v_grad = g[..., 1:, :] - v * (v * g[..., 1:, :]).sum(-2, keepdims=True)
-    inner = _shared_by_ties(g[..., :1, :], w) * np.eye(a.shape[-1], dtype=bool)
+def _eig_share(g: Gradients, out: tuple[Array, Array], a: Array) -> Array:
+    (w_grad, v_grad), (w, v) = g, out
+    v, identity = _marked(v, w), np.eye(a.shape[-1], dtype=w.dtype)
+    inner = _shared_by_ties(w_grad, w) * identity
+    if v_grad is not None:
+        # Each vector keeps length 1, so the part of its gradient along itself has no effect.
+        v_grad = v_grad - v * (v * v_grad).sum(-2, keepdims=True)
+        inner = inner + _over(v.mT @ v_grad, _gaps(w), w)
     if not a.size:
         return inner
     # Without a full set of eigenvectors, even the eigenvalues have no derivative.
-    defective = per_matrix(np.linalg.cond(value_of(v)) > 0.01 / np.sqrt(np.finfo(np.float64).eps))
-    invertible = np.where(defective, np.eye(a.shape[-1], dtype=g.dtype), v.mT)
-    share = np.linalg.solve(invertible, (inner + _over(v.mT @ v_grad, w - w.mT, w)) @ v.mT)
-    return share * np.where(defective, np.nan, 1).astype(g.dtype)
+    defective = per_matrix(np.linalg.cond(detached(v)) > 0.01 / np.sqrt(np.finfo(np.float64).eps))
+    share = np.linalg.solve(np.where(defective, identity, v.mT), inner @ v.mT)
+    return share * np.where(defective, np.nan, 1).astype(w.dtype)
 
 
-_eig = builtin(
-    "eig",
-    _eig_forward,
-    _eig_share,
-    form=Form.PER_MATRIX,
-    can_fail=True,
-    singular="basis",
-    reads="out",
-)
+_eig = matrix_op("eig", _eig_forward, _eig_share, outputs=2, singular="basis", reads="out")
 
 
 @implements(np.linalg.eig)
-def eig(a: Any) -> Any:
-    w, v = _unpack(_eig(a))
-    return EigResult(w[..., 0, :], v)
+def eig(a: Array) -> tuple[Array, Array]:
+    w, v = _eig(a)
+    return EigResult(w, _marked(v, w))
 
 
 @implements(np.linalg.eigvals)
-def eigvals(a: Any) -> Any:
-    return eig(a).eigenvalues
+def eigvals(a: Array) -> Array:
+    return _eig(a)[0]
 
 
-def _svd_forward(a: Any) -> np.ndarray:
-    u, s, vh = np.linalg.svd(a, full_matrices=False)
-    return _pack(s, u, vh.mT)
-
-
-def _split_svd(packed: Any, rows: int) -> tuple[Any, Any, Any]:
-    return packed[..., 1 : rows + 1, :], packed[..., :1, :], packed[..., rows + 1 :, :]
-
-
-def _marked(vectors: Any, s: Any) -> Any:
-    """On a matrix's longer side, a vector of the value 0 is one of many in the null space."""
-    longer = vectors.shape[-2] > vectors.shape[-1]
-    return without_slope(vectors, _is_repeated(s) | (longer & (value_of(s) <= _rounding(s))))
-
-
-def _svd_share(g: Any, out: Any, a: Any) -> Any:
-    m, n = a.shape[-2:]
-    u, s, v = _split_svd(out, m)
-    u, v = _marked(u, s), _marked(v, s)
-    u_grad, s_grad, v_grad = _split_svd(g, m)
-    left = u * _shared_by_ties(s_grad, s)
-    if _is_constant_zero(g[..., 1:, :]):
-        return left @ v.mT
-
-    along_u, along_v = u.mT @ u_grad, v.mT @ v_grad
-    turn_u, turn_v = (along_u - along_u.mT) / 2, (along_v - along_v.mT) / 2
-    left = left + u @ (_over(turn_u + turn_v, s - s.mT, s) + _over(turn_u - turn_v, s + s.mT, s))
+def _turn(own: Array, other: Array, g: Array, s: Array) -> Array:
+    """The share of the matrix `own * s @ other.mT` that comes from the gradient `g` of `own`."""
+    along, row = own.mT @ g, s[..., None, :]
+    turn = (along - along.mT) / 2
+    left = own @ (_over(turn, _gaps(s), s) + _over(turn, row + row.mT, s))
     # The vectors of the longer side can also move out of their span.
-    if m > n:
-        left = left + _over(u_grad - u @ along_u, s, s)
-    share = left @ v.mT
-    return share + u @ _over(v_grad - v @ along_v, s, s).mT if n > m else share
+    if own.shape[-2] > own.shape[-1]:
+        left = left + _over(g - own @ along, row, s)
+    return left @ other.mT
 
 
-_svd = builtin(
+def _svd_share(g: Gradients, out: tuple[Array, Array, Array], a: Array) -> Array:
+    (u_grad, s_grad, vh_grad), (u, s, vh) = g, out
+    u, v = _marked(u, s), _marked(vh.mT, s)
+    shares = [] if s_grad is None else [(u * _shared_by_ties(s_grad, s)) @ v.mT]
+    if u_grad is not None:
+        shares.append(_turn(u, v, u_grad, s))
+    if vh_grad is not None:
+        shares.append(_turn(v, u, vh_grad.mT, s).mT)
+    return sum(shares[1:], shares[0])
+
+
+_svd = matrix_op(
     "svd",
-    _svd_forward,
+    lambda a: tuple(np.linalg.svd(a, full_matrices=False)),
     _svd_share,
-    form=Form.PER_MATRIX,
-    can_fail=True,
+    outputs=3,
     singular="basis",
     reads="out",
 )
-_svdvals = builtin("svdvals", np.linalg.svdvals, form=Form.PER_MATRIX, can_fail=True)
+_svdvals = matrix_op("svdvals", np.linalg.svdvals)
+_full_svd = matrix_op("full_svd", lambda a: tuple(np.linalg.svd(a)), outputs=3)
 
 
 @implements(np.linalg.svdvals)
-def svdvals(x: Any, /) -> Any:
+def svdvals(x: Array, /) -> Array:
     if not is_recorded(x):  # Only the gradient needs the vectors.
         return _svdvals(x)
-    s = _svd(x)[..., 0, :]
-    return with_cusps(s, value_of(s) == 0)
+    s = _svd(x)[1]
+    return with_cusps(s, detached(s) == 0)
 
 
 @implements(np.linalg.svd)
 def svd(
-    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
-) -> Any:
+    a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Array | tuple[Array, Array, Array]:
     if hermitian:
         raise TypeError("svd on a Tensor does not support hermitian=True. Use np.linalg.eigh.")
     if not compute_uv:
         return svdvals(a)
-    packed = _svd(a)
+    thin_u, s, thin_vh = _svd(a)
     m, n = a.shape[-2:]
-    thin_u, s, thin_v = _split_svd(packed, m)
-    u, v = _marked(thin_u, s), _marked(thin_v, s)
+    u, v = _marked(thin_u, s), _marked(thin_vh.mT, s)
     if full_matrices and m != n:
-        full = np.linalg.svd(value_of(a))
-        deficient = (value_of(s) <= _rounding(s)).any(-1, keepdims=True)
+        full_u, _, full_vh = _full_svd(detached(a))
+        deficient = (_row(s) <= _rounding(s)).any(-1, keepdims=True)
         if m > n:
-            u = np.concatenate([u, complement(thin_u, full.U, deficient)], axis=-1)
+            u = np.concatenate([u, complement(thin_u, full_u, deficient)], axis=-1)
         else:
-            v = np.concatenate([v, complement(thin_v, full.Vh.mT, deficient)], axis=-1)
-    return SVDResult(u, s[..., 0, :], v.mT)
+            v = np.concatenate([v, complement(thin_vh.mT, full_vh.mT, deficient)], axis=-1)
+    return SVDResult(u, s, v.mT)
 
 
-def complement(thin: Any, full: np.ndarray, deficient: Any) -> Any:
+def complement(thin: Array, full: Array, deficient: Array | np.bool_) -> Array:
     """The columns that the constant orthogonal matrix `full` has beyond those of `thin`.
 
     A single one follows `thin`, by staying normal to it. Several are an arbitrary basis.

@@ -18,7 +18,7 @@ SPLIT = {
     "gradient norms",
     # With a gradient
     "getitem", "setitem", "scatter_add", "nan_to_num", "frexp", "select", "piecewise",
-    "linalg.solve", "linalg.inv", "linalg.det", "linalg.slogdet", "linalg.matrix_power",
+    "linalg.solve", "linalg.inv", "linalg.det", "linalg.slogdet", "slogdet that keeps its factors", "linalg.matrix_power",
     "linalg.tensorinv", "linalg.tensorsolve", "linalg.cholesky",
     "linalg.qr", "linalg.pinv", "linalg.lstsq", "linalg.eigh", "linalg.eigvalsh", "linalg.eig",
     "linalg.svd", "linalg.svdvals", "linalg.norm of vectors", "linalg.norm of matrices",
@@ -40,7 +40,7 @@ SPLIT = {
 # The backward pass, or some other part of the call, runs op by op.
 FALL_BACK = {
     "getitem", "setitem", "scatter_add", "piecewise", "linalg.solve", "linalg.inv", "linalg.det",
-    "linalg.slogdet", "linalg.matrix_power", "linalg.tensorinv", "linalg.tensorsolve",
+    "linalg.slogdet", "slogdet that keeps its factors", "linalg.matrix_power", "linalg.tensorinv", "linalg.tensorsolve",
     "linalg.diagonal", "linalg.trace", "linalg.cholesky", "linalg.qr", "linalg.pinv",
     "linalg.lstsq", "linalg.eigh", "linalg.eigvalsh", "linalg.eig", "linalg.svd", "linalg.svdvals",
     "linalg.norm of matrices", "linalg.cond",

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy import linalg
 
 from autograd_nn.ops.linalg_limits import with_cusps, without_slope
-from tests.ops.rows import WITH_INTEGERS, Case, arrays, axes, one_axis, row, several
+from tests.ops.rows import WITH_INTEGERS, Case, arrays, axes, one_axis, op_named, row, several
 
 batches = st.sampled_from([(), (2,), (2, 1)])
 sides = st.sampled_from([3, 2, 4, 1])
@@ -53,7 +53,7 @@ def _(draw):
     return Case(linalg.inv, draw(squares()))
 
 
-@row("linalg.det", linalg.det, "cofactors", dtypes=WITH_INTEGERS)
+@row("linalg.det", linalg.det, "cofactors", "lift", dtypes=WITH_INTEGERS)
 def _(draw):
     a = draw(squares())
     a[..., : draw(st.integers(0, 3)), :] = a[..., :1, :]  # Repeated rows lower the rank.
@@ -63,6 +63,15 @@ def _(draw):
 @row("linalg.slogdet", linalg.slogdet, "slogdet")
 def _(draw):
     return Case(linalg.slogdet, draw(squares()))
+
+
+@row("slogdet that keeps its factors", "slogdet_lu")
+def _(draw):
+    def by_lu(a):
+        sign, logarithm = op_named("slogdet_lu")(a)
+        return sign.detach(), logarithm
+
+    return Case(by_lu, draw(squares()), reference=linalg.slogdet)
 
 
 @row("linalg.matrix_power", linalg.matrix_power)
@@ -115,7 +124,7 @@ def _(draw):
     return Case(lambda a: linalg.cholesky(a, upper=upper), draw(triangles(upper)))
 
 
-@row("linalg.qr", linalg.qr, "qr")
+@row("linalg.qr", linalg.qr, "qr", "complete_q")
 def _(draw):
     a, mode = draw(matrices()), draw(one_of("reduced", "r", "complete"))
     m, n = a.shape[-2:]
@@ -145,7 +154,7 @@ def _(draw):
     return Case(differentiable_parts, a, draw(arrays((len(a), *draw(one_of((), (2,)))))))
 
 
-@row("linalg.matrix_rank", linalg.matrix_rank, differentiable=False)
+@row("linalg.matrix_rank", linalg.matrix_rank, "matrix_rank", differentiable=False)
 def _(draw):
     tolerance = draw(one_of(None, 1.0))
     return Case(lambda a: linalg.matrix_rank(a, tol=tolerance), draw(matrices()))
@@ -175,7 +184,7 @@ def _(draw):
     return Case(lambda a: [part.real for part in (*linalg.eig(a), linalg.eigvals(a))], a)
 
 
-@row("linalg.svd", linalg.svd, "svd")
+@row("linalg.svd", linalg.svd, "svd", "full_svd")
 def _(draw):
     a = draw(matrices())
     full = abs(a.shape[-1] - a.shape[-2]) < 2 and draw(one_of(True, False))

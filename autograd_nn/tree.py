@@ -8,6 +8,8 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from types import NoneType
 from typing import Any, TypeAlias
 
 Tree: TypeAlias = Any  # A type cannot say "any dataclass".
@@ -16,20 +18,27 @@ Test: TypeAlias = Callable[[Tree], bool] | None
 
 def children(tree: Tree, is_leaf: Test = None) -> dict[Any, Tree] | None:
     """What a container holds, by key, position or field. None for a leaf."""
-    if is_leaf and is_leaf(tree):
+    if not _is_container(type(tree)) or (is_leaf and is_leaf(tree)):
         return None
-    if isinstance(tree, (list, tuple)):
-        return dict(enumerate(tree))
     if isinstance(tree, dict):
         return tree
-    if hasattr(type(tree), "__dataclass_fields__"):
-        return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
-    return {} if tree is None else None
+    if tree is None or isinstance(tree, (list, tuple)):
+        return dict(enumerate(tree or ()))
+    return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
+
+
+@lru_cache(maxsize=256)
+def _is_container(kind: type) -> bool:
+    return issubclass(kind, (list, tuple, dict, NoneType)) or dataclasses.is_dataclass(kind)
 
 
 def leaves(tree: Tree, is_leaf: Test = None) -> list[Any]:
-    items = children(tree, is_leaf)
-    return [tree] if items is None else [x for y in items.values() for x in leaves(y, is_leaf)]
+    if not _is_container(type(tree)) or (is_leaf and is_leaf(tree)):
+        return [tree]
+    found = []
+    for item in tree if isinstance(tree, (list, tuple)) else (children(tree) or {}).values():
+        found += leaves(item, is_leaf)
+    return found
 
 
 def named_leaves(tree: Tree, name: str, is_leaf: Test = None) -> Iterator[tuple[str, Any]]:
@@ -59,6 +68,8 @@ def map_leaves(function: Callable[[Any], Any], tree: Tree, is_leaf: Test = None)
 def rebuild(template: Tree, values: Iterable[Any], is_leaf: Test = None) -> Tree:
     """Containers like `template`'s, with `values` as their leaves."""
     remaining = iter(values)
+    if not _is_container(type(template)):
+        return next(remaining)
     return map_leaves(lambda _: next(remaining), template, is_leaf)
 
 

@@ -17,13 +17,14 @@ from autograd_nn.core.unused import UsedElements
 from autograd_nn.protocols import Array
 
 Gradients = dict[Node, Any]
+Shares = Callable[[Node, Any, Parents], list[Any]]  # as `Node.shares`
 
 
 def sweep(
     route: Route,
     seeds: Seeds,
     wanted: Container[Node],
-    shares_of: Callable[[Node, Any, Parents], list[Any]] = Node.shares,
+    shares_of: Shares = Node.shares,
     watchers: Sequence[Watcher] = (),
 ) -> Gradients:
     """Visit each node after all that use it, and hand its gradient on to its parents."""
@@ -81,6 +82,7 @@ def differentiate(
     as_tensors: Callable[[Node], list[Any]] | None = None,
     watchers: Sequence[Watcher] = (),
     notes: Sequence[Watcher] = (),
+    shares_of: Shares = Node.shares,
 ) -> Gradients:
     """The gradients of the `wanted` nodes, to which unused elements add nothing.
 
@@ -88,7 +90,8 @@ def differentiate(
     `watchers` see the pass once. `notes` may also see a first try, or nothing if it is put off.
     """
     _, interceptors, _, backend = MODE.get()
-    watchers = [*watchers, *[i.backward for i in interceptors if i.backward]]
+    if interceptors:
+        watchers = [*watchers, *[x.backward for x in interceptors if x.backward]]
     is_ordinary = not (as_tensors or watchers)
     if backend and not as_tensors:
         if is_ordinary and (grads := backend.differentiate(route, seeds, wanted)) is not None:
@@ -96,19 +99,21 @@ def differentiate(
         backend.flush("a backward pass could not wait")
 
     def run() -> Gradients:
-        np.seterr(
-            all="ignore"
-        )  # An inf or NaN on the way is dropped again, or shows in the result.
         # Masks can only turn a NaN into a number, so an ordinary pass tries without. A recorded
         # one cannot: the NaN may first show in the next derivative.
         if is_ordinary:
-            grads = sweep(route, seeds, wanted, watchers=notes)
+            grads = sweep(route, seeds, wanted, shares_of, notes)
             if not any(map(_has_nan, grads.values())):
                 return grads
         masked = UsedElements(seeds, as_tensors)
         return sweep(route, seeds, wanted, masked.shares, [*watchers, *notes])
 
-    return with_recording(as_tensors is not None).run(run)
+    return with_recording(as_tensors is not None).run(_quietly, run)
+
+
+@np.errstate(all="ignore")  # An inf or NaN on the way is dropped again, or shows in the result.
+def _quietly(run: Callable[[], Gradients]) -> Gradients:
+    return run()
 
 
 def _has_nan(gradient: Array) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -36,7 +37,8 @@ class Node(ShapeDtype):
     name: str | None = None
     constant_names: dict[int, str] | None = None  # by the input's position
     grad: Any = None  # the Tensor that the user sees as `.grad`
-    retains_grad = released = is_large = False
+    retains_grad = released = False
+    is_small = False  # so that no rule of it has use for a kernel
     # From a checkpoint: puts `inputs` and `out` back for the length of a `with` block.
     recompute: Callable[[Node], AbstractContextManager[None]] | None = None
     # Gradients of one-element values from the latest `backward`, kept for drawings.
@@ -73,10 +75,12 @@ class Node(ShapeDtype):
         if op.joint:
             every = op.compute(op.rules[0], arguments, settings)
             return [parent and share for parent, share in zip(parents, every, strict=True)]
-        shares: list[Any] = []
-        for parent in parents:
-            rule = op.rules[len(shares)]
-            shares.append(parent and op.compute(rule, arguments, settings))
+        shares = []
+        for parent, rule in zip(parents, op.rules):  # noqa: B905 (an input may be optional)
+            if self.is_small:
+                shares.append(parent and rule(*arguments, **settings))
+            else:
+                shares.append(parent and op.compute(rule, arguments, settings))
         return shares
 
     def keep_what_rules_read(self) -> None:
@@ -86,30 +90,28 @@ class Node(ShapeDtype):
     def forget(self, out: bool = True, inputs: bool = True) -> None:
         """Let go of arrays. Values of one element stay, for drawings."""
         if out and self.shape:
-            self.out = _single(self.out)
+            self.out = _without_values(self.out) if self.size == 1 else None
         if inputs:
-            self.inputs = [
-                (single if (single := _single(x)) is not None else ShapeDtype(x.shape, x.dtype))
-                if isinstance(x, _ARRAYS) and x.shape
-                else x
-                for x in self.inputs
-            ]
+            self.inputs = list(map(_without_values, self.inputs))
 
     def release(self) -> None:
         """Let go of all that a backward pass would need."""
         self.released, self.recompute = True, None
         if self.shape or (self.op and self.op.form is not Form.POINTWISE):
             self.forget()
-        if self.settings:
+        if self.settings and not all(map(_is_light, self.settings.values())):
             self.settings = {key: item for key, item in self.settings.items() if _is_light(item)}
 
 
 _ARRAYS = (np.ndarray, StandIn)
+_shape_dtype = lru_cache(maxsize=1024)(ShapeDtype)
 
 
-def _single(value: object) -> Array | None:
-    # A view of one element would keep a large array alive, so it is copied.
-    return value.copy() if isinstance(value, _ARRAYS) and value.size == 1 else None
+def _without_values(x: object) -> object:
+    if not isinstance(x, _ARRAYS):
+        return x
+    # A view of one element would keep a large array alive, so that is copied.
+    return x.copy() if x.size == 1 else _shape_dtype(x.shape, x.dtype)
 
 
 def _is_light(setting: object) -> bool:

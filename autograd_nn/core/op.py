@@ -32,6 +32,8 @@ class Form(Enum):
     RANDOM = "on nothing: it is drawn, in the setting `shape`"
     OPAQUE = "in any other way"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python.
+
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Op:

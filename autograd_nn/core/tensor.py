@@ -22,7 +22,7 @@ from autograd_nn.core.arrays import (
     snapshot_settings,
     value_of,
 )
-from autograd_nn.core.backward import Gradients, differentiate, route_to
+from autograd_nn.core.backward import Gradients, Shares, differentiate, route_to
 from autograd_nn.core.dispatch import NUMPY, refuse_cut
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
 from autograd_nn.core.mode import MODE, Seeds, Watcher, new_mode, with_recording
@@ -94,10 +94,12 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Any:
             node.constant_names = {i: name for i, name in enumerate(names) if name is not None}
         if backend:
             backend.keep(node)
-        elif is_large or (shape and node.size > SMALL):
+        elif is_large or (dtype is not SEVERAL and out.size > SMALL):
             node.keep_what_rules_read()
             if has_arrays:
                 _copy_callers_arrays(node, inputs)
+        else:
+            node.is_small = True
     if dtype is SEVERAL:
         return _each_output(out, node)
     result = wrap(out, node, True)
@@ -367,6 +369,7 @@ def backpropagate(
     targets: Collection[Node],
     create_graph: bool = False,
     watcher: Watcher | None = None,
+    shares_of: Shares = Node.shares,
 ) -> Gradients:
     """The gradient of each target that the seeded nodes depend on. The graph is left as it is.
 
@@ -376,7 +379,9 @@ def backpropagate(
     wanted = set(targets)
     route = route_to(wanted, [node for node, _ in seeds])
     as_tensors = _saved_as_tensors if create_graph else None
-    return differentiate(route, seeds, wanted, as_tensors, [watcher] if watcher else ())
+    return differentiate(
+        route, seeds, wanted, as_tensors, [watcher] if watcher else (), (), shares_of
+    )
 
 
 def seed_for(root: Tensor, gradient: ArrayLike | None, create_graph: bool) -> Array:

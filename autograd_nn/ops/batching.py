@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -18,10 +20,9 @@ def batch_size(batched: Flags, inputs: Sequence[Any]) -> int:
 
 def aligned(batched: Flags, inputs: Sequence[Any]) -> Sequence[Any]:
     """The inputs, with axes of length 1 after the batch's, so that the items broadcast."""
-    if len(inputs) == 1:
+    ranks = list(map(operator.sub, map(getattr, inputs, repeat("ndim"), repeat(0)), batched))
+    if (most := max(ranks)) == min(ranks):
         return inputs
-    ranks = [getattr(x, "ndim", 0) - own for x, own in zip(inputs, batched, strict=True)]
-    most = max(ranks)
     return [
         reshape(x, shape=(x.shape[0], *[1] * (most - rank), *x.shape[1:]))
         if own and rank < most

@@ -6,7 +6,6 @@ The inputs for which `batched` is true have an extra first axis, and so has the 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,12 +20,13 @@ Result = Array | tuple[Array, ...]
 
 def run_on_batch(op: Op, batched: Flags, inputs: Sequence[Any], settings: Settings) -> Result:
     out = None
-    # The loop raises any error again, in terms of the shapes that the caller knows.
-    with suppress(Exception):
+    try:
         if op.batch:
             out = op.batch(batched, *inputs, **settings)
         elif rule := _BY_FORM.get(op.form):
             out = rule(op, batched, inputs, settings)
+    except Exception:
+        pass  # The loop raises it again, in terms of the shapes that the caller knows.
     return _looped(op, batched, inputs, settings) if out is None else out
 
 

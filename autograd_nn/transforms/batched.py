@@ -30,7 +30,7 @@ from autograd_nn.core import (
 from autograd_nn.core.array_methods import ArrayMethods
 from autograd_nn.core.arrays import NUMBERS, StandIn
 from autograd_nn.core.mode import MODE, Interceptor, new_mode
-from autograd_nn.core.node import Node
+from autograd_nn.core.node import Node, Parents
 from autograd_nn.core.ownership import is_view
 from autograd_nn.ops.indexing import gather
 from autograd_nn.protocols import Array, Settings
@@ -54,21 +54,23 @@ class NeedsOneItem(BaseException):
 class Batched(StandIn, ArrayMethods):
     """An array for each item of a batch. It has the shape of one, and `items` has them all."""
 
-    __slots__ = ("batch", "is_view", "items")
+    __slots__ = ("batch", "is_view", "items", "ndim")
+    ndim: int
 
     def __init__(self, batch: Batch, items: Any, view: bool = False) -> None:
         self.batch, self.items, self.is_view = batch, items, view
-        self.shape, self.dtype = items.shape[1:], items.dtype
+        self.shape, self.dtype, self.ndim = items.shape[1:], items.dtype, items.ndim - 1
 
     def __apply_op__(self, op: Op, /, *inputs: Any, **settings: object) -> Any:
-        batch = self.batch
+        batch, batched, items = self.batch, [], []
         for x in inputs:
             if type(x) is Batched:
                 batch = x.batch if x.batch.level > batch.level else batch
             elif isinstance(x, Tensor):
                 return apply(op, *inputs, **settings)
-        batched = [type(x) is Batched and x.batch is batch for x in inputs]
-        items = [x.items if own else x for x, own in zip(inputs, batched, strict=True)]
+        for x in inputs:
+            batched.append(own := type(x) is Batched and x.batch is batch)
+            items.append(x.items if own else x)
         out = run_on_batch(op, batched, items, settings)
         return tuple(Batched(batch, x) for x in out) if type(out) is tuple else Batched(batch, out)
 
@@ -143,6 +145,13 @@ class Batch(Interceptor):
         if not self.owns(x):
             return primitives.broadcast_to(x, shape=(self.size, *x.shape)).copy()
         return x.items if isinstance(x, Batched) else self.leave(x)
+
+    def shares(self, node: Node, g: Any, parents: Parents) -> list[Any]:
+        """`node.shares`, where only `g` is batched. A pointwise rule just broadcasts against it."""
+        op = node.op
+        if not (op and op.form is Form.POINTWISE and op.is_builtin and type(g) is Batched):
+            return node.shares(g, parents)
+        return [x if x is None else Batched(self, x) for x in node.shares(g.items, parents)]
 
     def before_edit(self, target: Tensor | Node) -> None:
         if isinstance(target, Tensor) and target.node:

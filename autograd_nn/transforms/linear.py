@@ -9,8 +9,9 @@ import numpy as np
 
 from autograd_nn.core import GraphCutError, Tensor, wrap
 from autograd_nn.core.arrays import ShapeDtype, simplest
-from autograd_nn.core.backward import route_to
+from autograd_nn.core.backward import Shares, route_to
 from autograd_nn.core.mode import MODE, intercept
+from autograd_nn.core.node import Node
 from autograd_nn.core.tensor import backpropagate, seed_for
 from autograd_nn.core.totals import unbroadcast
 from autograd_nn.protocols import Array
@@ -18,6 +19,7 @@ from autograd_nn.transforms.batched import Batch, Batched, NeedsOneItem
 from autograd_nn.transforms.variables import variable
 
 _COST_OF_TRANSPOSING = 3  # A recorded backward pass takes about as long as this many plain ones.
+_FEW_ROWS = 3  # A pass for many rows takes about as long as this many for one.
 _LARGEST_CHUNK = 1 << 18  # elements in any gradient of a pass that takes many rows at once
 
 
@@ -37,7 +39,7 @@ class LinearMap:
         self.outputs = outputs
         self.create_graph = create_graph
 
-    def pull(self, seeds: Sequence[Array | None]) -> list[Any]:
+    def pull(self, seeds: Sequence[Array | None], shares_of: Shares = Node.shares) -> list[Any]:
         """`seeds @ J`, from one backward pass."""
         seeded = [
             (y.node, seed)
@@ -45,7 +47,7 @@ class LinearMap:
             if y.node is not None and seed is not None
         ]
         targets: list[Any] = [x.node for x in self.inputs]
-        grads = backpropagate(seeded, targets, self.create_graph)
+        grads = backpropagate(seeded, targets, self.create_graph, None, shares_of)
         return [
             grads[node] if node in grads else self._constant(np.zeros(node.shape, node.dtype))
             for node in targets
@@ -96,11 +98,14 @@ class LinearMap:
         """`vmap` of `pull`, for one output. The pass changes nothing, so no state is kept."""
         batch = Batch(len(seeds))
         batch.reads_values = True  # The pass cannot wait, so neither should anything in it.
-        if len(seeds) > 1 and not any(x.reads_values for x in MODE.get().interceptors):
+        if len(seeds) > _FEW_ROWS and not any(x.reads_values for x in MODE.get().interceptors):
             try:
                 with intercept(batch):
                     return list(
-                        map(batch.stacked, self.pull([self._constant(Batched(batch, seeds))]))
+                        map(
+                            batch.stacked,
+                            self.pull([self._constant(Batched(batch, seeds))], batch.shares),
+                        )
                     )
             except NeedsOneItem as need:
                 if need.batch is not batch:

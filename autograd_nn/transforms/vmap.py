@@ -42,6 +42,11 @@ def vmap(f: Callable[..., Any], in_axes: Tree = 0, out_axes: Tree = 0) -> Callab
     def mapped(*args: Any, **kwargs: Any) -> Tree:
         given = tree.leaves((args, kwargs))
         axes = tree.broadcast_prefix(in_axes, args, "in_axes") + [0] * len(tree.leaves(kwargs))
+        # As a Tensor, an array that the items share can be indexed by them.
+        shared = [
+            Tensor(x) if axis is None and _is_numbers(x) else x
+            for x, axis in zip(given, axes, strict=True)
+        ]
         batches = {
             i: _items_first(given[i], axis) for i, axis in enumerate(axes) if axis is not None
         }
@@ -52,7 +57,7 @@ def vmap(f: Callable[..., Any], in_axes: Tree = 0, out_axes: Tree = 0) -> Callab
             )
 
         def call(item_of: Callable[[Tensor], Tensor]) -> Tree:
-            items = [item_of(batches[i]) if i in batches else x for i, x in enumerate(given)]
+            items = [item_of(batches[i]) if i in batches else x for i, x in enumerate(shared)]
             own_args, own_kwargs = tree.rebuild((args, kwargs), items)
             return tree.map_leaves(as_tensor, f(*own_args, **own_kwargs))
 
@@ -122,6 +127,10 @@ def _is_same(a: Tensor, b: Tensor) -> bool:
     arrays = as_real(value_of(a)), as_real(value_of(b))
     is_real = all(isinstance(x, np.ndarray) for x in arrays)
     return a.node is b.node and is_real and np.array_equal(*arrays)
+
+
+def _is_numbers(x: object) -> bool:
+    return type(x) is np.ndarray and x.dtype.kind in "fiub"
 
 
 def _items_first(x: object, axis: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -416,10 +417,13 @@ def _note_for_drawings(node: Node, g: Any, shares: Sequence[Any]) -> None:
     """Keep the gradients of one-element values, which outlive the release of the graph."""
     if isinstance(g, np.generic) and node.op and node.op.form is Form.POINTWISE:
         node.last_grad, node.edge_grads = g, shares
-    else:
-        kept = [x.flat[0] if _is_one_number(x) else None for x in map(value_of, (g, *shares))]
-        node.last_grad, *node.edge_grads = kept
+        return
+    for value in (node, *node.parents):
+        if value and math.prod(value.shape) == 1:
+            node.last_grad, *node.edge_grads = map(_only_element, (g, *shares))
+            return
 
 
-def _is_one_number(value: object) -> bool:
-    return isinstance(value, (np.ndarray, np.generic)) and value.size == 1
+def _only_element(gradient: object) -> object:
+    x = value_of(gradient)
+    return x.flat[0] if isinstance(x, (np.ndarray, np.generic)) and x.size == 1 else None

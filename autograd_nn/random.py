@@ -8,8 +8,6 @@ from functools import cache
 
 import numpy as np
 
-from autograd_nn.core import Form, builtin
-from autograd_nn.protocols import Shape
 from autograd_nn.switch import Switch
 
 _OWN: ContextVar[np.random.Generator | None] = ContextVar("autograd_nn.random", default=None)
@@ -33,11 +31,3 @@ def manual_seed(seed: int) -> None:
 def own_stream(seed: int | Sequence[int] | np.random.Generator | None) -> Switch:
     """Draw from a new stream inside a `with` block, which other threads cannot disturb."""
     return Switch(lambda: {_OWN: np.random.default_rng(seed)})
-
-
-def _draw_kept(*, shape: Shape, p: float) -> np.ndarray:
-    return generator().random(shape, np.float32) >= p
-
-
-# True with probability 1 - p. As an op, it is drawn anew for each item under `vmap`.
-bernoulli = builtin("bernoulli", _draw_kept, form=Form.RANDOM)

@@ -27,9 +27,9 @@ def children(tree: Tree, is_leaf: Test = None) -> dict[Any, Tree] | None:
     return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
 
 
-@lru_cache(maxsize=256)
-def _is_container(kind: type) -> bool:
-    return issubclass(kind, (list, tuple, dict, NoneType)) or dataclasses.is_dataclass(kind)
+_is_container: Callable[[type], bool] = lru_cache(maxsize=256)(
+    lambda kind: issubclass(kind, (list, tuple, dict, NoneType)) or dataclasses.is_dataclass(kind)
+)
 
 
 def leaves(tree: Tree, is_leaf: Test = None) -> list[Any]:

@@ -63,12 +63,11 @@ class Deferring:
 
     def keep(self, node: Node) -> None:
         out = node.out[0] if type(node.out) is tuple else node.out
-        with self._lock:
-            if type(out) is Pending and out.backend and self._recording:
-                # What the rules read is sorted out later, and only if the node is still needed.
-                self._recording.nodes[node] = self._recording.prefix
-            else:
-                node.keep_what_rules_read()
+        if type(out) is Pending and out.backend and (recording := self._recording):
+            # What the rules read is sorted out later, and only if the node is still needed.
+            recording.nodes[node] = recording.prefix
+        else:
+            node.keep_what_rules_read()
 
     def differentiate(self, route: Route, seeds: Seeds, wanted: set[Node]) -> dict | None:
         is_worthwhile = 1 < len(route) <= LONGEST
@@ -156,7 +155,7 @@ def _has_updated(recording: Recording) -> bool:
 
 def _let_go_of_nodes(recording: Recording) -> None:
     """Hold only weakly the nodes that may hold pending arrays, cut down to the needed ones."""
-    for node in recording.nodes:
+    for node in list(recording.nodes):
         if not node.released:
             node.keep_what_rules_read()
         recording.let_go.append(ref(node))

@@ -74,7 +74,7 @@ class Recording:
         seeds = [(node, seed) for node, seed in seeds if node in places]
         if not _are_plain([seed for _, seed in seeds]):
             return None
-        places[None] = None
+        place_of = places.get
         graph: list[tuple[Any, ...]] = []
         for node, parents in route.items():
             if not parents:
@@ -82,7 +82,7 @@ class Recording:
             elif node.released or node.recompute:
                 return None
             elif made := self.nodes.get(node) or self._add_finished(node):
-                graph.append((made, node.shape, node.dtype, *map(places.get, parents)))
+                graph.append((made, node.shape, node.dtype, *map(place_of, parents)))
             else:
                 return None
         targets = [node for node in route if node in wanted]
@@ -237,4 +237,4 @@ def _like(value: Any) -> Like:
 
 def _are_plain(values: Sequence[object]) -> bool:
     """Whether none is another kind of stand-in, as under `vmap`."""
-    return not any(isinstance(x, StandIn) and type(x) is not Pending for x in values)
+    return not [x for x in values if isinstance(x, StandIn) and type(x) is not Pending]

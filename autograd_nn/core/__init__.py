@@ -7,6 +7,7 @@ from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError, State
 from autograd_nn.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from autograd_nn.core.op import Form, Op, builtin
 from autograd_nn.core.tensor import Tensor, apply, as_tensor, constant, wrap
+from autograd_nn.random import generator
 
 __all__ = [
     "Form",
@@ -22,6 +23,7 @@ __all__ = [
     "builtin",
     "constant",
     "enable_grad",
+    "generator",
     "implements",
     "is_grad_enabled",
     "no_grad",

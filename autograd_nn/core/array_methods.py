@@ -1,4 +1,4 @@
-"""The face of an ndarray: attributes, operators and methods that only pass the call on."""
+"""The face of an ndarray: attributes, conversions, and operators and methods that pass calls on."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import primitives
-from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc, has_own_rules
+from autograd_nn.core.arrays import as_real, read_only
+from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc, has_own_rules, refuse_cut
 from autograd_nn.core.op import Op
 from autograd_nn.protocols import ArrayLike, Index
 
@@ -76,6 +78,8 @@ class ArrayMethods:
 
     __slots__ = ()
     _array: Any
+    name: str | None
+    requires_grad: bool
     __apply_op__: Method  # (op, *inputs, **settings)
 
     shape, dtype, ndim = _attribute("shape"), _attribute("dtype"), _attribute("ndim")
@@ -123,6 +127,44 @@ class ArrayMethods:
 
     def __contains__(self, value: object) -> bool:
         return bool(np.any(self == value))
+
+    def numpy(self) -> np.ndarray:
+        """A read-only copy of the present value."""
+        return read_only(np.asarray(self._array))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        refuse_cut(
+            self,
+            "Turning a tensor that requires grad into a NumPy array would lose its gradient. "
+            "Use it as it is, join tensors with np.stack, fill np.zeros_like(tensor) in place "
+            "of an array, or call .numpy() or .detach() if no gradient is needed.",
+        )
+        if copy is False:
+            raise ValueError("A Tensor gives only copies of its array. Leave out copy=False.")
+        array = np.array(self._array, dtype=dtype)
+        array.flags.writeable = bool(copy)  # An edit of np.asarray(tensor) would be lost.
+        return array
+
+    def __float__(self) -> float:
+        refuse_cut(
+            self,
+            "Turning a tensor that requires grad into a float would lose its gradient. "
+            "Use np.* in place of math.*, fill np.zeros_like(tensor) in place of an array, "
+            "or call .item() if no gradient is needed.",
+        )
+        return float(self.item())
+
+    def __repr__(self) -> str:
+        prefix, array = f"{type(self).__name__}(", as_real(self._array)
+        is_there = isinstance(array, np.ndarray)
+        parts = [np.array2string(array, separator=", ", prefix=prefix) if is_there else repr(array)]
+        if self.dtype not in (np.float64, np.int64, np.bool_):
+            parts.append(f"dtype={self.dtype}")
+        if self.requires_grad:
+            parts.append("requires_grad=True")
+        if self.name is not None:
+            parts.append(f"name={self.name!r}")
+        return f"{prefix}{', '.join(parts)})"
 
     def __bool__(self) -> bool:
         return bool(self._array)

@@ -7,6 +7,7 @@ and scatter_add.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import operator
 from typing import Any, NamedTuple
 
@@ -17,53 +18,43 @@ from autograd_nn.protocols import Array, Axes, Index, Operand, Same, Shape
 
 _HALF = np.dtype(np.float16)
 
+pointwise = functools.partial(builtin, form=Form.POINTWISE)
+# An op that only moves elements about, or adds them up. Its rule moves the gradient back.
+moving = functools.partial(builtin, form=Form.MOVING, routes=True, reads="shapes")
+
+
 # The operators, unlike the ufuncs, have a fast path for NumPy's scalars.
-add = builtin(
-    "add",
-    operator.add,
-    lambda g, out, a, b: g,
-    lambda g, out, a, b: g,
-    form=Form.POINTWISE,
-    reads="shapes",
-    symbol="+",
+add = pointwise(
+    "add", operator.add, lambda g, out, a, b: g, lambda g, out, a, b: g, reads="shapes", symbol="+"
 )
-subtract = builtin(
+subtract = pointwise(
     "subtract",
     operator.sub,
     lambda g, out, a, b: g,
     lambda g, out, a, b: -g,
-    form=Form.POINTWISE,
     reads="shapes",
     symbol="−",
     input_names=("", "subtracted"),
 )
-multiply = builtin(
+multiply = pointwise(
     "multiply",
     operator.mul,
     lambda g, out, a, b: g * b,
     lambda g, out, a, b: g * a,
-    form=Form.POINTWISE,
     reads="inputs",
     symbol="×",
 )
-divide = builtin(
+divide = pointwise(
     "divide",
     operator.truediv,
     lambda g, out, a, b: g / b,
     lambda g, out, a, b: -g * out / b,
-    form=Form.POINTWISE,
     symbol="÷",
     input_names=("", "divisor"),
 )
-negative = builtin(
-    "negative", operator.neg, lambda g, out, x: -g, form=Form.POINTWISE, reads="shapes", symbol="−"
-)
-astype = builtin(
-    "astype",
-    lambda x, dtype: x.astype(dtype),
-    lambda g, out, x, dtype: g,
-    form=Form.POINTWISE,
-    reads="shapes",
+negative = pointwise("negative", operator.neg, lambda g, out, x: -g, reads="shapes", symbol="−")
+astype = pointwise(
+    "astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, reads="shapes"
 )
 
 
@@ -75,31 +66,14 @@ def widened(x: Same) -> Same:
     return astype(x, dtype=np.float32) if x.dtype == _HALF else x
 
 
-where: Op = builtin(
+where: Op = pointwise(
     "where",
     np.where,
     None,
     lambda g, out, condition, a, b: where(condition, g, 0),
     lambda g, out, condition, a, b: where(condition, 0, g),
-    form=Form.POINTWISE,
     drops=True,
     reads="inputs",
-)
-
-
-def _resolved(shape: Shape | int, old: Shape) -> Shape:
-    return np.empty(old, "V0").reshape(shape).shape  # Elements of no bytes take no memory.
-
-
-reshape: Op = builtin(
-    "reshape",
-    lambda x, shape: x.reshape(shape),
-    lambda g, out, x, shape: reshape(g, shape=x.shape),
-    form=Form.MOVING,
-    batch=lambda _, x, shape: reshape(x, shape=(len(x), *_resolved(shape, x.shape[1:]))),
-    routes=True,
-    reads="shapes",
-    makes_view=True,
 )
 
 
@@ -110,21 +84,13 @@ def _broadcast(x: Array, shape: Shape) -> np.ndarray:
     return np.broadcast_to(x, shape)
 
 
-def _broadcast_each(_: object, x: Array, shape: Shape) -> Array:
-    padded = reshape(x, shape=(len(x), *[1] * (len(shape) + 1 - x.ndim), *x.shape[1:]))
-    return broadcast_to(padded, shape=(len(x), *shape))
-
-
-broadcast_to: Op = builtin(
-    "broadcast_to",
-    _broadcast,
-    lambda g, out, x, shape: g,
-    form=Form.MOVING,
-    batch=_broadcast_each,
-    routes=True,
-    reads="shapes",
+reshape: Op = moving(
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    lambda g, out, x, shape: reshape(g, shape=x.shape),
     makes_view=True,
 )
+broadcast_to = moving("broadcast_to", _broadcast, lambda g, out, x, shape: g, makes_view=True)
 
 
 def restore_axes(reduced: Array, shape: Shape, axis: Axes) -> Array:
@@ -134,19 +100,17 @@ def restore_axes(reduced: Array, shape: Shape, axis: Axes) -> Array:
     return reshape(reduced, shape=tuple([1 if i in axis else n for i, n in enumerate(shape)]))
 
 
-def _sum(x: Any, axis: tuple[int, ...] | None, keepdims: Any) -> Any:
+def _sum(x: Array, axis: Axes, keepdims: Any) -> Array:
     if x.dtype == _HALF:
         return np.add.reduce(x, axis, np.float32, keepdims=keepdims).astype(_HALF)
     return np.add.reduce(x, axis, keepdims=keepdims)
 
 
-sum_ = builtin(
+sum_ = moving(
     "sum",
     _sum,
     lambda g, out, x, axis, keepdims: broadcast_to(restore_axes(g, x.shape, axis), shape=x.shape),
     form=Form.ALONG_AXIS,
-    routes=True,
-    reads="shapes",
 )
 
 
@@ -196,13 +160,11 @@ getitem = builtin(
 )
 # One of the several outputs of an op. It is never called: `apply` makes its nodes.
 output = dataclasses.replace(getitem, name="output", makes_view=False)
-scatter_add = builtin(
+scatter_add = moving(
     "scatter_add",
     _scatter_add,
     lambda g, out, *pieces, indices, shape: [g[index] for index in indices],
     form=Form.INDEXING,
-    routes=True,
-    reads="shapes",
     joint=True,
 )
 

@@ -17,14 +17,13 @@ from autograd_nn.core.arrays import (
     ShapeDtype,
     StandIn,
     as_real,
-    read_only,
     require_real,
     simplest,
     snapshot_settings,
     value_of,
 )
 from autograd_nn.core.backward import Gradients, Shares, differentiate, route_to
-from autograd_nn.core.dispatch import NUMPY, refuse_cut
+from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
 from autograd_nn.core.mode import MODE, Seeds, Watcher, new_mode, with_recording
 from autograd_nn.core.node import SEVERAL, Node, ancestors
@@ -264,15 +263,9 @@ class Tensor(ArrayMethods, ownership.Owner):
         if self._node is not None:
             self._node.name = name
 
-    # Ways out of the graph
-
     def detach(self) -> Tensor:
         """The present value as a constant. Later edits of either tensor leave the other alone."""
         return wrap(self._array)
-
-    def numpy(self) -> np.ndarray:
-        """A read-only copy of the present value."""
-        return read_only(np.asarray(self._array))
 
     @property
     def data(self) -> Tensor:
@@ -290,28 +283,6 @@ class Tensor(ArrayMethods, ownership.Owner):
         else:
             with_recording(False).run(NUMPY[operator.setitem], self, ..., new)
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        refuse_cut(
-            self,
-            "Turning a tensor that requires grad into a NumPy array would lose its gradient. "
-            "Use it as it is, join tensors with np.stack, fill np.zeros_like(tensor) in place "
-            "of an array, or call .numpy() or .detach() if no gradient is needed.",
-        )
-        if copy is False:
-            raise ValueError("A Tensor gives only copies of its array. Leave out copy=False.")
-        array = np.array(self._array, dtype=dtype)
-        array.flags.writeable = bool(copy)  # An edit of np.asarray(tensor) would be lost.
-        return array
-
-    def __float__(self) -> float:
-        refuse_cut(
-            self,
-            "Turning a tensor that requires grad into a float would lose its gradient. "
-            "Use np.* in place of math.*, fill np.zeros_like(tensor) in place of an array, "
-            "or call .item() if no gradient is needed.",
-        )
-        return float(self.item())
-
     def __reduce__(self) -> tuple[object, ...]:
         if not self.is_leaf:
             raise GraphCutError(
@@ -321,18 +292,6 @@ class Tensor(ArrayMethods, ownership.Owner):
         grad = None if self.grad is None else self.grad.detach()
         arguments = (self._array, self.requires_grad, self._name, self.dtype)
         return type(self), arguments, (None, {"grad": grad})
-
-    def __repr__(self) -> str:
-        prefix, array = f"{type(self).__name__}(", as_real(self._array)
-        is_there = isinstance(array, np.ndarray)
-        parts = [np.array2string(array, separator=", ", prefix=prefix) if is_there else repr(array)]
-        if self.dtype not in (np.float64, np.int64, np.bool_):
-            parts.append(f"dtype={self.dtype}")
-        if self.requires_grad:
-            parts.append("requires_grad=True")
-        if self._name is not None:
-            parts.append(f"name={self._name!r}")
-        return f"{prefix}{', '.join(parts)})"
 
 
 def wrap(array: Any, node: Node | None = None, computed: bool = False) -> Tensor:

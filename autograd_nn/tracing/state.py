@@ -88,8 +88,9 @@ class State(Interceptor):
         for node, grad in self._grads.items():
             node.grad = grad
         for present, saved in self._attributes.values():
-            present.clear()
-            present.update(saved)
+            present.update(saved)  # First, as another thread may be reading them.
+            for name in present.keys() - saved.keys():
+                del present[name]
 
     def __enter__(self) -> State:
         return self

@@ -12,6 +12,7 @@ import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.core import Form, Op, ShapeError, primitives
+from autograd_nn.core.arrays import ShapeDtype
 from autograd_nn.ops.batching import Flags, aligned, batch_size, for_every_item
 from autograd_nn.protocols import Array, Index, Settings
 
@@ -73,6 +74,18 @@ def _per_sample(op: Op, batched: Flags, inputs: Sequence[Any], settings: Setting
     return tree.map_leaves(lambda y: primitives.reshape(y, shape=(size, count, *y.shape[1:])), out)
 
 
+def _moving(op: Op, batched: Flags, inputs: Sequence[Any], settings: Settings) -> Result | None:
+    """For the core's two. Every other such op has a `batch` of its own."""
+    x, shape = inputs[0], settings.get("shape", ())
+    if op is primitives.reshape:
+        # Elements of no bytes take no memory, and NumPy works out a -1.
+        return op(x, shape=(len(x), *np.empty(x.shape[1:], "V0").reshape(shape).shape))
+    if op is primitives.broadcast_to:
+        padded, _ = aligned([True, False], [x, ShapeDtype(shape, x.dtype)])
+        return op(padded, shape=(len(x), *shape))
+    return None
+
+
 def _indexing(op: Op, batched: Flags, inputs: Sequence[Any], settings: Settings) -> Result | None:
     indices = [_in_every_item(index) for index in settings.get("indices") or [settings["index"]]]
     if not all(indices):
@@ -101,5 +114,6 @@ _BY_FORM: dict[Form, Callable[..., Result | None]] = {
     Form.PER_MATRIX: _per_matrix,
     Form.ALONG_AXIS: _along_axis,
     Form.PER_SAMPLE: _per_sample,
+    Form.MOVING: _moving,
     Form.INDEXING: _indexing,
 }

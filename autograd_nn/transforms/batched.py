@@ -102,7 +102,7 @@ class Batched(StandIn, ArrayMethods):
 
     detach = StandIn.copy
     _array = property(_refuse)
-    __array__ = __float__ = __setitem__ = __reduce_ex__ = numpy = _refuse
+    __setitem__ = __reduce_ex__ = _refuse
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("_") or not hasattr(np.ndarray, name):

@@ -7,7 +7,7 @@ import pytest
 
 import autograd_nn as ag
 from autograd_nn import tree
-from autograd_nn.core import Form
+from autograd_nn.core import Form, primitives
 from autograd_nn.core.mode import intercept
 from autograd_nn.core.node import Node
 from autograd_nn.core.unused import reach
@@ -68,7 +68,8 @@ def check_reach(op, inputs, settings):
 def check_batch_form(op, inputs, settings):
     """A form that is declared is used, as an error in it would only make vmap slow."""
     batched = [isinstance(x, np.ndarray) and i not in op.shared for i, x in enumerate(inputs)]
-    has_form = op.batch or op.form not in (Form.OPAQUE, Form.MOVING, Form.INDEXING)
+    has_form = op.batch or op in (primitives.reshape, primitives.broadcast_to)
+    has_form = has_form or op.form not in (Form.OPAQUE, Form.MOVING, Form.INDEXING)
     if has_form and any(batched) and all(map(np.size, inputs)):
         items = [
             np.stack([x, x * x.dtype.type(0.99) if is_float_array(x) else x]) if own else x

@@ -9,7 +9,7 @@ import numpy as np
 from autograd_nn.core import Form, Op, Tensor, apply, builtin
 from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, probability
-from autograd_nn.random import bernoulli
+from autograd_nn.ops.sampling import bernoulli
 
 dropout_op: Op = builtin(
     "dropout",

@@ -2,83 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
-from threading import get_ident
-from typing import Any
 
 import numpy as np
 
 from autograd_nn.core import Tensor, no_grad
+from autograd_nn.core.mode import Interceptor, intercept
 from autograd_nn.nn import Module
 from autograd_nn.nn.module import evaluating as in_eval_mode
-from autograd_nn.nn.normalization import BatchNorm
+from autograd_nn.protocols import ArrayLike
 from autograd_nn.random import generator, own_stream
+from autograd_nn.tracing import State
+
+Layer = str | Module | type[Module]
+Layers = Layer | Sequence[Layer]
 
 
 @contextmanager
-def undisturbed(model: Any, evaluating: bool = False) -> Iterator[None]:
-    """Record nothing, and then put back the random state and a module's attributes and buffers."""
-    with ExitStack() as stack:
-        stack.enter_context(no_grad())
-        stack.enter_context(own_stream(deepcopy(generator())))
-        stack.callback(np.random.set_state, np.random.get_state())
-        if isinstance(model, Module):
-            if evaluating:
-                stack.enter_context(in_eval_mode(model))
-            for part in model.modules():
-                stack.callback(_restore, vars(part), dict(vars(part)))
-                # Statistics that this pass leaves alone may be moving in a thread that trains.
-                if part.training or not isinstance(part, BatchNorm):
-                    for _, buffer in part._own_buffers():
-                        stack.callback(setattr, buffer, "data", buffer.detach())
-        yield
+def undisturbed(model: object, evaluating: bool = False) -> Iterator[None]:
+    """Record nothing, and then put back the random state, edited tensors and a module's attributes.
 
-
-def _restore(attributes: dict[str, Any], saved: dict[str, Any]) -> None:
-    """Never empties `attributes`, which another thread may be reading."""
-    attributes.update(saved)
-    for name in attributes.keys() - saved.keys():
-        del attributes[name]
-
-
-def layer_outputs(model: Module, x: Any, layers: Any, evaluating: bool) -> dict[str, np.ndarray]:
-    """What `layers` give during `model(x)`, by name and class, in the order of the calls.
-
-    `layers` is a name, a module, a class of modules, or a list of those.
+    The eval mode and the library's random stream are this thread's own, and only the tensors that
+    it edits are put back, so another thread can go on training the model.
     """
-    outputs: dict[str, np.ndarray] = {}
+    mode = in_eval_mode(model) if evaluating and isinstance(model, Module) else nullcontext()
+    with no_grad(), own_stream(deepcopy(generator())), mode:
+        state = State()
+        for part in model.modules() if isinstance(model, Module) else ():
+            state.keep_attributes(part)
+        with state.undone():
+            yield
 
-    def recording(label: str, forward: Callable[..., Any]) -> Callable[..., Any]:
-        calls, thread = 0, get_ident()
 
-        def record(*args: Any, **kwargs: Any) -> Any:
-            nonlocal calls
-            if get_ident() != thread:
-                return forward(*args, **kwargs)
-            calls += 1
-            out = forward(*args, **kwargs)
-            if isinstance(out, Tensor):
-                outputs[label if calls == 1 else f"{label}, call {calls}"] = out.numpy()
-            return out
+class _Outputs(Interceptor):
+    """Keeps what the labelled layers give."""
 
-        return record
+    def __init__(self, layers: Mapping[str, Module]) -> None:
+        # A checkpointed or compiled module shares its attribute dict with the plain one.
+        self._labels = {id(vars(layer)): label_of(name, layer) for name, layer in layers.items()}
+        self._calls: Counter[str] = Counter()
+        self.arrays: dict[str, np.ndarray] = {}
 
-    with undisturbed(model, evaluating):
-        for name, layer in _chosen(model, layers).items():
-            vars(layer)["forward"] = recording(label_of(name, layer), layer.forward)
+    def after_module(self, module: Module, result: object) -> None:
+        if label := self._labels.get(id(vars(module))):
+            calls = self._calls[label] = self._calls[label] + 1
+            if isinstance(result, Tensor):
+                self.arrays[label if calls == 1 else f"{label}, call {calls}"] = result.numpy()
+
+
+def layer_outputs(
+    model: Module, x: ArrayLike, layers: Layers, evaluating: bool
+) -> dict[str, np.ndarray]:
+    """What `layers` give during `model(x)`, by name and class, in the order of the calls."""
+    outputs = _Outputs(_chosen(model, layers))
+    with undisturbed(model, evaluating), intercept(outputs):
         model(x)
-    if not outputs:
+    if not outputs.arrays:
         raise ValueError("None of the chosen layers gave a Tensor when the model ran.")
-    return outputs
+    return outputs.arrays
 
 
 def label_of(name: str, layer: Module) -> str:
     return f"{name} {type(layer).__name__}".strip()
 
 
-def _chosen(model: Module, layers: Any) -> dict[str, Module]:
+def _chosen(model: Module, layers: Layers) -> dict[str, Module]:
     named = dict(model.named_modules())
     chosen: dict[str, Module] = {}
     for wanted in layers if isinstance(layers, list | tuple) else [layers]:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from autograd_nn.core import ShapeError
-from autograd_nn.viz.axes import axes_or_new, literal, numbers, style
-from autograd_nn.viz.plane import Limits, grid_around
+from autograd_nn.protocols import ArrayLike
+from autograd_nn.viz.axes import Limits, axes_or_new, grid_around, literal, numbers, style
 from autograd_nn.viz.probing import undisturbed
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_CLASSES = 2000
 MAX_REGIONS = 50
@@ -19,16 +22,16 @@ MAX_COUNTED, MAX_NAMED = 20, 50
 
 
 def plot_decision_boundary(
-    model: Callable[[Any], Any],
-    x: Any,
-    y: Any,
-    ax: Any = None,
+    model: Callable[[np.ndarray], ArrayLike],
+    x: ArrayLike,
+    y: ArrayLike,
+    ax: Axes | None = None,
     *,
     threshold: float | None = None,
-    class_names: Sequence[Any] | None = None,
+    class_names: Sequence[object] | None = None,
     xlim: Limits = None,
     ylim: Limits = None,
-) -> Any:
+) -> Axes:
     """Shade the plane by the class that `model` picks, add the samples, and return the axes.
 
     Args:
@@ -67,14 +70,14 @@ def plot_decision_boundary(
 
 
 def plot_confusion_matrix(
-    y: Any,
-    predicted: Any,
-    ax: Any = None,
+    y: ArrayLike,
+    predicted: ArrayLike,
+    ax: Axes | None = None,
     *,
     threshold: float | None = None,
-    class_names: Sequence[Any] | None = None,
+    class_names: Sequence[object] | None = None,
     normalize: bool = False,
-) -> Any:
+) -> Axes:
     """Count each pair of true class (row) and predicted class (column), and return the axes.
 
     Args:
@@ -93,7 +96,7 @@ def plot_confusion_matrix(
     if class_names is not None:
         classes = np.union1d(classes, range(len(class_names)))
     names = _names(classes, class_names, MAX_CLASSES)
-    cells: Any = np.zeros((len(classes), len(classes)), int)
+    cells: np.ndarray = np.zeros((len(classes), len(classes)), int)
     np.add.at(cells, (np.searchsorted(classes, y), np.searchsorted(classes, predicted)), 1)
     if normalize:
         cells = cells / np.maximum(cells.sum(axis=1, keepdims=True), 1)
@@ -116,7 +119,7 @@ def plot_confusion_matrix(
     return ax
 
 
-def _labels(what: str, values: Any, threshold: float | None = None) -> np.ndarray:
+def _labels(what: str, values: ArrayLike, threshold: float | None = None) -> np.ndarray:
     """One whole number for each sample, from labels, one-hot rows or scores."""
     array = numbers(values)
     if array.ndim not in (1, 2) or not array.size:
@@ -136,7 +139,7 @@ def _labels(what: str, values: Any, threshold: float | None = None) -> np.ndarra
     return array.astype(int)
 
 
-def _names(classes: np.ndarray, class_names: Sequence[Any] | None, limit: int) -> list[str]:
+def _names(classes: np.ndarray, class_names: Sequence[object] | None, limit: int) -> list[str]:
     if len(classes) > limit:
         raise ValueError(f"There are {len(classes)} classes; this plot takes up to {limit}.")
     if class_names is None:

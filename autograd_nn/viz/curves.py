@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from autograd_nn.core import ShapeError
+from autograd_nn.protocols import ArrayLike
 from autograd_nn.viz.axes import axes_or_new, literal, numbers, style
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def plot_curves(history: Mapping[str, Any], ax: Any = None, *, only: str | None = None) -> Any:
+
+def plot_curves(
+    history: Mapping[str, ArrayLike], ax: Axes | None = None, *, only: str | None = None
+) -> Axes:
     """Plot each series of `history` against the epoch, counted from 1, and return the axes.
 
     "val_NAME" is dashed, in the colour of "NAME". Beside a "loss", the other series get a scale

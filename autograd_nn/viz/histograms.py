@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from autograd_nn.nn import Module, activations
 from autograd_nn.nn.arguments import whole_number
+from autograd_nn.protocols import ArrayLike
 from autograd_nn.viz.axes import COLOURS, axes_or_new, literal, numbers
-from autograd_nn.viz.probing import label_of, layer_outputs
+from autograd_nn.viz.probing import Layers, label_of, layer_outputs
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def plot_activations(
-    model: Any, x: Any = None, ax: Any = None, *, layers: Any = None, bins: int = 50
-) -> Any:
+    model: Module | Mapping[str, ArrayLike],
+    x: ArrayLike | None = None,
+    ax: Axes | None = None,
+    *,
+    layers: Layers | None = None,
+    bins: int = 50,
+) -> Axes:
     """Plot how each layer's outputs for the batch `x` are spread, and return the axes.
 
     The model runs in its present mode, so in training mode this shows what training sees.
@@ -40,7 +49,9 @@ def plot_activations(
     return _plot_rows(model, ax, bins, "activation", logarithmic=False)
 
 
-def plot_gradients(model: Any, ax: Any = None, *, bins: int = 50) -> Any:
+def plot_gradients(
+    model: Module | Mapping[str, ArrayLike], ax: Axes | None = None, *, bins: int = 50
+) -> Axes:
     """Plot the sizes in each layer's `.grad` on a log scale, and return the axes.
 
     Args:
@@ -64,7 +75,7 @@ def _is_activation(layer: Module) -> bool:
     return any(kind.__module__ == activations.__name__ for kind in type(layer).__mro__)
 
 
-def _plot_rows(named: Any, ax: Any, bins: int, quantity: str, logarithmic: bool) -> Any:
+def _plot_rows(named: object, ax: Axes | None, bins: int, quantity: str, logarithmic: bool) -> Axes:
     if not isinstance(named, Mapping):
         raise TypeError(f"Expected a Module or a dict of arrays, but got {type(named).__name__}.")
     rows = [numbers(values).astype(np.float64).ravel() for values in named.values()]
@@ -84,8 +95,8 @@ def _plot_rows(named: Any, ax: Any, bins: int, quantity: str, logarithmic: bool)
             tops, 10**edges if logarithmic else edges, baseline=place, fill=True, color=COLOURS[0]
         )
         ax.axhline(place, color="0.7", linewidth=0.5)
-        where = {"transform": ax.get_yaxis_transform(), "ha": "right", "va": "center"}
-        ax.text(0.99, place - 0.84, _summary(row), fontsize="small", color="0.3", **where)
+        label = ax.text(0.99, place - 0.84, _summary(row), transform=ax.get_yaxis_transform())
+        label.set(ha="right", va="center", fontsize="small", color="0.3")
     ax.set_yticks(range(len(rows)), map(literal, named))
     ax.set(xlabel=quantity, ylim=(len(rows) - 0.9, -1), xscale="log" if logarithmic else "linear")
     return ax

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from autograd_nn.core import ShapeError
 from autograd_nn.nn import Conv2d, Module
+from autograd_nn.protocols import ArrayLike
 from autograd_nn.viz.axes import axes_or_new, numbers, pyplot
-from autograd_nn.viz.probing import layer_outputs
+from autograd_nn.viz.probing import Layers, layer_outputs
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-def plot_filters(filters: Any, ax: Any = None, *, columns: int | None = None) -> Any:
+def plot_filters(
+    filters: Module | ArrayLike, ax: Axes | None = None, *, columns: int | None = None
+) -> Axes:
     """Show filters in reading order, red above zero and blue below, and return the axes.
 
     With several input channels, each filter is a row and each channel a column.
@@ -40,8 +46,13 @@ def plot_filters(filters: Any, ax: Any = None, *, columns: int | None = None) ->
 
 
 def plot_feature_maps(
-    model: Any, image: Any = None, ax: Any = None, *, layer: Any = None, columns: int | None = None
-) -> Any:
+    model: Module | ArrayLike,
+    image: ArrayLike | None = None,
+    ax: Axes | None = None,
+    *,
+    layer: Layers | None = None,
+    columns: int | None = None,
+) -> Axes:
     """Show each channel of a layer's output for one image, in eval mode, and return the axes.
 
     Args:
@@ -50,7 +61,6 @@ def plot_feature_maps(
         layer: A name, module or class; its first call is shown. By default the first Conv2d.
         columns: The number of tiles in a row.
     """
-    maps = model
     if isinstance(model, Module):
         if image is None:
             raise TypeError("plot_feature_maps needs an image: plot_feature_maps(model, x[0]).")
@@ -62,7 +72,8 @@ def plot_feature_maps(
                 f"Layer {name} gives shape {maps.shape}; feature maps need (1, C, H, W). "
                 "Choose a layer before the Flatten."
             )
-    tiles = _one_image(maps)
+        model = maps
+    tiles = _one_image(model)
     return _plot_tiles(tiles, ax, columns, signed=bool((tiles < 0).any()))
 
 
@@ -73,7 +84,7 @@ def _first_convolution(model: Module) -> Conv2d:
     raise ValueError(f"{type(model).__name__} has no Conv2d. Pass the values to show instead.")
 
 
-def _one_image(image: Any) -> np.ndarray:
+def _one_image(image: ArrayLike) -> np.ndarray:
     array = numbers(image)
     if array.ndim < 2 or math.prod(array.shape[:-3]) != 1 or not array.size:
         raise ShapeError(
@@ -82,7 +93,7 @@ def _one_image(image: Any) -> np.ndarray:
     return array.reshape(-1, *array.shape[-2:])
 
 
-def _plot_tiles(tiles: np.ndarray, ax: Any, columns: int | None, signed: bool) -> Any:
+def _plot_tiles(tiles: np.ndarray, ax: Axes | None, columns: int | None, signed: bool) -> Axes:
     count, height, width = tiles.shape
     if columns is None:
         columns = math.ceil(math.sqrt(count))

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from autograd_nn.core import ShapeError
-from autograd_nn.viz.axes import axes_or_new, literal, numbers, style
-from autograd_nn.viz.plane import Limits, grid_around
+from autograd_nn.protocols import ArrayLike
+from autograd_nn.viz.axes import Limits, axes_or_new, grid_around, literal, numbers, style
 from autograd_nn.viz.probing import undisturbed
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def plot_paths(
-    f: Callable[[Any], Any], paths: Any, ax: Any = None, *, xlim: Limits = None, ylim: Limits = None
-) -> Any:
+    f: Callable[[np.ndarray], ArrayLike],
+    paths: ArrayLike | Mapping[str, ArrayLike],
+    ax: Axes | None = None,
+    *,
+    xlim: Limits = None,
+    ylim: Limits = None,
+) -> Axes:
     """Plot paths on the contours of `f`, and return the axes. A ring marks where each ends.
 
     Args:
@@ -25,8 +33,8 @@ def plot_paths(
 
     >>> ax = plot_paths(lambda p: (p**2).sum(), {"halving": [[4, 2], [2, 1], [1, 0.5]]})
     """
-    named = paths if isinstance(paths, Mapping) else {"path": paths}
-    named = {name: numbers(path) for name, path in named.items()}
+    given = paths if isinstance(paths, Mapping) else {"path": paths}
+    named = {name: numbers(path) for name, path in given.items()}
     if not named:
         raise ValueError("There are no paths to plot. Pass points of shape (steps, 2).")
     for name, path in named.items():
@@ -45,12 +53,13 @@ def plot_paths(
     if np.isfinite(heights).any():
         # Levels that enclose set shares of the area show a narrow valley as well as its walls.
         levels = np.quantile(heights[np.isfinite(heights)], np.linspace(0.05, 0.97, 14) ** 2)
-        lines = {"colors": "0.75", "linewidths": 0.7, "linestyles": "solid"}
+        lines: dict[str, Any] = {"colors": "0.75", "linewidths": 0.7, "linestyles": "solid"}
         ax.contour(grid[..., 0], grid[..., 1], heights, np.unique(levels), **lines)
     for number, (name, path) in enumerate(named.items()):
         look = style(number)
         ax.plot(*path.T, label=literal(name), markersize=3, linewidth=1, **look)
-        ax.scatter(*path[-1], s=90, facecolors="none", edgecolors=look["color"], zorder=3)
+        x, y = path[-1]
+        ax.scatter(x, y, s=90, facecolors="none", edgecolors=look["color"], zorder=3)
     ax.set(xlim=grid[0, [0, -1], 0], ylim=grid[[0, -1], 0, 1])
     if isinstance(paths, Mapping):
         ax.legend()

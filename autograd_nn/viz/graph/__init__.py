@@ -1,8 +1,4 @@
-"""Drawings of the graph.
-
-`values`, `gradients` and `alarms` copy the graph's numbers; `blocks`, `folding` and `fitting` nest
-it in modules and loops; `scene` picks what shows; `dot` and `page` draw it.
-"""
+"""Drawings of the graph. `draw` goes through `reading`, `layout` and `writing`, in that order."""
 
 from autograd_nn.viz.graph.drawing import Drawing, draw
 

@@ -3,34 +3,34 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from autograd_nn.core import Tensor
-from autograd_nn.viz.graph.alarms import mark_culprits, mark_non_finite
-from autograd_nn.viz.graph.blocks import Block, nest_in_modules
-from autograd_nn.viz.graph.dot import Picture
-from autograd_nn.viz.graph.fitting import arrange, fit_scene
-from autograd_nn.viz.graph.gradients import fill_gradients
-from autograd_nn.viz.graph.page import write_page
-from autograd_nn.viz.graph.render import render, render_svg
-from autograd_nn.viz.graph.values import Value, copy_graph
+from autograd_nn.protocols import ArrayLike
+from autograd_nn.viz.graph.layout.blocks import Block, nest_in_modules
+from autograd_nn.viz.graph.layout.fitting import arrange, fit_scene
+from autograd_nn.viz.graph.reading.alarms import mark_culprits, mark_non_finite
+from autograd_nn.viz.graph.reading.gradients import fill_gradients
+from autograd_nn.viz.graph.reading.values import copy_graph
+from autograd_nn.viz.graph.writing.dot import Picture, render, render_svg
+from autograd_nn.viz.graph.writing.page import Closed, write_page
 
 FORMATS = ("dot", "svg", "png", "pdf", "html")
 NODE_LIMITS = range(10, 1001)
 
 
 def draw(
-    *outputs: Any,
+    *outputs: Tensor | Sequence[Tensor] | Mapping[Any, Tensor],
     depth: int | None = None,
     fold: bool = True,
     wrap: bool = True,
     max_nodes: int = 100,
-    gradient: Any = None,
-    report: Any = None,
+    gradient: ArrayLike | None = None,
+    report: object = None,
 ) -> Drawing:
     """Draw how `outputs` were computed, with values, shapes and gradients.
 
@@ -53,8 +53,8 @@ def draw(
     >>> "← 2.2" in drawing.dot, price.grad
     (True, None)
     """
-    if not outputs and getattr(report, "output", None) is not None:
-        outputs = (report.output,)
+    if not outputs and (checked := getattr(report, "output", None)) is not None:
+        outputs = (checked,)
     tensors, names = _named_tensors(outputs)
     if depth is not None and not (isinstance(depth, int | np.integer) and depth >= 0):
         raise ValueError(f"depth must be None or a whole number from 0, but got {depth!r}.")
@@ -72,7 +72,11 @@ def draw(
     if report is not None:
         notes += mark_culprits(values, report)
     graph = nest_in_modules(values)
-    return Drawing(graph, arrange(graph, depth, fold), ends, notes, int(max_nodes), wrap)
+
+    def picture_with(closed: Closed) -> Picture:
+        return Picture(fit_scene(graph, closed, ends, int(max_nodes)), notes, wrap)
+
+    return Drawing(graph, arrange(graph, depth, fold), picture_with)
 
 
 def _named_tensors(outputs: Any) -> tuple[list[Tensor], list[str]]:
@@ -96,20 +100,9 @@ class Drawing:
     """A graph as it was when `draw` saw it. It holds no arrays. A notebook shows it inline."""
 
     def __init__(
-        self,
-        graph: Block,
-        closed: frozenset[Block],
-        outputs: list[Value],
-        notes: list[str],
-        max_nodes: int,
-        wrap: bool,
+        self, graph: Block, closed: Closed, picture_with: Callable[[Closed], Picture]
     ) -> None:
-        def picture_with(closed: Collection[Block]) -> Picture:
-            return Picture(fit_scene(graph, closed, outputs, max_nodes), notes, wrap)
-
-        self._picture_with = picture_with
-        self._graph = graph
-        self._closed = closed
+        self._graph, self._closed, self._picture_with = graph, closed, picture_with
         self._picture = picture_with(closed)
 
     @property

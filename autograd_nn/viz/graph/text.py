@@ -1,4 +1,4 @@
-"""Numbers, shapes and ops as short text."""
+"""Numbers, shapes and settings as short text."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+
+from autograd_nn.protocols import Settings, Shape
 
 LONGEST_NAME = 60
 
@@ -24,7 +26,7 @@ def number_text(number: float | None, digits: int = 4) -> str:
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
 
 
-def shape_text(shape: tuple[int, ...]) -> str:
+def shape_text(shape: Shape) -> str:
     return str(tuple(map(int, shape)))
 
 
@@ -40,22 +42,22 @@ def span(items: Sequence[Any], describe: Callable[[Any], str] = str) -> str:
     return f"{first} … {last}"
 
 
-def printable(text: Any, longest: int = LONGEST_NAME) -> str:
+def printable(text: object, longest: int = LONGEST_NAME) -> str:
     """`text` on one line, cut to `longest`, with control characters spelled out."""
-    text = str(text)
-    if len(text) > longest:
-        text = text[: longest - 1] + "…"
-    return "".join(c if c.isprintable() or c in "\u3000\u00a0" else ascii(c)[1:-1] for c in text)
+    line = str(text)
+    if len(line) > longest:
+        line = line[: longest - 1] + "…"
+    return "".join(c if c.isprintable() or c in "\u3000\u00a0" else ascii(c)[1:-1] for c in line)
 
 
-def settings_text(settings: dict[str, Any]) -> str:
+def settings_text(settings: Settings) -> str:
     if settings.keys() == {"index"}:
         index = settings["index"]
         return f"[{', '.join(map(_setting_text, index if type(index) is tuple else (index,)))}]"
     return ", ".join(f"{key}={_setting_text(item)}" for key, item in settings.items())
 
 
-def _setting_text(setting: Any) -> str:
+def _setting_text(setting: object) -> str:
     if isinstance(setting, slice):
         ends = [setting.start, setting.stop, *([setting.step] if setting.step else [])]
         return ":".join("" if end is None else str(end) for end in ends)

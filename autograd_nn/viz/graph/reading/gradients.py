@@ -15,13 +15,21 @@ from autograd_nn.core.node import SEVERAL, Node, Parents
 from autograd_nn.core.primitives import SparseGradient, output
 from autograd_nn.core.tensor import backpropagate, seed_for
 from autograd_nn.protocols import Array, ArrayLike
-from autograd_nn.viz.graph.values import Value, Values, is_bad, measure, norm, saved_values, wholes
+from autograd_nn.viz.graph.reading.values import (
+    Value,
+    ValuesByNode,
+    is_bad,
+    measure,
+    norm,
+    saved_values,
+    wholes,
+)
 
 Share = Array | SparseGradient | None
 
 
 def fill_gradients(
-    values: Values, outputs: Sequence[Tensor], gradient: ArrayLike | None
+    values: ValuesByNode, outputs: Sequence[Tensor], gradient: ArrayLike | None
 ) -> list[str]:
     """Give each value the gradients that can be known. Returns notes for the reader."""
     roots = [(y.node, y) for y in outputs if y.node]
@@ -62,7 +70,7 @@ def fill_gradients(
     return notes
 
 
-def _run_pass(values: Values, seeds: Seeds) -> list[str]:
+def _run_pass(values: ValuesByNode, seeds: Seeds) -> list[str]:
     ahead = dict(values)
 
     def watch(node: Node, g: Array, shares: Sequence[Share]) -> None:
@@ -96,7 +104,7 @@ def _measure_share(share: Share, parent: Node | None) -> float | None:
     return measure(share.spelled_out(parent.shape))
 
 
-def _read_records(values: Values, recorded: dict[Value, float]) -> list[str]:
+def _read_records(values: ValuesByNode, recorded: dict[Value, float]) -> list[str]:
     for node, value in values.items():
         if value.op is not None:
             value.grad = recorded.get(value)
@@ -114,7 +122,7 @@ def _read_records(values: Values, recorded: dict[Value, float]) -> list[str]:
     return ["Drawn after backward(): an array's gradient norm is that of its .grad, if it has one."]
 
 
-def _add_up_scalars(values: Values, seeds: Sequence[tuple[Value, float]]) -> None:
+def _add_up_scalars(values: ValuesByNode, seeds: Sequence[tuple[Value, float]]) -> None:
     """Carry the chain rule on through scalars, which need no saved array.
 
     The engine refuses released nodes, so each value gets a new one that stands for its one number.

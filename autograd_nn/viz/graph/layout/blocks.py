@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from autograd_nn.nn import Module
-from autograd_nn.viz.graph.values import Value, Values, wholes
+from autograd_nn.viz.graph.reading.values import Value, ValuesByNode, wholes
 
 # Modules nested deeper than this get no box of their own, which bounds every walk over blocks.
 DEEPEST_MODULE = 12
@@ -41,7 +41,7 @@ class Block:
         return [op.values[0] for op in self.ops() if op.values and op.values[0].alarm]
 
 
-def nest_in_modules(values: Values) -> Block:
+def nest_in_modules(values: ValuesByNode) -> Block:
     """The tree of module calls. This also names the modules' parameters in `values`."""
     graph = Block("graph")
     calls: dict[int, tuple[Block, int]] = {id(None): (graph, 0)}
@@ -68,7 +68,7 @@ def nest_in_modules(values: Values) -> Block:
     return graph
 
 
-def _learn_names(outermost: Module, paths: dict[int, str], values: Values) -> None:
+def _learn_names(outermost: Module, paths: dict[int, str], values: ValuesByNode) -> None:
     for path, module in outermost.named_modules():
         paths.setdefault(id(vars(module)), path)
     for path, parameter in outermost.named_parameters():

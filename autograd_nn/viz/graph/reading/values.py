@@ -105,10 +105,10 @@ class Value:
             self.non_finite = kind_of(extreme) if is_bad(extreme) else ""
 
 
-Values = dict[Node, Value]  # oldest first. The node of one of several outputs has that part.
+ValuesByNode = dict[Node, Value]  # oldest first. The node of one of several outputs has that part.
 
 
-def wholes(values: Values) -> Values:
+def wholes(values: ValuesByNode) -> ValuesByNode:
     """The leaves and the calls of ops, without the nodes that only pick an output."""
     return {node: value for node, value in values.items() if node.op is not primitives.output}
 
@@ -148,9 +148,9 @@ def norm(array: np.ndarray) -> float:
     return largest * float(np.linalg.norm(np.divide(array, largest, dtype=np.float64)))
 
 
-def copy_graph(outputs: Sequence[Tensor]) -> tuple[Values, list[Value]]:
+def copy_graph(outputs: Sequence[Tensor]) -> tuple[ValuesByNode, list[Value]]:
     """A Value for each node behind `outputs`, and the Value of each output."""
-    values: Values = {}
+    values: ValuesByNode = {}
     named: dict[object, Value] = {}
     caption_of = cache(Caption.of)
     for node in reversed(ancestors(y.node for y in outputs if y.node)):

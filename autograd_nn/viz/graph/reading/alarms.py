@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from autograd_nn.core.arrays import ShapeDtype
 from autograd_nn.core.node import Node
-from autograd_nn.viz.graph.values import Value, Values, is_bad, kind_of, saved_values, wholes
+from autograd_nn.viz.graph.reading.values import (
+    Value,
+    ValuesByNode,
+    is_bad,
+    kind_of,
+    saved_values,
+    wholes,
+)
 
 CULPRIT = "gradcheck culprit"
 
 
-def mark_non_finite(values: Values) -> None:
+def mark_non_finite(values: ValuesByNode) -> None:
     if any(value.non_finite for value in values.values()):
         _look_at_dropped_arrays(values)
     tainted: set[Value] = set()
@@ -33,7 +38,7 @@ def mark_non_finite(values: Values) -> None:
                 value.alarm = f"{kind_of(share)} gradient starts here"
 
 
-def _look_at_dropped_arrays(values: Values) -> None:
+def _look_at_dropped_arrays(values: ValuesByNode) -> None:
     """The graph drops the results that no rule reads. Compute them again where it can be done."""
     saved = {node: saved_values(node) for node in reversed(values)}
     arrays: dict[Node | None, object] = {
@@ -51,7 +56,7 @@ def _look_at_dropped_arrays(values: Values) -> None:
             value.look_at(arrays[node])
 
 
-def mark_culprits(values: Values, report: Any) -> list[str]:
+def mark_culprits(values: ValuesByNode, report: object) -> list[str]:
     """Mark the nodes that a gradcheck report blames. Returns notes for the reader."""
     if not hasattr(report, "culprits"):
         raise TypeError(f"report= takes what gradcheck returns, not {type(report).__name__}.")

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autograd_nn.viz.graph import colours, labels
-from autograd_nn.viz.graph.blocks import Block
-from autograd_nn.viz.graph.colours import ALARM, FAINT, GRADIENT, INK, colour_of, decade
-from autograd_nn.viz.graph.scene import Edge, Item
+from autograd_nn.viz.graph.layout import labels
+from autograd_nn.viz.graph.layout.blocks import Block
+from autograd_nn.viz.graph.layout.scene import Edge, Item
+from autograd_nn.viz.graph.reading.values import Value
 from autograd_nn.viz.graph.text import LONGEST_NAME, number_text, printable, span
-from autograd_nn.viz.graph.values import Value
+from autograd_nn.viz.graph.writing import colours
+from autograd_nn.viz.graph.writing.colours import ALARM, FAINT, GRADIENT, INK, colour_of, decade
 
 MOST_PARAMETER_ROWS = 4
 STRIP_CELLS = 20

@@ -1,20 +1,21 @@
-"""A scene as a Graphviz graph."""
+"""A scene as a Graphviz graph, and running Graphviz on it."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from itertools import count, groupby
-from typing import Any
 
 import graphviz
 
-from autograd_nn.viz.graph import labels, markup
-from autograd_nn.viz.graph.blocks import Block
-from autograd_nn.viz.graph.colours import ALARM, BLANK, FAINT, LINE
-from autograd_nn.viz.graph.rows import assign_rows
-from autograd_nn.viz.graph.scene import Edge, Item, Scene
-from autograd_nn.viz.graph.values import is_bad
+from autograd_nn.viz.graph.layout import labels
+from autograd_nn.viz.graph.layout.blocks import Block
+from autograd_nn.viz.graph.layout.fitting import assign_rows
+from autograd_nn.viz.graph.layout.scene import Edge, Item, Scene
+from autograd_nn.viz.graph.reading.values import is_bad
+from autograd_nn.viz.graph.writing import markup
+from autograd_nn.viz.graph.writing.colours import ALARM, BLANK, FAINT, LINE
 
+PNG_DPI = 144
 FONT = {"fontname": "Arial"}
 MODULE_BOX = {"style": "rounded,filled", "fillcolor": "#f7f9fb", "color": "#c3ccd6"}
 LOOP_BOX = {"style": "rounded,filled,dashed", "fillcolor": BLANK, "color": FAINT}
@@ -56,7 +57,7 @@ class Picture:
         has_bad = any(is_bad(value.grad) for item in items for value in item.values)
         return markup.legend(notes, True in scalars, False in scalars, has_bad)
 
-    def _add_items(self, graph: Any, items: Collection[Item], level: int) -> None:
+    def _add_items(self, graph: graphviz.Digraph, items: Collection[Item], level: int) -> None:
         inside: dict[Block, list[Item]] = {}
         for item in items:
             if len(item.boxes) > level:
@@ -126,3 +127,30 @@ def _style(item: Item) -> dict[str, str]:
     if trouble:
         style.update(color=ALARM, penwidth="3.5" if starts_here else "1.3")
     return style
+
+
+def render(graph: graphviz.Digraph, file_format: str) -> bytes:
+    """Uses the copy of Graphviz inside pygraphviz, or else the system's `dot`."""
+    if file_format == "png":
+        graph = graph.copy()
+        graph.graph_attr["dpi"] = str(PNG_DPI)
+    try:
+        import pygraphviz
+    except ImportError:
+        pygraphviz = None
+    if pygraphviz is not None:
+        return pygraphviz.AGraph(string=graph.source).draw(format=file_format, prog="dot")
+    try:
+        return graph.pipe(format=file_format)
+    except graphviz.ExecutableNotFound:
+        raise ImportError(
+            "Laying out a drawing needs Graphviz, but neither pygraphviz nor a `dot` program was "
+            "found. Run `pip install pygraphviz`, or install Graphviz on the system. "
+            "Saving as .dot needs neither."
+        ) from None
+
+
+def render_svg(graph: graphviz.Digraph) -> str:
+    """The <svg> element alone, to go inside a page."""
+    document = render(graph, "svg").decode()
+    return document[document.index("<svg") :]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from autograd_nn.viz.graph.blocks import Block
-from autograd_nn.viz.graph.scene import Edge, Item
+from autograd_nn.viz.graph.layout.blocks import Block
+from autograd_nn.viz.graph.layout.scene import Edge, Item
+from autograd_nn.viz.graph.reading.values import Value, is_bad, kind_of
 from autograd_nn.viz.graph.text import count_text, number_text, shape_text, span
-from autograd_nn.viz.graph.values import Value, is_bad, kind_of
 
 Flows = Sequence[tuple[Value, float | None]]
 

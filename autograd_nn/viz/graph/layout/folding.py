@@ -6,14 +6,15 @@ sequence. The longest are folded first, and then their bodies are searched in tu
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from autograd_nn.viz.graph.blocks import Block
+from autograd_nn.viz.graph.layout.blocks import Block
+from autograd_nn.viz.graph.reading.values import Value
 
 FEWEST_REPEATS = 3
 FEWEST_BLOCKS = 5  # A shorter loop is easier to read in full.
@@ -21,7 +22,7 @@ NEAR = 3  # Inputs from this many blocks back count as wiring; others may come f
 PERIODS_TRIED = 4  # for each length of pattern
 
 
-class Run(NamedTuple):
+class Loop(NamedTuple):
     start: int
     period: int
     repeats: int
@@ -48,7 +49,7 @@ def _fold_once(box: Block, exact: bool) -> bool:
     stretches = [found for period in _likely_periods(wired) for found in _periodic(wired, period)]
     stretches.sort(key=lambda found: found[0] + found[2] - found[1])  # most blocks saved first
     taken = np.zeros(len(blocks), bool)
-    runs = []
+    loops = []
     for start, stop, period in stretches:
         # Neighbouring loops may both claim the blocks at their border.
         free = np.flatnonzero(~taken[start:stop])
@@ -63,20 +64,22 @@ def _fold_once(box: Block, exact: bool) -> bool:
             start -= 1
         repeats = (stop - start) // period
         if repeats >= FEWEST_REPEATS and repeats * period >= FEWEST_BLOCKS:
-            run = Run(_best_start(blocks, reach, start, stop, period), period, repeats)
-            taken[run.start : run.stop] = True
-            runs.append(run)
+            loop = Loop(_best_start(blocks, reach, start, stop, period), period, repeats)
+            taken[loop.start : loop.stop] = True
+            loops.append(loop)
 
     calls = len(box.paths) or sum(box.counts) or 1  # how many times the box itself ran
     box.children, done = [], 0
-    for run in sorted(runs):
-        body = [_merge(blocks[run.start + i : run.stop : run.period]) for i in range(run.period)]
-        taken_in = _take_in_first_repeat(blocks[done : run.start], body, exact)
-        loop = Block("loop", body, counts=[run.repeats + bool(taken_in)] * calls)
-        box.children += [*blocks[done : run.start - taken_in], loop]
-        done = run.stop
+    for loop in sorted(loops):
+        body = [
+            _merge(blocks[loop.start + i : loop.stop : loop.period]) for i in range(loop.period)
+        ]
+        taken_in = _take_in_first_repeat(blocks[done : loop.start], body, exact)
+        folded = Block("loop", body, counts=[loop.repeats + bool(taken_in)] * calls)
+        box.children += [*blocks[done : loop.start - taken_in], folded]
+        done = loop.stop
     box.children += blocks[done:]
-    return bool(runs)
+    return bool(loops)
 
 
 def _take_in_first_repeat(before: list[Block], body: list[Block], exact: bool) -> int:
@@ -123,14 +126,14 @@ def _align(blocks: list[Block], models: list[Block], pairs: dict[Block, Block], 
     return count
 
 
-def _kind(block: Block, exact: bool) -> Any:
+def _kind(block: Block, exact: bool) -> Hashable:
     """What must be equal in two blocks for one to stand for both."""
     if not block.children:
         return _own_kind(block, exact)
     return tuple((_own_kind(inner, exact), len(inner.children)) for inner in block.walk())
 
 
-def _own_kind(block: Block, exact: bool) -> Any:
+def _own_kind(block: Block, exact: bool) -> Hashable:
     if block.children:
         return block.title, exact and (*block.extras[:1], *{*block.counts})
     value = block.values[0]
@@ -138,14 +141,14 @@ def _own_kind(block: Block, exact: bool) -> Any:
     return value.op, exact and value.results[0].shape, value.alarm, bool(value.non_finite)
 
 
-def _numbered(keys: list[Any]) -> np.ndarray:
-    numbers: dict[Any, int] = {}
+def _numbered(keys: list[Hashable]) -> np.ndarray:
+    numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def _reach(blocks: list[Block]) -> list[list[int]]:
     """For each block, how many places back the blocks that feed it are."""
-    places: dict[Any, int] = {}
+    places: dict[Value, int] = {}
     reach = []
     for place, block in enumerate(blocks):
         ops = block.ops()

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from autograd_nn.viz.graph.blocks import Block
-from autograd_nn.viz.graph.values import Value
+from autograd_nn.viz.graph.layout.blocks import Block
+from autograd_nn.viz.graph.reading.values import Value
 
 MOST_LEAVES = 8  # More leaves than this into one node are drawn as one.
 LONGEST_LEAF_EDGE = 4  # in columns. A leaf that is used farther on is drawn again there.
@@ -48,7 +48,7 @@ class Edge:
         """Each value that goes along the edge, with the gradient that comes back for it."""
         if self.head.kind == "output":
             return [(value, _seed(value)) for value in self.head.values]
-        shares: dict[Value, list[Any]] = defaultdict(list)
+        shares: dict[Value, list[float | None]] = defaultdict(list)
         for user, position in self.uses:
             shares[user.inputs[position]].append(user.shares[position])
         ordered = sorted(shares, key=lambda source: source.order)
@@ -59,11 +59,12 @@ def _seed(output: Value) -> float | None:
     return output.grad if output.uses == 1 else None
 
 
-def _total(source: Value, shares: list[Any]) -> float | None:
+def _total(source: Value, shares: list[float | None]) -> float | None:
     if len(shares) == source.uses and source.grad is not None:
         return source.grad
-    # Norms cannot be added up.
-    return sum(shares) if None not in shares and (source.is_scalar or len(shares) == 1) else None
+    if None in shares or (len(shares) > 1 and not source.is_scalar):
+        return None  # Norms cannot be added up.
+    return sum(filter(None, shares))
 
 
 class Scene(NamedTuple):
@@ -102,7 +103,7 @@ class _Builder:
     def __init__(self, graph: Block, units: list[Item]) -> None:
         self.units = units
         self.items: list[Item] = []
-        self.edges: dict[Any, Edge] = {}
+        self.edges: dict[object, Edge] = {}
         self.leaves: dict[tuple[Value, ...], Item] = {}
         self.places: dict[Value, _Place] = {}
         self.ops = {item: item.block.ops() for item in units if item.block}
@@ -115,7 +116,7 @@ class _Builder:
 
     def connect(self, item: Item) -> None:
         """Add `item`, with the edges that lead into it and the leaves that they come from."""
-        leaf_uses: dict[Any, list[Use]] = defaultdict(list)
+        leaf_uses: dict[tuple[Block, int], list[Use]] = defaultdict(list)
         fed = False
         for op in self.ops[item]:
             for value in op.values:

@@ -8,6 +8,7 @@ import pytest
 import autograd_nn as ag
 from autograd_nn import nn
 from autograd_nn.viz import draw
+from tests.viz.test_several_outputs import cube, powers
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -163,3 +164,27 @@ def test_a_primitive_does_not_borrow_the_explanation_of_its_namesake(visit):
     page.keyboard.press("ArrowRight")
     assert "relu(-1) = 1" in page.inner_text("#step")
     assert "max" not in page.inner_text("#step")
+
+
+def test_an_op_with_several_outputs_is_one_step_of_each_pass(visit):
+    _, b = powers(ag.Tensor(2.0, requires_grad=True, name="x"))
+    page = visit(draw(b * b))
+    page.keyboard.press("ArrowRight")
+    assert "powers(2) = (unused, 8)" in page.inner_text("#step")
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("ArrowRight")
+    assert chain_rule(page) == ["output 1 of powers 1 × 8 = 8"] * 2
+    page.keyboard.press("ArrowRight")
+    assert "output 1's 2 uses add up: 8 + 8 = 16" in page.inner_text("#step")
+    assert chain_rule(page) == ["x (unused, 16) × Jacobian of powers = 192"]
+
+
+@pytest.mark.parametrize("backward_first", [False, True])
+def test_a_scalar_op_with_a_residual_has_a_local_derivative(visit, backward_first):
+    y = cube(ag.Tensor(2.0, requires_grad=True, name="x")) * 5
+    if backward_first:
+        y.backward()
+    page = visit(draw(y))
+    for _ in range(4):
+        page.keyboard.press("ArrowRight")
+    assert chain_rule(page) == ["x 5 × 12 = 60"]

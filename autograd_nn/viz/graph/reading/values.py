@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ import numpy as np
 from autograd_nn.core import Op, Tensor, primitives, value_of
 from autograd_nn.core.arrays import ShapeDtype
 from autograd_nn.core.node import SEVERAL, Node, ancestors
-from autograd_nn.protocols import Operand, Shape
+from autograd_nn.protocols import Shape
 from autograd_nn.viz.graph.text import settings_text
 
 
@@ -115,7 +114,9 @@ def wholes(values: ValuesByNode) -> ValuesByNode:
 
 def saved_values(node: Node) -> list[Any]:
     """The output and the inputs. Ask newest first, so that a checkpoint recomputes only once."""
-    with node.recompute(node) if node.recompute else nullcontext():
+    if node.recompute is None:
+        return [node.out, *node.inputs]
+    with node.recompute(node):
         return [node.out, *node.inputs]
 
 
@@ -131,10 +132,10 @@ def _largest(array: np.ndarray) -> float:
     return max(float(array.max(initial=0)), -float(array.min(initial=0)))
 
 
-def measure(array: Operand) -> float:
+def measure(array: Any) -> float:
     """The only element of `array`, or else its norm."""
     if not isinstance(array, np.ndarray):
-        return float(np.asarray(array))
+        return float(array)
     return float(array.flat[0]) if array.size == 1 else norm(array)
 
 

@@ -9,23 +9,20 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Tensor, builtin, no_grad
-from autograd_nn.kernels import fused
+from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import choice, positive
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import distinct_tensors
 
 Parameters = Module | Tensor | Iterable[Tensor]
 
-
-@np.errstate(over="ignore")
-@fused
-def _sum_of_squares(x: Any) -> Any:
-    return np.square(x).sum()
+sum_of_squares = builtin("sum_of_squares", lambda x: np.square(x).sum(), kernel=FUSED)
 
 
 def _norm(x: Any, order: float) -> Any:
     if order == 2 and x.itemsize > 2:
-        total = _sum_of_squares(x).item()
+        with np.errstate(over="ignore"):
+            total = sum_of_squares(x).item()
         if 1e-30 < total < math.inf:
             return np.float64(math.sqrt(total))
     # An exploding gradient, which is what clipping is for, overflows unless it is scaled first.

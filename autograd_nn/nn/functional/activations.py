@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from autograd_nn.core import Form, Op, Tensor, apply, builtin
 from autograd_nn.core.primitives import widened
-from autograd_nn.kernels import fused
+from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.ops import elementwise, special
 
@@ -19,13 +19,13 @@ def _shifted(x: Any, axis: int) -> Any:
     return np.where(x == np.inf, 0, x - np.maximum.reduce(x, axis, keepdims=True))
 
 
-@special.quiet
+@np.errstate(all="ignore")
 def _softmax(x: Any, axis: int) -> Any:
     weights = np.exp(_shifted(x, axis))
     return weights / weights.sum(axis, keepdims=True)
 
 
-@special.quiet
+@np.errstate(all="ignore")
 def _log_softmax(x: Any, axis: int) -> Any:
     shifted = _shifted(x, axis)
     return shifted - special.log_of_total(shifted, axis)
@@ -33,13 +33,11 @@ def _log_softmax(x: Any, axis: int) -> Any:
 
 # As a probability p nears 1, its 1 - p rounds away in the textbook rules. So these two treat the
 # winner apart: the one element, if there is one, that has most of the probability.
-@fused
 def _softmax_share(g: Any, out: Any, x: Any, axis: int) -> Any:
     g = g - np.where(out > 0.75, g, 0).sum(axis, keepdims=True)  # A constant in g cancels.
     return out * (g - (g * out).sum(axis, keepdims=True))
 
 
-@fused
 def _log_softmax_share(g: Any, out: Any, x: Any, axis: int) -> Any:
     wins, p = out > -0.25, np.exp(out)
     of_winner = -np.expm1(out) * g - p * np.where(wins, 0, g).sum(axis, keepdims=True)
@@ -51,6 +49,7 @@ softmax_op = builtin(
     _softmax,
     _softmax_share,
     form=Form.ALONG_AXIS,
+    kernel=FUSED,
     reads="out",
     formula="y = exp(x) / sum(exp(x)), along an axis.",
     gradient="y · (g − sum(g · y)).",
@@ -60,6 +59,7 @@ log_softmax_op = builtin(
     _log_softmax,
     _log_softmax_share,
     form=Form.ALONG_AXIS,
+    kernel=FUSED,
     reads="out",
     formula="x − log(sum(exp(x))), along an axis.",
     gradient="g − softmax(x) · sum(g).",

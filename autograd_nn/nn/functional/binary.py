@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Form, Tensor, apply, as_tensor, builtin
-from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, check_broadcasts
 from autograd_nn.nn.functional.losses import (
     check_probabilities,
@@ -37,13 +36,11 @@ def _logs(p: Any) -> tuple[Any, Any]:
     )
 
 
-@fused
 def _entropy(p: Any, target: Any) -> Any:
     log_p, log_rest = _logs(p)
     return (target - 1) * log_rest - target * log_p
 
 
-@fused
 def _probability_share(g: Any, out: Any, p: Any, target: Any) -> Any:
     # A log that has been cut off is flat, which dividing by inf gives.
     is_zero, is_one = _ends(p)
@@ -51,7 +48,6 @@ def _probability_share(g: Any, out: Any, p: Any, target: Any) -> Any:
     return of_rest - g * target / np.where(is_zero, np.inf, p)
 
 
-@fused
 def _target_share(g: Any, out: Any, p: Any, target: Any) -> Any:
     log_p, log_rest = _logs(p)
     return g * (log_rest - log_p)
@@ -70,14 +66,12 @@ of_probabilities = builtin(
 )
 
 
-@fused
 def _logit_share(g: Any, out: Any, x: Any, target: Any) -> Any:
     # sigmoid(x) - target, in a form that keeps its digits as the sigmoid nears the target.
     small, rest = exp_of_negatives(x), 1 - target
     return g * (np.where(x > 0, rest - target * small, rest * small - target) / (1 + small))
 
 
-@fused
 def _logit_entropy(x: Any, target: Any) -> Any:
     wrong = np.where(x > 0, 1 - target, target)  # how much of the target lies on the other side
     return wrong * np.where(wrong == 0, 0, abs(x)) + np.log1p(np.exp(-abs(x)))
@@ -87,7 +81,7 @@ of_logits = builtin(
     "binary_cross_entropy_with_logits",
     _logit_entropy,
     _logit_share,
-    fused(lambda g, out, x, target: -g * x),
+    lambda g, out, x, target: -g * x,
     form=Form.POINTWISE,
     reads="inputs",
     label="BCE with logits",

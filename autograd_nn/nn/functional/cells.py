@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import builtin
-from autograd_nn.kernels import fused
+from autograd_nn.kernels import FUSED
 from autograd_nn.ops.elementwise import tanh_slope
 from autograd_nn.ops.special import sigmoid_op
 
@@ -25,7 +25,6 @@ def _gates(scores: list[Any]) -> list[Any]:
     return [(np.tanh if k == 2 else sigmoid_op)(score) for k, score in enumerate(scores)]
 
 
-@fused
 def _next_state(from_input: Any, from_hidden: Any, c: Any) -> Any:
     """h and c, stacked."""
     i, f, g, o = _gates(_scores(from_input, from_hidden))
@@ -33,7 +32,6 @@ def _next_state(from_input: Any, from_hidden: Any, c: Any) -> Any:
     return np.stack([o * np.tanh(c), c])
 
 
-@fused
 def _shares(of_state: Any, out: Any, from_input: Any, from_hidden: Any, c: Any) -> list[Any]:
     scores = _scores(from_input, from_hidden)
     i, f, g, o = _gates(scores)
@@ -51,6 +49,7 @@ lstm_cell = builtin(
     _next_state,
     _shares,
     joint=True,
+    kernel=FUSED,
     formula=(
         "The first two inputs add up to the gates i, f, g and o. The new c is f · c + "
         "i · g, and h is o · tanh(c). The result holds h at [0] and c at [1]."

@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, builtin, value_of
 from autograd_nn.core.primitives import where, widened
-from autograd_nn.kernels import fused
+from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import as_input, probability
 from autograd_nn.nn.functional.activations import log_softmax, log_softmax_op, softmax_op
 from autograd_nn.nn.functional.dense import as_bias
@@ -24,7 +24,6 @@ def _is_label(logits: Any, labels: Any) -> Any:
     return labels.astype(dtype)[:, None] == np.arange(classes, dtype=dtype)
 
 
-@fused
 def _cross_entropy(logits: Any, labels: Any, reduction: str) -> Any:
     chosen = np.where(_is_label(logits, labels), log_softmax_op(logits, axis=1), 0)
     if reduction == "none":
@@ -32,7 +31,6 @@ def _cross_entropy(logits: Any, labels: Any, reduction: str) -> Any:
     return chosen.sum() / (-len(logits) if reduction == "mean" else -1)
 
 
-@fused
 def _logits_share(g: Any, out: Any, logits: Any, labels: Any, reduction: str) -> Any:
     g = g[:, None] if reduction == "none" else g / len(logits) if reduction == "mean" else g
     # The label's own p - 1 is minus the sum of the others, which keeps its digits as p nears 1.
@@ -47,6 +45,7 @@ cross_entropy_op = builtin(
     _logits_share,
     None,
     reads="inputs",
+    kernel=FUSED,
     formula="−log(softmax(logits)[label]) for each row, by default averaged over the rows.",
     gradient="g · (softmax(logits) − one-hot label), divided by the number of rows for a mean.",
 )

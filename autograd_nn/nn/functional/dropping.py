@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Form, Op, Tensor, apply, builtin
-from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, probability
 from autograd_nn.ops.sampling import bernoulli
 
 dropout_op: Op = builtin(
     "dropout",
-    fused(lambda x, kept, scale: np.where(kept, x * scale, 0)),
+    lambda x, kept, scale: np.where(kept, x * scale, 0),
     lambda g, out, x, kept, scale: dropout_op(g, kept, scale),
     None,
     None,

@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, builtin
 from autograd_nn.core.primitives import widened
-from autograd_nn.kernels import fused
+from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import as_input, whole_number
 from autograd_nn.nn.functional.moments import half_moments, mean_along, standardised
 
@@ -24,7 +24,6 @@ def _standardised(x: Any, weight: Any, eps: float) -> tuple[Any, Any]:
     return standardised(x, mean, rest, spread), 0.5 / spread
 
 
-@fused
 def _shares(g: Any, out: Any, x: Any, weight: Any, bias: Any, eps: float) -> list[Any]:
     unit, scale = _standardised(x, weight, eps)
     of_unit, axes, samples = g * weight, _last_axes(x, weight), tuple(range(x.ndim - weight.ndim))
@@ -34,10 +33,11 @@ def _shares(g: Any, out: Any, x: Any, weight: Any, bias: Any, eps: float) -> lis
 
 layer_norm_op = builtin(
     "layer_norm",
-    fused(lambda x, weight, bias, eps: _standardised(x, weight, eps)[0] * weight + bias),
+    lambda x, weight, bias, eps: _standardised(x, weight, eps)[0] * weight + bias,
     _shares,
     reads="inputs",
     joint=True,
+    kernel=FUSED,
     formula=(
         "u · weight + bias, where u = (x − mean) / s and s = sqrt(variance + eps) in each sample."
     ),

@@ -12,7 +12,6 @@ import numpy as np
 
 from autograd_nn.core import Form, ShapeError, Tensor, apply, builtin, constant, value_of
 from autograd_nn.core.primitives import where, widened
-from autograd_nn.kernels import fused
 from autograd_nn.nn.arguments import as_input, choice, positive
 
 REDUCTIONS = ("mean", "sum", "batchmean", "none")
@@ -22,18 +21,16 @@ def _huber_slope(difference: Any, delta: float) -> Any:
     return np.where(abs(difference) > delta, np.sign(constant(difference)) * delta, difference)
 
 
-@fused
 def _huber(prediction: Any, target: Any, delta: float, unit: float) -> Any:
     slope = _huber_slope(prediction - target, delta)
     return slope / unit * (prediction - target - 0.5 * slope)
 
 
-_huber_share = fused(lambda g, own, other, delta, unit: _huber_slope(own - other, delta) / unit * g)
 huber_op = builtin(
     "huber",
     _huber,
-    lambda g, out, prediction, target, *sizes: _huber_share(g, prediction, target, *sizes),
-    lambda g, out, prediction, target, *sizes: _huber_share(g, target, prediction, *sizes),
+    lambda g, out, x, target, delta, unit: _huber_slope(x - target, delta) / unit * g,
+    lambda g, out, x, target, delta, unit: _huber_slope(target - x, delta) / unit * g,
     None,
     None,
     form=Form.POINTWISE,
@@ -44,9 +41,9 @@ huber_op = builtin(
 )
 squared_error_op = builtin(
     "squared_error",
-    fused(lambda prediction, target: np.square(prediction - target)),
-    fused(lambda g, out, prediction, target: (prediction - target) * g * 2),
-    fused(lambda g, out, prediction, target: (target - prediction) * g * 2),
+    lambda prediction, target: np.square(prediction - target),
+    lambda g, out, prediction, target: (prediction - target) * g * 2,
+    lambda g, out, prediction, target: (target - prediction) * g * 2,
     form=Form.POINTWISE,
     reads="inputs",
     formula="d², where d = prediction − target.",

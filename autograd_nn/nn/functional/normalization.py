@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, builtin
 from autograd_nn.core.primitives import widened
-from autograd_nn.kernels import fused
+from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.nn.functional.dense import as_bias
 from autograd_nn.nn.functional.moments import half_moments, standardised
@@ -38,13 +38,11 @@ def _standardised(x: Any, moments: Any) -> Any:
     return standardised(x, *(_along_channels(vector, x) for vector in vectors))
 
 
-@fused
 def _moments(x: Any, eps: float) -> Any:
     mean, rest, spread, part = half_moments(x, _batch_axes(x), eps)
     return _rows([mean, rest + spread, spread, part])
 
 
-@fused
 def _moments_share(g: Any, out: Any, x: Any, eps: float) -> Any:
     # The last row is 1 - eps / (2 spread)².
     of_spread, each = g[1] + g[2] + eps / 2 / out[2] / out[2] / out[2] * g[3], 0.5 / _count(x)
@@ -52,12 +50,10 @@ def _moments_share(g: Any, out: Any, x: Any, eps: float) -> Any:
     return _standardised(x, out) * of_spread + of_mean
 
 
-@fused
 def _normalise(x: Any, moments: Any, weight: Any, bias: Any) -> Any:
     return _standardised(x, moments) * _along_channels(weight, x) + _along_channels(bias, x)
 
 
-@fused
 def _normalise_shares(g: Any, out: Any, x: Any, moments: Any, weight: Any, bias: Any) -> list[Any]:
     scale = weight / moments[2]
     of_bias = g.sum(_batch_axes(x))
@@ -76,7 +72,7 @@ def _blend(old: Any, moments: Any, keep: float, take: float, of_variance: bool) 
     return old * keep + moments[0] * take * 2
 
 
-channel_variance = builtin("channel_variance", _moments, _moments_share)
+channel_variance = builtin("channel_variance", _moments, _moments_share, kernel=FUSED)
 # One rule serves all the inputs, whose gradients share a pass over the batch.
 batch_norm_op = builtin(
     "batch_norm",
@@ -84,6 +80,7 @@ batch_norm_op = builtin(
     _normalise_shares,
     reads="inputs",
     joint=True,
+    kernel=FUSED,
     formula="(x − mean) / sqrt(variance + eps) · weight + bias, for each channel.",
     gradient="The bias gets the sum of g, and the weight that of g times the standardised x.",
 )

@@ -10,7 +10,6 @@ import numpy as np
 
 from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, as_tensor, builtin, constant
 from autograd_nn.core.primitives import widened
-from autograd_nn.kernels import fused
 from autograd_nn.kernels.products import gated, rectify
 from autograd_nn.nn.arguments import as_input, choice, positive
 from autograd_nn.ops import special
@@ -22,7 +21,7 @@ _FAR = 1000.0
 
 relu_op: Op = builtin(
     "relu",
-    fused(rectify),
+    rectify,
     lambda g, out, x: gate(g, constant(out)),
     form=Form.POINTWISE,
     drops=True,
@@ -32,7 +31,7 @@ relu_op: Op = builtin(
 )
 gate: Op = builtin(
     "gate",
-    fused(gated),
+    gated,
     lambda h, out, g, by: gate(h, by),
     None,
     form=Form.POINTWISE,
@@ -40,7 +39,11 @@ gate: Op = builtin(
     reads="inputs",
 )
 
-_leak = fused(lambda values, x, slope: np.where(x > 0, values, values * slope))
+
+def _leak(values: Any, x: Any, slope: Any) -> Any:
+    return np.where(x > 0, values, values * slope)
+
+
 leaky_relu_op = builtin(
     "leaky_relu",
     lambda x, slope: _leak(x, x, slope),
@@ -59,11 +62,10 @@ def exp_of_negatives(x: Any) -> Any:
     return np.exp(np.where(x > 0, -x, x))
 
 
-_elu_share = fused(lambda g, x, alpha: np.where(x > 0, g, g * alpha * exp_of_negatives(x)))
 elu_op = builtin(
     "elu",
-    fused(lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0)))),
-    lambda g, out, x, alpha: _elu_share(g, x, alpha),
+    lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(np.minimum(x, 0))),
+    lambda g, out, x, alpha: np.where(x > 0, g, g * alpha * exp_of_negatives(x)),
     None,
     form=Form.POINTWISE,
     reads="inputs",
@@ -83,15 +85,10 @@ def _near(x: Any) -> Any:
     return np.minimum(np.maximum(x, -_FAR), _FAR)
 
 
-@fused
-def _silu_share(g: Any, out: Any, x: Any) -> Any:
-    return g * (_logistic(x) * (1 + _near(x) * _logistic(-x)))
-
-
 silu_op = builtin(
     "silu",
-    fused(lambda x: np.maximum(x, -_FAR) * _logistic(x)),
-    _silu_share,
+    lambda x: np.maximum(x, -_FAR) * _logistic(x),
+    lambda g, out, x: g * (_logistic(x) * (1 + _near(x) * _logistic(-x))),
     form=Form.POINTWISE,
     reads="inputs",
     formula="x · s, where s = sigmoid(x).",
@@ -99,25 +96,18 @@ silu_op = builtin(
 )
 relu6_op = builtin(
     "relu6",
-    fused(lambda x: np.minimum(np.maximum(x, 0), 6)),
-    fused(lambda g, out, x: np.where((out <= 0) | (out >= 6), 0, g)),
+    lambda x: np.minimum(np.maximum(x, 0), 6),
+    lambda g, out, x: np.where((out <= 0) | (out >= 6), 0, g),
     form=Form.POINTWISE,
     drops=True,
     reads="out",
     formula="min(max(x, 0), 6).",
     gradient="g passes where 0 < x < 6, and is 0 elsewhere.",
 )
-
-
-@fused
-def _gelu_share(g: Any, out: Any, x: Any) -> Any:
-    return g * (special.normal_cdf(x) + _near(x) * special.normal_density(x))
-
-
 gelu_op = builtin(
     "gelu",
-    fused(lambda x: np.maximum(x, -_FAR) * special.normal_cdf(x)),
-    _gelu_share,
+    lambda x: np.maximum(x, -_FAR) * special.normal_cdf(x),
+    lambda g, out, x: g * (special.normal_cdf(x) + _near(x) * special.normal_density(x)),
     form=Form.POINTWISE,
     reads="inputs",
     formula="x · Φ(x), where Φ is the standard normal distribution function.",

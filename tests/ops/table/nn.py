@@ -288,7 +288,13 @@ def _(draw):
     return Case(drop, x, reference=lambda x: x * kept / 0.75)
 
 
-@row("gradient norms", "gradient_norm", "spectral_gradient_norm", differentiable=False)
+@row(
+    "gradient norms",
+    "gradient_norm",
+    "spectral_gradient_norm",
+    "sum_of_squares",
+    differentiable=False,
+)
 def _(draw):
     order = draw(st.sampled_from([1, 2, 3, np.inf]))
 

@@ -17,8 +17,12 @@ from autograd_nn.ops.steps import no_share
 PAGE = Path(__file__).with_name("functions.md")
 # The text names these itself, so that the page is the same under every version of NumPy.
 NEWER = {"unstack", "cumulative_sum", "cumulative_prod", "matvec", "vecmat"}
-CONSTANTS = (*constants.SHAPE_FUNCTIONS, *constants.REDUCTIONS, *constants.FUNCTIONS)
-QUERIES = (*constants.SHAPE_QUERIES, *constants.QUERIES)
+QUERIES = (*constants.SHAPE_QUERIES, *constants.QUERIES, *constants.MEMORY_QUERIES)
+CONSTANTS = [
+    key
+    for key, ours in NUMPY.items()
+    if ours.__module__ == constants.__name__ and key not in QUERIES
+]
 FAMILIES = {
     "Elementwise and selecting": ("elementwise", "steps", "selection"),
     "Reductions and statistics": ("reductions", "scans", "statistics", "sorting"),

@@ -26,7 +26,5 @@ from autograd_nn.ops import (  # noqa: F401
     special,
     statistics,
     steps,
+    ufunc_methods,
 )
-
-# This comes last, as it goes through the ufuncs that the others have defined.
-from autograd_nn.ops import ufunc_methods  # noqa: F401  # isort: skip

@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autograd_nn.core import ShapeError, as_tensor, implements, value_of
-from autograd_nn.ops.arguments import along, as_float, axes_of, cast, operand, require_choice
+from autograd_nn.core import Form, ShapeError, as_tensor, builtin, implements
+from autograd_nn.ops.arguments import (
+    along,
+    as_float,
+    axes_of,
+    cast,
+    detached,
+    operand,
+    require_choice,
+    surely,
+)
 
 
 @implements(np.diff)
@@ -101,33 +110,42 @@ def interp(
             raise ValueError("interp needs a period other than 0.")
         period, left, right = abs(period), None, None
         x, xp = x % period, xp % period
-        order = np.argsort(xp.numpy())
-        order = np.r_[order[-1], order, order[0]]
+        order = np.argsort(detached(xp))
+        order = np.concatenate([order[-1:], order, order[:1]])
         xp, fp = xp[order] + period * np.r_[-1, np.zeros(len(xp)), 1], fp[order]
 
-    def from_side(side: Any) -> Any:
-        after = np.searchsorted(value_of(xp), value_of(x), side)
+    def before_knot(after: Any) -> Any:
         i, j = np.maximum(after - 1, 0), np.minimum(after, len(xp) - 1)
-        beyond = (i == j) & ~np.isnan(value_of(x))
+        beyond = (i == j) & ~np.isnan(detached(x))
         start, low = xp[i], fp[i]
         fraction = np.where(beyond, 0, x - start) / np.where(i == j, 1, xp[j] - start)
         return np.where(beyond, low, low + fraction * (fp[j] - low))
 
-    result = from_side("right")
+    first, last = (np.searchsorted(detached(xp), detached(x), side) for side in ("left", "right"))
+    result = before_knot(last)
     # At a repeated knot the function jumps, and NumPy takes the value on the right.
-    knots, counts = np.unique(value_of(xp), return_counts=True)
-    on_knot = np.isin(value_of(x), knots[counts == 1])
-    if on_knot.any():
-        result = np.where(on_knot, (result + from_side("left")) / 2, result)
+    on_knot = last - first == 1
+    if not surely(~on_knot):
+        result = np.where(on_knot, (result + before_knot(first)) / 2, result)
     if left is not None:
         result = np.where(x < xp[0], left, result)
     return result if right is None else np.where(x > xp[-1], right, result)
 
 
+_unwrap = builtin(
+    "unwrap",
+    np.unwrap,
+    lambda g, out, p, **settings: g,
+    form=Form.ALONG_AXIS,
+    routes=True,
+    reads="shapes",
+)
+
+
 @implements(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
-    unwrapped = np.unwrap(p.numpy(), discont, axis, period=period)
-    return p + (unwrapped - p.numpy())
+    axis = normalize_axis_index(axis, p.ndim)
+    return _unwrap(p, discont=discont, axis=axis, period=period)
 
 
 @implements(np.polyval)

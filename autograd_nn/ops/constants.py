@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from autograd_nn import tree
-from autograd_nn.core import Form, Tensor, builtin, implements, value_of, wrap
+from autograd_nn.core import Form, Op, Tensor, as_tensor, builtin, implements, value_of, wrap
 from autograd_nn.core.arrays import StandIn, require_real, simplest
+from autograd_nn.core.ownership import path_to_root
 from autograd_nn.ops.arguments import axes_of, blank_like, flat_or_axis, operand
-from autograd_nn.protocols import Array, ArrayLike, AxisLike
+from autograd_nn.ops.batching import Flags, for_every_item
+from autograd_nn.protocols import Array, ArrayLike, AxisLike, Method
 
 UFUNCS = (
     *(np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal),
@@ -20,11 +21,7 @@ UFUNCS = (
     *(np.isnan, np.isinf, np.isfinite, np.signbit, np.spacing, np.gcd, np.lcm),
 )
 # These give Tensors that need no grad: from the values, or from shapes and dtypes alone.
-FUNCTIONS = (
-    *(np.nanargmax, np.nanargmin, np.argsort, np.argpartition, np.lexsort),
-    *(np.nonzero, np.flatnonzero, np.argwhere, np.count_nonzero, np.searchsorted, np.digitize),
-    *(np.isclose, np.isin, np.isposinf, np.isneginf),
-)
+FUNCTIONS = (np.nonzero, np.flatnonzero, np.argwhere)
 SHAPE_FUNCTIONS = (
     *(np.zeros_like, np.ones_like, np.empty_like, np.isreal, np.iscomplex),
     *(np.diag_indices_from, np.tril_indices_from, np.triu_indices_from),
@@ -32,12 +29,13 @@ SHAPE_FUNCTIONS = (
 # These give what they give for arrays: Python's own values, or dtypes.
 QUERIES = (
     *(np.allclose, np.array_equal, np.array_equiv, np.min_scalar_type),
-    *(np.may_share_memory, np.shares_memory, np.array2string, np.array_str, np.array_repr),
+    *(np.array2string, np.array_str, np.array_repr),
 )
 SHAPE_QUERIES = (
     *(np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.common_type),
     *(np.isrealobj, np.iscomplexobj, np.einsum_path),
 )
+MEMORY_QUERIES = (np.may_share_memory, np.shares_memory)
 
 
 def _values(x: Tensor | StandIn) -> np.ndarray:
@@ -50,7 +48,7 @@ def _constant(result: ArrayLike) -> Tensor:
     return wrap(simplest(array), computed=True)
 
 
-def _register(function: Callable[..., Any], read: Callable[..., Array], as_tensor: bool) -> None:
+def _register(function: Method, read: Callable[..., Array], gives_tensors: bool) -> None:
     def unwrap(x: object) -> object:
         return read(x) if isinstance(x, (Tensor, StandIn)) else x
 
@@ -58,10 +56,10 @@ def _register(function: Callable[..., Any], read: Callable[..., Array], as_tenso
     def call(*args: object, **kwargs: object) -> object:
         arguments = [unwrap(x) if type(x) is Tensor else tree.map_leaves(unwrap, x) for x in args]
         result = function(*arguments, **(kwargs and tree.map_leaves(unwrap, kwargs)))
-        return tree.map_leaves(_constant, result) if as_tensor else result
+        return tree.map_leaves(_constant, result) if gives_tensors else result
 
 
-def _truth(function: Callable[..., Any], ufunc: np.ufunc) -> None:
+def _truth(function: Method, ufunc: np.ufunc) -> None:
     op = builtin(
         function.__name__,
         lambda x, axis, keepdims: ufunc.reduce(x, axis, bool, keepdims=keepdims),
@@ -78,8 +76,8 @@ def _truth(function: Callable[..., Any], ufunc: np.ufunc) -> None:
         return op(x, axis=axes_of(x, axis), keepdims=keepdims)
 
 
-def _position(function: Callable[..., Any]) -> None:
-    op = builtin(function.__name__, function, form=Form.ALONG_AXIS)
+def _position(function: Method, can_fail: bool = False) -> None:
+    op = builtin(function.__name__, function, form=Form.ALONG_AXIS, can_fail=can_fail)
 
     @implements(function)
     def find(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
@@ -89,16 +87,148 @@ def _position(function: Callable[..., Any]) -> None:
         return op(rows, axis=along, keepdims=keepdims)
 
 
-REDUCTIONS = (np.all, np.any, np.argmax, np.argmin)
+@implements(np.count_nonzero)
+def count_nonzero(a: Array, axis: AxisLike = None, *, keepdims: bool = False) -> Array:
+    return np.sum(a != 0, axis, keepdims=keepdims)
+
+
+_argsort = builtin("argsort", np.argsort, form=Form.ALONG_AXIS)
+_argpartition = builtin("argpartition", np.argpartition, form=Form.ALONG_AXIS)
+_lexsort = builtin("lexsort", lambda *keys, axis: np.lexsort(keys, axis), form=Form.ALONG_AXIS)
+
+
+@implements(np.argsort)
+def argsort(a: Array, axis: int | None = -1, *method: object, **named: object) -> Array:
+    a, axis = flat_or_axis(a, axis)
+    return _argsort(a, axis=axis, **dict(zip(("kind", "order"), method, strict=False)), **named)
+
+
+@implements(np.argpartition)
+def argpartition(
+    a: Array, kth: ArrayLike, axis: int | None = -1, kind: str = "introselect"
+) -> Array:
+    a, axis = flat_or_axis(a, axis)
+    return _argpartition(a, kth=kth, axis=axis, kind=kind)
+
+
+@implements(np.lexsort)
+def lexsort(keys: Sequence[ArrayLike], axis: int = -1) -> Array:
+    # A key that is no Tensor may hold strings, whose ranks sort the same way.
+    ranks = [
+        key if isinstance(key, Tensor | StandIn) else np.unique(key, return_inverse=True)[1]
+        for key in keys
+    ]
+    return _lexsort(*ranks, axis=flat_or_axis(ranks[0], axis)[1])
+
+
+def _lookup(name: str, forward: Method, can_fail: bool = False) -> Op:
+    """An op that looks each element of its first input up in its second."""
+
+    def batch(batched: Flags, *inputs: Array, **how: object) -> Array:
+        if not batched[1]:
+            return op(*inputs, **how)
+        # NumPy searches one table at a time.
+        return np.stack(
+            [op(*item, **how) for item in zip(*for_every_item(batched, inputs), strict=True)]
+        )
+
+    op = builtin(name, forward, batch=batch, can_fail=can_fail)
+    return op
+
+
+_searchsorted = _lookup("searchsorted", lambda v, a, side: np.searchsorted(a, v, side))
+_digitize = _lookup("digitize", np.digitize, can_fail=True)
+_isin = _lookup("isin", np.isin)
+_isclose = builtin(
+    "isclose",
+    lambda *inputs, equal_nan: np.bool_(np.isclose(*inputs, equal_nan)),
+    form=Form.POINTWISE,
+)
+
+
+@implements(np.searchsorted)
+def searchsorted(
+    a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None
+) -> Array:
+    table = as_tensor(a)
+    return _searchsorted(as_tensor(v), table if sorter is None else table[sorter], side=side)
+
+
+@implements(np.digitize)
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
+    return _digitize(as_tensor(x), as_tensor(bins), right=right)
+
+
+@implements(np.isin)
+def isin(
+    element: ArrayLike,
+    test_elements: ArrayLike,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: str | None = None,
+) -> Array:
+    """`assume_unique` only permits a shortcut, which a whole batch could not take."""
+    return _isin(as_tensor(element), as_tensor(test_elements), invert=invert, kind=kind)
+
+
+@implements(np.isclose)
+def isclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
+) -> Array:
+    inputs = [x if type(x) in (int, float) else as_tensor(x) for x in (a, b, rtol, atol)]
+    return _isclose(*inputs, equal_nan=equal_nan)
+
+
+@implements(np.isposinf)
+def isposinf(x: Array) -> Array:
+    return x == np.inf
+
+
+@implements(np.isneginf)
+def isneginf(x: Array) -> Array:
+    return x == -np.inf
+
+
+def _memory(x: ArrayLike, blanks: dict[int, np.ndarray]) -> ArrayLike:
+    """An array that lies where `x` does. Under a transform, a view's own array may lie apart."""
+    if not isinstance(x, Tensor | StandIn):
+        return x
+    root, steps = path_to_root(x) if isinstance(x, Tensor) else (x, [])
+    array = value_of(root)
+    if type(array) is not np.ndarray:
+        array = blanks.setdefault(id(array), np.empty(array.shape, array.dtype))
+    for step in steps:
+        view = step.op.forward(array, **step.settings) if step.op else array
+        if np.size(view) and not np.may_share_memory(view, array):
+            break  # It is a view in another layout, and lies somewhere in here.
+        array = view
+    return array
+
+
+def _overlap(function: Method) -> None:
+    @implements(function)
+    def overlap(a: ArrayLike, b: ArrayLike, /, *args: int, **kwargs: int) -> bool:
+        blanks: dict[int, np.ndarray] = {}
+        return function(_memory(a, blanks), _memory(b, blanks), *args, **kwargs)
+
 
 for _ufunc in UFUNCS:
     implements(_ufunc)(builtin(_ufunc.__name__, _ufunc, form=Form.POINTWISE))
-_function: Any
+_function: Method
+for _function in MEMORY_QUERIES:
+    _overlap(_function)
 for _function in (*FUNCTIONS, *QUERIES):
-    _register(_function, _values, as_tensor=_function in FUNCTIONS)
+    _register(_function, _values, gives_tensors=_function in FUNCTIONS)
 for _function in (*SHAPE_FUNCTIONS, *SHAPE_QUERIES):
-    _register(_function, blank_like, as_tensor=_function in SHAPE_FUNCTIONS)
+    _register(_function, blank_like, gives_tensors=_function in SHAPE_FUNCTIONS)
 _truth(np.all, np.logical_and)
 _truth(np.any, np.logical_or)
 _position(np.argmax)
 _position(np.argmin)
+_position(np.nanargmax, can_fail=True)
+_position(np.nanargmin, can_fail=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import as_tensor, implements, value_of
-from autograd_nn.ops.arguments import cast, operand, require_choice
+from autograd_nn.core import all_values, as_tensor, implements
+from autograd_nn.ops.arguments import cast, detached, operand, require_choice
 from autograd_nn.ops.shapes import with_shape
 
 
@@ -87,10 +87,10 @@ def logspace(
 def geomspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
 ) -> Any:
-    start, stop = (cast(x, np.float64) for x in _end_points(start, stop))
-    if np.any(start == 0) or np.any(stop == 0):
+    if not all(all_values(operand(end)).all() for end in (start, stop)):
         raise ValueError("A geometric sequence cannot start or stop at 0.")
-    sign = np.sign(value_of(start))
+    start, stop = (cast(x, np.float64) for x in _end_points(start, stop))
+    sign = np.sign(detached(start))
     samples = sign * 10 ** linspace(np.log10(sign * start), np.log10(sign * stop), num, endpoint)
     samples[:1] = start
     if endpoint and num > 1:

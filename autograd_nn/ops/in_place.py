@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import (
+    Op,
     ShapeError,
     Tensor,
+    all_values,
     as_tensor,
     builtin,
+    constant,
     implements,
     primitives,
-    value_of,
 )
 from autograd_nn.core.arrays import snapshot
 from autograd_nn.core.dispatch import call_on_arrays
 from autograd_nn.ops.arguments import cast, flat_or_axis
+from autograd_nn.ops.batching import for_every_item
 from autograd_nn.ops.indexing import index_along_axis, positions
 from autograd_nn.ops.selection import is_chosen
 
@@ -58,11 +61,18 @@ def _assign_flat(a: Any, places: Any, values: Any) -> None:
         a[np.unravel_index(places % a.size, a.shape)] = np.resize(values, places.size)
 
 
-def _places_of(mask: Any, a: Any) -> np.ndarray:
+def _flat_mask(mask: Any, a: Any) -> Any:
     mask = as_tensor(mask)
     if mask.size != a.size:
         raise ShapeError(f"The mask has shape {mask.shape}, but its tensor has {a.shape}.")
-    return np.flatnonzero(mask.numpy())
+    return mask.reshape(-1) != 0
+
+
+def _assign_where(a: Any, mask: Any, values: Any) -> None:
+    """The mask and the values are flat, with an element for each of `a`'s."""
+    stored = np.empty_like(a, shape=a.size)
+    stored[...] = values  # This casts, and refuses what would lose a gradient.
+    a[...] = np.where(mask.reshape(a.shape), stored.reshape(a.shape), a)
 
 
 @_edits(np.copyto)
@@ -81,17 +91,18 @@ def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
 
 @_edits(np.place)
 def place(arr: Any, mask: Any, vals: Any) -> None:
-    places = _places_of(mask, arr)
-    if places.size and not np.size(vals):
+    mask, values = _flat_mask(mask, arr), as_tensor(vals).reshape(-1)
+    if values.size:
+        _assign_where(arr, mask, values[(np.cumsum(mask) - 1) % values.size])
+    elif all_values(mask).any():
         raise ValueError("place got no values to put where the mask is true.")
-    _assign_flat(arr, places, vals)
 
 
 @_edits(np.putmask)
 def putmask(a: Any, mask: Any, values: Any) -> None:
-    places, values = _places_of(mask, a), as_tensor(values).reshape(-1)
+    mask, values = _flat_mask(mask, a), as_tensor(values)
     if values.size:
-        _assign_flat(a, places, values[places % values.size])
+        _assign_where(a, mask, np.resize(values, a.size))
 
 
 @_edits(np.put_along_axis)
@@ -112,7 +123,8 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 def _spread(a: Any, index: Any, b: Any) -> Any:
     """`b` with one element for each place that `index` names in `a`."""
     b = as_tensor(b)
-    return np.broadcast_to(cast(b, np.result_type(a.dtype, b.dtype)), a.numpy()[index].shape)
+    shape = np.broadcast_to(False, a.shape)[index].shape
+    return np.broadcast_to(cast(b, np.result_type(a.dtype, b.dtype)), shape)
 
 
 def _scattered(a: Any, index: Any, b: Any) -> Any:
@@ -129,28 +141,40 @@ def subtract_at(a: Any, indices: Any, b: Any) -> None:
     a[...] = a - _scattered(a, snapshot(indices), b)
 
 
-def _contest(a: Any, b: Any, ufunc: np.ufunc, index: Any) -> np.ndarray:
+def _contest(a: np.ndarray, b: np.ndarray, ufunc: np.ufunc, places: np.ndarray) -> np.ndarray:
+    """`ufunc.at` along the last axis."""
     winners = np.array(a, b.dtype)
-    ufunc.at(winners, index, b)
+    ufunc.at(winners.T, places, b.T)
     return winners
 
 
-def _contest_shares(g: Any, out: Any, a: Any, b: Any, ufunc: np.ufunc, index: Any) -> list[Any]:
-    held, taken = is_chosen(a, out), is_chosen(b, value_of(out)[index])
-    ties = np.array(held, np.promote_types(g.dtype, np.float32))
-    np.add.at(ties, index, taken)
-    g = g / ties
+def _contest_shares(
+    g: Any, out: Any, a: Any, b: Any, ufunc: np.ufunc, places: np.ndarray
+) -> list[Any]:
+    out, index = constant(out), (..., places)
+    held, taken = is_chosen(a, out), is_chosen(b, out[index])
+    counted = taken.astype(np.promote_types(g.dtype, np.float32))
+    g = g / (held + primitives.scatter_add(counted, indices=[index], shape=a.shape))
     return [g * held, g[index] * taken]
 
 
-_extreme_at = builtin("extreme_at", _contest, _contest_shares, drops=True, joint=True)
+_extreme_at: Op = builtin(
+    "extreme_at",
+    _contest,
+    _contest_shares,
+    drops=True,
+    joint=True,
+    batch=lambda batched, *inputs, **how: _extreme_at(*for_every_item(batched, inputs), **how),
+)
 
 
 def _keep_extremes(ufunc: np.ufunc) -> None:
     @_edits((ufunc, "at"))
     def extreme_at(a: Any, indices: Any, b: Any) -> None:
         index = snapshot(indices)
-        a[...] = _extreme_at(a, _spread(a, index, b), ufunc=ufunc, index=index)
+        places, b = np.arange(a.size).reshape(a.shape)[index].ravel(), _spread(a, index, b)
+        winners = _extreme_at(a.reshape(-1), b.reshape(-1), ufunc=ufunc, places=places)
+        a[...] = winners.reshape(a.shape)
 
 
 _keep_extremes(np.maximum)

@@ -190,7 +190,7 @@ _slogdet = matrix_op(
 _slogdet_lu = matrix_op(
     "slogdet_lu", _slogdet_by_lu, _slogdet_share_by_lu, outputs=2, residuals=2, label="slogdet"
 )
-_WORTH_KEEPING = 96  # rows. NumPy factors smaller matrices twice in less time than this does once.
+_WORTH_KEEPING = 192  # rows. For smaller matrices, NumPy is as quick although it factors twice.
 
 
 @implements(np.linalg.slogdet)

@@ -6,9 +6,11 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_nn.core import Form, Op, ShapeError, as_tensor, builtin, implements, value_of
-from autograd_nn.ops.arguments import along, cast, flat_or_axis, require_choice
+from autograd_nn.core.arrays import StandIn
+from autograd_nn.ops.arguments import along, cast, flat_or_axis, operand, require_choice
 from autograd_nn.ops.shapes import with_shape
 
 
@@ -52,8 +54,8 @@ def resize(a: Any, new_shape: Any) -> Any:
 _roll: Op = builtin(
     "roll",
     lambda x, shift, axis: np.roll(x, shift, axis),
-    lambda g, out, x, shift, axis: _roll(g, shift=-shift, axis=axis),
-    form=Form.MOVING,
+    lambda g, out, x, shift, axis: _roll(g, shift=tuple([-n for n in shift]), axis=axis),
+    form=Form.ALONG_AXIS,
     routes=True,
     reads="shapes",
 )
@@ -61,7 +63,19 @@ _roll: Op = builtin(
 
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
-    return _roll(a, shift=np.asarray(shift).astype(np.intp, casting="same_kind"), axis=axis)
+    a = as_tensor(a)
+    if axis is None:
+        return with_shape(roll(a.reshape(-1), shift, 0), a.shape)
+    axes = normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
+    shifts = operand(shift)
+    if shifts.ndim > 1 or (shifts.size and shifts.dtype.kind == "f"):
+        raise TypeError(f"roll needs an integer or a sequence of them, but got shift={shift}.")
+    if isinstance(value_of(shifts), StandIn):  # Under vmap, each item may have its own.
+        shifts, places = np.broadcast_arrays(shifts.reshape(-1), axes)
+        for n, i in zip(shifts, places.tolist(), strict=True):
+            a = a[along(i, (np.arange(a.shape[i]) - n) % max(a.shape[i], 1))]
+        return a
+    return _roll(a, shift=tuple(map(int, np.ravel(value_of(shifts)))), axis=axes)
 
 
 def _half_roll(x: Any, axes: Any, direction: int) -> Any:
@@ -90,11 +104,12 @@ def _surround(x: Any, widths: Any, fill: Any) -> np.ndarray:
     return padded
 
 
-_pad = builtin(
+_pad: Op = builtin(
     "pad",
     _surround,
     lambda g, out, x, widths, fill: g[_interior(x.shape, widths)],
     form=Form.MOVING,
+    batch=lambda _, x, widths, fill: _pad(x, widths=((0, 0), *widths), fill=fill),
     routes=True,
     reads="shapes",
 )
@@ -161,7 +176,12 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> An
 
     options = np.broadcast_to(option if mode in _STATISTICS else as_tensor(option), (array.ndim, 2))
     for axis, (left, right) in enumerate(widths):
-        before = _margin(array, axis, left, mode, options[axis, 0])
-        after = _margin(np.flip(array, axis), axis, right, mode, options[axis, 1])
-        array = np.concatenate([before, array, np.flip(after, axis)], axis)
+        parts = [array]
+        if left:
+            parts.insert(0, _margin(array, axis, left, mode, options[axis, 0]))
+        if right:
+            parts.append(
+                np.flip(_margin(np.flip(array, axis), axis, right, mode, options[axis, 1]), axis)
+            )
+        array = np.concatenate(parts, axis)
     return array

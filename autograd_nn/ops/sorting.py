@@ -4,53 +4,73 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Form, GraphError, as_tensor, builtin, implements, primitives, value_of
-from autograd_nn.ops.arguments import as_float, axes_of, flat_or_axis, needs_grad, operand
+from autograd_nn.core import (
+    Form,
+    GraphError,
+    Op,
+    Tensor,
+    all_values,
+    as_tensor,
+    builtin,
+    constant,
+    implements,
+)
+from autograd_nn.ops.arguments import (
+    as_float,
+    axes_of,
+    detached,
+    flat_or_axis,
+    needs_grad,
+    operand,
+    surely,
+)
 from autograd_nn.ops.reductions import extreme_share
 from autograd_nn.ops.shapes import merge_axes, with_shape
+from autograd_nn.protocols import Array, AxisLike, Method
 
 
-def _unsort(g: Any, ordered: Any, x: Any, axis: int) -> Any:
-    """Take the gradient of the sorted elements back to the places that they came from."""
-    g, ordered, x = (np.swapaxes(array, axis, -1) for array in (g, value_of(ordered), value_of(x)))
-    is_new = np.ones(x.shape, bool)
-    is_new[..., 1:] = ordered[..., 1:] != ordered[..., :-1]
-    g, runs = g.reshape(-1), np.arange(x.size)
-    if not is_new.all():
-        runs = np.cumsum(is_new) - 1
-        lengths = np.bincount(runs)
-        g = primitives.scatter_add(primitives.widened(g), indices=[runs], shape=lengths.shape)
-        g = g / lengths
-    sources = np.empty(x.shape, np.intp)
-    np.put_along_axis(sources, np.argsort(x), runs.reshape(x.shape), -1)
-    return np.swapaxes(g[sources], axis, -1)
+def _rearranged(g: np.ndarray, old: np.ndarray, new: np.ndarray, axis: int) -> np.ndarray:
+    """`g`, moved as the elements of `old` move to give `new`. Where they tie, it is averaged."""
+    g, old, new = (x.swapaxes(axis, -1) for x in (g, old, new))
+    if not (old[..., 1:] >= old[..., :-1]).all():
+        order = np.argsort(old)
+        g, old = np.take_along_axis(g, order, -1), np.take_along_axis(old, order, -1)
+    is_first = np.ones(old.shape, bool)
+    is_first[..., 1:] = old[..., 1:] != old[..., :-1]
+    if not is_first.all():
+        runs = np.cumsum(is_first) - 1
+        g = (
+            (np.bincount(runs, g.ravel()) / np.bincount(runs))[runs]
+            .reshape(g.shape)
+            .astype(g.dtype)
+        )
+    moved = np.empty(g.shape, g.dtype)
+    np.put_along_axis(moved, np.argsort(new), g, -1)
+    return moved.swapaxes(axis, -1)
 
 
-def _partition_share(g: Any, out: Any, x: Any, kth: Any, axis: int) -> Any:
-    order = np.argsort(value_of(out), axis)
-    ordered = np.take_along_axis(value_of(out), order, axis)
-    return _unsort(np.take_along_axis(g, order, axis), ordered, x, axis)
-
-
-_sort = builtin(
-    "sort",
-    lambda x, axis, **method: np.sort(x, axis, **method),
-    lambda g, out, x, axis, **method: _unsort(g, out, x, axis),
+_rearrange: Op = builtin(
+    "rearrange",
+    _rearranged,
+    lambda h, out, g, old, new, axis: _rearrange(h, new, old, axis=axis),
+    None,
+    None,
     form=Form.ALONG_AXIS,
     routes=True,
+    reads="inputs",
 )
-_partition = builtin(
-    "partition",
-    lambda x, kth, axis: np.partition(x, kth, axis),
-    _partition_share,
-    form=Form.ALONG_AXIS,
-    routes=True,
-)
+
+
+def _unsort(g: Array, out: Array, x: Array, axis: int, **method: object) -> Array:
+    return _rearrange(g, constant(out), constant(x), axis=axis)
+
+
+_sort = builtin("sort", np.sort, _unsort, form=Form.ALONG_AXIS, routes=True)
+_partition = builtin("partition", np.partition, _unsort, form=Form.ALONG_AXIS, routes=True)
 
 
 @implements(np.sort)
@@ -83,82 +103,100 @@ def unique(
     return (values, *extras) if extras else values
 
 
-def _ranked_share(g: Any, out: Any, x: Any, ranks: np.ndarray) -> Any:
-    shares = (
-        extreme_share(g[..., i], out[..., i], x, (x.ndim - 1,), False) for i in range(g.shape[-1])
-    )
+def _ranked_share(g: Array, out: Array, x: Array, ranks: Array, axis: int) -> Array:
+    shares = (extreme_share(g[..., i], out[..., i], x, (axis,), False) for i in range(g.shape[-1]))
     return functools.reduce(operator.add, shares)
+
+
+def _pick_ranks(x: np.ndarray, ranks: np.ndarray, axis: int) -> np.ndarray:
+    # Ranks are floats up to here, as `compile` cannot put off integers.
+    return np.take_along_axis(np.sort(x), np.fmin(ranks, x.shape[axis] - 1).astype(np.intp), axis)
 
 
 _ranked = builtin(
     "order_statistics",
-    lambda x, ranks: np.take_along_axis(np.sort(x), ranks, -1),
+    _pick_ranks,
     _ranked_share,
+    None,
+    form=Form.ALONG_AXIS,
     drops=True,
 )
 
 
-def _at_ranks(rows: Any, *ranks: np.ndarray) -> list[Any]:
+def _at_ranks(rows: Array, *ranks: Array) -> list[Array]:
     """For each array of ranks, the elements that sorting each row would put there."""
     every = np.concatenate(ranks, -1)
     # Looking for a few values in a row is quicker than undoing its whole sort.
-    few = 0 < every.shape[-1] <= 8
-    found = _ranked(rows, ranks=every) if few else np.take_along_axis(sort(rows), every, -1)
+    if 0 < every.shape[-1] <= 8:
+        found = _ranked(rows, every, axis=rows.ndim - 1)
+    else:
+        found = np.take_along_axis(sort(rows), every.astype(np.intp), -1)
     return np.split(found, len(ranks), -1)
 
 
-def _ranks(counts: np.ndarray, q: Any, method: Any) -> np.ndarray:
-    """The fractional place of each quantile in sorted rows: shape (*counts.shape, q.size)."""
-    q = np.ravel(value_of(q)).astype(float)
+def _ranks_forward(
+    rows: np.ndarray, q: np.ndarray, axis: int, method: str, skip_nan: bool
+) -> np.ndarray:
+    """The fractional place of each quantile in the sorted rows. Both lie along the last axis."""
+    length, q = rows.shape[axis], np.fmin(abs(q), 1, dtype=float)
+    counts = length - np.isnan(rows).sum(axis, keepdims=True)
     if method == "linear":
-        return np.maximum(counts[..., None] - 1, 0) * q
-    lengths, which = np.unique(counts, return_inverse=True)
-    table = [np.quantile(np.arange(max(n, 1.0)), q, method=method) for n in lengths]
-    return np.reshape(table, (len(lengths), q.size))[which.reshape(counts.shape)]
+        ranks = np.maximum(counts - 1, 0) * q
+    else:
+        ranks = np.zeros(np.broadcast_shapes(counts.shape, q.shape))
+        for n in np.unique(counts):
+            places = np.quantile(np.arange(max(n, 1.0)), q.ravel(), method=method)
+            np.copyto(ranks, places.reshape(q.shape), where=counts == n)
+    # Sorting puts a NaN last, and one NaN makes every quantile NaN.
+    return ranks if skip_nan else np.where(counts < length, length - 1, ranks)
 
 
-def _quantiles(a: Any, q: Any, axis: Any, method: str, keepdims: bool, skip_nan: bool) -> Any:
-    axes, q = axes_of(a, axis), operand(q)
+_ranks = builtin("quantile_ranks", _ranks_forward, form=Form.ALONG_AXIS)
+
+
+def _quantiles(
+    a: Array, q: Array, axis: AxisLike, method: str, keepdims: bool, skip_nan: bool
+) -> Array:
+    axes = axes_of(a, axis)
     rows = merge_axes(a, axes)
+    last = rows.ndim - 1
     if not rows.shape[-1]:
-        rows = np.pad(as_float(rows), [(0, 0)] * (rows.ndim - 1) + [(0, 1)], constant_values=np.nan)
-    length = rows.shape[-1]
-    counts = np.asarray(length - np.count_nonzero(np.isnan(value_of(rows)), -1))
-    ranks = _ranks(counts, q, method)
-    if not skip_nan:  # Sorting puts a NaN last, and one NaN makes every quantile NaN.
-        ranks[counts < length] = length - 1
+        rows = np.pad(as_float(rows), [(0, 0)] * last + [(0, 1)], constant_values=np.nan)
+    fractions = detached(q).reshape((1,) * last + (q.size,))
+    ranks = _ranks(detached(rows), fractions, axis=last, method=method, skip_nan=skip_nan)
 
-    lower, upper = np.floor(ranks).astype(np.intp), np.ceil(ranks).astype(np.intp)
-    if np.array_equal(lower, upper):
+    lower, upper = np.floor(ranks), np.ceil(ranks)
+    # A mean of integers could round, so for them it is worth looking even under `compile`.
+    if surely(lower == upper) or (rows.dtype.kind != "f" and all_values(lower == upper).all()):
         (result,) = _at_ranks(rows, lower)
     else:
         below, above = _at_ranks(rows, lower, upper)
         # Halves add up exactly, and keep an infinite element from meeting a weight of 0.
-        weight = np.where(value_of(below) == value_of(above), 0.5, ranks - lower)
+        weight = np.where(detached(below) == detached(above), 0.5, ranks - lower)
         result = below * (1 - weight) + above * weight
     if needs_grad(q):
         if method != "linear":
             raise GraphError(f"Only method='linear' has a derivative in q, but got {method!r}.")
-        gaps = counts[..., None] - 1
+        gaps = (~np.isnan(detached(rows))).sum(-1, keepdims=True) - 1
         start = np.minimum(lower, gaps - 1).clip(0)
         below, above = _at_ranks(rows, start, start + (gaps > 0))
-        result = result + (q - q.detach()).reshape(-1) * gaps * (above - below)
+        result = result + (q - constant(q)).reshape(-1) * gaps * (above - below)
 
     reduced = range(a.ndim) if axes is None else axes
     kept = tuple(1 if i in reduced else n for i, n in enumerate(a.shape))
-    return with_shape(np.moveaxis(result, -1, 0), q.shape + (kept if keepdims else counts.shape))
+    return with_shape(np.moveaxis(result, -1, 0), q.shape + (kept if keepdims else rows.shape[:-1]))
 
 
-def _order_statistics(median: Any, quantile: Any, percentile: Any, skip_nan: bool) -> None:
+def _order_statistics(median: Method, quantile: Method, percentile: Method, skip_nan: bool) -> None:
     # `overwrite_input` only permits NumPy to scramble its input, so either value is honoured.
     @implements(median)
     def middle(
         a: Any, axis: Any = None, *, overwrite_input: bool = False, keepdims: bool = False
     ) -> Any:
         a = as_float(a)
-        return _quantiles(a, 0.5, axis, "linear", keepdims, skip_nan).astype(a.dtype)
+        return _quantiles(a, np.array(0.5), axis, "linear", keepdims, skip_nan).astype(a.dtype)
 
-    def out_of(whole: int, function: Any) -> Callable[..., Any]:
+    def out_of(whole: int, function: Method) -> Method:
         def at_fraction(
             a: Any,
             q: Any,
@@ -170,7 +208,8 @@ def _order_statistics(median: Any, quantile: Any, percentile: Any, skip_nan: boo
         ) -> Any:
             a = as_tensor(a)
             # NumPy checks q and the method, and knows the dtype of the result.
-            dtype = function(np.zeros(2, a.dtype), value_of(q), method=method).dtype
+            every = all_values(q).ravel() if isinstance(q, Tensor) else q
+            dtype = function(np.zeros(2, a.dtype), every, method=method).dtype
             found = _quantiles(a, operand(q) / whole, axis, method, keepdims, skip_nan)
             return found.astype(dtype)
 

@@ -8,9 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Form, ShapeError, as_tensor, builtin, implements, primitives, value_of
+from autograd_nn.core import (
+    Form,
+    ShapeError,
+    all_values,
+    as_tensor,
+    builtin,
+    implements,
+    primitives,
+    value_of,
+)
 from autograd_nn.core.primitives import widened
-from autograd_nn.ops.arguments import as_float, axes_of, cast, operand
+from autograd_nn.ops.arguments import as_float, axes_of, cast, detached, operand, surely
 from autograd_nn.ops.binary import over_length
 from autograd_nn.ops.reductions import count_kept, masked, mean, prod, sum_
 from autograd_nn.ops.shapes import regroup
@@ -36,11 +45,16 @@ def _deviations(a: Any, axes: Any, where: Any) -> Any:
     return masked(a + -mean(a, axes, keepdims=True, where=where), where, 0)
 
 
-def _unit_near(a: Any, axes: Any, where: Any, mean: Any) -> np.ndarray:
+_power_of_two = builtin(
+    "power_of_two", lambda x: np.ldexp(x.dtype.type(0.5), np.frexp(x)[1]), form=Form.POINTWISE
+)
+
+
+def _unit_near(a: Any, axes: Any, where: Any, mean: Any) -> Any:
     """A power of two, which divides exactly, near the size of the largest element or the mean."""
-    sizes = np.maximum(abs(value_of(a)), 0 if mean is None else np.abs(value_of(mean)))
-    largest = sizes.max(axes, keepdims=True, initial=0, where=value_of(where))
-    return np.ldexp(a.dtype.type(0.5), np.frexp(largest)[1])
+    sizes = abs(detached(a)) if mean is None else np.maximum(abs(detached(a)), abs(detached(mean)))
+    largest = np.max(masked(sizes, where, 0), axes, keepdims=True, initial=0)
+    return _power_of_two(cast(largest, a.dtype))
 
 
 def _spread(function: Any, rooted: bool) -> Callable[..., Any]:
@@ -72,10 +86,10 @@ def _spread(function: Any, rooted: bool) -> Callable[..., Any]:
             return cast(variance_of(a, mean), dtype)
         with np.errstate(over="ignore", invalid="ignore"):
             variance = variance_of(a, mean)
-        found, limits = value_of(variance), np.finfo(variance.dtype)
-        if np.all((limits.tiny / limits.eps <= found) & (found <= limits.max)):
+        found, limits = detached(variance), np.finfo(variance.dtype)
+        if surely((limits.tiny / limits.eps <= found) & (found <= limits.max)):
             return cast(_root(variance), dtype)
-        # The squares vanished or overflowed, which would pass for a slope of 0.
+        # The squares may have vanished or overflowed, which would pass for a slope of 0.
         mean = None if mean is None else operand(mean)
         unit = _unit_near(a, axes, where, mean)
         variance = variance_of(a / unit, None if mean is None else mean / unit)
@@ -112,6 +126,8 @@ def average(
         total = as_tensor(result.dtype.type(count_kept(a, axes, keepdims, True)))
     else:
         weights = as_tensor(weights)
+        # Weights are mostly constants, which `compile` has at hand, unlike their sum.
+        are_positive = all_values(weights).min(initial=1) > 0 and weights.size
         if weights.shape != a.shape:
             if axes is None or weights.shape != tuple(a.shape[i] for i in axes):
                 raise ShapeError(
@@ -124,7 +140,7 @@ def average(
         dtype = np.result_type(as_float(a).dtype, weights.dtype)
         weights = widened(cast(weights, dtype))
         total = sum_(weights, axes, keepdims=keepdims)
-        if np.any(total == 0):
+        if not (are_positive or all_values(total).all()):
             raise ZeroDivisionError("The weights of an average must not sum to zero.")
         result = cast(sum_(a * weights, axes, keepdims=keepdims) / total, dtype)
         total = cast(total, dtype) if returned else total
@@ -159,7 +175,7 @@ def cov(
     ddof = int(not bias) if ddof is None else ddof
     given = [as_float(w) for w in (fweights, aweights) if w is not None]
     for w in given:
-        if w.shape != x.shape[1:] or np.any(w < 0):
+        if w.shape != x.shape[1:] or (all_values(w) < 0).any():
             raise ValueError(f"cov needs {x.shape[1]} weights of 0 or more, one for each sample.")
     if given:
         weights = given[0] * given[1] if len(given) == 2 else given[0]
@@ -183,7 +199,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     deviation = np.sqrt(np.diagonal(covariance))
     ratio = covariance / deviation[:, None] / deviation
     # Only rounding takes a ratio past ±1, so the correction must not drop the derivatives.
-    return ratio + (np.clip(value_of(ratio), -1, 1) - value_of(ratio))
+    return ratio + (np.clip(detached(ratio), -1, 1) - detached(ratio))
 
 
 @implements(np.bincount)

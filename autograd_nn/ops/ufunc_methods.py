@@ -9,7 +9,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from autograd_nn.core import ShapeError, implements
-from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.primitives import widened
 from autograd_nn.ops.arguments import along, as_float, axes_of, cast, operand
 from autograd_nn.ops.scans import RUNNING_EXTREMES
@@ -49,7 +48,7 @@ def _associative(ufunc: np.ufunc) -> None:
         while (length := rows.shape[-1]) > 1:
             half = length // 2
             paired = ufunc(rows[..., :half], rows[..., half : 2 * half])
-            rows = np.concatenate([paired, rows[..., 2 * half :]], -1)
+            rows = np.concatenate([paired, rows[..., -1:]], -1) if length % 2 else paired
         result = rows[..., 0].astype(a.dtype)
         return (
             np.expand_dims(result, tuple(range(a.ndim)) if axes is None else axes)
@@ -91,7 +90,7 @@ def _inverse(ufunc: np.ufunc, reduction: Any, scan: Any) -> None:
     _accumulate(ufunc, scan_rest)
 
 
-for _key in list(NUMPY):
+for _key in vars(np).values():
     if isinstance(_key, np.ufunc) and (_key.nin, _key.nout, _key.signature) == (2, 1, None):
         _outer(_key)
 

@@ -20,11 +20,7 @@ def ways(splits, falls_back, has_no_plan, is_whole):
     return set(itertools.compress(names, (splits, falls_back, has_no_plan, is_whole)))
 
 
-APART = pytest.mark.xfail(reason="a deferred view does not share its base's memory", strict=True)
-MARKS = {"shares_memory": APART, "may_share_memory": APART}
-
-
-@pytest.mark.parametrize("name", [pytest.param(name, marks=MARKS.get(name, ())) for name in ROWS])
+@pytest.mark.parametrize("name", ROWS)
 def test_a_row_gives_the_same_results_and_runs_as_listed(name):
     row = ROWS[name]
     is_whole = name in SOMETIMES_WHOLE or name not in SPLIT | FALL_BACK

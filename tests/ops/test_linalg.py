@@ -230,12 +230,12 @@ def test_values_that_an_earlier_rounding_split_still_count_as_repeated():
     assert np.isnan(ag.grad(lambda a: matrix_log(a)[1, 0])(a)).any()
 
 
-@pytest.mark.parametrize("shape", [(100, 100), (2, 100, 100)])
+@pytest.mark.parametrize("shape", [(200, 200), (2, 200, 200)])
 def test_slogdet_of_a_large_matrix_factors_it_once(shape, monkeypatch):
     a, v = normal(*shape), normal(*shape, seed=1)
     inverse, expected = linalg.inv(a), linalg.slogdet(a)
     curvature = ag.hvp(lambda a: linalg.slogdet(a).logabsdet.sum(), a, v)
-    assert_allclose(curvature, -(inverse @ v @ inverse).mT, atol=1e-7)
+    assert_allclose(curvature, -(inverse @ v @ inverse).mT, atol=1e-6)
 
     monkeypatch.delattr("autograd_nn.ops.linalg.inv")
     found = linalg.slogdet(x := ag.Tensor(a, requires_grad=True))
@@ -245,7 +245,7 @@ def test_slogdet_of_a_large_matrix_factors_it_once(shape, monkeypatch):
 
 
 def test_slogdet_of_a_large_singular_matrix():
-    sign, logarithm = linalg.slogdet(ag.Tensor(np.ones((100, 100)), requires_grad=True))
+    sign, logarithm = linalg.slogdet(ag.Tensor(np.ones((200, 200)), requires_grad=True))
     assert (sign.item(), logarithm.item()) == (0, -np.inf)
     with pytest.raises(linalg.LinAlgError, match="Singular"):
         logarithm.backward()

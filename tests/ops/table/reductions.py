@@ -20,7 +20,7 @@ def reduction(function, *also, min_side=1, dtypes=WITH_INTEGERS):
 
 for function in (np.mean, np.var, np.ptp, np.amax, np.amin):
     reduction(function)
-reduction(np.median, "order_statistics")
+reduction(np.median, "order_statistics", "quantile_ranks")
 reduction(np.max, "max")
 reduction(np.min, "min")
 reduction(np.prod, "prod", min_side=0)
@@ -29,7 +29,7 @@ calls(
     lambda f, x: (f(x), f(x, 0, ddof=1), f(x, -1, keepdims=True), f(x, (0, 1), correction=2)),
     lambda f, x: f(x, 1, mean=x.mean(1, keepdims=True)),
     inputs=MATRIX,
-    also=["root_of_squares"],
+    also=["root_of_squares", "power_of_two"],
 )
 for function in (np.sum, np.prod, np.max, np.min):
     calls(
@@ -113,12 +113,26 @@ calls(
     np.bincount, lambda f, w: (f([0, 3, 3, 1], w), f([0, 0, 0, 1], w, minlength=4)), inputs=[(4,)]
 )
 
-calls(np.sort, lambda f, x: (f(x), f(x, 0), f(x, None, stable=True)), inputs=MATRIX, also=["sort"])
+calls(
+    np.sort,
+    lambda f, x: (f(x), f(x, 0), f(x, None, stable=True)),
+    inputs=MATRIX,
+    also=["sort", "rearrange"],
+)
 calls(np.partition, lambda f, x: (f(x, 1), f(x, (0, 2), 0)), inputs=MATRIX, also=["partition"])
 calls(
     np.unique,
     lambda f, x: (f(x), *f(np.append(x, x[0]), True, True, True), f(x, axis=0)),
     inputs=MATRIX,
+)
+
+calls(
+    np.unwrap,
+    lambda f, x: f(3 * x, axis=0),
+    inputs=MATRIX,
+    also=["unwrap"],
+    name="unwrap down columns",
+    dtypes=FLOATS,
 )
 
 METHODS = "linear lower higher nearest midpoint hazen weibull median_unbiased inverted_cdf"

@@ -25,6 +25,7 @@ from autograd_nn.ops.arguments import cast, flat_or_axis
 from autograd_nn.ops.batching import for_every_item
 from autograd_nn.ops.indexing import index_along_axis, positions
 from autograd_nn.ops.selection import is_chosen
+from autograd_nn.protocols import Array
 
 _WOULD_LOSE_GRADIENT = (
     "Writing a tensor that requires grad into a NumPy array, as np.full and np.copyto do, would "
@@ -141,7 +142,7 @@ def subtract_at(a: Any, indices: Any, b: Any) -> None:
     a[...] = a - _scattered(a, snapshot(indices), b)
 
 
-def _contest(a: np.ndarray, b: np.ndarray, ufunc: np.ufunc, places: np.ndarray) -> np.ndarray:
+def _contest(a: np.ndarray, b: np.ndarray, places: np.ndarray, ufunc: np.ufunc) -> np.ndarray:
     """`ufunc.at` along the last axis."""
     winners = np.array(a, b.dtype)
     ufunc.at(winners.T, places, b.T)
@@ -149,13 +150,13 @@ def _contest(a: np.ndarray, b: np.ndarray, ufunc: np.ufunc, places: np.ndarray) 
 
 
 def _contest_shares(
-    g: Any, out: Any, a: Any, b: Any, ufunc: np.ufunc, places: np.ndarray
-) -> list[Any]:
-    out, index = constant(out), (..., places)
+    g: Any, out: Any, a: Any, b: Any, places: Any, ufunc: np.ufunc
+) -> list[Array | None]:
+    out, index = constant(out), (..., np.asarray(places))
     held, taken = is_chosen(a, out), is_chosen(b, out[index])
     counted = taken.astype(np.promote_types(g.dtype, np.float32))
     g = g / (held + primitives.scatter_add(counted, indices=[index], shape=a.shape))
-    return [g * held, g[index] * taken]
+    return [g * held, g[index] * taken, None]
 
 
 _extreme_at: Op = builtin(
@@ -164,7 +165,10 @@ _extreme_at: Op = builtin(
     _contest_shares,
     drops=True,
     joint=True,
-    batch=lambda batched, *inputs, **how: _extreme_at(*for_every_item(batched, inputs), **how),
+    shared=(2,),
+    batch=lambda batched, a, b, places, ufunc: _extreme_at(
+        *for_every_item(batched[:2], (a, b)), places, ufunc=ufunc
+    ),
 )
 
 
@@ -173,7 +177,7 @@ def _keep_extremes(ufunc: np.ufunc) -> None:
     def extreme_at(a: Any, indices: Any, b: Any) -> None:
         index = snapshot(indices)
         places, b = np.arange(a.size).reshape(a.shape)[index].ravel(), _spread(a, index, b)
-        winners = _extreme_at(a.reshape(-1), b.reshape(-1), ufunc=ufunc, places=places)
+        winners = _extreme_at(a.reshape(-1), b.reshape(-1), places, ufunc=ufunc)
         a[...] = winners.reshape(a.shape)
 
 

@@ -7,12 +7,11 @@ A row that is listed here and no longer splits or falls back fails too, so the l
 SPLIT = {
     # With no gradient
     "bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift", "gcd", "lcm",
-    "nonzero", "flatnonzero", "argwhere", "lexsort", "isposinf",
-    "isneginf",
+    "nonzero", "flatnonzero", "argwhere", "lexsort",
     "argmax", "argmin",
     "nanargmax", "nanargmin", "argsort", "count_nonzero",
-    "isclose", "allclose", "isin", "array_equal", "array_equiv",
-    "may_share_memory", "shares_memory", "min_scalar_type",
+    "allclose", "array_equal", "array_equiv",
+    "min_scalar_type",
     "array2string", "array_str", "array_repr",
     "argpartition", "searchsorted", "digitize", "where without branches", "linalg.matrix_rank",
     "gradient norms",
@@ -22,19 +21,19 @@ SPLIT = {
     "linalg.tensorinv", "linalg.tensorsolve", "linalg.cholesky",
     "linalg.qr", "linalg.pinv", "linalg.lstsq", "linalg.eigh", "linalg.eigvalsh", "linalg.eig",
     "linalg.svd", "linalg.svdvals", "linalg.norm of vectors", "linalg.norm of matrices",
-    "linalg.vector_norm", "linalg.cond", "marks of non-smooth elements", "F.binary_cross_entropy",
+    "linalg.cond", "F.binary_cross_entropy",
     "F.max_pool2d", "F.avg_pool2d's rule", "tensordot", "diff",
-    "gradient", "interp", "unwrap", "median", "std",
+    "gradient", "interp",
     "sum with where and initial", "prod with where and initial", "max with where and initial",
-    "min with where and initial", "std with where and dtype", "nanmean", "nanvar", "nanstd",
-    "nanmedian", "subtract.reduce", "divide.reduce", "logaddexp.reduce", "logaddexp2.reduce",
-    "hypot.reduce", "average", "cov", "corrcoef", "bincount", "unique", "quantile", "percentile",
-    "nanquantile", "nanpercentile", "quantile in q",
+    "min with where and initial", "nanmean", "nanvar", "nanstd",
+    "subtract.reduce", "divide.reduce",
+    "average", "cov", "bincount", "unique",
+    "quantile in q",
     "split",
-    "array_split", "tile", "roll", "fftshift", "ifftshift", "pad", "take",
+    "array_split", "tile", "take",
     "take_along_axis", "extract", "trim_zeros", "trace", "diag", "diagflat", "linspace",
-    "geomspace", "copyto", "put", "place", "putmask", "put_along_axis", "fill_diagonal", "add.at",
-    "subtract.at", "maximum.at", "minimum.at", "xlogy",
+    "geomspace", "copyto", "put", "place", "put_along_axis", "fill_diagonal",
+    "xlogy",
 }  # fmt: skip
 
 # The backward pass, or some other part of the call, runs op by op.
@@ -45,22 +44,24 @@ FALL_BACK = {
     "linalg.lstsq", "linalg.eigh", "linalg.eigvalsh", "linalg.eig", "linalg.svd", "linalg.svdvals",
     "linalg.norm of matrices", "linalg.cond",
     "marks of non-smooth elements", "tensordot", "einsum",
-    "einsum in other forms", "diff", "gradient", "median", "sum with where and initial",
+    "einsum in other forms", "diff", "gradient", "sum with where and initial",
     "prod with where and initial", "max with where and initial", "min with where and initial",
-    "nanmedian", "subtract.reduce", "divide.reduce", "logaddexp.reduce", "logaddexp2.reduce",
-    "hypot.reduce", "corrcoef", "bincount", "quantile", "percentile", "nanquantile",
-    "nanpercentile", "quantile in q", "split", "array_split", "tile", "roll", "fftshift",
-    "ifftshift", "pad", "take", "extract", "diagonal", "trace", "diag", "sliding_window_view",
-    "diagflat", "linspace", "copyto", "put", "place", "putmask", "put_along_axis", "fill_diagonal",
+    "subtract.reduce", "divide.reduce",
+    "corrcoef", "bincount",
+    "split", "array_split", "tile",
+    "take", "extract", "diagonal", "trace", "diag", "sliding_window_view",
+    "diagflat", "linspace", "copyto", "put", "put_along_axis", "fill_diagonal",
 }  # fmt: skip
 
 # Of those that fall back, these get no plan for any part of the call.
 NO_PLAN = {
     "diagonal", "linalg.diagonal", "linalg.trace", "einsum", "einsum in other forms",
     "sliding_window_view",
+    "marks of non-smooth elements",
+    "corrcoef",
 }  # fmt: skip
 
 # Of the rows above, these run as one plan for some settings, such as an index that is not a mask.
 SOMETIMES_WHOLE = {
-    "getitem", "setitem", "scatter_add", "linalg.matrix_power", "linalg.vector_norm", "einsum",
+    "getitem", "setitem", "scatter_add", "linalg.matrix_power", "einsum",
 }  # fmt: skip

@@ -7,6 +7,7 @@ import resource
 import statistics
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def per_sample_gradients(workload, size):
             return layers.functional.cross_entropy(call(model, weights, (x[None],)), y[None])
 
         each = func.vmap(func.grad(loss), (None, 0, 0))
-        ways.append(lambda each=each, given=(weights, tensor(x), tensor(y)): each(*given))
+        ways.append(partial(each, weights, tensor(x), tensor(y)))
     return ways
 
 

@@ -2,7 +2,7 @@
 
 The network is trained so that one gradient step on ten points of a new wave fits that wave. The
 loss is taken after that step, so training differentiates through a gradient, and `vmap` does it for
-many waves at once. Look at the figure: the network follows the wave even where it has seen no point.
+many waves at once. Look at the figure: the network follows the wave beyond its points.
 """
 
 import matplotlib.pyplot as plt

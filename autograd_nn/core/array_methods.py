@@ -38,7 +38,7 @@ def _operator(ufunc: np.ufunc, op: Op | None = None, is_reflected: bool = False)
 
     def method(self: ArrayMethods, other: object) -> object:
         a, b = (other, self) if is_reflected else (self, other)
-        if not has_own_rules(type(other)):
+        if type(other) is type(self) or type(other) is float or not has_own_rules(type(other)):
             return self.__apply_op__(op, a, b) if op else NUMPY[ufunc](a, b)
         return NotImplemented if getattr(other, "__array_ufunc__", 0) is None else ufunc(a, b)
 
@@ -92,7 +92,7 @@ class ArrayMethods:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: Any) -> Any:
         for operand in (*inputs, *kwargs.get("out", ())) if kwargs else inputs:
-            if has_own_rules(type(operand)):
+            if operand is not self and has_own_rules(type(operand)):
                 return NotImplemented
         if method == "__call__" and not kwargs and ufunc in NUMPY:
             return NUMPY[ufunc](*inputs)

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from autograd_nn.protocols import Settings, Shape
 
-Value = TypeVar("Value")
+Given = TypeVar("Given")
 # Python's numbers stay as they are, so that `float32_tensor * 0.5` is float32, as in NumPy.
 NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
 
@@ -117,7 +117,7 @@ def simplest(array: Any) -> Any:
     return array[()] if type(array) is np.ndarray and not array.ndim else array
 
 
-def read_only(value: Value) -> Value:
+def read_only(value: Given) -> Given:
     """A read-only copy of an array, to hand out. Anything else is returned as it is.
 
     The flag makes an edit an error. It is no protection: `ufunc.at` ignores it.

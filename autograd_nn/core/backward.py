@@ -94,26 +94,24 @@ def differentiate(
         watchers = [*watchers, *[x.backward for x in interceptors if x.backward]]
     is_ordinary = not (as_tensors or watchers)
     if backend and not as_tensors:
-        if is_ordinary and (grads := backend.differentiate(route, seeds, wanted)) is not None:
-            return grads
+        if is_ordinary and (later := backend.differentiate(route, seeds, wanted)) is not None:
+            return later
         backend.flush("a backward pass could not wait")
 
-    def run() -> Gradients:
-        # Masks can only turn a NaN into a number, so an ordinary pass tries without. A recorded
-        # one cannot: the NaN may first show in the next derivative.
-        if is_ordinary:
-            grads = sweep(route, seeds, wanted, shares_of, notes)
-            if not any(map(_has_nan, grads.values())):
-                return grads
-        masked = UsedElements(seeds, as_tensors)
-        return sweep(route, seeds, wanted, masked.shares, [*watchers, *notes])
-
-    return with_recording(as_tensors is not None).run(_quietly, run)
+    mode = with_recording(as_tensors is not None)
+    # Masks can only turn a NaN into a number, so an ordinary pass tries without. A recorded one
+    # cannot: the NaN may first show in the next derivative.
+    if is_ordinary:
+        grads = mode.run(_quiet_sweep, route, seeds, wanted, shares_of, notes)
+        if not any(map(_has_nan, grads.values())):
+            return grads
+    masked = UsedElements(seeds, as_tensors)
+    return mode.run(_quiet_sweep, route, seeds, wanted, masked.shares, [*watchers, *notes])
 
 
-@np.errstate(all="ignore")  # An inf or NaN on the way is dropped again, or shows in the result.
-def _quietly(run: Callable[[], Gradients]) -> Gradients:
-    return run()
+# An inf or NaN on the way is dropped again, or shows in the result.
+_quietly = np.errstate(all="ignore")
+_quiet_sweep = _quietly(sweep)
 
 
 def _has_nan(gradient: Array) -> bool:
@@ -121,7 +119,7 @@ def _has_nan(gradient: Array) -> bool:
     # sum runs on all cores, and if it is NaN for another reason, that only costs a second pass.
     g = all_values(gradient)
     if g.size > 1 << 18:
-        g = sum_(g, axis=None, keepdims=False)
+        g = MODE.get().run(_quietly(sum_.bind), [g], {"axis": None, "keepdims": False})
     elif g.ndim:
         g = g.item(g.argmin()) if 0 < g.size < 2048 else np.minimum.reduce(g, None, initial=0)
     return g != g

@@ -71,7 +71,8 @@ MODE: ContextVar[Mode] = ContextVar("autograd_nn.mode", default=Mode())  # noqa:
 
 
 def with_recording(recording: bool) -> Mode:
-    return new_mode((recording, *MODE.get()[1:]))
+    _, interceptors, scope, backend = MODE.get()
+    return new_mode((recording, interceptors, scope, backend))
 
 
 def is_grad_enabled() -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from autograd_nn.core.arrays import ShapeDtype, StandIn
 from autograd_nn.core.errors import GraphError
-from autograd_nn.core.op import Form, Op
+from autograd_nn.core.op import POINTWISE, Op
 from autograd_nn.protocols import Array, Settings, Shape
 
 # One call of a module, as (the enclosing call or None, the module). Two calls of one module are
@@ -75,12 +75,13 @@ class Node(ShapeDtype):
         if op.joint:
             every = op.compute(op.rules[0], arguments, settings)
             return [parent and share for parent, share in zip(parents, every, strict=True)]
-        shares = []
-        for parent, rule in zip(parents, op.rules):  # noqa: B905 (an input may be optional)
-            if self.is_small:
-                shares.append(parent and rule(*arguments, **settings))
-            else:
-                shares.append(parent and op.compute(rule, arguments, settings))
+        is_plain = self.is_small and not settings  # The direct call halves a scalar rule's cost.
+        shares: list[Any] = []
+        for parent in parents:
+            rule = op.rules[len(shares)]
+            shares.append(
+                parent and (rule(*arguments) if is_plain else op.compute(rule, arguments, settings))
+            )
         return shares
 
     def keep_what_rules_read(self) -> None:
@@ -97,7 +98,7 @@ class Node(ShapeDtype):
     def release(self) -> None:
         """Let go of all that a backward pass would need."""
         self.released, self.recompute = True, None
-        if self.shape or (self.op and self.op.form is not Form.POINTWISE):
+        if self.shape or (self.op and self.op.form is not POINTWISE):
             self.forget()
         if self.settings and not all(map(_is_light, self.settings.values())):
             self.settings = {key: item for key, item in self.settings.items() if _is_light(item)}

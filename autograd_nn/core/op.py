@@ -35,6 +35,9 @@ class Form(Enum):
     __hash__ = object.__hash__  # Enum's own is written in Python.
 
 
+POINTWISE = Form.POINTWISE  # Looking up an Enum's member is slow, and every node asks for this one.
+
+
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Op:
     """A differentiable operation. Called on Tensors it is recorded; on arrays it just runs.

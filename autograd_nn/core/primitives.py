@@ -16,7 +16,7 @@ import numpy as np
 from autograd_nn.core.op import Form, Op, builtin
 from autograd_nn.protocols import Array, Axes, Index, Operand, Same, Shape
 
-_HALF = np.dtype(np.float16)
+HALF = np.dtype(np.float16)
 
 pointwise = functools.partial(builtin, form=Form.POINTWISE)
 # An op that only moves elements about, or adds them up. Its rule moves the gradient back.
@@ -63,7 +63,7 @@ def widened(x: Same) -> Same:
 
     A running total in float16 stops growing at 2,048 times its terms, and overflows at 65,504.
     """
-    return astype(x, dtype=np.float32) if x.dtype == _HALF else x
+    return astype(x, dtype=np.float32) if x.dtype == HALF else x
 
 
 where: Op = pointwise(
@@ -101,8 +101,8 @@ def restore_axes(reduced: Array, shape: Shape, axis: Axes) -> Array:
 
 
 def _sum(x: Array, axis: Axes, keepdims: Any) -> Array:
-    if x.dtype == _HALF:
-        return np.add.reduce(x, axis, np.float32, keepdims=keepdims).astype(_HALF)
+    if x.dtype == HALF:
+        return np.add.reduce(x, axis, np.float32, keepdims=keepdims).astype(HALF)
     return np.add.reduce(x, axis, keepdims=keepdims)
 
 
@@ -136,8 +136,8 @@ def _may_repeat(index: Index) -> bool:
 
 
 def _scatter_add(*pieces: Array, indices: list[Any], shape: Shape) -> np.ndarray:
-    if pieces[0].dtype == _HALF:
-        return _scatter_add(*map(widened, pieces), indices=indices, shape=shape).astype(_HALF)
+    if pieces[0].dtype == HALF:
+        return _scatter_add(*map(widened, pieces), indices=indices, shape=shape).astype(HALF)
     total = np.zeros(shape, pieces[0].dtype)
     for piece, index in zip(pieces, indices, strict=True):
         if type(index) not in (int, slice) and _may_repeat(index):

@@ -22,12 +22,12 @@ from autograd_nn.core.arrays import (
     snapshot_settings,
     value_of,
 )
-from autograd_nn.core.backward import Gradients, Shares, differentiate, route_to
+from autograd_nn.core.backward import Gradients, differentiate, route_to
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
 from autograd_nn.core.mode import MODE, Seeds, Watcher, new_mode, with_recording
 from autograd_nn.core.node import SEVERAL, Node, ancestors
-from autograd_nn.core.op import SMALL, Form, Op
+from autograd_nn.core.op import POINTWISE, SMALL, Op
 from autograd_nn.core.totals import unbroadcast
 from autograd_nn.protocols import Array, ArrayLike
 
@@ -183,7 +183,7 @@ class Tensor(ArrayMethods, ownership.Owner):
         seeds = [(self._node, seed_for(self, gradient, create_graph))]
         route = {node: node.parents for node in ancestors([self._node])}
         wanted = {node for node in route if node.op is None or node.retains_grad}
-        as_tensors = _saved_as_tensors if create_graph else None
+        as_tensors = saved_as_tensors if create_graph else None
         grads = differentiate(route, seeds, wanted, as_tensors, notes=[_note_for_drawings])
         if not (create_graph if retain_graph is None else retain_graph):
             for node in route:
@@ -329,7 +329,6 @@ def backpropagate(
     targets: Collection[Node],
     create_graph: bool = False,
     watcher: Watcher | None = None,
-    shares_of: Shares = Node.shares,
 ) -> Gradients:
     """The gradient of each target that the seeded nodes depend on. The graph is left as it is.
 
@@ -338,10 +337,8 @@ def backpropagate(
     """
     wanted = set(targets)
     route = route_to(wanted, [node for node, _ in seeds])
-    as_tensors = _saved_as_tensors if create_graph else None
-    return differentiate(
-        route, seeds, wanted, as_tensors, [watcher] if watcher else (), (), shares_of
-    )
+    as_tensors = saved_as_tensors if create_graph else None
+    return differentiate(route, seeds, wanted, as_tensors, [watcher] if watcher else ())
 
 
 def seed_for(root: Tensor, gradient: ArrayLike | None, create_graph: bool) -> Array:
@@ -360,7 +357,7 @@ def seed_for(root: Tensor, gradient: ArrayLike | None, create_graph: bool) -> Ar
     return with_recording(True).run(unbroadcast, seed if create_graph else seed._array, root)
 
 
-def _saved_as_tensors(node: Node) -> list[Any]:
+def saved_as_tensors(node: Node) -> list[Any]:
     """The output and the inputs as Tensors in their old places in the graph."""
     saved = [node.out, *node.inputs]
     if node.op is not None and node.op.reads != "shapes":
@@ -374,7 +371,7 @@ def _saved_as_tensors(node: Node) -> list[Any]:
 
 def _note_for_drawings(node: Node, g: Any, shares: Sequence[Any]) -> None:
     """Keep the gradients of one-element values, which outlive the release of the graph."""
-    if isinstance(g, np.generic) and node.op and node.op.form is Form.POINTWISE:
+    if isinstance(g, np.generic) and node.op and node.op.form is POINTWISE:
         node.last_grad, node.edge_grads = g, shares
         return
     for value in (node, *node.parents):

@@ -7,7 +7,15 @@ from typing import Any
 
 from autograd_nn.core.arrays import ShapeDtype
 from autograd_nn.core.node import SEVERAL, Node
-from autograd_nn.core.primitives import SparseGradient, astype, reshape, scatter_add, sum_, widened
+from autograd_nn.core.primitives import (
+    HALF,
+    SparseGradient,
+    astype,
+    reshape,
+    scatter_add,
+    sum_,
+    widened,
+)
 from autograd_nn.protocols import Array
 
 
@@ -47,7 +55,13 @@ class Totals:
             return share
         if share.shape != node.shape or share.dtype is not node.dtype:
             share = unbroadcast(share, node)
-        self._dense[node] = widened(self._dense.pop(node)) + share if node in self._dense else share
+        dense = self._dense
+        if node not in dense:
+            dense[node] = share
+        else:
+            dense[node] = (
+                widened(dense.pop(node)) if node.dtype is HALF else dense.pop(node)
+            ) + share
         return share
 
     def pop(self, node: Node) -> Any:

@@ -40,8 +40,11 @@ class UsedElements:
         if op is None or not parents:
             return []
         used, saved = self._pop(node), self._saved_of(node)
+        if used is None and not op.drops:
+            self._wholly_used.update(parents)
+            return node.shares(g, parents, saved)
         masks: list[Any] = [None] * len(parents)
-        if used is not None and not (op.routes or op.drops):
+        if not (op.routes or op.drops):
             masks = reach(op, used, node)
             if op.form not in (Form.POINTWISE, Form.PER_MATRIX):  # Their rules spread nothing.
                 masks = list(map(_fitted, masks, node.inputs))
@@ -50,7 +53,7 @@ class UsedElements:
 
         # Indexing a leaf gives a sparse share, which has no unused elements; the mask ends there.
         ends_here = type(shares[0]) is SparseGradient and not (parents[0] and parents[0].parents)
-        if (op.drops or (op.routes and used is not None)) and not ends_here:
+        if (op.drops or op.routes) and not ends_here:
             # Such a rule only moves its gradient about, so it moves the mask the same way.
             ones = np.ones(node.shape, np.float32) if used is None else used.astype(np.float32)
             masks = node.shares(ones, parents)
@@ -60,23 +63,24 @@ class UsedElements:
                 mask = masks[i]
                 if type(mask) is SparseGradient:
                     mask = SparseGradient(mask.values != 0, mask.at)
-                elif mask is not None and not all_values(mask := mask != 0).all():
+                elif mask is not None and not _everywhere(mask := mask != 0):
                     mask = np.broadcast_to(mask, shares[i].shape)
                     shares[i] = shares[i] if op.routes else where(mask, shares[i], 0)
                 self._send(parent, mask)
         return shares
 
     def _send(self, node: Node, mask: Any) -> None:
-        if mask is None or (type(mask) is not SparseGradient and all_values(mask).all()):
+        if mask is None or (type(mask) is not SparseGradient and _everywhere(mask)):
             self._wholly_used.add(node)
         elif node.op is not None and node not in self._wholly_used:
             self._uses.add(node, mask)
 
     def _pop(self, node: Node) -> Any:
-        uses = self._uses.pop(node)
-        if node in self._wholly_used or type(uses) is tuple:
-            return None if node in self._wholly_used else uses
-        return None if all_values(used := uses != 0).all() else used
+        if node in self._wholly_used:
+            return None
+        if type(uses := self._uses.pop(node)) is tuple:
+            return uses
+        return None if _everywhere(used := uses != 0) else used
 
 
 def reach(op: Op, used: Any, node: Node) -> list[Array]:
@@ -103,6 +107,11 @@ def reach(op: Op, used: Any, node: Node) -> list[Array]:
     ]
 
 
+def _everywhere(mask: Array) -> bool:
+    values = all_values(mask)
+    return values.all() if values.ndim else values  # A scalar's methods are slow.
+
+
 def _any_beyond(used: Array, kept: int, ndim: int) -> Array:
     """Whether any is used, for each place on the first axes, with axes of length 1 up to `ndim`."""
     return used.any(tuple(range(kept, used.ndim))).reshape(used.shape[:kept] + (1,) * (ndim - kept))
@@ -110,7 +119,7 @@ def _any_beyond(used: Array, kept: int, ndim: int) -> Array:
 
 def _without_unused(x: Any, mask: Array) -> Any:
     """An input with no inf or NaN that is unused: a rule would spread it."""
-    if type(x) is ShapeDtype or all_values(mask).all() or np.isfinite(all_values(x)).all():
+    if type(x) is ShapeDtype or _everywhere(mask) or np.isfinite(all_values(x)).all():
         return x
     return where(mask, x, 0)
 

@@ -10,7 +10,7 @@ import numpy as np
 from autograd_nn.core import GraphError, ShapeError, Tensor, set_grad_enabled, value_of
 from autograd_nn.core.tensor import seed_for
 from autograd_nn.protocols import Array
-from autograd_nn.transforms.linear import LinearMap
+from autograd_nn.transforms.linear import LinearMap, transposed
 from autograd_nn.transforms.linearization import Argnums, Linearization, checked_seeds
 from autograd_nn.transforms.variables import export, holds_tensor, variable
 from autograd_nn.tree import Tree, children, leaves, leaves_like, rebuild
@@ -111,7 +111,7 @@ def jvp(f: Function, primals: Tree, tangents: Tree) -> tuple[Tree, Tree]:
     """
     primals, tangents = _as_arguments(primals), _as_arguments(tangents)
     call = Linearization(f, primals, {}, range(len(primals)))
-    forward = call.derivative().transposed()
+    forward = transposed(call.inputs, call.outputs)
     product = call.product(forward, tangents, "tangents", primals, call.result)
     call.gives_tensors = holds_tensor((primals, tangents))
     return call.export(call.result, call.outputs), product
@@ -129,7 +129,9 @@ def vjp(f: Function, *primals: Tree) -> tuple[Tree, Function]:
     inputs, outputs = rebuild(primals, call.inputs), rebuild(call.result, call.outputs)
 
     def pullback(cotangent: Tree) -> Tree:
-        return call.product(call.derivative(), cotangent, "the cotangent", outputs, inputs)
+        return call.product(
+            (call.inputs, call.outputs), cotangent, "the cotangent", outputs, inputs
+        )
 
     return call.export(outputs, call.outputs), pullback
 
@@ -145,7 +147,7 @@ def hvp(f: Function, primals: Tree, tangents: Tree) -> Tree:
     primals, tangents = _as_arguments(primals), _as_arguments(tangents)
     call = Linearization(f, primals, {}, range(len(primals)))
     # H is symmetric, so a backward pass through the gradient will do.
-    second = LinearMap(call.inputs, _gradient(call, create_graph=True), call.is_connected)
+    second = call.inputs, _gradient(call, create_graph=True)
     products = call.product(second, tangents, "tangents", primals, primals)
     return products[0] if len(products) == 1 else products
 

@@ -14,7 +14,7 @@ from autograd_nn.core.dispatch import has_own_rules
 from autograd_nn.core.mode import enable_grad, is_grad_enabled
 from autograd_nn.core.totals import unbroadcast
 from autograd_nn.protocols import Array
-from autograd_nn.transforms.linear import LinearMap, float_type
+from autograd_nn.transforms.linear import Ends, LinearMap, float_type
 from autograd_nn.transforms.variables import export, frozen, holds_tensor, identity, variable
 from autograd_nn.tree import Tree, leaves, leaves_like, rebuild
 
@@ -104,16 +104,14 @@ class Linearization:
             self.aux, [self.export(x, [x]) if isinstance(x, Tensor) else x for x in found]
         )
 
-    def product(
-        self, derivative: LinearMap, vector: Tree, name: str, like: Tree, result_like: Tree
-    ) -> Tree:
-        """`derivative.pull` of a user's `vector`, whose containers must be like `like`'s."""
+    def product(self, ends: Ends, vector: Tree, name: str, like: Tree, result_like: Tree) -> Tree:
+        """A user's `vector`, with containers like `like`'s, pulled back from outputs to inputs."""
         given = leaves_like(like, vector, name)
         create_graph = is_grad_enabled() and (
             self.is_connected or any(getattr(v, "requires_grad", False) for v in given)
         )
-        seeds = checked_seeds(given, derivative.outputs, name, create_graph)
-        pulled = LinearMap(derivative.inputs, derivative.outputs, create_graph).pull(seeds)
+        seeds = checked_seeds(given, ends[1], name, create_graph)
+        pulled = LinearMap(*ends, create_graph).pull(seeds)
         return export(result_like, pulled, self.gives_tensors or holds_tensor(given), create_graph)
 
 

@@ -167,8 +167,7 @@ class LSTM(_Recurrent):
     _state_names = ("h_0", "c_0")
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        both = apply(lstm_cell, from_input, from_hidden, state[1])
-        return both[0], both[1]
+        return apply(lstm_cell, from_input, from_hidden, state[1])
 
 
 class GRU(_Recurrent):

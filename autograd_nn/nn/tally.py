@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from autograd_nn.core import Tensor, as_tensor, value_of
+from autograd_nn.transforms.batched import Batched
 
 Loss = TypeVar("Loss", bound=Callable[..., Tensor])
 
@@ -52,7 +53,8 @@ def tallied(loss: Loss) -> Loss:
 
     @wraps(loss)
     def noted(input: Any, target: Any, weight: Any = None, **settings: Any) -> Tensor:
-        if (listener := _LISTENER.get()) is None:
+        # Under `vmap` there is a loss for each item, which the function goes on to join itself.
+        if (listener := _LISTENER.get()) is None or _is_mapped(input, target, weight):
             return loss(input, target, weight, **settings)
         terms, shifts = listener
         target, ignore_index = as_tensor(target), settings.get("ignore_index", -100)
@@ -67,6 +69,10 @@ def tallied(loss: Loss) -> Loss:
         return value
 
     return cast(Loss, noted)
+
+
+def _is_mapped(*arguments: object) -> bool:
+    return any(isinstance(value_of(x), Batched) for x in arguments)
 
 
 def _count(shape: tuple[int, ...], target: Tensor, weight: Any, ignore_index: int) -> float:

@@ -21,7 +21,7 @@ SPLIT = {
     "linalg.tensorinv", "linalg.tensorsolve", "linalg.cholesky",
     "linalg.qr", "linalg.pinv", "linalg.lstsq", "linalg.eigh", "linalg.eigvalsh", "linalg.eig",
     "linalg.svd", "linalg.svdvals", "linalg.norm of vectors", "linalg.norm of matrices",
-    "linalg.cond", "F.binary_cross_entropy",
+    "linalg.cond",
     "F.max_pool2d", "F.avg_pool2d's rule", "tensordot", "diff",
     "gradient", "interp",
     "sum with where and initial", "prod with where and initial", "max with where and initial",

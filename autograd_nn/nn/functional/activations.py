@@ -14,20 +14,20 @@ from autograd_nn.nn.arguments import as_input
 from autograd_nn.ops import elementwise, special
 
 
-def _shifted(x: Any, axis: int) -> Any:
-    # Subtracting the maximum keeps exp() from overflowing and cancels in the ratio.
+def below_peak(x: Any, axis: int) -> Any:
+    """x minus its maximum, which keeps exp() from overflowing and cancels in a softmax."""
     return np.where(x == np.inf, 0, x - np.maximum.reduce(x, axis, keepdims=True))
 
 
 @np.errstate(all="ignore")
 def _softmax(x: Any, axis: int) -> Any:
-    weights = np.exp(_shifted(x, axis))
+    weights = np.exp(below_peak(x, axis))
     return weights / weights.sum(axis, keepdims=True)
 
 
 @np.errstate(all="ignore")
 def _log_softmax(x: Any, axis: int) -> Any:
-    shifted = _shifted(x, axis)
+    shifted = below_peak(x, axis)
     return shifted - special.log_of_total(shifted, axis)
 
 

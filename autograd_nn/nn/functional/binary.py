@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Form, Tensor, apply, as_tensor, builtin
+from autograd_nn.core import Form, Tensor, apply, as_tensor, builtin, value_of
 from autograd_nn.nn.arguments import as_input, check_broadcasts
+from autograd_nn.nn.functional.activations import softmax_op
 from autograd_nn.nn.functional.losses import (
     check_probabilities,
     check_targets,
@@ -17,7 +18,7 @@ from autograd_nn.nn.functional.losses import (
     weighted,
 )
 from autograd_nn.nn.functional.rectifiers import exp_of_negatives
-from autograd_nn.ops.special import softplus
+from autograd_nn.ops.special import sigmoid_op, softplus
 
 _LOWEST_LOG = -100.0
 
@@ -99,7 +100,8 @@ def binary_cross_entropy(
     """
     loss = "binary_cross_entropy"
     p, target, weight = _checked(loss, input, target, weight)
-    check_probabilities(loss, "predictions", p, f"For raw scores use {loss}_with_logits.")
+    if not _is_squashed(p):  # Reading p would split a compiled plan.
+        check_probabilities(loss, "predictions", p, f"For raw scores use {loss}_with_logits.")
     losses = apply(of_probabilities, p, target)
     return reduce_loss(losses if weight is None else weighted(losses, weight), reduction)
 
@@ -123,6 +125,14 @@ def binary_cross_entropy_with_logits(
         positives = target * _as_weight("pos_weight", pos_weight, logits)
         losses = weighted(softplus(-logits), positives) + weighted(softplus(logits), 1 - target)
     return reduce_loss(losses if weight is None else weighted(losses, weight), reduction)
+
+
+def _is_squashed(p: Tensor) -> bool:
+    """Whether p is what a sigmoid or softmax gave, or a view of that, with no edit since."""
+    node, array = p.node, value_of(p)
+    while node and node.op and node.op.makes_view and node.out is array:
+        node, array = node.parents[0], node.inputs[0]
+    return node is not None and node.op in (sigmoid_op, softmax_op) and node.out is array
 
 
 def _checked(loss: str, input: Any, target: Any, weight: Any) -> tuple[Tensor, Tensor, Any]:

@@ -2,49 +2,62 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, builtin, value_of
+from autograd_nn.core import Op, ShapeError, Tensor, all_values, apply, as_tensor, builtin, value_of
 from autograd_nn.core.primitives import where, widened
 from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import as_input, probability
-from autograd_nn.nn.functional.activations import log_softmax, log_softmax_op, softmax_op
+from autograd_nn.nn.functional.activations import below_peak, log_softmax, softmax_op
 from autograd_nn.nn.functional.dense import as_bias
 from autograd_nn.nn.functional.losses import check_reduction, check_targets, reduce_loss, weighted
 from autograd_nn.nn.tally import tallied
-from autograd_nn.ops.indexing import pick
+from autograd_nn.ops.batching import for_every_item
+from autograd_nn.ops.indexing import pick, take_rows
+from autograd_nn.protocols import Array, ArrayLike, Shape
 
 
-def _is_label(logits: Any, labels: Any) -> Any:
+def _is_label(logits: Array, labels: Array) -> Array:
     # As floats, so that a compiled loop can compare them beside the logits.
-    classes = logits.shape[1]
+    classes = logits.shape[-1]
     dtype = logits.dtype if classes < 2**24 else np.float64
-    return labels.astype(dtype)[:, None] == np.arange(classes, dtype=dtype)
+    return labels.astype(dtype)[..., None] == np.arange(classes, dtype=dtype)
 
 
-def _cross_entropy(logits: Any, labels: Any, reduction: str) -> Any:
-    chosen = np.where(_is_label(logits, labels), log_softmax_op(logits, axis=1), 0)
+@np.errstate(all="ignore")
+def _cross_entropy(logits: Array, labels: Array, reduction: str) -> Array:
+    shifted, is_label = below_peak(logits, logits.ndim - 1), _is_label(logits, labels)
+    own = np.where(is_label, shifted, 0).sum(-1)
+    # The label's own term stays out of the sum, where a 1 would round away the small ones.
+    others = np.where(is_label, 0, np.exp(shifted)).sum(-1)
+    losses = np.log1p(others + np.expm1(own)) - own
     if reduction == "none":
-        return -chosen.sum(1)
-    return chosen.sum() / (-len(logits) if reduction == "mean" else -1)
+        return losses
+    return losses.sum(-1) / labels.shape[-1] if reduction == "mean" else losses.sum(-1)
 
 
-def _logits_share(g: Any, out: Any, logits: Any, labels: Any, reduction: str) -> Any:
-    g = g[:, None] if reduction == "none" else g / len(logits) if reduction == "mean" else g
+def _for_each_logit(x: Array, reduction: str) -> Array:
+    """What has the loss's shape, shaped to broadcast against the logits."""
+    return x[..., None] if reduction == "none" else x[..., None, None] if x.ndim else x
+
+
+def _logits_share(g: Array, out: None, logits: Array, labels: Array, reduction: str) -> Array:
+    g = _for_each_logit(g / labels.shape[-1] if reduction == "mean" else g, reduction)
     # The label's own p - 1 is minus the sum of the others, which keeps its digits as p nears 1.
     is_label = _is_label(logits, labels)
-    others = np.where(is_label, 0, softmax_op(logits, axis=1))
-    return np.where(is_label, -others.sum(1, keepdims=True), others) * g
+    others = np.where(is_label, 0, softmax_op(logits, axis=logits.ndim - 1))
+    return np.where(is_label, -others.sum(-1, keepdims=True), others) * g
 
 
-cross_entropy_op = builtin(
+# For logits (..., N, C) and labels (..., N) that all count alike. The reduction is over N.
+cross_entropy_op: Op = builtin(
     "cross_entropy",
     _cross_entropy,
     _logits_share,
     None,
     reads="inputs",
+    reach=lambda used, logits, labels, reduction: [_for_each_logit(used, reduction), used.any()],
+    batch=lambda batched, *inputs, **how: cross_entropy_op(*for_every_item(batched, inputs), **how),
     kernel=FUSED,
     formula="−log(softmax(logits)[label]) for each row, by default averaged over the rows.",
     gradient="g · (softmax(logits) − one-hot label), divided by the number of rows for a mean.",
@@ -53,9 +66,9 @@ cross_entropy_op = builtin(
 
 @tallied
 def cross_entropy(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     *,
     ignore_index: int = -100,
     reduction: str = "mean",
@@ -75,66 +88,79 @@ def cross_entropy(
     check_reduction(reduction)
     if not shape:
         raise ShapeError("cross_entropy needs logits of shape (N, C, ...) or (C,), not a scalar.")
-    axis = min(1, len(shape) - 1)
+    axis, smoothing = _class_axis(shape), probability("label_smoothing", label_smoothing)
     if target.shape == shape:
         _check_distributions(target, axis)
-    else:
-        has_ignored = check_labels(target, shape, ignore_index)
-        if len(shape) == 2 and shape[0] and weight is None and not (has_ignored or label_smoothing):
-            return apply(cross_entropy_op, logits, target, reduction=reduction)
-    smoothing = probability("label_smoothing", label_smoothing)
-    return weighted_nll(
-        log_softmax(logits, axis), target, weight, ignore_index, reduction, smoothing
-    )
+        log_p, classes = log_softmax(logits, axis), shape[axis]
+        wanted = target.astype(log_p.dtype, copy=False)
+        if smoothing:
+            wanted = wanted * (1 - smoothing) + smoothing / classes
+        losses = -_weighted_sum(log_p, wanted, _class_weights(weight, log_p))
+        return reduce_loss(losses, reduction)
+    ignored = _check_labels(target, shape, ignore_index)
+    if len(shape) == 2 and shape[0] and weight is None and ignored is None and not smoothing:
+        return apply(cross_entropy_op, logits, target, reduction=reduction)
+    return _label_loss(log_softmax(logits, axis), target, weight, ignored, reduction, smoothing)
 
 
 @tallied
 def nll_loss(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     *,
     ignore_index: int = -100,
     reduction: str = "mean",
 ) -> Tensor:
     """-input[target], for log-probabilities of shape (N, C, ...) and integer labels."""
     log_p, target = widened(as_input(input)), as_tensor(target)
-    has_ignored = check_labels(target, log_p.shape, ignore_index)
-    if log_p.ndim == 2 and weight is None and not has_ignored:
-        labels = target.astype(np.int64, copy=False)[:, None]
-        return reduce_loss(-apply(pick, log_p, labels)[:, 0], check_reduction(reduction))
-    return weighted_nll(log_p, target, weight, ignore_index, reduction, 0.0)
+    ignored = _check_labels(target, log_p.shape, ignore_index)
+    return _label_loss(log_p, target, weight, ignored, check_reduction(reduction), 0.0)
 
 
-def weighted_nll(
-    log_p: Any, target: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float
+def _label_loss(
+    log_p: Tensor,
+    target: Tensor,
+    weight: ArrayLike | None,
+    ignored: int | None,
+    reduction: str,
+    smoothing: float,
 ) -> Tensor:
-    axis = min(1, log_p.ndim - 1)
-    classes = log_p.shape[axis]
-    along = (classes, *[1] * (log_p.ndim - axis - 1))
-    weight = as_bias(np.ones(classes) if weight is None else weight, classes, log_p.dtype, "weight")
-    if target.shape != log_p.shape and not smoothing:
-        counted = target != ignore_index
-        labels = np.where(counted, target.astype(np.int64), 0)
-        picked = np.take_along_axis(log_p, np.expand_dims(labels, axis), axis).squeeze(axis)
-        weights = weight[labels] * counted
-        losses = -weighted(where(counted, picked, 0), weights)
-        return (
-            losses.sum() / weights.sum() if reduction == "mean" else reduce_loss(losses, reduction)
-        )
-    weight = weight.reshape(along)
-    if target.shape == log_p.shape:
-        wanted = target.astype(log_p.dtype, copy=False)
-        counted, total = np.True_, log_p.size // classes
-    else:
-        labels = np.expand_dims(value_of(target), axis)
-        counted = labels != ignore_index
-        wanted = ((labels == np.arange(classes).reshape(along)) & counted).astype(log_p.dtype)
-        total = (wanted * weight).sum()
+    """The loss of checked labels. A mean is over those that count, each by its class's weight."""
+    labels = target.astype(np.int64, copy=False)
+    if weight is None and ignored is None and not smoothing:
+        return reduce_loss(-_at_labels(log_p, labels), reduction)
+    counted = np.True_ if ignored is None else labels != ignored
+    labels, weight = where(counted, labels, 0), _class_weights(weight, log_p)
+    weights = take_rows(weight, labels) * counted
+    own = where(counted, _at_labels(log_p, labels), 0)
+    losses = -weighted(own, weights * (1 - smoothing) if smoothing else weights)
     if smoothing:
-        wanted = (wanted * (1 - smoothing) + smoothing / classes) * counted
-    losses = -weighted(log_p, wanted * weight).sum(axis)
-    return losses.sum() / total if reduction == "mean" else reduce_loss(losses, reduction)
+        every = _weighted_sum(log_p, smoothing / len(weight), weight)
+        losses = losses - where(counted, every, 0)
+    return losses.sum() / weights.sum() if reduction == "mean" else reduce_loss(losses, reduction)
+
+
+def _class_axis(shape: Shape) -> int:
+    return 1 if len(shape) > 1 else 0
+
+
+def _class_weights(weight: ArrayLike | None, log_p: Tensor) -> Tensor:
+    classes = log_p.shape[_class_axis(log_p.shape)]
+    return as_bias(np.ones(classes) if weight is None else weight, classes, log_p.dtype, "weight")
+
+
+def _weighted_sum(log_p: Tensor, wanted: Tensor | float, weight: Tensor) -> Tensor:
+    """The sum over the classes of log_p * wanted * the class's weight."""
+    weight = weight.reshape(len(weight), *[1] * (log_p.ndim - 2))
+    return weighted(log_p, weight * wanted).sum(_class_axis(log_p.shape))
+
+
+def _at_labels(log_p: Tensor, labels: Tensor) -> Tensor:
+    if log_p.ndim != 2:
+        last = log_p.transpose(0, *range(2, log_p.ndim), 1) if log_p.ndim > 2 else log_p
+        log_p = last.reshape(labels.size, last.shape[-1])
+    return apply(pick, log_p, labels.reshape(labels.size, 1)).reshape(labels.shape)
 
 
 def _check_distributions(target: Tensor, axis: int) -> None:
@@ -152,34 +178,41 @@ def _check_distributions(target: Tensor, axis: int) -> None:
         "use binary_cross_entropy_with_logits."
     )
     check_targets("cross_entropy", target, advice)
-    if target.dtype.kind != "f" and (value_of(target).sum(axis) != 1).any():
+    if target.dtype.kind != "f" and (all_values(value_of(target).sum(axis)) != 1).any():
         raise ValueError(
             f"cross_entropy got a target of {target.dtype} whose rows are not one-hot. {advice}"
         )
 
 
-def check_labels(target: Tensor, shape: tuple[int, ...], ignore_index: int) -> bool:
-    """Refuse labels that do not fit scores of this shape. Returns whether any is ignored."""
-    axis = 1 if len(shape) > 1 else 0
-    classes, labels = shape[axis], value_of(target)
-    if labels.shape != shape[:axis] + shape[axis + 1 :]:
+def _check_labels(target: Tensor, shape: Shape, ignore_index: int) -> int | None:
+    """Refuse labels that do not fit scores of this shape. Gives `ignore_index` if it may occur."""
+    axis = _class_axis(shape)
+    classes, places = shape[axis], shape[:axis] + shape[axis + 1 :]
+    if target.shape != places:
         raise ShapeError(
-            f"Scores of shape {shape} need labels of shape {shape[:axis] + shape[axis + 1 :]}, or "
-            f"probabilities of shape {shape}, but the target has shape {labels.shape}."
+            f"Scores of shape {shape} need labels of shape {places}, or "
+            f"probabilities of shape {shape}, but the target has shape {target.shape}."
         )
+    labels = all_values(target)
     if labels.dtype.kind not in "iub":
         raise TypeError(f"Class labels must be integers, not {labels.dtype}. Use .astype(int).")
     # Read as unsigned, a negative label is huge, so one maximum checks both ends.
     unsigned = labels.astype(np.uint64)
     if not labels.size or unsigned.item(unsigned.argmax()) < classes:
-        return 0 <= ignore_index < classes
-    bad = np.argwhere(np.atleast_1d((unsigned >= classes) & (labels != ignore_index)))
-    if len(bad):
+        return ignore_index if 0 <= ignore_index < classes else None
+    if (bad := (unsigned >= classes) & (labels != ignore_index)).any():
+        label, place = first_where(bad, labels, target.ndim)
         raise LabelError(
-            f"Row {bad[0][0]} has the label {np.atleast_1d(labels)[tuple(bad[0])]}, but with "
-            f"{classes} classes labels run from 0 to {classes - 1}."
+            f"Row {place[0]} has the label {label}, but with {classes} classes labels run from 0 "
+            f"to {classes - 1}."
         )
-    return True
+    return ignore_index
+
+
+def first_where(bad: np.ndarray, labels: np.ndarray, ndim: int) -> tuple[int, list[int]]:
+    """The first bad label, and its place on the last `ndim` axes: within its item, under `vmap`."""
+    place = np.argwhere(bad)[0].tolist()
+    return labels[tuple(place)], place[len(place) - ndim :] or [0]
 
 
 class LabelError(ValueError, IndexError):

@@ -3,40 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, apply, builtin
+from autograd_nn.core import Op, ShapeError, Tensor, apply, builtin
 from autograd_nn.core.primitives import widened
+from autograd_nn.core.totals import unbroadcast
 from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import as_input, whole_number
 from autograd_nn.nn.functional.moments import half_moments, mean_along, standardised
+from autograd_nn.ops.batching import aligned
+from autograd_nn.protocols import Array, ArrayLike, Shape
 
 
-def _last_axes(x: Any, weight: Any) -> tuple[int, ...]:
-    return tuple(range(x.ndim - weight.ndim, x.ndim))
+def _last_axes(x: Array, count: int) -> tuple[int, ...]:
+    return tuple(range(x.ndim - count, x.ndim))
 
 
-def _standardised(x: Any, weight: Any, eps: float) -> tuple[Any, Any]:
-    """(x - mean) * scale, and the scale: 1 / sqrt(variance + eps)."""
-    mean, rest, spread, _ = half_moments(x, _last_axes(x, weight), eps)
-    return standardised(x, mean, rest, spread), 0.5 / spread
+def _standardised(x: Array, ndim: int, eps: float) -> tuple[Array, Array]:
+    """(x - mean) * scale over the last `ndim` axes, and the scale: 1 / sqrt(variance + eps)."""
+    mean, spread, rest, _ = half_moments(x, _last_axes(x, ndim), eps)
+    return standardised(x, mean, spread, rest), 0.5 / spread
 
 
-def _shares(g: Any, out: Any, x: Any, weight: Any, bias: Any, eps: float) -> list[Any]:
-    unit, scale = _standardised(x, weight, eps)
-    of_unit, axes, samples = g * weight, _last_axes(x, weight), tuple(range(x.ndim - weight.ndim))
+def _shares(
+    g: Array, out: None, x: Array, weight: Array, bias: Array, ndim: int, eps: float
+) -> list[Array]:
+    unit, scale = _standardised(x, ndim, eps)
+    of_unit, axes = g * weight, _last_axes(g, ndim)
     of_x = (of_unit - mean_along(of_unit, axes) - unit * mean_along(of_unit * unit, axes)) * scale
-    return [of_x, (g * unit).sum(samples), g.sum(samples)]
+    # The engine would undo the broadcasting too, but not in the same pass.
+    return [of_x, unbroadcast(g * unit, weight), unbroadcast(g, bias)]
 
 
-layer_norm_op = builtin(
+def _own_sample(used: Array, *inputs: Array, ndim: int, eps: float) -> list[Array]:
+    return [used.any(_last_axes(used, ndim), keepdims=True), used, used]
+
+
+layer_norm_op: Op = builtin(
     "layer_norm",
-    lambda x, weight, bias, eps: _standardised(x, weight, eps)[0] * weight + bias,
+    lambda x, weight, bias, ndim, eps: _standardised(x, ndim, eps)[0] * weight + bias,
     _shares,
     reads="inputs",
     joint=True,
+    reach=_own_sample,
+    batch=lambda batched, *inputs, **how: layer_norm_op(*aligned(batched, inputs), **how),
     kernel=FUSED,
     formula=(
         "u · weight + bias, where u = (x − mean) / s and s = sqrt(variance + eps) in each sample."
@@ -46,7 +57,11 @@ layer_norm_op = builtin(
 
 
 def layer_norm(
-    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+    input: ArrayLike,
+    normalized_shape: int | Iterable[int],
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
 ) -> Tensor:
     """(input - mean) / sqrt(variance + eps) * weight + bias, over the last axes of each sample.
 
@@ -64,10 +79,12 @@ def layer_norm(
     for name, values in (("weight", weight), ("bias", bias)):
         if values.shape != shape:
             raise ShapeError(f"The {name} must have shape {shape}, but has {values.shape}.")
-    return as_input(apply(layer_norm_op, wide, weight, bias, eps=float(eps)), x.dtype)
+    return as_input(
+        apply(layer_norm_op, wide, weight, bias, ndim=len(shape), eps=float(eps)), x.dtype
+    )
 
 
-def as_shape(normalized_shape: Any) -> tuple[int, ...]:
+def as_shape(normalized_shape: int | Iterable[int]) -> Shape:
     lengths = normalized_shape if isinstance(normalized_shape, Iterable) else [normalized_shape]
     if not (shape := tuple(whole_number("normalized_shape", length) for length in lengths)):
         raise ValueError("normalized_shape needs at least one axis.")

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, as_tensor, wrap
+from autograd_nn.core import ShapeError, Tensor, all_values, as_tensor, value_of, wrap
 from autograd_nn.nn.arguments import as_input
-from autograd_nn.nn.functional.classification import LabelError
+from autograd_nn.nn.functional.classification import LabelError, first_where
+from autograd_nn.protocols import ArrayLike
 
 
-def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
+def one_hot(tensor: ArrayLike, num_classes: int = -1) -> Tensor:
     """Labels of any shape as int64 rows with one 1. By default the largest label is the last class.
 
     >>> one_hot([2, 0]).tolist()
@@ -19,22 +18,23 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
     """
     labels = _integers("one_hot", tensor)
     if num_classes == -1:
-        num_classes = int(labels.max(initial=-1)) + 1
+        num_classes = int(labels.numpy().max(initial=-1)) + 1
     _check_range("one_hot", labels, num_classes)
-    return wrap((labels[..., None] == np.arange(num_classes)).astype(np.int64))
+    # On the array, so that a compiled loss can check these rows without running its plan.
+    return wrap((value_of(labels)[..., None] == np.arange(num_classes)).astype(np.int64))
 
 
-def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor:
+def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: int | None = None) -> Tensor:
     """weight[input], from indices (...) to (..., size). Row `padding_idx` gets no gradient."""
     indices, weight = _integers("Embedding", input), as_input(weight)
     if weight.ndim != 2:
         raise ShapeError(f"embedding needs a weight of shape (rows, size), but got {weight.shape}.")
     _check_range("Embedding", indices, len(weight))
-    rows = weight[indices]
+    rows = weight[indices]  # Its gradient is sparse, and under `vmap` it becomes `take_rows`.
     if padding_idx is None:
         return rows
-    is_padding = indices[..., None] == padding_row(padding_idx, len(weight))
-    return np.where(is_padding, rows.detach(), rows)
+    is_padding = value_of(indices)[..., None] == padding_row(padding_idx, len(weight))
+    return np.where(wrap(is_padding), rows.detach(), rows)
 
 
 def padding_row(padding_idx: int, rows: int) -> int:
@@ -43,18 +43,16 @@ def padding_row(padding_idx: int, rows: int) -> int:
     return padding_idx % rows
 
 
-def _integers(who: str, indices: Any) -> np.ndarray:
-    array = as_tensor(indices).numpy()
-    if array.dtype.kind not in "iu":
-        raise TypeError(f"{who} needs integers, not {array.dtype}. Use .astype(int).")
-    return array
+def _integers(who: str, indices: ArrayLike) -> Tensor:
+    tensor = as_tensor(indices)
+    if tensor.dtype.kind not in "iu":
+        raise TypeError(f"{who} needs integers, not {tensor.dtype}. Use .astype(int).")
+    return tensor
 
 
-def _check_range(who: str, indices: np.ndarray, count: int) -> None:
+def _check_range(who: str, indices: Tensor, count: int) -> None:
     # NumPy would read a negative index from the end.
-    if indices.size and not 0 <= indices.min() <= indices.max() < count:
-        place = np.argwhere(np.atleast_1d((indices < 0) | (indices >= count)))[0].tolist()
-        raise LabelError(
-            f"{who} got {np.atleast_1d(indices)[tuple(place)]} at position {place}; "
-            f"it takes 0 to {count - 1}."
-        )
+    values = all_values(indices)
+    if values.size and not 0 <= values.min() <= values.max() < count:
+        index, place = first_where((values < 0) | (values >= count), values, indices.ndim)
+        raise LabelError(f"{who} got {index} at position {place}; it takes 0 to {count - 1}.")

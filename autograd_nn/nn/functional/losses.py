@@ -10,11 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Form, ShapeError, Tensor, apply, builtin, constant, value_of
+from autograd_nn.core import (
+    Form,
+    ShapeError,
+    Tensor,
+    all_values,
+    apply,
+    builtin,
+    constant,
+    value_of,
+)
 from autograd_nn.core.primitives import where, widened
 from autograd_nn.nn.arguments import as_input, choice, positive
+from autograd_nn.protocols import Array
 
 REDUCTIONS = ("mean", "sum", "batchmean", "none")
+_SLACK = 1e-3  # Mixing targets rounds them.
 
 
 def _huber_slope(difference: Any, delta: float) -> Any:
@@ -69,24 +80,29 @@ def weighted(terms: Tensor, weight: Tensor) -> Tensor:
     return where((weight != 0) | np.isfinite(terms), terms, 0) * weight
 
 
-def check_probabilities(loss: str, name: str, values: Any, advice: str, slack: float = 0) -> None:
-    """Refuse values that lie more than `slack` outside [0, 1]. NaN is let through."""
-    values = value_of(values)
-    if values.size:
-        low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
-        if low < -slack or high > 1 + slack:
-            raise ValueError(
-                f"{loss} needs {name} between 0 and 1, but they run from {low:g} to {high:g}. "
-                f"{advice}"
-            )
+def _range_if_outside(values: object, slack: float) -> str:
+    """The values' range if some lie more than `slack` outside [0, 1], and else "". NaN passes."""
+    every = all_values(values)
+    if not every.size:
+        return ""
+    low, high = np.fmin.reduce(every, None), np.fmax.reduce(every, None)
+    return f"{low:g} to {high:g}" if low < -slack or high > 1 + slack else ""
+
+
+def check_probabilities(loss: str, name: str, values: Array, advice: str, slack: float = 0) -> None:
+    if found := _range_if_outside(values, slack):
+        raise ValueError(
+            f"{loss} needs {name} between 0 and 1, but they run from {found}. {advice}"
+        )
 
 
 def check_targets(loss: str, target: Tensor, advice: str, weight: Tensor | None = None) -> None:
     """Refuse labels that stand where probabilities belong, unless their weight is 0."""
-    # What a model computed is no label, and reading it would split a compiled plan.
-    if not target.requires_grad:
+    # What a model computed is no label, and reading it would split a compiled plan. So might
+    # reading the weight, which matters only if some target is out of range.
+    if not target.requires_grad and _range_if_outside(target, _SLACK):
         counted = target if weight is None else np.where(value_of(weight) != 0, value_of(target), 0)
-        check_probabilities(loss, "targets", counted, advice, slack=1e-3)  # Mixing rounds them.
+        check_probabilities(loss, "targets", counted, advice, _SLACK)
 
 
 def matched(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:

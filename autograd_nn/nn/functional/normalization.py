@@ -2,97 +2,107 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, apply, builtin
+from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, builtin, constant
 from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.nn.functional.dense import as_bias
 from autograd_nn.nn.functional.moments import half_moments, standardised
+from autograd_nn.ops.arguments import count_along
+from autograd_nn.ops.batching import for_every_item
+from autograd_nn.protocols import Array, ArrayLike
 
-# The ops here pass `half_moments` on as the rows of one array, with a column for each channel.
-# Row 1 is rest + spread: alone the rest is pure rounding, whose derivative no check could confirm.
-
-
-def _batch_axes(x: Any) -> tuple[int, ...]:
-    return (0, *range(2, x.ndim))
-
-
-def _count(x: Any) -> int:
-    return x.size // x.shape[1]
+# The setting `axis` of these ops names the axes of x that a channel's statistics are taken over.
+# The moments, the weight and the bias have the other axes.
+Reduced = tuple[int, ...]
 
 
-def _along_channels(vector: Any, x: Any) -> Any:
-    return vector if x.ndim == 2 else vector.reshape(-1, *[1] * (x.ndim - 2))
+def _against(x: Array, axis: Reduced, vectors: Sequence[Array]) -> Sequence[Array]:
+    """Values for each channel, shaped to broadcast against x."""
+    if axis == (0,):
+        return vectors
+    shape = tuple([1 if i in axis else n for i, n in enumerate(x.shape)])
+    return [vector.reshape(shape) for vector in vectors]
 
 
-def _rows(vectors: list[Any]) -> Any:
-    return np.concatenate([vector.reshape(1, -1) for vector in vectors])
+def _moments(x: Array, axis: Reduced, eps: float) -> tuple[Array, ...]:
+    shape = tuple([n for i, n in enumerate(x.shape) if i not in axis])
+    return tuple([moment.reshape(shape) for moment in half_moments(x, axis, eps)])
 
 
-def _standardised(x: Any, moments: Any) -> Any:
-    vectors = moments[0], moments[1] - moments[2], moments[2]
-    return standardised(x, *(_along_channels(vector, x) for vector in vectors))
+def _moments_share(
+    g: Sequence[Array | None], out: Sequence[Array], x: Array, axis: Reduced, eps: float
+) -> Array:
+    each, blank = 0.5 / count_along(x.shape, axis), out[0]
+    shares = [np.zeros(blank.shape, blank.dtype) if part is None else part * each for part in g]
+    of_mean, of_spread, *moments = _against(x, axis, [*shares, out[0], out[1], constant(out[2])])
+    return standardised(x, *moments) * of_spread + of_mean
 
 
-def _moments(x: Any, eps: float) -> Any:
-    mean, rest, spread, part = half_moments(x, _batch_axes(x), eps)
-    return _rows([mean, rest + spread, spread, part])
+def _normalise(x: Array, *vectors: Array, axis: Reduced) -> Array:
+    *moments, weight, bias = _against(x, axis, vectors)
+    return standardised(x, *moments) * weight + bias
 
 
-def _moments_share(g: Any, out: Any, x: Any, eps: float) -> Any:
-    # The last row is 1 - eps / (2 spread)².
-    of_spread, each = g[1] + g[2] + eps / 2 / out[2] / out[2] / out[2] * g[3], 0.5 / _count(x)
-    of_mean, of_spread = _along_channels(g[0] * each, x), _along_channels(of_spread * each, x)
-    return _standardised(x, out) * of_spread + of_mean
-
-
-def _normalise(x: Any, moments: Any, weight: Any, bias: Any) -> Any:
-    return _standardised(x, moments) * _along_channels(weight, x) + _along_channels(bias, x)
-
-
-def _normalise_shares(g: Any, out: Any, x: Any, moments: Any, weight: Any, bias: Any) -> list[Any]:
-    scale = weight / moments[2]
-    of_bias = g.sum(_batch_axes(x))
-    of_weight = (g * _standardised(x, moments)).sum(_batch_axes(x))
+def _normalise_shares(g: Array, out: None, x: Array, *vectors: Array, axis: Reduced) -> list[Array]:
+    mean, spread, rest, weight, _ = vectors
+    scale = weight / spread
+    factor, *moments = _against(x, axis, [scale * 0.5, mean, spread, rest])
+    of_bias, of_weight = g.sum(axis), (g * standardised(x, *moments)).sum(axis)
     of_mean = -of_bias * scale
-    of_spread = (of_bias - of_weight) * scale
-    of_moments = _rows([of_mean, of_mean, of_spread, np.zeros(scale.shape, scale.dtype)])
-    return [g * _along_channels(scale * 0.5, x), of_moments, of_weight, of_bias]
+    return [g * factor, of_mean, -of_weight * scale, of_mean, of_weight, of_bias]
 
 
 @np.errstate(over="ignore")
-def _blend(old: Any, moments: Any, keep: float, take: float, of_variance: bool) -> Any:
-    """keep * old + take * the batch's mean or variance."""
-    if of_variance:
-        return old * keep + moments[3] * take * 4 * moments[2] * moments[2]
-    return old * keep + moments[0] * take * 2
+def _blend(old_mean: Array, old_var: Array, *inputs: Array) -> tuple[Array, Array]:
+    """The running statistics, moved by `momentum` and by `unbiased` towards the batch's."""
+    mean, spread, part, momentum, unbiased = inputs
+    return (
+        old_mean * (1 - momentum) + mean * (momentum * 2),
+        old_var * (1 - momentum) + part * (unbiased * 4) * spread * spread,
+    )
 
 
-channel_variance = builtin("channel_variance", _moments, _moments_share, kernel=FUSED)
+# The mean and the spread of x / 2. The other two of `half_moments` have no derivative.
+channel_moments = builtin(
+    "channel_moments",
+    _moments,
+    _moments_share,
+    form=Form.ALONG_AXIS,
+    outputs=2,
+    residuals=2,
+    kernel=FUSED,
+    formula="Half of each channel's mean, and half of its sqrt(variance + eps).",
+    gradient="Each element gets an equal part of the mean's g, and of the other's by its distance.",
+)
 # One rule serves all the inputs, whose gradients share a pass over the batch.
-batch_norm_op = builtin(
+batch_norm_op: Op = builtin(
     "batch_norm",
     _normalise,
     _normalise_shares,
     reads="inputs",
     joint=True,
+    reach=lambda used, x, *vectors, axis: [used, *[used.any(axis)] * len(vectors)],
+    batch=lambda batched, *inputs, axis: batch_norm_op(
+        *for_every_item(batched, inputs), axis=tuple([i + 1 for i in axis])
+    ),
     kernel=FUSED,
     formula="(x − mean) / sqrt(variance + eps) · weight + bias, for each channel.",
     gradient="The bias gets the sum of g, and the weight that of g times the standardised x.",
 )
-blend = builtin("blend", _blend)
+blend = builtin("blend", _blend, outputs=2)
 
 
 def batch_norm(
-    input: Any,
+    input: ArrayLike,
     running_mean: Tensor | None,
     running_var: Tensor | None,
-    weight: Any = None,
-    bias: Any = None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
@@ -118,20 +128,23 @@ def batch_norm(
     if running_mean is not None:
         mean = as_bias(running_mean, channels, dtype, "running mean")
         variance = as_bias(running_var, channels, dtype, "running variance")
+    axis = (0, *range(2, x.ndim))
     if not training:
-        spread = np.sqrt(variance + eps)
-        moments = np.stack([mean, spread, spread, np.zeros(channels, dtype)]) * 0.5
-    elif (count := _count(x)) < 2:
+        mean, spread = mean * 0.5, np.sqrt(variance + eps) * 0.5
+        rest = spread.detach() * 0  # NaN for a variance of inf, which would give plausible zeros
+    elif (count := count_along(x.shape, axis)) < 2:
         raise ShapeError(
             f"BatchNorm cannot train on input of shape {x.shape}: it needs more than one "
             "value for each channel. Use a larger batch, or call model.eval() to predict."
         )
     else:
-        moments = apply(channel_variance, wide, eps=eps)
+        mean, spread, rest, part = apply(channel_moments, wide, axis=axis, eps=eps)
+        rest = rest.detach()
         if running_mean is not None and running_var is not None:
             # `blend` has no rules, so this is not recorded.
-            unbiased = momentum * count / (count - 1)
-            for old, take in ((running_mean, momentum), (running_var, unbiased)):
-                new = apply(blend, old, moments, 1 - momentum, take, of_variance=old is running_var)
+            running, unbiased = (running_mean, running_var), momentum * count / (count - 1)
+            blended = apply(blend, *running, mean, spread, part, momentum, unbiased)
+            for old, new in zip(running, blended, strict=True):
                 old.data = as_input(new, old.dtype)
-    return as_input(apply(batch_norm_op, wide, moments, weight, bias), x.dtype)
+    out = apply(batch_norm_op, wide, mean, spread, rest, weight, bias, axis=axis)
+    return as_input(out, x.dtype)

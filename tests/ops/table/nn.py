@@ -80,7 +80,7 @@ def _(draw):
     def reference(a, b, c):
         i, f, g, o = np.split(a + b, 4, -1)
         c = special.expit(f) * c + special.expit(i) * np.tanh(g)
-        return np.stack([special.expit(o) * np.tanh(c), c])
+        return special.expit(o) * np.tanh(c), c
 
     batch, size = draw(st.lists(small, max_size=1)), draw(small)
     inputs = draw(several([(*batch, 4 * size)] * 2 + [(*batch, size)]))
@@ -240,23 +240,23 @@ def _(draw):
     )
 
 
-@row("F.batch_norm", "batch_norm", "channel_variance")
+@row("F.batch_norm", "batch_norm", "channel_moments")
 def _(draw):
     channels, rest = draw(small), draw(st.lists(small, max_size=2))
     axes = (0, *range(2, 2 + len(rest)))
 
     def ours(x, weight, bias):
-        moments = normalization.channel_variance(x, eps=0.1)
+        moments = normalization.channel_moments(x, axis=axes, eps=0.1)
         running = F.batch_norm(x, bias, weight**2, weight, bias, eps=0.1)
-        return F.batch_norm(x, None, None, weight, bias, training=True, eps=0.1), running, moments
+        return F.batch_norm(x, None, None, weight, bias, training=True, eps=0.1), running, *moments
 
     def reference(x, weight, bias):
         weight, bias = np.expand_dims(weight, axes), np.expand_dims(bias, axes)
         normal = (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 0.1)
         mean, padded = x.mean(axes), x.var(axes) + 0.1
-        moments = np.stack([mean / 2, *[np.sqrt(padded) / 2] * 2, x.var(axes) / padded])
+        moments = mean / 2, np.sqrt(padded) / 2
         running = (x - bias) / np.sqrt(weight**2 + 0.1) * weight + bias
-        return normal * weight + bias, running, moments
+        return normal * weight + bias, running, *moments
 
     inputs = draw(several([(3, channels, *rest), (channels,), (channels,)]))
     return Case(ours, *inputs, reference=reference)
@@ -276,7 +276,7 @@ def _(draw):
     )
 
 
-@row("F.dropout", "dropout")
+@row("F.dropout", "dropout", "bernoulli")
 def _(draw):
     x, seed = draw(arrays(min_dims=1, max_dims=4, max_side=3)), draw(st.integers(0, 99))
 

@@ -6,22 +6,25 @@ import inspect
 import textwrap
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
+from copy import deepcopy
 from functools import partial, wraps
 from reprlib import recursive_repr
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from autograd_nn.core import StateError, Tensor, as_tensor, value_of, wrap
+from autograd_nn.core import StateError, Tensor, as_tensor, no_grad, value_of, wrap
 from autograd_nn.core.arrays import simplest
 from autograd_nn.core.mode import MODE, new_mode
 from autograd_nn.core.ownership import change_dtype
 from autograd_nn.nn.parameter import Parameter
 from autograd_nn.nn.summary import Summary, summarize
 from autograd_nn.ops.arguments import as_saved
+from autograd_nn.random import generator, own_stream
 from autograd_nn.switch import Switch, all_or_nothing
+from autograd_nn.tracing import State
 
 _HOLDERS = (list, tuple, deque, dict, set, frozenset)
 
@@ -311,7 +314,8 @@ class Module:
         ---------------------------------------
         67 parameters, 67 trainable, 0.3 kB
         """
-        return summarize(self, inputs, keywords)
+        with undisturbed(self, in_eval_mode=True):
+            return summarize(self.named_modules(), partial(self, *inputs, **keywords))
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows in the brackets."""
@@ -343,6 +347,22 @@ def evaluating(module: Module) -> AbstractContextManager[None]:
         return {_OWN_MODES: modes}
 
     return Switch(changes)
+
+
+@contextmanager
+def undisturbed(model: object, in_eval_mode: bool = False) -> Iterator[None]:
+    """Record nothing, and then put back the random state, edited tensors and a module's attributes.
+
+    The eval mode and the library's random stream are this thread's own, and only the tensors that
+    it edits are put back, so another thread can go on training the model.
+    """
+    mode = evaluating(model) if in_eval_mode and isinstance(model, Module) else nullcontext()
+    with no_grad(), own_stream(deepcopy(generator())), mode:
+        state = State()
+        for part in model.modules() if isinstance(model, Module) else ():
+            state.keep_attributes(part)
+        with state.undone():
+            yield
 
 
 def _join(prefix: str, name: str) -> str:

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple, Protocol
 
-from autograd_nn.core import no_grad
+from autograd_nn import tree
+from autograd_nn.core.mode import Interceptor, intercept
 from autograd_nn.nn.parameter import Parameter
-from autograd_nn.random import generator
+from autograd_nn.tree import Tree
 
-if TYPE_CHECKING:
-    from autograd_nn.nn.module import Module
+
+class Part(Protocol):
+    """What a summary asks of a Module."""
+
+    def children(self) -> Iterable[object]: ...
+    def named_parameters(self, *, recurse: bool) -> Iterable[tuple[str, Parameter]]: ...
 
 
 class Layer(NamedTuple):
     name: str
     kind: str
-    output_shape: Any  # nested if the output is; None if the layer was not called
+    output_shape: Tree  # nested if the output is; None if the layer was not called
     parameters: int  # those that no earlier row has counted
 
 
@@ -44,24 +48,33 @@ class Summary:
         return "\n".join([lines[0], rule, *lines[1:], rule, f"{total}{self.nbytes / 1e3:,.1f} kB"])
 
 
-def summarize(model: Module, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Summary:
-    # A module that only holds others has no row.
-    names = {
-        module: name
-        for name, module in model.named_modules()
-        if any(True for _ in module._own(Parameter)) or not any(True for _ in module.children())
-    }
-    calls = _calls(model, inputs, keywords)
-    called = {module for module, _ in calls}
-    calls += [(module, None) for module in names if module not in called]
+class _Calls(Interceptor):
+    """Each call of a module, as its key and its output's shape."""
+
+    def __init__(self) -> None:
+        self.seen: list[tuple[int, Tree]] = []
+
+    def after_module(self, module: Part, result: object) -> None:
+        self.seen.append((_key(module), _shape_of(result)))
+
+
+def summarize(named_parts: Iterable[tuple[str, Part]], run: Callable[[], object]) -> Summary:
+    """The summary of a model that has these modules, from the calls that `run` makes."""
+    rows: dict[int, tuple[str, str, set[Parameter]]] = {}
+    for name, part in named_parts:
+        own = {parameter for _, parameter in part.named_parameters(recurse=False)}
+        if own or not list(part.children()):  # A module that only holds others has no row.
+            rows.setdefault(_key(part), (name, type(part).__name__, own))
+    with intercept(calls := _Calls()):
+        run()
+    called = dict(calls.seen)
     counted: set[Parameter] = set()
     layers = []
-    for module, shape in calls:
-        if module in names:
-            new = {parameter for _, parameter in module._own(Parameter)} - counted
-            counted |= new
-            count = sum(parameter.size for parameter in new)
-            layers.append(Layer(names[module], type(module).__name__, shape, count))
+    for key, shape in [*calls.seen, *[(key, None) for key in rows if key not in called]]:
+        if key in rows:
+            name, kind, own = rows[key]
+            layers.append(Layer(name, kind, shape, sum(p.size for p in own - counted)))
+            counted |= own
     return Summary(
         layers,
         parameters=sum(p.size for p in counted),
@@ -70,35 +83,13 @@ def summarize(model: Module, inputs: tuple[Any, ...], keywords: dict[str, Any]) 
     )
 
 
-def _calls(model: Module, inputs: Any, keywords: dict[str, Any]) -> list[tuple[Module, Any]]:
-    """Each module call with its output's shape, from a pass in eval mode that leaves no trace."""
-    calls = []
-
-    def watched(module: Module, forward: Callable[..., Any]) -> Callable[..., Any]:
-        def run(*args: Any, **kwargs: Any) -> Any:
-            output = forward(*args, **kwargs)
-            calls.append((module, _shape_of(output)))
-            return output
-
-        return run
-
-    with ExitStack() as undo, no_grad():
-        bits = generator().bit_generator
-        undo.callback(setattr, bits, "state", bits.state)
-        for buffer in model.buffers():
-            undo.callback(setattr, buffer, "data", buffer.detach())
-        for module in list(model.modules()):
-            attributes = vars(module)
-            undo.callback(attributes.update, dict(attributes))
-            undo.callback(attributes.clear)
-            attributes.update(forward=watched(module, module.forward), training=False)
-        model(*inputs, **keywords)
-    return calls
+def _key(module: Part) -> int:
+    return id(vars(module))  # A compiled or checkpointed module has the plain one's dict.
 
 
-def _shape_of(output: Any) -> Any:
-    if isinstance(output, tuple | list):
-        return [_shape_of(part) for part in output]
-    if isinstance(output, dict):
-        return {key: _shape_of(part) for key, part in output.items()}
-    return getattr(output, "shape", ())
+def _shape_of(output: Tree) -> Tree:
+    """Shapes in lists and dicts, as a tuple of them would look like a shape itself."""
+    if output is None or (parts := tree.children(output)) is None:
+        return getattr(output, "shape", ())
+    shapes = {key: _shape_of(part) for key, part in parts.items()}
+    return list(shapes.values()) if isinstance(output, tuple | list) else shapes

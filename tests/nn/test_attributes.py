@@ -151,3 +151,33 @@ def test_a_copy_of_a_compiled_module_uses_its_own_weights(compile, duplicate):
     next(twin.parameters()).data = [[2, 0]]
     for _ in range(3):
         assert (model(X).tolist(), twin(X).tolist()) == ([[3], [8]], [[2], [6]])
+
+
+class Remembers(nn.Module):
+    def __init__(self):
+        self.weight = nn.Parameter([1.0, 2.0])
+
+    def forward(self, x):
+        self.latest = x * self.weight
+        return self.latest.sum()
+
+
+def remember_outside_forward(layer, x):
+    layer.latest = x * layer.weight
+    return layer.latest.sum()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda layer: ag.checkpoint(layer)(X),
+        lambda layer: ag.checkpoint(remember_outside_forward)(layer, X),
+        lambda layer: ag.vmap(layer)(X).sum(),
+        lambda layer: ag.vmap(remember_outside_forward, (None, 0))(layer, X).sum(),
+        lambda layer: nn.functional_call(layer, {"weight": leaf()}, X),
+    ],
+)
+def test_passing_values_may_be_kept_under_a_transform(call):
+    assert call(Remembers()).item() == 18
+    with pytest.raises(TypeError, match="Parameter"):
+        remember_outside_forward(Remembers(), X)

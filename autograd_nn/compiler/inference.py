@@ -19,6 +19,7 @@ from autograd_nn.protocols import Array, Settings
 Like = Layout | type  # an array's layout, or the type of a Python number
 Outputs = list[tuple[Layout, bool]]  # with whether each is a view
 
+_RANDOM = Form.RANDOM
 _PLAIN = frozenset({int, str, type(None), type(...)})
 _inferred: dict[Hashable, Outputs | None] = {}
 
@@ -29,7 +30,7 @@ class CannotFreeze(Exception):
 
 def can_wait(op: Op) -> bool:
     """A user's primitive cannot: it may read globals, which could change before the plan runs."""
-    return op.is_builtin and not op.can_fail and op.form is not Form.RANDOM
+    return op.is_builtin and not op.can_fail and op.form is not _RANDOM
 
 
 def freeze(setting: Any, indices: list[Any], array_type: type = np.ndarray) -> object:

@@ -16,6 +16,7 @@ from autograd_nn.core.arrays import Holder, StandIn
 from autograd_nn.core.mode import Backend
 from autograd_nn.protocols import Shape
 from autograd_nn.tracing import Slot
+from autograd_nn.tracing.stand_ins import ArrayAttributes
 
 
 class Layout(NamedTuple):
@@ -37,7 +38,7 @@ def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args: function(self.as_array(), *args)
 
 
-class Pending(StandIn, NDArrayOperatorsMixin):
+class Pending(StandIn, NDArrayOperatorsMixin, ArrayAttributes):
     """To do more than read its shape computes it, along with all else that is pending."""
 
     __slots__ = ("__weakref__", "backend", "holders", "is_view", "layout", "size", "slot", "value")
@@ -64,10 +65,7 @@ class Pending(StandIn, NDArrayOperatorsMixin):
             backend.flush("Python asked for a value")
         return self.value
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(np.ndarray, name):
-            raise AttributeError(name)
-        return getattr(self.as_array(), name)
+    _array = property(as_array)
 
     def __apply_op__(self, op: Op, /, *inputs: object, **settings: object) -> Any:
         return op.bind(computed(inputs), settings)

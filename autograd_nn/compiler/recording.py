@@ -170,7 +170,7 @@ class Recording:
     def _keys(self, values: Sequence[Any]) -> list[object]:
         """For each value its slot or, if it gets a new one, what a plan may know of it."""
         keys: list[object] = []
-        slots = self.values
+        slots, known = self.values, self.known
         for value in values:
             kind = type(value)
             if kind is Pending:
@@ -180,9 +180,10 @@ class Recording:
                 value = value.as_array()
                 kind = type(value)
             if kind is np.ndarray:
-                if (slot := self.known.setdefault(id(value), len(slots))) < len(slots):
+                if (slot := known.get(identity := id(value))) is not None:
                     keys.append(slot)
                     continue
+                known[identity] = len(slots)
                 keys.append((value.shape, value.dtype, value.strides))
             elif kind in NUMBERS:
                 keys.append(kind)

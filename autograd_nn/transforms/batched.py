@@ -35,6 +35,7 @@ from autograd_nn.core.ownership import is_view
 from autograd_nn.ops.indexing import gather
 from autograd_nn.protocols import Array, Settings
 from autograd_nn.tracing.source import Source, reading_line
+from autograd_nn.tracing.stand_ins import ArrayAttributes
 from autograd_nn.transforms.batch_rules import run_on_batch
 from autograd_nn.transforms.variables import variable
 
@@ -51,7 +52,7 @@ class NeedsOneItem(BaseException):
         self.batch, self.source = batch, source
 
 
-class Batched(StandIn, ArrayMethods):
+class Batched(StandIn, ArrayMethods, ArrayAttributes):
     """An array for each item of a batch. It has the shape of one, and `items` has them all."""
 
     __slots__ = ("batch", "is_view", "items", "ndim")
@@ -103,11 +104,6 @@ class Batched(StandIn, ArrayMethods):
     detach = StandIn.copy
     _array = property(_refuse)
     __setitem__ = __reduce_ex__ = _refuse
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_") or not hasattr(np.ndarray, name):
-            raise AttributeError(name)
-        self._refuse()
 
     def __repr__(self) -> str:
         return f"<{self.batch.size} items of shape {self.shape}>"

@@ -6,8 +6,8 @@ bad elements are followed through the graph, and nothing is raised until some ar
 
 from __future__ import annotations
 
+import gc
 import itertools
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,17 +18,22 @@ import numpy as np
 
 from autograd_nn.checks.advice import advice_for
 from autograd_nn.checks.problem import OP_COST
-from autograd_nn.core import Form, GraphError, Op, Tensor, value_of
+from autograd_nn.core import Form, GraphError, Op, Tensor, all_values, primitives, value_of
 from autograd_nn.core.arrays import ShapeDtype
-from autograd_nn.core.mode import Interceptor, intercept
+from autograd_nn.core.mode import MODE, Interceptor, intercept
 from autograd_nn.core.node import Node
 from autograd_nn.core.primitives import SparseGradient, scatter_add
 from autograd_nn.core.totals import unbroadcast
+from autograd_nn.core.unused import reach
+from autograd_nn.protocols import Array, Settings, Shape
 from autograd_nn.tracing import Source, calling_line
+from autograd_nn.transforms.batched import Batch, NeedsOneItem
 
 # Older lines and bad values are forgotten, so that a long run does not fill memory.
 MOST_SOURCES = 1_000_000
 MOST_ELEMENTS = 50_000_000
+
+Mask = np.ndarray | tuple[np.ndarray, ...]  # of bad elements; a tuple for an op's several outputs
 
 
 class AnomalyError(FloatingPointError, RuntimeError):
@@ -71,13 +76,15 @@ def detect_anomaly() -> Iterator[None]:
 
 @dataclass(eq=False)
 class _Step:
-    """A call whose output or inputs hold inf or NaN."""
+    """An output of a call whose outputs or inputs hold inf or NaN."""
 
+    op: Op
     node: Node  # a stand-in that keeps every value, whether or not the call was recorded
-    recorded: Node | None
+    recorded: list[
+        Node
+    ]  # the output's node, and after it that of all outputs, if there are several
     source: Source
     makers: list[_Step | None]  # of the inputs
-    result: weakref.ref[Tensor]
     used: bool = False
 
 
@@ -85,39 +92,46 @@ class _Step:
 class _Origin:
     """A rule that gave inf or NaN from a finite gradient."""
 
+    op: Op
     node: Node
     argument: int
     value: float
     number: int = field(default_factory=itertools.count().__next__)
 
 
-def _bad(value: Any) -> Any:
+def _bad(value: Array) -> np.ndarray:
     return ~np.isfinite(value)
 
 
-def _is_finite(value: Any) -> bool:
-    return bool(np.isfinite(value).all())
+def _is_finite(value: object) -> bool:
+    return bool(np.isfinite(all_values(value)).all())
 
 
-def _dense(share: Any, shape: tuple[int, ...]) -> Any:
+def _dense(share: Array | SparseGradient, shape: Shape) -> np.ndarray:
     if type(share) is SparseGradient:
         return scatter_add(np.asarray(value_of(share.values)), indices=[share.at], shape=shape)
     return value_of(share)
 
 
-def _reach(node: Node, mask: Any, argument: int, shape: tuple[int, ...]) -> Any:
+def _reach(op: Op, node: Node, mask: Mask, argument: int, shape: Shape) -> np.ndarray:
     """The elements of an input that the masked elements of the output depend on."""
-    assert node.op is not None
-    if node.op.form is Form.POINTWISE and not node.op.drops:
-        return unbroadcast(np.asarray(mask, float), ShapeDtype(shape, np.dtype(float))) != 0
-    if (node.op.routes or node.op.drops) and node.op.rules:
+    if op.rules and (op.drops or (op.routes and op.form is not Form.POINTWISE)):
+        # Such a rule only moves its gradient about, so it moves the mask the same way.
         parents = [node if i == argument else None for i in range(len(node.inputs))]
         try:
-            share = _dense(node.shares(np.asarray(mask, float), parents)[argument], shape)
+            reached = _dense(node.shares(np.asarray(mask, float), parents)[argument], shape) != 0
         except GraphError:  # This input has no rule.
-            return np.full(shape, mask.any())
-        return unbroadcast(np.abs(share), ShapeDtype(shape, np.dtype(float))) != 0
-    return np.full(shape, mask.any())
+            reached = np.any(mask)
+    else:
+        reached = np.asarray(reach(op, mask, node)[argument])
+    spread = np.broadcast_to(reached, np.broadcast_shapes(reached.shape, shape)).astype(float)
+    return unbroadcast(spread, ShapeDtype(shape, spread.dtype)) != 0
+
+
+def _held_arrays() -> set[int]:
+    """The ids of what living Tensors hold. `vmap`, for one, hands an array on to a new Tensor."""
+    tensors = [x for x in gc.get_objects() if issubclass(type(x), Tensor)]
+    return set(map(id, gc.get_referents(*tensors)))
 
 
 class _Detector(Interceptor):
@@ -131,115 +145,125 @@ class _Detector(Interceptor):
         self._raised = False
 
     def forward(
-        self, proceed: Callable[..., Tensor], op: Op, inputs: tuple[Any, ...], settings: dict
-    ) -> Tensor:
+        self, proceed: Callable[..., Any], op: Op, inputs: tuple[object, ...], settings: Settings
+    ) -> Tensor | tuple[Tensor, ...]:
         with np.errstate(all="ignore"):
             result = proceed(op, *inputs, **settings)
-        out, source = value_of(result), calling_line()
-        if result.node is not None:
-            self._sources[result.node.number] = source
+        outputs, source = result if type(result) is tuple else (result,), calling_line()
+        floats = [x for x in outputs if x.dtype.kind == "f"]
+        if not floats:
+            return result
+        first = floats[0].node
+        whole = [first.parents[0]] if first and outputs is result else []
+        if first:
+            self._sources[(whole[0] if whole else first).number] = source
             if len(self._sources) > MOST_SOURCES:
                 self._sources = dict(list(self._sources.items())[MOST_SOURCES // 2 :])
-        if out.dtype.kind != "f":
-            return result
         values = [value_of(x) if isinstance(x, Tensor) else np.array(x) for x in inputs]
         makers = [self._steps.get(id(x)) for x in values]
         for maker in filter(None, makers):
             maker.used = True
-        if any(makers) or not _is_finite(out):
-            node = Node(out.shape, out.dtype, op, (), values, out, settings)
-            self._remember(_Step(node, result.node, source, makers, weakref.ref(result)))
+        bad = [x for x in floats if not _is_finite(x)]
+        for x in bad or (floats if any(makers) else ()):
+            node = Node(x.shape, x.dtype, op, (), values, value_of(x), settings)
+            self._remember(_Step(op, node, [x.node, *whole] if x.node else [], source, makers))
         return result
 
     def _remember(self, step: _Step) -> None:
         if not _is_finite(step.node.out):
             self._steps[id(step.node.out)] = step
-        if step.recorded is not None:
-            self._recorded[step.recorded] = step
+        self._recorded.update(dict.fromkeys(step.recorded, step))
         self._history.append(step)
         self._elements += step.node.size + OP_COST
         while self._elements > MOST_ELEMENTS and len(self._history) > 1:
             old = self._history.popleft()
             self._elements -= old.node.size + OP_COST
             self._steps.pop(id(old.node.out), None)
-            if old.recorded is not None:
-                del self._recorded[old.recorded]
+            for node in old.recorded:
+                self._recorded.pop(node, None)
 
     def check_unused(self) -> None:
-        for step in self._steps.values():
-            if not (self._raised or step.used or step.result() is None):
+        unused = [step for step in self._steps.values() if not (self._raised or step.used)]
+        held = _held_arrays() if unused else ()
+        for step in unused:
+            if id(step.node.out) in held:
                 raise self._forward_error(step, _bad(step.node.out))
 
     def backward(self, node: Node, g: Any, shares: Sequence[Any]) -> None:
-        g = value_of(g)
+        if self._steps:
+            # A pass under vmap has nodes that `forward` never saw. Item by item, it sees them.
+            for batch in MODE.get().interceptors:
+                if isinstance(batch, Batch):
+                    raise NeedsOneItem(batch)
+        op, g = node.op, value_of(g)
         arrived = self._awaited.pop(node, None)
         step = self._recorded.get(node)
         if arrived is None and step and (mask := _bad(step.node.out) & (g != 0)).any():
             raise self._forward_error(step, mask)  # The pass starts here.
-        arrived = {
-            o: mask & _bad(g) for o, mask in (arrived or {}).items() if (mask & _bad(g)).any()
-        }
+        arrived = arrived or {}
+        if type(g) is not tuple:
+            arrived = {o: left for o, mask in arrived.items() if (left := mask & _bad(g)).any()}
         if arrived and all(share is None for share in shares):
             raise self._backward_error(min(arrived, key=lambda origin: origin.number))
 
         for i, (parent, share) in enumerate(zip(node.parents, shares, strict=False)):
-            if parent is None or share is None:
+            if op is None or parent is None or share is None:
                 continue
             onward = self._awaited.setdefault(parent, {})
-            if _is_finite(value_of(share.values if type(share) is SparseGradient else share)):
-                continue
-            share = _dense(share, parent.shape)
-            fresh = _bad(share)
-            for origin, mask in arrived.items():
-                carried = _reach(node, mask, i, parent.shape) & _bad(share)
-                onward[origin] = onward.get(origin, False) | carried
-                fresh = fresh & ~carried
-            if fresh.any():
-                onward[_Origin(node, i, np.asarray(share)[fresh].flat[0])] = fresh
+            if op is primitives.output:
+                onward.update({o: (*onward.get(o, ()), mask) for o, mask in arrived.items()})
+            elif not _is_finite(share.values if type(share) is SparseGradient else share):
+                share = _dense(share, parent.shape)
+                fresh = _bad(share)
+                for origin, mask in arrived.items():
+                    carried = _reach(op, node, mask, i, parent.shape) & _bad(share)
+                    onward[origin] = onward.get(origin, False) | carried
+                    fresh = fresh & ~carried
+                if fresh.any():
+                    onward[_Origin(op, node, i, np.asarray(share)[fresh].flat[0])] = fresh
 
     def _backward_error(self, origin: _Origin) -> AnomalyError:
-        node = origin.node
-        assert node.op is not None
+        op, node = origin.op, origin.node
         if step := self._recorded.get(node):
             # The rule read an inf or NaN that the forward pass had left.
             for culprit in (step, *filter(None, step.makers)):
                 if not _is_finite(culprit.node.out):
-                    return self._forward_error(culprit, _bad(culprit.node.out), [node.op.name])
+                    return self._forward_error(culprit, _bad(culprit.node.out), [op])
         self._raised = True
         self._awaited.clear()
         what = (
-            f"{node.op.name} gave {origin.value} as the gradient of its input {origin.argument} "
+            f"{op.name} gave {origin.value} as the gradient of its input {origin.argument} "
             "in the backward pass, and that reached the result."
         )
         source = self._sources.get(node.number)
-        return AnomalyError(what, node.op.name, source, "backward", advice_for(node.op, node, []))
+        return AnomalyError(what, op.name, source, "backward", advice_for(op, node, []))
 
-    def _forward_error(self, last: _Step, mask: Any, later: Sequence[str] = ()) -> AnomalyError:
+    def _forward_error(
+        self, last: _Step, mask: np.ndarray, later: Sequence[Op] = ()
+    ) -> AnomalyError:
         """Follow the masked elements back to the oldest call that they came from."""
         self._raised = True
         self._awaited.clear()
         masks, after = {last: mask}, {last: list(later)}
         while masks:
             step = max(masks, key=lambda step: step.node.number)
-            node, mask, given = step.node, masks.pop(step), None
-            assert node.op is not None
+            op, node, mask, given = step.op, step.node, masks.pop(step), None
             for i, (x, maker) in enumerate(zip(node.inputs, step.makers, strict=True)):
                 if (
                     not _is_finite(x)
-                    and (carried := _reach(node, mask, i, x.shape) & _bad(x)).any()
+                    and (carried := _reach(op, node, mask, i, x.shape) & _bad(x)).any()
                 ):
                     if maker is None:
                         given = i, np.asarray(x)[carried].flat[0]
                     else:
                         masks[maker] = masks.get(maker, False) | carried
-                        after[maker] = [node.op.name, *after[step][:2]]
-        assert node.op is not None
+                        after[maker] = [op, *after[step][:2]]
         if given:
-            what = f"Input {given[0]} of {node.op.name} already held {given[1]}, which"
+            what = f"Input {given[0]} of {op.name} already held {given[1]}, which"
             advice: str | None = "Look at the data or the parameter that it was given."
         else:
             value = np.asarray(node.out)[mask].flat[0]
-            what = f"{node.op.name} gave {value} in the forward pass, and that"
-            advice = advice_for(node.op, step.recorded, after[step])
+            what = f"{op.name} gave {value} in the forward pass, and that"
+            advice = advice_for(op, step.recorded[-1] if step.recorded else None, after[step])
         what += " reached the result."
-        return AnomalyError(what, node.op.name, step.source, "forward", advice)
+        return AnomalyError(what, op.name, step.source, "forward", advice)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from autograd_nn.checks.blame import may_hide
+from autograd_nn import tree
+from autograd_nn.checks.calling import is_one_value, named_arguments, plain_mode
 from autograd_nn.checks.comparison import KINK, RIGHT, SMALL, UNSEEN, WRONG, Comparison
 from autograd_nn.checks.entries import hint
 from autograd_nn.checks.ladder import EPS, NEGLIGIBLE, RESOLUTION
 from autograd_nn.checks.lines import Lines, choose_lines
-from autograd_nn.checks.nests import branches, counterparts, rebuilt
 from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, tamed
 from autograd_nn.checks.report import Report
 from autograd_nn.checks.rounding import (
@@ -23,15 +22,17 @@ from autograd_nn.checks.rounding import (
     reconsider,
     rounding_in,
 )
-from autograd_nn.checks.subject import argument_names
 from autograd_nn.checks.verdicts import listed, row_of, unrepeatable
 from autograd_nn.core import ShapeError, value_of
 from autograd_nn.core.arrays import as_real, simplest
+from autograd_nn.switch import isolated
 from autograd_nn.tracing import State
+from autograd_nn.tree import Tree
 
 
+@isolated
 def check_gradient(
-    function: Callable[..., Any], gradient: Any, inputs: Any, raise_exception: bool = True
+    function: Callable[..., Tree], gradient: Tree, inputs: Tree, raise_exception: bool = True
 ) -> Report:
     """Check a claimed gradient of a function on plain arrays, as `gradcheck` would.
 
@@ -40,13 +41,13 @@ def check_gradient(
         gradient: A function of the same arguments, or its result at `inputs`: an array for each
             input, shaped like it. If `function` gives an array, each is a Jacobian, of shape
             `output.shape + input.shape`.
-        inputs: An array, or a tuple of arguments, which may be dicts or lists of arrays.
+        inputs: An array, or a tuple of arguments, which may be trees of arrays, such as dicts.
         raise_exception: Raise `GradcheckError` unless the verdict is "pass".
 
     >>> check_gradient(lambda x: np.sum(x**3), lambda x: 3 * x**2, [1e-6, 2.0]).verdict
     'pass'
     """
-    with State() as state, np.errstate(all="ignore"):
+    with plain_mode() as state:
         bound = ArrayFunction(function, inputs, state)
         problem = bound.problem(gradient, bound.points)
         report = unrepeatable(problem)
@@ -62,24 +63,25 @@ def check_gradient(
 class ArrayFunction:
     """A function on arrays, as a function of a flat list of float64 points."""
 
-    def __init__(self, function: Callable[..., Any], inputs: Any, state: State) -> None:
+    def __init__(self, function: Callable[..., Tree], inputs: Tree, state: State) -> None:
         if not callable(function):
             raise TypeError(f"Expected a function, but got {type(function).__name__}.")
         self.function, self.state = function, state
         self.inputs = inputs if isinstance(inputs, tuple) else (inputs,)
-        labels = argument_names(function, len(self.inputs))
-        found = [
-            b for x, label in zip(self.inputs, labels, strict=True) for b in branches(x, label)
-        ]
+        found = named_arguments(function, self.inputs)
         if not found:
             raise ValueError("There are no inputs. Give an array, or a tuple of arrays.")
-        self.names = [name for name, _ in found]
-        self.points = [as_real(value_of(x), FLOAT64, copy=True) for _, x in found]
+        self._is_flat = all(tree.children(x, is_one_value) is None for x in self.inputs)
+        self.names = [name for _, name, _ in found]
+        self.points = [as_real(value_of(x), FLOAT64, copy=True) for _, _, x in found]
 
-    def call(self, function: Callable[..., Any], points: Points) -> Any:
+    def call(self, function: Callable[..., Tree], points: Points) -> Tree:
         self.state.restore()
         # The copies let the function write to its arguments.
-        return function(*rebuilt(self.inputs, (simplest(np.array(point)) for point in points)))
+        copies = [simplest(np.array(point)) for point in points]
+        return function(
+            *(copies if self._is_flat else tree.rebuild(self.inputs, copies, is_one_value))
+        )
 
     def __call__(self, points: Points) -> np.ndarray:
         result = self.call(self.function, points)
@@ -87,12 +89,12 @@ class ArrayFunction:
             raise TypeError("The function returned None; it must return a number or an array.")
         return as_real(value_of(result), FLOAT64, copy=True)
 
-    def claims(self, gradient: Any, points: Points) -> list[np.ndarray]:
+    def claims(self, gradient: Tree, points: Points) -> list[np.ndarray]:
         """The claimed array for each point, in the dtype that it was given in."""
         claimed = self.call(gradient, points) if callable(gradient) else gradient
         return [as_real(value_of(part), copy=True) for part in self._parts(claimed)]
 
-    def problem(self, gradient: Any, points: Points) -> Problem:
+    def problem(self, gradient: Tree, points: Points) -> Problem:
         value = self(points)
         matrices = []
         for name, point, part in zip(
@@ -116,25 +118,40 @@ class ArrayFunction:
         cost = 10 * (OP_COST + value.size + sum(point.size for point in points))
         return Problem(points, value, self, pullback, cost)
 
-    def _parts(self, claimed: Any) -> list[Any]:
+    def _parts(self, claimed: Tree) -> list[object]:
         """The claimed arrays, in the order of the points."""
         if len(self.inputs) == 1 and not (isinstance(claimed, tuple) and len(claimed) == 1):
             claimed = (claimed,)
         try:
-            return counterparts(self.inputs, claimed)
-        except LookupError:
+            # Numbers or arrays that lie side by side may have their gradients in one array.
+            groups = tree.leaves(self.inputs, _is_innermost)
+            parts = tree.leaves_like(self.inputs, claimed, "", _is_innermost)
+            pairs = zip(groups, parts, strict=True)
+            unstacked = [list(x) if _is_stack_of(group, x) else x for group, x in pairs]
+            return tree.leaves_like(tuple(groups), unstacked, "", is_one_value)
+        except ValueError:
             raise ValueError(
                 f"The gradient must have a part for each of {listed(self.names)}, arranged as "
                 "the inputs are. Bind what is not differentiated, such as labels, in a lambda."
             ) from None
 
 
+def _is_innermost(value: Tree) -> bool:
+    items = tree.children(value, is_one_value) or {}
+    return value is not None and not any(tree.children(x, is_one_value) for x in items.values())
+
+
+def _is_stack_of(group: Tree, claimed: object) -> bool:
+    is_sequence = isinstance(group, tuple | list) and not is_one_value(group)
+    return is_sequence and isinstance(claimed, np.ndarray) and claimed.ndim > 0
+
+
 def _compare(problem: Problem) -> list[Comparison]:
-    return [Comparison(lines).climb() for lines in choose_lines(problem)]
+    return [Comparison(lines).refine() for lines in choose_lines(problem)]
 
 
 def _allow_for_rounding(
-    found: list[Comparison], bound: ArrayFunction, problem: Problem, gradient: Any
+    found: list[Comparison], bound: ArrayFunction, problem: Problem, gradient: Tree
 ) -> bool:
     """Judge again if the function or the gradient rounds on the inside, and say if one does."""
     # A gradient that leaves out a term in float16 is the exact slope of a tread, and would pass.
@@ -151,7 +168,7 @@ def _allow_for_rounding(
     return rounds
 
 
-def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
+def _weigh(bound: ArrayFunction, problem: Problem, gradient: Tree) -> Report:
     found = _compare(problem)
     rounds = _allow_for_rounding(found, bound, problem, gradient)
     disputed = any(c.worst == WRONG for c in found) and _may_be_rounding(found, bound, gradient)
@@ -207,7 +224,7 @@ def _weigh(bound: ArrayFunction, problem: Problem, gradient: Any) -> Report:
     return report
 
 
-def _may_be_rounding(found: list[Comparison], bound: ArrayFunction, gradient: Any) -> bool:
+def _may_be_rounding(found: list[Comparison], bound: ArrayFunction, gradient: Tree) -> bool:
     """Whether rounding can explain the misses, and nothing else speaks against the gradient."""
     largest = max(comparison.peers.max(initial=0) for comparison in found)
     plain = any(comparison.is_plainly_wrong(max(largest, 1)) for comparison in found)
@@ -263,11 +280,11 @@ def _is_sharply_refuted(comparison: Comparison) -> bool:
 
 
 def _weigh_faint_entries(
-    report: Report, found: list[Comparison], bound: ArrayFunction, gradient: Any
+    report: Report, found: list[Comparison], bound: ArrayFunction, gradient: Tree
 ) -> None:
     """Entries that rounding blurs pass only if they are all but 0, or the formula holds nearby."""
     bounds = [np.where(c.status == SMALL, c.misses + c.margins, 0) for c in found]
-    faint = [c.worst == SMALL or (c.lines.sums and may_hide(c)) for c in found]
+    faint = [c.worst == SMALL or (c.lines.sums and c.may_hide_entries()) for c in found]
     if not any(faint):
         return
     elsewhere = _compare_at(bound, gradient, tamed(bound.points))
@@ -288,7 +305,7 @@ def _weigh_faint_entries(
         report.notes.append(note)
 
 
-def _compare_at(bound: ArrayFunction, gradient: Any, points: Points) -> list[Comparison]:
+def _compare_at(bound: ArrayFunction, gradient: Tree, points: Points) -> list[Comparison]:
     """The comparison at other inputs, or nothing if the function or gradient has no value there."""
     if not callable(gradient):
         return []

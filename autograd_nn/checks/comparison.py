@@ -53,7 +53,7 @@ class Comparison:
             self._confirm_constants()
             self.worst = int(self.status.max())
 
-    def climb(self, only_if_smooth: bool = False, to_the_end: bool = False) -> Comparison:
+    def refine(self, only_if_smooth: bool = False, to_the_end: bool = False) -> Comparison:
         """Settle what the glance left open, or enough of it to show that the claim is wrong.
 
         `only_if_smooth` leaves alone the misses that kinks can explain.
@@ -110,6 +110,12 @@ class Comparison:
         short_steps = 1e-4 * np.where(lines.places != 0, np.abs(lines.places), lines.scales)
         floor = 100 * EPS * np.maximum(np.abs(lines.centre) / short_steps[:, None], unit)
         return bool(((self.status == WRONG) & ~(self.misses <= floor)).any())
+
+    def may_hide_entries(self) -> bool:
+        """Whether an entry that seems to be 0 could be one that rounding or larger entries hide."""
+        sizes = np.abs(self.lines.point[self.lines.point != 0])
+        uneven = sizes.size > 0 and sizes.max() > 1e6 * sizes.min()
+        return bool(uneven or not self.peers.all())
 
     def withdraw_refutations(self) -> None:
         self.status[self.status == WRONG] = UNSEEN

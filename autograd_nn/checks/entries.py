@@ -90,7 +90,7 @@ def _narrow(lines: Lines, line: int, reading: int) -> tuple[int, Comparison] | N
     while stop - start > 1:
         middle = (start + stop) // 2
         start, stop = max((start, middle), (middle, stop), key=miss)
-    found = Comparison(along(start, stop)).climb()
+    found = Comparison(along(start, stop)).refine()
     found.claims = found.claims / direction[start]
     found.numerical /= direction[start]
     found.margins /= abs(direction[start])

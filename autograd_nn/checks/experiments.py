@@ -7,26 +7,31 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
+from autograd_nn import tree
 from autograd_nn.checks import plots
 from autograd_nn.checks.by_hand import ArrayFunction
+from autograd_nn.checks.calling import is_one_value, plain_mode
 from autograd_nn.checks.comparison import KINK, Comparison
 from autograd_nn.checks.ladder import EPS
 from autograd_nn.checks.lines import Lines
-from autograd_nn.checks.nests import rebuilt
 from autograd_nn.checks.problem import FLOAT64, OP_COST, Problem, step_scales, weights
 from autograd_nn.checks.subject import make_subject
 from autograd_nn.core import Tensor, value_of
-from autograd_nn.core.mode import changed_mode
-from autograd_nn.tracing import State
+from autograd_nn.switch import isolated
+from autograd_nn.tree import Tree
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Along = Callable[[float], Any]  # f(x + t * direction), as a function of t
 
 
-def _central(f: Along, h: float) -> Any:
+def _central(f: Along, h: float) -> np.ndarray:
     return (f(h) - f(-h)) / (2 * h)
 
 
@@ -44,7 +49,7 @@ def _method(name: str) -> tuple[Callable[[Along, float], Any], int]:
     return METHODS[name]
 
 
-def _positive(steps: Any) -> np.ndarray:
+def _positive(steps: ArrayLike) -> np.ndarray:
     array = np.array(steps, FLOAT64, ndmin=1)
     if not array.size or not (np.isfinite(array) & (array > 0)).all():
         raise ValueError(f"Steps must be positive and finite, but got {steps}.")
@@ -54,17 +59,23 @@ def _positive(steps: Any) -> np.ndarray:
 class NumericalGradient(np.ndarray):
     """An array of derivatives that can plot itself. Arithmetic on it gives plain arrays."""
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    def __array_wrap__(
+        self, array: np.ndarray, context: object = None, return_scalar: bool = False
+    ) -> Any:
         return array.view(np.ndarray)[()]
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Bars for a vector, and a heat map for anything larger. Returns the axes."""
         return plots.gradient(np.asarray(self), ax)
 
 
+@isolated
 def numerical_gradient(
-    function: Callable[..., Any], inputs: Any, method: str = "richardson", step: float | None = None
-) -> Any:
+    function: Callable[..., Tree],
+    inputs: Tree,
+    method: str = "richardson",
+    step: float | None = None,
+) -> Tree:
     """The gradient of a function on arrays by finite differences, in float64.
 
     Args:
@@ -80,7 +91,7 @@ def numerical_gradient(
     """
     formula, power = _method(method)
     fixed = None if step is None else _positive(step).item()
-    with State() as state, np.errstate(all="ignore"):
+    with plain_mode() as state:
         bound = ArrayFunction(function, inputs, state)
         value = bound(bound.points)
         problem = Problem(bound.points, value, bound, lambda seed: [], OP_COST)
@@ -94,10 +105,10 @@ def numerical_gradient(
                 slopes[i] = formula(_along_element(problem, argument, i), h)
             if method == "richardson" and fixed is None:
                 lines = Lines(problem, argument, None, None, slopes, np.abs(slopes))
-                found = Comparison(lines).climb(to_the_end=True)
+                found = Comparison(lines).refine(to_the_end=True)
                 slopes = np.where(found.status <= KINK, slopes, found.numerical)
             results.append(slopes.T.reshape(value.shape + point.shape).view(NumericalGradient))
-    return rebuilt(inputs, iter(results))
+    return tree.rebuild(inputs, results, is_one_value)
 
 
 def _along_element(problem: Problem, argument: int, element: int) -> Along:
@@ -120,11 +131,13 @@ class _Line(NamedTuple):
 
 
 @contextmanager
-def _line(function: Any, inputs: Any, gradient: Any, relative: bool) -> Iterator[_Line]:
-    with State() as state, changed_mode(recording=True, interceptors=()), np.errstate(all="ignore"):
+def _line(
+    function: Callable[..., Tree], inputs: Tree, gradient: Tree, relative: bool
+) -> Iterator[_Line]:
+    with plain_mode() as state:
         if gradient is None:
             subject = make_subject(function, inputs, None, None, state)
-            problem = subject.problem(subject.trace(subject.points))
+            problem = subject.problem(subject.evaluate(subject.points))
         else:
             bound = ArrayFunction(function, inputs, state)
             problem = bound.problem(gradient, bound.points)
@@ -136,7 +149,7 @@ def _line(function: Any, inputs: Any, gradient: Any, relative: bool) -> Iterator
             pairs = zip(directions, problem.points, strict=True)
             directions = [v * np.where(x != 0, np.abs(x), step_scales(x)) for v, x in pairs]
 
-        def at(t: float, dtype: np.dtype) -> Any:
+        def at(t: float, dtype: np.dtype) -> np.floating:
             pairs = zip(problem.points, directions, strict=True)
             points = [np.asarray(x + t * v, dtype) for x, v in pairs]
             if gradient is None and dtype != FLOAT64:
@@ -173,19 +186,20 @@ class StepSweep:
         rows = [row(*key, *self.best(*key)) for key in self.errors]
         return "\n".join(["method      dtype     best step  least error", *rows])
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Error against step, on logarithmic axes. Returns the axes."""
         return plots.sweep(self.steps, self.errors, ax)
 
 
+@isolated
 def step_sweep(
-    function: Callable[..., Any],
-    inputs: Any,
-    gradient: Any = None,
+    function: Callable[..., Tree],
+    inputs: Tree,
+    gradient: Tree = None,
     *,
-    steps: Any = None,
+    steps: ArrayLike | None = None,
     methods: Sequence[str] = tuple(METHODS),
-    dtypes: Sequence[Any] = ("float64", "float32"),
+    dtypes: Sequence[DTypeLike] = ("float64", "float32"),
 ) -> StepSweep:
     """The error of finite differences against the step: truncation to the right, rounding left.
 
@@ -225,13 +239,18 @@ class TaylorTest:
             return "Taylor test: the remainder is lost in rounding at every step."
         return f"Taylor test: order {self.order:.2f} (2 or more if the gradient is right, 1 if not)"
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Both remainders against the step, with the fitted line. Returns the axes."""
         return plots.taylor(self.steps, self.changes, self.remainders, self.fitted, self.order, ax)
 
 
+@isolated
 def taylor_test(
-    function: Callable[..., Any], inputs: Any, gradient: Any = None, *, steps: Any = None
+    function: Callable[..., Tree],
+    inputs: Tree,
+    gradient: Tree = None,
+    *,
+    steps: ArrayLike | None = None,
 ) -> TaylorTest:
     """The remainder of the first-order Taylor expansion, and the order at which it vanishes.
 

@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
-from autograd_nn.checks.blame import (
-    is_custom,
-    op_subject,
-    varied_inputs,
-)
+from autograd_nn.checks.blame import OpCheck
+from autograd_nn.checks.calling import plain_mode
 from autograd_nn.checks.comparison import Comparison
+from autograd_nn.checks.evaluation import Evaluation, nodes_of
 from autograd_nn.checks.lines import choose_lines
 from autograd_nn.checks.report import Culprit, Report
-from autograd_nn.checks.subject import Subject, Trace, make_subject
+from autograd_nn.checks.subject import Subject, make_subject
 from autograd_nn.checks.verdicts import unrepeatable
 from autograd_nn.checks.weighing import first_anomaly, weigh
-from autograd_nn.core.mode import changed_mode
-from autograd_nn.core.node import ancestors
+from autograd_nn.core.node import Node, ancestors
+from autograd_nn.switch import isolated
 from autograd_nn.tracing import State
+from autograd_nn.tree import Tree
 
 
+@isolated
 def gradcheck(
-    function: Callable[..., Any],
-    inputs: Any = (),
+    function: Callable[..., Tree],
+    inputs: Tree = (),
     order: int = 1,
     raise_exception: bool = True,
     *,
-    parameters: Any = None,
+    parameters: object = None,
     argnums: int | Sequence[int] | None = None,
 ) -> Report:
     """Check the gradients of a function or a Module against finite differences, in float64.
@@ -37,7 +37,7 @@ def gradcheck(
     Parameters, buffers, `.grad` and random state are left as they were.
 
     Args:
-        function: Takes Tensors, and returns a Tensor or a tuple, list or dict of them.
+        function: Takes Tensors, and returns a Tensor or a tuple, list, dict or dataclass of them.
         inputs: A tuple of arguments. Floats are checked; labels and settings are passed on.
             If some Tensors require grad, those that do not are left out.
         order: Check every derivative up to this order.
@@ -56,7 +56,7 @@ def gradcheck(
     """
     if not isinstance(order, int | np.integer) or order < 1:
         raise ValueError(f"order must be a whole number from 1 up, but got {order!r}.")
-    with State() as state, changed_mode(recording=True, interceptors=()), np.errstate(all="ignore"):
+    with plain_mode() as state:
         subject = make_subject(function, inputs, argnums, parameters, state)
         report, first = _check(subject, 1)
         for level in range(2, order + 1):
@@ -78,9 +78,9 @@ def gradcheck(
     return report.require_pass() if raise_exception else report
 
 
-def _check(subject: Subject, order: int) -> tuple[Report, Trace]:
-    trace = subject.trace(subject.points)
-    problem = subject.problem(trace)
+def _check(subject: Subject, order: int) -> tuple[Report, Evaluation]:
+    evaluation = subject.evaluate(subject.points)
+    problem = subject.problem(evaluation)
     finite = np.isfinite(problem.value).all()
     lines = choose_lines(problem) if finite else []
     # Most functions give the same values for constants, and sooner.
@@ -99,27 +99,26 @@ def _check(subject: Subject, order: int) -> tuple[Report, Trace]:
         report = Report("inconclusive", reason, culprits=first_anomaly(subject, None))
     if report is None:
         for comparison in whole:
-            comparison.climb(only_if_smooth=comparison.costly)
-        report = weigh(subject, trace, whole, order)
+            comparison.refine(only_if_smooth=comparison.costly)
+        report = weigh(subject, evaluation, whole, order)
         if not report and (changed := unrepeatable(problem)) is not None:
             report = changed
-    report.output = trace.output
-    return report, trace
+    report.output = evaluation.output
+    return report, evaluation
 
 
-def _rules_that_cut(first: Trace, state: State, order: int) -> list[Culprit]:
+def _rules_that_cut(first: Evaluation, state: State, order: int) -> list[Culprit]:
     """The user's ops whose rules have right values, but hide them from the next derivative."""
     culprits = []
-    for call in {call.op: call for call in first.graph if is_custom(call)}.values():
-        subject, shape = op_subject(call, state, call.inputs), call.out.shape
+    for call in {call.op: call for call in first.graph if not call.op.is_builtin}.values():
+        check = OpCheck(call, first, state)
+        subject = check.subject(check.inputs)
         for _ in range(order - 1):
-            subject = subject.derivative(shape)
-            shape = subject.trace(subject.points).output.shape
+            subject = subject.derivative(subject.evaluate(subject.points).output.shape)
         report, _ = _check(subject, order)
         if report.verdict == "fail":
             advice = "its value is right but its derivative is not; keep the rule in the graph"
-            varied = varied_inputs(call)
-            argument = varied[0] if len(varied) == 1 else None
+            argument = check.varied[0] if len(check.varied) == 1 else None
             culprits.append(
                 Culprit(call.op.name, "rule", call.source, call.node, argument, hint=advice)
             )
@@ -127,13 +126,14 @@ def _rules_that_cut(first: Trace, state: State, order: int) -> list[Culprit]:
 
 
 def _number(report: Report) -> None:
+    """Count which call of its op each culprit is, so that a drawing of another run can mark it."""
     marked = [*report.culprits, *report.kinks]
-    if marked and report.output is not None and report.output.node is not None:
-        nodes = ancestors([report.output.node])[::-1]
-        counts: dict[str, int] = {}
-        places = {}
-        for node in nodes:
+    if marked and report.output is not None:
+        counts: Counter[str] = Counter()
+        places: dict[Node | None, int] = {}
+        for node in reversed(ancestors(nodes_of([report.output]))):
             if node.op is not None:
-                places[node] = counts[node.op.name] = counts.get(node.op.name, -1) + 1
+                places[node] = counts[node.op.name]
+                counts[node.op.name] += 1
         for culprit in marked:
-            culprit.occurrence = places.get(culprit.node) if culprit.node else None
+            culprit.occurrence = places.get(culprit.node)

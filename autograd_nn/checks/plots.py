@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from autograd_nn.viz.axes import axes_or_new
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def gradient(values: np.ndarray, ax: Any) -> Any:
+
+def gradient(values: np.ndarray, ax: Axes | None) -> Axes:
     ax = axes_or_new(ax)
     if values.ndim < 2:
         ax.bar(np.arange(values.size), values.ravel())
@@ -26,7 +29,7 @@ def gradient(values: np.ndarray, ax: Any) -> Any:
     return ax
 
 
-def sweep(steps: np.ndarray, errors: dict[tuple[str, str], np.ndarray], ax: Any) -> Any:
+def sweep(steps: np.ndarray, errors: dict[tuple[str, str], np.ndarray], ax: Axes | None) -> Axes:
     ax = axes_or_new(ax)
     methods, dtypes = (list(dict.fromkeys(names)) for names in zip(*errors, strict=True))
     for (method, dtype), error in errors.items():
@@ -49,8 +52,8 @@ def taylor(
     remainders: np.ndarray,
     fitted: np.ndarray,
     order: float,
-    ax: Any,
-) -> Any:
+    ax: Axes | None,
+) -> Axes:
     ax = axes_or_new(ax)
     ax.loglog(steps, _visible(changes), ".", color="0.6", label="|f(x + hv) − f(x)|")
     ax.loglog(steps, _visible(remainders), "o", markersize=4, label="|f(x + hv) − f(x) − h ∇f·v|")

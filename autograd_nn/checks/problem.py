@@ -6,19 +6,16 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Tensor, wrap
-from autograd_nn.core.arrays import read_only, simplest
-from autograd_nn.core.node import Node
-from autograd_nn.core.tensor import backpropagate
+from autograd_nn.core.arrays import read_only
 
 FLOAT64 = np.dtype(np.float64)
 OP_COST = 2000  # Calling an op takes about as long as computing this many elements.
 
 Points = Sequence[np.ndarray]
+Pullback = Callable[[np.ndarray], list[np.ndarray]]  # from a seed to each argument's gradient
 
 
 @dataclass
@@ -27,8 +24,8 @@ class Problem:
 
     points: Points  # the arguments, in float64
     value: np.ndarray  # the output there, with its shape
-    function: Callable[[Points], Any]
-    pullback: Callable[[np.ndarray], list[np.ndarray]]  # from a seed to each argument's gradient
+    function: Callable[[Points], np.ndarray]
+    pullback: Pullback
     cost: int  # of one call, in elements
 
     def moved(self, argument: int, point: np.ndarray) -> np.ndarray:
@@ -46,22 +43,6 @@ class Problem:
         if value is None or value.shape != self.value.shape:
             return np.full(self.value.size, np.nan)
         return value.ravel()
-
-
-def leaf(point: np.ndarray) -> Tensor:
-    """A new leaf on a float64 array that nobody writes."""
-    return wrap(simplest(point), Node(point.shape, FLOAT64))
-
-
-def pullback_of(output: Tensor, leaves: Sequence[Node]) -> Callable[..., list[np.ndarray]]:
-    """The engine's backward pass from `output` to `leaves`, as a function of a flat seed."""
-    root, shape = output.node, output.shape
-
-    def pullback(seed: np.ndarray) -> list[np.ndarray]:
-        grads = backpropagate([(root, simplest(seed.reshape(shape)))], leaves) if root else {}
-        return [grads[node] if node in grads else np.zeros(node.shape) for node in leaves]
-
-    return pullback
 
 
 def weights(shape: tuple[int, ...], draw: int = 0) -> np.ndarray:

@@ -1,16 +1,20 @@
-"""What a gradient check found."""
+"""What a gradient check found, and how it reads in a terminal and in a notebook."""
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import dataclass, field
+from html import escape
 from typing import Any, Literal, NamedTuple
 
-from autograd_nn.checks import wording
 from autograd_nn.core import Tensor
 from autograd_nn.core.node import Node
 from autograd_nn.tracing import Source
 
 Verdict = Literal["pass", "fail", "inconclusive"]
+Kind = Literal["rule", "kink", "anomaly", "unseen"]
+_COLOURS = {"pass": "#1a7f37", "fail": "#cf222e", "inconclusive": "#9a6700"}
+_MOST_KINKS = 5
 
 
 class Entry(NamedTuple):
@@ -41,7 +45,7 @@ class Culprit:
     """An op that is at fault, or that sits on a kink."""
 
     op: str
-    kind: Literal["rule", "kink", "anomaly", "unseen"]
+    kind: Kind
     source: Source | None
     node: Node | None = field(repr=False)
     argument: int | None = None  # the position among the op's inputs
@@ -50,6 +54,7 @@ class Culprit:
     hint: str | None = None
     nearby: bool = False  # found at inputs of ordinary size, as rounding hid it at the real ones
     occurrence: int | None = None  # It is this op's k-th node in the graph, counting from 0.
+    output: int | None = None  # Of an op with several outputs, the one that `worst` speaks of.
 
 
 class Cut(NamedTuple):
@@ -78,10 +83,10 @@ class Report:
         return self.verdict == "pass"
 
     def __repr__(self) -> str:
-        return wording.as_text(self)
+        return _as_text(self)
 
     def _repr_html_(self) -> str:
-        return wording.as_html(self)
+        return _as_html(self)
 
     def draw(self, **options: Any) -> Any:
         """The checked graph with the culprits marked. `options` go to `viz.draw`."""
@@ -104,3 +109,124 @@ class GradcheckError(AssertionError):
     def __init__(self, report: Report) -> None:
         super().__init__(report)
         self.report = report
+
+
+def _as_text(report: Report) -> str:
+    parts = [_wrapped(f"Gradient check: {report.verdict.upper()}. {report.reason}")]
+    if report.rows:
+        table = _table(report)
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
+        parts.append(textwrap.indent("\n".join(lines), "  "))
+    parts += ["\n    ".join(block) for block in _details(report)]
+    if report.notes:
+        parts.append("\n".join(_wrapped(f"Note: {note}") for note in report.notes))
+    return "\n\n".join(parts)
+
+
+def _as_html(report: Report) -> str:
+    def badge(verdict: str) -> str:
+        style = f"background:{_COLOURS[verdict]};color:#fff;border-radius:4px;padding:1px 7px"
+        return f'<b style="{style}">{verdict}</b>'
+
+    def row(tag: str, cells: list[str]) -> str:
+        style = "text-align:left;padding:2px 14px 2px 0"
+        return "<tr>" + "".join(f'<{tag} style="{style}">{c}</{tag}>' for c in cells) + "</tr>"
+
+    parts = [f"<p><b>Gradient check</b> {badge(report.verdict)} {escape(report.reason)}</p>"]
+    if report.rows:
+        head, *body = _table(report)
+        rows = [row("td", [escape(n), badge(v), *map(escape, rest)]) for n, v, *rest in body]
+        parts.append(f"<table>{row('th', head)}{''.join(rows)}</table>")
+    frame = f"border-left:3px solid {_COLOURS[report.verdict]};padding-left:10px;margin:10px 0"
+    for title, *lines in _details(report):
+        body_text = escape("\n".join(lines))
+        parts.append(
+            f'<div style="{frame}"><b>{escape(title)}</b>'
+            f'<pre style="margin:4px 0;white-space:pre-wrap">{body_text}</pre></div>'
+        )
+    parts += [f"<p><i>Note:</i> {escape(note)}</p>" for note in report.notes]
+    return f"<div>{''.join(parts)}</div>"
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
+
+
+def _table(report: Report) -> list[list[str]]:
+    several_orders = any(row.order > 1 for row in report.rows)
+    table = [["input", "verdict", "shape", "checked", "worst", "claimed", "numerical"]]
+    for row in report.rows:
+        name = f"{row.name}, order {row.order}" if several_orders else row.name
+        worst = ["", "", ""]
+        if row.worst:
+            place = "" if row.worst.element is None else _subscript(row.worst.element)
+            worst = [place, f"{row.worst.claimed + 0:.8g}", _numerical(row.worst)]
+        table.append([name, row.verdict, str(row.shape), row.method, *worst])
+    return [list(cells) for cells in zip(*_filled_columns(table), strict=True)]
+
+
+def _filled_columns(table: list[list[str]]) -> list[tuple[str, ...]]:
+    return [column for column in zip(*table, strict=True) if any(column[1:])]
+
+
+def _subscript(index: tuple[int, ...]) -> str:
+    return str(list(index)) if index else ""
+
+
+def _numerical(entry: Entry) -> str:
+    return f"{entry.numerical:.8g} ± {entry.margin:.0e}"
+
+
+def _details(report: Report) -> list[list[str]]:
+    """A title and some lines for each finding."""
+    kinks = [] if report.culprits else report.kinks  # Beside a culprit they only distract.
+    blocks = [_culprit(culprit) for culprit in (*report.culprits, *kinks[:_MOST_KINKS])]
+    if len(kinks) > _MOST_KINKS:
+        blocks.append([f"{len(kinks) - _MOST_KINKS} more kinks are in report.kinks."])
+    if report.cut and (report.cut.op or report.cut.origin):
+        blocks.append(_cut(report.cut))
+    return blocks + [[f"Hint for {row.name}: {row.hint}"] for row in report.rows if row.hint]
+
+
+def _culprit(culprit: Culprit) -> list[str]:
+    argument = "an input" if culprit.argument is None else f"input {culprit.argument}"
+    if culprit.argument_name and not culprit.argument_name.startswith("input "):
+        argument += f" ({culprit.argument_name})"
+    title = {
+        "rule": f"the rule for {argument} is wrong",
+        "kink": f"{argument} sits on a kink",
+        "anomaly": "the inf or NaN began here",
+        "unseen": f"differences cannot confirm the rule for {argument}",
+    }[culprit.kind]
+    lines = [f"{culprit.op}: {title}", *_where(culprit.source)]
+    if entry := culprit.worst:
+        place = "along a random direction"
+        if entry.element is not None and entry.at is not None:
+            which = "" if culprit.output is None else f" {culprit.output}"
+            output = which + _subscript(entry.output_element or ())
+            place = f"d output{output} / d input{_subscript(entry.element)} at {entry.at + 0:.8g}"
+        if culprit.kind == "kink":
+            lines.append(f"{place}: taken as {entry.claimed + 0:.8g}")
+        else:
+            lines.append(f"{place}: claimed {entry.claimed:.8g}, numerical {_numerical(entry)}")
+    if culprit.nearby:
+        lines.append("Rounding hides this at the real inputs, so it was found at moderate ones.")
+    if culprit.hint:
+        lines.append(f"Hint: {culprit.hint}")
+    return lines
+
+
+def _cut(cut: Cut) -> list[str]:
+    if cut.op is None:
+        return ["The result is not connected to the inputs", f"Its value comes from {cut.origin}."]
+    what = "a setting or a captured value" if cut.argument is None else f"input {cut.argument}"
+    lines = [f"{cut.op}: {what} changes with the inputs, but no gradient flows through it"]
+    origin = [f"Its value comes from {cut.origin}."] if cut.origin else []
+    return [*lines, *_where(cut.source), *origin]
+
+
+def _where(source: Source | None) -> list[str]:
+    if source is None:
+        return []
+    return [f"at {source}", *([f"    {source.code}"] if source.code else [])]

@@ -2,59 +2,53 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from autograd_nn.checks.anomaly import AnomalyError, detect_anomaly
-from autograd_nn.checks.blame import (
-    Findings,
-    check_ops,
-    is_custom,
-    may_hide,
-    varied_inputs,
-)
+from autograd_nn.checks.blame import Findings, check_ops
 from autograd_nn.checks.comparison import KINK, RIGHT, UNSEEN, WRONG, Comparison
 from autograd_nn.checks.cuts import find_cut
 from autograd_nn.checks.entries import seed_of
+from autograd_nn.checks.evaluation import Evaluation, leaf, nodes_of, pullback_of
 from autograd_nn.checks.ladder import EPS
 from autograd_nn.checks.lines import choose_lines
-from autograd_nn.checks.problem import leaf, pullback_of
 from autograd_nn.checks.report import Culprit, Report, Verdict
-from autograd_nn.checks.subject import Subject, Trace
+from autograd_nn.checks.subject import Subject
 from autograd_nn.checks.ties import excuse_ties
 from autograd_nn.checks.verdicts import listed, row_of
-from autograd_nn.core.arrays import simplest
 from autograd_nn.core.node import ancestors
-from autograd_nn.core.tensor import backpropagate
 
 SMALL_GRAPH = 1000  # ops, up to which each is checked even if the whole is right
 
 
-def weigh(subject: Subject, trace: Trace, whole: list[Comparison], order: int) -> Report:
+def weigh(subject: Subject, evaluation: Evaluation, whole: list[Comparison], order: int) -> Report:
     """Check the ops as far as the comparisons of the whole call for, and reach a verdict."""
     worst = max(comparison.worst for comparison in whole)
     finite = worst == RIGHT or all(np.isfinite(c.claims).all() for c in whole)
     ops = Findings()
-    if worst != RIGHT or (len(trace.graph) <= SMALL_GRAPH and not _is_one_op(trace, whole)):
+    if worst != RIGHT or (
+        len(evaluation.graph) <= SMALL_GRAPH and not _is_one_op(evaluation, whole)
+    ):
         thorough = worst != RIGHT and not whole[0].costly
-        ops = check_ops(trace.graph, subject.state, thorough, tolerate_nan=finite)
+        ops = check_ops(evaluation, subject.state, thorough, tolerate_nan=finite)
     report = Report("pass", "", culprits=ops.faulty, kinks=ops.kinks)
 
     if worst != RIGHT and not ops.faulty and finite:
-        report.cut = find_cut(subject, trace)
+        report.cut = find_cut(subject, evaluation)
         for comparison in whole:
             if report.cut is None and ops.unseen:
                 comparison.withdraw_refutations()
             elif report.cut is None:
-                _excuse_rounding(comparison, trace)
+                _excuse_rounding(comparison, evaluation)
             else:
-                comparison.climb()
+                comparison.refine()
         if ops.kinks and report.cut is None and any(c.worst == WRONG for c in whole):
-            excuse_ties(whole, lambda points: choose_lines(subject.problem(subject.trace(points))))
+            excuse_ties(
+                whole, lambda points: choose_lines(subject.problem(subject.evaluate(points)))
+            )
     report.rows = [row_of(name, c, order) for name, c in zip(subject.names, whole, strict=True)]
     if ops.faulty and any(row.verdict == "inconclusive" for row in report.rows):
-        _settle_rows(report, ops, subject, trace)
+        _settle_rows(report, ops, subject, evaluation)
     wrong = [row.name for row in report.rows if row.verdict == "fail"]
     unsure = [row.name for row in report.rows if row.verdict == "inconclusive"]
 
@@ -90,28 +84,34 @@ def weigh(subject: Subject, trace: Trace, whole: list[Comparison], order: int) -
             "The graph seems to be cut, but rounding or a kink hides what that does to the slope."
         )
     else:
-        _explain_pass(report, ops, whole, trace)
+        _explain_pass(report, ops, whole, evaluation)
     return report
 
 
-def _settle_rows(report: Report, ops: Findings, subject: Subject, trace: Trace) -> None:
+def _settle_rows(report: Report, ops: Findings, subject: Subject, evaluation: Evaluation) -> None:
     """Judge the rows that differences left open by whether a wrong rule lies on their way."""
     fed = [c.node.parents[c.argument or 0] for c in ops.faulty if c.node]
     spoiled = set(ancestors(filter(None, fed)))
-    sound = ops.checked == len(trace.graph) and not ops.unseen and not find_cut(subject, trace)
-    for i, (row, node) in enumerate(zip(report.rows, trace.leaves, strict=True)):
+    sound = (
+        ops.checked == len(evaluation.graph)
+        and not ops.unseen
+        and not find_cut(subject, evaluation)
+    )
+    for i, (row, node) in enumerate(zip(report.rows, evaluation.leaves, strict=True)):
         if row.verdict == "inconclusive" and (sound or node in spoiled):
             verdict: Verdict = "fail" if node in spoiled else "pass"
             report.rows[i] = row._replace(verdict=verdict, method="op by op", worst=None)
 
 
-def _is_one_op(trace: Trace, whole: list[Comparison]) -> bool:
+def _is_one_op(evaluation: Evaluation, whole: list[Comparison]) -> bool:
     """Whether checking the whole was already the check of its only op."""
-    if len(trace.graph) != 1 or whole[0].lines.directions is not None:
+    if len(evaluation.graph) != 1 or whole[0].lines.directions is not None:
         return False
-    if len(varied_inputs(trace.graph[0])) > 1 and len(trace.leaves) == 1:  # as in x * x
+    (call,) = evaluation.graph
+    varied = list(filter(None, call.node.parents if call.node else ()))
+    if len(varied) > 1 and len(evaluation.leaves) == 1:  # as in x * x
         return False
-    return not (is_custom(trace.graph[0]) and any(map(may_hide, whole)))
+    return call.op.is_builtin or not any(comparison.may_hide_entries() for comparison in whole)
 
 
 def _explain_failure(report: Report, ops: Findings, wrong: str) -> None:
@@ -143,7 +143,9 @@ def _explain_failure(report: Report, ops: Findings, wrong: str) -> None:
         ]
 
 
-def _explain_pass(report: Report, ops: Findings, whole: list[Comparison], trace: Trace) -> None:
+def _explain_pass(
+    report: Report, ops: Findings, whole: list[Comparison], evaluation: Evaluation
+) -> None:
     report.cut = None
     report.reason = "The gradient agrees with finite differences"
     report.reason += f", as does each of its {ops.checked} ops." if ops.checked > 1 else "."
@@ -164,28 +166,34 @@ def _explain_pass(report: Report, ops: Findings, whole: list[Comparison], trace:
         report.notes.append(
             "At a kink there is no one slope. Any value from the left slope to the right passes."
         )
-    used = {parent for call in trace.graph if call.node for parent in call.node.parents}
-    used.add(trace.output.node)
     # The rows of a higher order may well be constant, as a linear function's are.
-    rows = zip(report.rows, trace.leaves, strict=True)
-    if idle := [row.name for row, node in rows if node not in used and row.order == 1]:
+    rows = zip(report.rows, evaluation.leaves, strict=True)
+    if idle := [row.name for row, node in rows if node not in evaluation.route and row.order == 1]:
         report.notes.append(f"The result does not depend on {listed(idle)}.")
 
 
-def _excuse_rounding(comparison: Comparison, trace: Trace) -> None:
+def _excuse_rounding(comparison: Comparison, evaluation: Evaluation) -> None:
     """Withdraw the refutations that rounding inside the graph can account for.
 
     Each value is off by up to EPS of its size, which reaches the output times its gradient.
     """
     lines = comparison.lines
-    root: Any = trace.output.node
-    values = {call.node: call.out for call in trace.graph if call.node}
-    values.update(zip(trace.leaves, trace.values, strict=True))
+    values = {
+        call.node: evaluation.used_part(call, evaluation.result_of(call))
+        for call in evaluation.graph
+    }
     while comparison.worst == WRONG:
         _, reading = comparison.worst_entry()
-        seed = simplest(seed_of(lines, reading).reshape(root.shape))
-        grads = backpropagate([(root, seed)], values)
-        noise = EPS * sum(np.nansum(np.abs(g * values[node])) for node, g in grads.items())
+        grads = evaluation.gradients(seed_of(lines, reading))
+        terms = [
+            evaluation.used_part(call, grads[call.node]) * values[call.node]
+            for call in evaluation.graph
+        ]
+        terms += [
+            grads.get(node, 0) * x
+            for node, x in zip(evaluation.leaves, evaluation.points, strict=True)
+        ]
+        noise = EPS * sum(np.nansum(np.abs(term)) for term in terms)
         # A miss is beyond doubt if it shows at a step far shorter than any bend in an op.
         reach = 1e-6 * np.where(lines.places != 0, np.abs(lines.places), lines.scales)
         wrong = comparison.status[:, reading] == WRONG
@@ -200,7 +208,7 @@ def first_anomaly(subject: Subject, seed: np.ndarray | None) -> list[Culprit]:
     """Where the inf or NaN began, in the result or else in the gradient for this seed."""
     subject.state.restore()
     leaves = list(map(leaf, subject.points))
-    nodes: list[Any] = [tensor.node for tensor in leaves]
+    nodes = nodes_of(leaves)
     try:
         with detect_anomaly():
             output = subject.function(leaves)

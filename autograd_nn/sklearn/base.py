@@ -23,7 +23,7 @@ from autograd_nn.random import generator, own_stream
 from autograd_nn.sklearn.lbfgs import minimise
 from autograd_nn.sklearn.progress import Progress
 from autograd_nn.sklearn.settings import Settings
-from autograd_nn.training.running import is_worth_compiling
+from autograd_nn.training.compiling import is_worth_compiling
 
 _FLOATS = (np.float64, np.float32)
 _ACTIVATIONS = {"logistic": "sigmoid"}

@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from autograd_nn.core import Tensor, value_of
 from autograd_nn.nn import functional as F
 from autograd_nn.sklearn.base import BaseMLP
-from autograd_nn.training.metrics import PerSample
+from autograd_nn.training.measuring.metrics import PerSample
 
 
 class MLPClassifier(ClassifierMixin, BaseMLP):

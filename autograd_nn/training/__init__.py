@@ -1,11 +1,11 @@
 """Training: `fit`, prediction, checkpoints and random search. Start reading at `loop`."""
 
-from autograd_nn.training.files import load, save
+from autograd_nn.training.callbacks import EarlyStopping, Run
 from autograd_nn.training.history import History
 from autograd_nn.training.inference import evaluate, predict
 from autograd_nn.training.loop import fit
-from autograd_nn.training.metrics import accuracy
-from autograd_nn.training.run import EarlyStopping, Run
+from autograd_nn.training.measuring.accuracy import accuracy
+from autograd_nn.training.saving.files import load, save
 from autograd_nn.training.search import LogUniform, SearchResult, Trial, random_search
 
 __all__ = [

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class History(dict[str, list[float]]):
@@ -33,7 +36,7 @@ class History(dict[str, list[float]]):
             # A series that begins in a resumed run has NaN for the epochs before.
             series += [math.nan] * (before - len(series)) + [float(value)]
 
-    def plot(self, ax: Any = None, *, only: str | None = None) -> Any:
+    def plot(self, ax: Axes | None = None, *, only: str | None = None) -> Axes:
         """Draw the curves with `viz.plot_curves`, and return the matplotlib axes."""
         from autograd_nn.viz import plot_curves
 

@@ -5,28 +5,28 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, no_grad, value_of
+from autograd_nn.core import ShapeError, Tensor, no_grad, value_of
 from autograd_nn.nn.module import Module, evaluating
+from autograd_nn.protocols import Array
 from autograd_nn.switch import isolated
-from autograd_nn.training.batches import Batch, Batches
-from autograd_nn.training.inputs import FittedColumns, caller
-from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
-from autograd_nn.training.objective import Objective, Outcome
-from autograd_nn.training.running import FORWARD_ONLY, compiled_if, require_module
-from autograd_nn.training.team import Team
-from autograd_nn.tree import leaves, rebuild
+from autograd_nn.training.compiling import FORWARD_ONLY, compiled_if
+from autograd_nn.training.feeding.batches import BatchSource, Data
+from autograd_nn.training.feeding.inputs import FittedColumns, Minibatch, call_model, input_rows
+from autograd_nn.training.measuring.loss import BatchLoss, ProbedLoss
+from autograd_nn.training.measuring.metrics import EpochMeans, Metric, Metrics, named_metrics
+from autograd_nn.training.parallel import Team
+from autograd_nn.tree import Tree, leaves, rebuild
 
 BATCH_SIZE = 256
 
 
 @isolated
 def predict(
-    model: Module, x: Any, batch_size: int = BATCH_SIZE, *, compile: bool | None = None
-) -> Any:
+    model: Module, x: Tree, batch_size: int = BATCH_SIZE, *, compile: bool | None = None
+) -> Tree:
     """The model's output for each row of `x`, as an array, or as arrays if it has several.
 
     `x` is an array or its like; a tuple or dict of them, which are the model's arguments; or a
@@ -46,16 +46,16 @@ def predict(
             "inside a tuple. Leave out the targets."
         )
     is_inputs = hasattr(x, "shape") or isinstance(x, list | tuple | Mapping)
-    batches = Batches((x,) if is_inputs else x, "data", FittedColumns(model), None, batch_size)
+    batches = BatchSource((x,) if is_inputs else x, "data", FittedColumns(model), None, batch_size)
     if getattr(batches.source, "shuffle", False):
         raise ValueError("The loader shuffles, so the outputs would not line up with its rows.")
-    forward = compiled_if(compile, caller(model), model, batches, FORWARD_ONLY)
+    forward = compiled_if(compile, call_model, model, batches, FORWARD_ONLY)
     pieces, lengths = [], []
     with evaluating(model), no_grad():
         for batch in batches.epoch():
-            output = forward(batch[0])
+            output = forward(model, batch.inputs)
             pieces.append([value_of(part) for part in leaves(output)])
-            lengths.append(len(batch[0]))
+            lengths.append(batch.rows)
         _require_rows(pieces, lengths)
         # As in (time, batch, features), a later axis may be the one that has the samples.
         size = lengths[0]
@@ -63,7 +63,7 @@ def predict(
         if is_open and len(pieces) > 1 and set(lengths) == {size}:
             fewer = None
             with suppress(Exception):  # The model may insist on its batch size.
-                fewer = leaves(caller(model)(batch[0][:1]))
+                fewer = leaves(call_model(model, input_rows(batch.inputs, slice(1))))
             if fewer:
                 _require_rows([pieces[0], fewer], [size, 1])
     arrays = [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
@@ -72,7 +72,7 @@ def predict(
     return rebuild(output, arrays)
 
 
-def _require_rows(pieces: list[list[Any]], lengths: list[int]) -> None:
+def _require_rows(pieces: list[list[Array]], lengths: list[int]) -> None:
     """Each batch's outputs must have its samples along their first axis, and agree in the rest."""
     for parts, length in zip(pieces, lengths, strict=True):
         for shape, first in zip(map(np.shape, parts), map(np.shape, pieces[0]), strict=True):
@@ -88,8 +88,8 @@ def _require_rows(pieces: list[list[Any]], lengths: list[int]) -> None:
 @isolated
 def evaluate(
     model: Module,
-    loss: Callable[..., Any],
-    data: Any,
+    loss: Callable[..., Tensor],
+    data: Data,
     batch_size: int | None = None,
     *,
     metrics: Metrics = (),
@@ -106,44 +106,41 @@ def evaluate(
     (1.127, 0.5)
     """
     require_module(model)
-    batches = Batches(data, "data", FittedColumns(model), batch_size, BATCH_SIZE)
-    return Evaluation(model, loss, batches, named_metrics(metrics), compile, Team())()
+    batches = BatchSource(data, "data", FittedColumns(model), batch_size, BATCH_SIZE)
+    return evaluation(model, loss, batches, named_metrics(metrics), compile, Team())()
 
 
-class Evaluation:
-    """Measures a model on the same data each time that it is called, about `calls` times."""
+def evaluation(
+    model: Module,
+    loss: Callable[..., Tensor],
+    batches: BatchSource,
+    metrics: Mapping[str, Metric],
+    compile: bool | None,
+    team: Team,
+    calls: int = 1,
+) -> Callable[[], dict[str, float]]:
+    """A function that measures `model` as it then is. It will be called about `calls` times."""
+    probed = ProbedLoss(loss, model)
 
-    def __init__(
-        self,
-        model: Module,
-        loss: Callable[..., Any],
-        batches: Batches,
-        metrics: Mapping[str, Metric],
-        compile: bool | None,
-        team: Team,
-        calls: int = 1,
-    ) -> None:
-        self._model, self._objective, self._batches = model, Objective(loss, model), batches
-        self._metrics, self._team = metrics, team
-        self._forward = team.forward(caller(model))
-        epochs = calls * FORWARD_ONLY
-        self._measure = compiled_if(compile, self._loss_and_output, model, batches, epochs)
-        self._labels_checked = False
+    def loss_and_output(batch: Minibatch) -> tuple[BatchLoss, Tree]:
+        output = team.forward(model, batch)
+        batches.check_labels_once(loss, output, batch)
+        return probed(output, batch), output
 
-    def __call__(self) -> dict[str, float]:
-        means = Means(self._objective, self._metrics, self._batches.name)
-        with evaluating(self._model), no_grad():
-            for batch in self._team.same_batches(self._batches.epoch()):
-                outcome, output = self._measure(batch)
-                means.add(outcome, output, batch)
-        result = means.result()
-        if not math.isfinite(result["loss"]):
-            self._batches.refuse_nan()
+    measure_batch = compiled_if(compile, loss_and_output, model, batches, calls * FORWARD_ONLY)
+
+    def measure() -> dict[str, float]:
+        means = EpochMeans(probed, metrics, batches.name)
+        with evaluating(model), no_grad():
+            for batch in team.same_batches(batches.epoch()):
+                means.add(*measure_batch(batch), batch)
+        if not math.isfinite((result := means.result())["loss"]):
+            batches.refuse_nan()
         return result
 
-    def _loss_and_output(self, batch: Batch) -> tuple[Outcome, Any]:
-        output = self._forward(batch[0])
-        if not self._labels_checked:
-            self._batches.refuse_bad_labels(self._objective.loss, output, batch)
-            self._labels_checked = True
-        return self._objective(output, batch), output
+    return measure
+
+
+def require_module(model: object) -> None:
+    if not isinstance(model, Module):
+        raise TypeError(f"The model must be an nn.Module, but got a {type(model).__name__}.")

@@ -3,47 +3,55 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from autograd_nn.core import enable_grad
+from autograd_nn.core import Tensor, enable_grad
 from autograd_nn.nn import Module
 from autograd_nn.nn.arguments import whole_number
 from autograd_nn.optim import Optimizer
+from autograd_nn.optim.lr_scheduler import LRScheduler
 from autograd_nn.switch import isolated
-from autograd_nn.training.batches import Batch, Batches
-from autograd_nn.training.checkpoint import CheckpointFile, restore
-from autograd_nn.training.files import FilePath
+from autograd_nn.training.callbacks import (
+    Callback,
+    EarlyStopping,
+    Run,
+    all_callbacks,
+    fresh_stoppers,
+)
+from autograd_nn.training.compiling import USUAL_EPOCHS
+from autograd_nn.training.feeding.batches import BatchSource, Data
+from autograd_nn.training.feeding.inputs import FittedColumns, Minibatch
 from autograd_nn.training.history import History
-from autograd_nn.training.inference import BATCH_SIZE, Evaluation
-from autograd_nn.training.inputs import FittedColumns
-from autograd_nn.training.metrics import Means, Metric, Metrics, named_metrics
-from autograd_nn.training.objective import Objective
+from autograd_nn.training.inference import BATCH_SIZE, evaluation, require_module
+from autograd_nn.training.measuring.loss import ProbedLoss
+from autograd_nn.training.measuring.metrics import EpochMeans, Metrics, named_metrics
 from autograd_nn.training.parallel import team_for
-from autograd_nn.training.run import EarlyStopping, Run
-from autograd_nn.training.running import USUAL_EPOCHS, require_module, training_mode
-from autograd_nn.training.step import Clip, Step
+from autograd_nn.training.saving.checkpoint import CheckpointFile, restore
+from autograd_nn.training.saving.files import FilePath
+from autograd_nn.training.step import Clip, TrainingStep
 
 
 @isolated
 def fit(
     model: Module,
     optimizer: Optimizer,
-    loss: Callable[..., Any],
-    data: Any,
+    loss: Callable[..., Tensor],
+    data: Data,
     epochs: int = 1,
     batch_size: int | None = None,
     *,
     shuffle: bool = True,
-    validation: Any = None,
+    validation: Data | None = None,
     metrics: Metrics = (),
     clip: Clip = None,
-    scheduler: Any = None,
+    scheduler: LRScheduler | None = None,
     scheduler_interval: str = "epoch",
-    callbacks: Iterable[Callable[[Run], Any]] = (),
+    callbacks: Callback | Iterable[Callback] = (),
     early_stopping: int | EarlyStopping | None = None,
     checkpoint: FilePath | None = None,
     resume: bool = False,
@@ -90,18 +98,19 @@ def fit(
     team = team_for(parallel)
     with team.working(), enable_grad():
         _check_arguments(model, optimizer, epochs, scheduler, scheduler_interval)
-        objective = Objective(loss, model)
-        named = named_metrics(metrics)
-        run = Run(model, optimizer, scheduler, _all_callbacks(callbacks, early_stopping), team.rank)
-        stoppers = _fresh_stoppers(run, named, validation is not None)
+        probed, named = ProbedLoss(loss, model), named_metrics(metrics)
+        each_step = scheduler_interval == "step"
+        run = Run(model, optimizer, scheduler, all_callbacks(callbacks, early_stopping), team.rank)
+        stoppers = fresh_stoppers(run, named, validation is not None)
         learnt = FittedColumns(model, learns=True)
-        batches = Batches(data, "training data", learnt, batch_size, 32, shuffle)
-        held_out = validate = None
+        batches = BatchSource(data, "training data", learnt, batch_size, 32, shuffle)
+        sources, validate = [batches], None
         if validation is not None:
             size = max(batch_size or 0, BATCH_SIZE)
-            held_out = Batches(validation, "validation data", FittedColumns(model), None, size)
-            validate = Evaluation(model, loss, held_out, named, compile, team, USUAL_EPOCHS)
-        step = Step(run, objective, batches, held_out, team, clip, bool(named), compile)
+            held_out = BatchSource(validation, "validation data", FittedColumns(model), None, size)
+            sources.append(held_out)
+            validate = evaluation(model, loss, held_out, named, compile, team, USUAL_EPOCHS)
+        step = TrainingStep(run, probed, sources, team, clip, bool(named), compile)
 
         file = _open_checkpoint(checkpoint, resume, overwrite) if team.rank == 0 else None
         saved = team.from_first(lambda: file and file.take_saved())
@@ -114,8 +123,10 @@ def fit(
             while run.epoch < epochs and not team.any(run.stopping):
                 rate = {} if scheduler is None else {"lr": optimizer.param_groups[0]["lr"]}
                 epoch = team.same_batches(batches.epoch(step.needs_two_rows), run.epoch)
-                with training_mode(model):
-                    values = _train(run, step, _counted(epoch, bar), named, scheduler_interval)
+                means = EpochMeans(probed, named, batches.name)
+                with _training_mode(model):
+                    _train_one_epoch(run, step, epoch, means, bar, scheduler if each_step else None)
+                values = means.result()
                 team.end_epoch(model)
                 if validate:
                     values |= {f"val_{name}": value for name, value in validate().items()}
@@ -123,7 +134,7 @@ def fit(
                 run.history.add_epoch(values | rate)
                 bar.set_description(f"epoch {run.epoch}/{epochs}", refresh=False)
                 bar.set_postfix_str(", ".join(f"{k}={v:.4g}" for k, v in values.items()), False)
-                if scheduler is not None and scheduler_interval == "epoch":
+                if scheduler is not None and not each_step:
                     scheduler.step()
                 for callback in run.callbacks:
                     callback(run)
@@ -137,25 +148,41 @@ def fit(
     return run.history
 
 
-def _train(
-    run: Run, step: Step, batches: Iterator[Batch], metrics: Mapping[str, Metric], interval: str
-) -> dict[str, float]:
-    """One epoch."""
-    means = Means(step.objective, metrics, "training data")
-    scheduler = run.scheduler if interval == "step" else None
+def _train_one_epoch(
+    run: Run,
+    step: TrainingStep,
+    batches: Iterator[Minibatch],
+    means: EpochMeans,
+    bar: tqdm,
+    scheduler: LRScheduler | None,
+) -> None:
     for number, batch in enumerate(batches, 1):
         try:
-            outcome, output = step(batch)
+            loss, output = step(batch)
         except FloatingPointError as error:
             raise FloatingPointError(
                 f"The loss or a gradient is not finite in batch {number} of epoch {run.epoch + 1}. "
                 "That step has changed neither the model nor the checkpoint. Try a lower learning "
                 "rate or clip=, or find the op at fault with ag.detect_anomaly()."
             ) from error
-        means.add(outcome, output, batch)
-        if scheduler is not None and not outcome.is_idle:
+        means.add(loss, output, batch)
+        if scheduler is not None and not loss.is_idle:
             scheduler.step()
-    return means.result()
+        bar.update()
+
+
+@contextmanager
+def _training_mode(model: Module) -> Iterator[None]:
+    """Train inside a `with` block, and then give each layer its own mode back."""
+    # In a model that is already training, a layer in eval mode was frozen on purpose.
+    before = [] if model.training else [(module, module.training) for module in model.modules()]
+    try:
+        if before:
+            model.train()
+        yield
+    finally:
+        for module, was_training in before:
+            module.training = was_training
 
 
 def _require_finite(run: Run, values: Mapping[str, float]) -> None:
@@ -173,7 +200,7 @@ def _require_finite(run: Run, values: Mapping[str, float]) -> None:
 
 
 def _check_arguments(
-    model: Any, optimizer: Any, epochs: Any, scheduler: Any, interval: str
+    model: Module, optimizer: Optimizer, epochs: int, scheduler: LRScheduler | None, interval: str
 ) -> None:
     require_module(model)
     if not isinstance(optimizer, Optimizer):
@@ -185,48 +212,16 @@ def _check_arguments(
         raise ValueError("The scheduler must be one of optim.lr_scheduler's, on this optimizer.")
 
 
-def _all_callbacks(callbacks: Any, early_stopping: int | EarlyStopping | None) -> Sequence[Any]:
-    callbacks = [callbacks] if callable(callbacks) else list(callbacks)
-    if not all(map(callable, callbacks)):
-        raise TypeError(f"Callbacks must be functions of the run, but got {callbacks!r}.")
-    if isinstance(early_stopping, EarlyStopping):
-        callbacks.append(early_stopping)
-    elif early_stopping is True:
-        callbacks.append(EarlyStopping())
-    elif early_stopping is not None and early_stopping is not False:
-        callbacks.append(EarlyStopping(early_stopping))
-    return callbacks
-
-
-def _fresh_stoppers(run: Run, metrics: Iterable[str], validates: bool) -> list[EarlyStopping]:
-    stoppers = [callback for callback in run.callbacks if isinstance(callback, EarlyStopping)]
-    for stopper in stoppers:
-        if stopper.monitor.startswith("val_") and not validates:
-            raise ValueError(f"Early stopping watches {stopper.monitor}, so fit needs validation=.")
-        # An earlier callback may add a series of its own to the history.
-        measured = stopper.monitor.removeprefix("val_") in ("loss", *metrics)
-        if not measured and stopper is run.callbacks[0]:
-            raise ValueError(f"Early stopping watches {stopper.monitor}, which is not in metrics=.")
-        stopper.reset()
-    return stoppers
-
-
 def _open_checkpoint(path: FilePath | None, resume: bool, overwrite: bool) -> CheckpointFile | None:
     if resume and (path is None or overwrite):
         raise ValueError("resume=True needs checkpoint=, and cannot go with overwrite=True.")
     return None if path is None else CheckpointFile(path, resume, overwrite)
 
 
-def _bar(shown: bool | None, done: int, epochs: int, steps: int | None) -> Any:
+def _bar(shown: bool | None, done: int, epochs: int, steps: int | None) -> tqdm:
     return tqdm(
         initial=min(done, epochs) * (steps or 0),
         total=steps and epochs * steps,
         unit="batch",
         disable=None if shown is None else not shown,
     )
-
-
-def _counted(batches: Iterator[Batch], bar: Any) -> Iterator[Batch]:
-    for batch in batches:
-        yield batch
-        bar.update()

@@ -1,4 +1,4 @@
-"""Data parallelism over MPI.
+"""Who trains: this process alone, or the ranks of an MPI job.
 
 Each rank runs the model on its shard of a batch. The ranks then exchange their outputs, and each
 computes the loss of the whole batch. Averaging the shards' losses instead would be wrong for any
@@ -14,10 +14,10 @@ import sys
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -26,11 +26,48 @@ from autograd_nn.core import ShapeError, Tensor, constant, wrap
 from autograd_nn.kernels.pool import thread_count
 from autograd_nn.kernels.schedule import memory_order
 from autograd_nn.nn import Module
+from autograd_nn.optim import Optimizer
+from autograd_nn.protocols import Array
 from autograd_nn.random import generator, own_stream
-from autograd_nn.training.batches import Batch
-from autograd_nn.training.inputs import Inputs
-from autograd_nn.training.team import Forward, Team
-from autograd_nn.tree import leaves, rebuild
+from autograd_nn.training.feeding.inputs import Minibatch, call_model, input_rows
+from autograd_nn.tree import Tree, map_leaves
+
+Result = TypeVar("Result")
+
+
+class Team:
+    """One process, which has nothing to share. `Ranks` does each of these over MPI."""
+
+    rank = 0
+
+    def working(self) -> AbstractContextManager[None]:
+        """Surrounds the whole run."""
+        return nullcontext()
+
+    def from_first(self, make: Callable[[], Result]) -> Result:
+        """What `make` gives on the first rank, which alone calls it."""
+        return make()
+
+    def any(self, flag: bool) -> bool:
+        return flag
+
+    def start_alike(self, model: Module, optimizer: Optimizer) -> None:
+        """Give every rank the first one's weights, optimizer state and random state."""
+
+    def same_batches(self, batches: Iterator[Minibatch], epoch: int = 0) -> Iterator[Minibatch]:
+        """An epoch's batches, which every rank must have alike."""
+        return batches
+
+    def forward(self, model: Module, batch: Minibatch, fewest_rows: int = 1) -> Tree:
+        """The model's output for the whole batch."""
+        return call_model(model, batch.inputs)
+
+    def backward(self, loss: Tensor, parameters: Sequence[Tensor]) -> None:
+        """Give the parameters the gradient of the whole batch's loss."""
+        loss.backward()
+
+    def end_epoch(self, model: Module) -> None:
+        """Give every rank the first one's buffers."""
 
 
 def team_for(parallel: Any) -> Team:
@@ -88,13 +125,13 @@ class Ranks(Team):
             sys.excepthook(type(error), error, error.__traceback__)
             _end_job()
 
-    def from_first(self, make: Callable[[], Any]) -> Any:
+    def from_first(self, make: Callable[[], Result]) -> Result:
         return self._comm.bcast(make() if self.rank == 0 else None)
 
     def any(self, flag: bool) -> bool:
         return any(self._comm.allgather(flag))
 
-    def start_alike(self, model: Module, optimizer: Any) -> None:
+    def start_alike(self, model: Module, optimizer: Optimizer) -> None:
         tensors = list(dict.fromkeys([*model.parameters(), *optimizer.parameters()]))
         self._copy_from_first([*tensors, *model.buffers()])
         optimizer.load_state_dict(self.from_first(optimizer.state_dict))
@@ -108,39 +145,36 @@ class Ranks(Team):
         for tensor, value in zip(tensors, values, strict=True):
             tensor.data = value
 
-    def same_batches(self, batches: Iterator[Batch], epoch: int = 0) -> Iterator[Batch]:
+    def same_batches(self, batches: Iterator[Minibatch], epoch: int = 0) -> Iterator[Minibatch]:
         for number, batch in enumerate(batches):
             # Inputs may differ, by an augmentation with its own generator: one rank uses each row.
-            targets = [zlib.crc32(part.numpy().tobytes()) for part in batch[1:]]
-            self._require_same((len(batch[0]), targets))
+            targets = [zlib.crc32(part.numpy().tobytes()) for part in batch.targets]
+            self._require_same((batch.rows, targets))
             self._place = (epoch, number)
             yield batch
         self._require_same(None)
 
-    def _require_same(self, summary: Any) -> None:
+    def _require_same(self, summary: object) -> None:
         if any(other != summary for other in self._comm.allgather(summary)):
             raise ValueError(
                 "The ranks have different data. Give fit the whole data set, in the same order, on "
                 "every rank (seed whatever makes or splits it); fit shares out each batch itself."
             )
 
-    def forward(self, model: Forward, fewest_rows: int = 1) -> Forward:
-        def on_whole_batch(x: Tensor | Inputs) -> Any:
-            rows = len(x)
-            busy = max(1, min(self._comm.size, rows // fewest_rows))
-            start, stop = (min(rank, busy) * rows // busy for rank in (self.rank, self.rank + 1))
-            self._share = (stop - start) / rows
-            # A rank without a shard still needs outputs of the right kind, to send none of.
-            shard = x[start:stop] if self._share else x[:fewest_rows]
-            # Dropout must differ between shards, while the stream that orders the data stays alike.
-            common = generator().bit_generator.state["state"]["state"]
-            with own_stream([common, *self._place, self.rank]):
-                output = model(shard)
-            return rebuild(output, [self._gather(part, len(shard)) for part in leaves(output)])
+    def forward(self, model: Module, batch: Minibatch, fewest_rows: int = 1) -> Tree:
+        rows = batch.rows
+        busy = max(1, min(self._comm.size, rows // fewest_rows))
+        start, stop = (min(rank, busy) * rows // busy for rank in (self.rank, self.rank + 1))
+        self._share = (stop - start) / rows
+        if not self._share:  # It still needs outputs of the right kind, to send none of.
+            start, stop = 0, min(fewest_rows, rows)
+        # Dropout must differ between shards, while the stream that orders the data stays alike.
+        common = generator().bit_generator.state["state"]["state"]
+        with own_stream([common, *self._place, self.rank]):
+            output = call_model(model, input_rows(batch.inputs, slice(start, stop)))
+        return map_leaves(lambda part: self._gather(part, stop - start), output)
 
-        return on_whole_batch
-
-    def _gather(self, part: Tensor, rows: int) -> Any:
+    def _gather(self, part: Tensor, rows: int) -> Array:
         if not part.ndim:  # A term of the loss, which stays this shard's.
             return part
         if len(part) != rows:

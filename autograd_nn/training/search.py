@@ -6,8 +6,7 @@ import math
 import traceback
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,8 @@ import numpy as np
 from autograd_nn.data import split
 from autograd_nn.nn.arguments import whole_number
 from autograd_nn.random import generator, own_stream
-from autograd_nn.training.run import direction
+from autograd_nn.training.callbacks import direction
+from autograd_nn.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Trial:
 
     params: dict[str, Any]
     seed: int
-    score: float
+    score: float = math.nan
     history: Mapping[str, Any] | None = None
     error: str | None = None
 
@@ -88,50 +88,49 @@ def random_search(
     >>> random_search(train, {"width": range(5)}, (np.zeros(10),), seed=0).best.params
     {'width': 3}
     """
-    import joblib
-
     sign = direction(monitor, mode)
     rng = np.random.default_rng(generator().integers(2**63) if seed is None else seed)
-    training: Any = data
-    held_out: Any = validation
     if not isinstance(validation, tuple | list):
-        training, held_out = split(data, validation, seed=int(rng.integers(2**63)))
-    plans = [
-        ({name: _draw(name, r, rng) for name, r in space.items()}, int(rng.integers(2**63)))
+        data, validation = split(data, validation, seed=int(rng.integers(2**63)))
+    planned = [
+        Trial({name: _draw(name, r, rng) for name, r in space.items()}, int(rng.integers(2**63)))
         for _ in range(whole_number("trials", trials))
     ]
+    return _ranked(_run_all(planned, (train, data, validation, monitor), n_jobs), sign)
 
-    def calls(numbers: Sequence[int]) -> Any:
-        run = joblib.delayed(_run_trial)
-        return (run(n, train, training, held_out, monitor, *plans[n]) for n in numbers)
 
-    def pending() -> list[int]:
-        return [number for number in range(trials) if number not in done]
+def _run_all(planned: list[Trial], job: tuple[object, ...], n_jobs: int | None) -> list[Trial]:
+    """`_run_trial(trial, *job)` for each trial, on joblib's workers."""
+    import joblib
 
     active, _ = joblib.parallel.get_active_backend()
+    workers = joblib.effective_n_jobs(n_jobs)
     # A pool of "multiprocessing" waits for ever for a worker that was killed. Loky's does not.
     is_pool = type(active) is joblib.parallel.BACKENDS["multiprocessing"]
-    workers = joblib.effective_n_jobs(n_jobs)
     where = (workers, "loky") if is_pool else (n_jobs,)
-    pool = partial(joblib.Parallel, *where, batch_size=1)
-    streams = is_pool or active.supports_return_generator
-    done: dict[int, Trial] = {}
-    while pending():
+    return_as = "generator_unordered" if is_pool or active.supports_return_generator else "list"
+    done: dict[int, Trial] = {}  # by seed
+
+    def run(trials: list[Trial]) -> None:
+        pool = joblib.Parallel(*where, return_as=return_as, batch_size=1)
+        for trial in pool(joblib.delayed(_run_trial)(trial, *job) for trial in trials):
+            done[trial.seed] = trial
+
+    while pending := [trial for trial in planned if trial.seed not in done]:
         try:
-            run_all = pool(return_as="generator_unordered" if streams else "list")
-            done.update(run_all(calls(pending())))
+            run(pending)
         except Exception:
             # A worker died, say for want of memory, and took the pool with it. Running the trials
             # that were under way one at a time, still on workers, shows which is to blame.
-            for number in pending()[: 2 * workers]:
+            for trial in [trial for trial in pending if trial.seed not in done][: 2 * workers]:
                 try:
-                    done.update(pool()(calls([number])))
+                    run([trial])
                 except Exception:
-                    done[number] = Trial(*plans[number], math.nan, error=traceback.format_exc())
-    return _ranked([done[number] for number in range(trials)], sign)
+                    done[trial.seed] = replace(trial, error=traceback.format_exc())
+    return [done[trial.seed] for trial in planned]
 
 
-def _draw(name: str, choices: Any, rng: np.random.Generator) -> Any:
+def _draw(name: str, choices: object, rng: np.random.Generator) -> object:
     if isinstance(choices, LogUniform):
         return math.exp(rng.uniform(math.log(choices.low), math.log(choices.high)))
     # A tuple is refused, as (1e-4, 1e-1) could as well mean a range as two choices.
@@ -144,25 +143,19 @@ def _draw(name: str, choices: Any, rng: np.random.Generator) -> Any:
 
 
 def _run_trial(
-    number: int,
-    train: Callable[..., Any],
-    training: Any,
-    held_out: Any,
-    monitor: str,
-    params: dict[str, Any],
-    seed: int,
-) -> tuple[int, Trial]:
+    trial: Trial, train: Callable[..., Any], training: Tree, validation: Tree, monitor: str
+) -> Trial:
     try:
-        with own_stream(seed):
-            outcome = train(training, held_out, **params)
+        with own_stream(trial.seed):
+            outcome = train(training, validation, **trial.params)
         history = outcome if isinstance(outcome, Mapping) else None
         epoch = getattr(history, "best_epoch", None) or 0
         score = float(outcome if history is None else np.ravel(history[monitor])[epoch - 1])
         if not math.isfinite(score):
             raise FloatingPointError(f"The score is {score}.")
     except Exception:
-        return number, Trial(params, seed, math.nan, error=traceback.format_exc())
-    return number, Trial(params, seed, score, history)
+        return replace(trial, error=traceback.format_exc())
+    return replace(trial, score=score, history=history)
 
 
 def _ranked(trials: list[Trial], sign: int) -> SearchResult:

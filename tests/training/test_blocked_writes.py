@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import autograd_nn as ag
-from autograd_nn.training import files
+from autograd_nn.training.saving import atomic
 from tests.training.problems import bits, network, weights
 from tests.training.test_checkpoints import plain_run
 
@@ -34,7 +34,7 @@ def test_folder_that_takes_no_file_fails_before_any_training(path, monkeypatch, 
     def fail(*_):
         raise OSError(code, os.strerror(code))
 
-    monkeypatch.setattr(files, "open", fail, raising=False)
+    monkeypatch.setattr(atomic, "open", fail, raising=False)
     model = network()
     with pytest.raises(OSError, match=f"Cannot write .*run.safetensors .{os.strerror(code)}"):
         plain_run(model, path)

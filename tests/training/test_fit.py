@@ -10,7 +10,7 @@ import autograd_nn as ag
 from autograd_nn import data, nn, optim
 from autograd_nn.nn import functional as F
 from autograd_nn.training import EarlyStopping, accuracy
-from autograd_nn.training.running import FORWARD_ONLY, USUAL_EPOCHS, is_worth_compiling
+from autograd_nn.training.compiling import FORWARD_ONLY, USUAL_EPOCHS, is_worth_compiling
 from tests.training.problems import bits, blobs, network, weights
 
 

@@ -11,16 +11,10 @@ import numpy as np
 
 from autograd_nn.core import StateError
 from autograd_nn.random import generator
-from autograd_nn.training.files import (
-    FilePath,
-    encode,
-    load,
-    remove_drafts,
-    require_writable,
-    write_atomically,
-)
+from autograd_nn.training.callbacks import Run
 from autograd_nn.training.history import History
-from autograd_nn.training.run import Run
+from autograd_nn.training.saving.atomic import remove_drafts, require_writable, write_atomically
+from autograd_nn.training.saving.files import FilePath, encode, load
 
 # What a state with a missing or mistyped entry raises. Only a file without a checksum can have one.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)

@@ -1,15 +1,16 @@
-"""How a model is run: in which mode, and whether compiled."""
+"""Whether a job is large enough for `ag.compile` to pay."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 from autograd_nn import compiler
 from autograd_nn.kernels.sizes import LARGE_PRODUCT
 from autograd_nn.nn import Module
-from autograd_nn.training.batches import Batches
+from autograd_nn.training.feeding.batches import BatchSource
+
+Result = TypeVar("Result")
 
 # The real number of epochs has no say, so that a resumed run computes as its first part did.
 USUAL_EPOCHS = 10
@@ -18,25 +19,6 @@ FORWARD_ONLY = 1 / 3  # of the work of an epoch of training
 # Rough costs and savings, in seconds.
 _PLANNING, _LOADING_NUMBA = 0.1, 0.5
 _SAVED_PER_STEP, _SAVED_PER_WEIGHT_AND_ROW = 1e-4, 3e-11
-
-
-def require_module(model: Any) -> None:
-    if not isinstance(model, Module):
-        raise TypeError(f"The model must be an nn.Module, but got a {type(model).__name__}.")
-
-
-@contextmanager
-def training_mode(model: Module) -> Iterator[None]:
-    """Train inside a `with` block, and then give each layer its own mode back."""
-    # In a model that is already training, a layer in eval mode was frozen on purpose.
-    before = [] if model.training else [(module, module.training) for module in model.modules()]
-    try:
-        if before:
-            model.train()
-        yield
-    finally:
-        for module, was_training in before:
-            module.training = was_training
 
 
 def is_worth_compiling(model: Module, rows: int, steps: int, epochs: float) -> bool:
@@ -51,11 +33,11 @@ def is_worth_compiling(model: Module, rows: int, steps: int, epochs: float) -> b
 
 def compiled_if(
     wanted: bool | None,
-    function: Callable[..., Any],
+    function: Callable[..., Result],
     model: Module,
-    batches: Batches,
+    batches: BatchSource,
     epochs: float,
-) -> Callable[..., Any]:
+) -> Callable[..., Result]:
     """`function`, compiled if that is `wanted` or, given None, worth it."""
     if wanted is None and batches.row_count:
         wanted = is_worth_compiling(model, batches.row_count, len(batches.source), epochs)

@@ -3,50 +3,43 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from autograd_nn.core import Tensor
 from autograd_nn.data.columns import ColumnNames
 from autograd_nn.nn import Module
-from autograd_nn.tree import leaves, rebuild
+from autograd_nn.tree import Tree, map_leaves
+
+Inputs = Tensor | tuple[Tensor, ...] | dict[str, Tensor]
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """A batch's several inputs. Like a single one, they have a length and can be sliced by row."""
-
-    tensors: tuple[Tensor, ...] | dict[str, Tensor]
-
-    def __len__(self) -> int:
-        return len(leaves(self.tensors)[0])
-
-    def __getitem__(self, rows: slice) -> Inputs:
-        return Inputs(rebuild(self.tensors, [tensor[rows] for tensor in leaves(self.tensors)]))
+class Minibatch(NamedTuple):
+    inputs: Inputs  # for the model
+    targets: tuple[Tensor, ...]  # for the loss: the target, then any others, such as weights
+    rows: int
 
 
-def caller(model: Module) -> Callable[[Tensor | Inputs], Any]:
-    """`model` as a function of a batch's first part."""
-
-    def call(x: Tensor | Inputs) -> Any:
-        if not isinstance(x, Inputs):
-            return model(x)
-        args, keywords = ((), x.tensors) if isinstance(x.tensors, dict) else (x.tensors, {})
+def call_model(model: Module, inputs: Inputs) -> Tree:
+    if isinstance(inputs, Tensor):
+        return model(inputs)
+    args, keywords = ((), inputs) if isinstance(inputs, dict) else (inputs, {})
+    try:
+        return model(*args, **keywords)
+    except TypeError:
         try:
-            return model(*args, **keywords)
-        except TypeError:
-            try:
-                inspect.signature(model.forward).bind(*args, **keywords)
-            except TypeError as error:
-                raise TypeError(
-                    f"{type(model).__name__}.forward does not take the inputs "
-                    f"{list(keywords) or f'of a tuple of {len(args)}'}: {error}. Each array of a "
-                    "tuple or dict of inputs is an argument, so leave the targets out of it."
-                ) from None
-            raise
+            inspect.signature(model.forward).bind(*args, **keywords)
+        except TypeError as error:
+            raise TypeError(
+                f"{type(model).__name__}.forward does not take the inputs "
+                f"{list(keywords) or f'of a tuple of {len(args)}'}: {error}. Each array of a "
+                "tuple or dict of inputs is an argument, so leave the targets out of it."
+            ) from None
+        raise
 
-    return call
+
+def input_rows(inputs: Inputs, rows: slice) -> Inputs:
+    return map_leaves(lambda tensor: tensor[rows], inputs)
 
 
 class FittedColumns:

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from autograd_nn.core import ShapeError, as_tensor, value_of
 from autograd_nn.nn.tally import Term
-from autograd_nn.training.batches import class_axes
-from autograd_nn.training.mean import Mean
-from autograd_nn.training.objective import Objective
+from autograd_nn.protocols import ArrayLike
+from autograd_nn.training.feeding.bad_rows import class_axes
+from autograd_nn.training.measuring.loss import ProbedLoss
+from autograd_nn.training.measuring.mean import Mean
 
+Weights = np.ndarray | None
 _HOW = "In fit and evaluate, pass metrics=functools.partial(ag.training.accuracy, {})."
 
 
 def accuracy(
-    output: Any,
-    target: Any,
+    output: ArrayLike,
+    target: ArrayLike,
     *,
     axis: int | None = None,
     threshold: float | None = None,
@@ -53,12 +54,12 @@ class Accuracy:
 
     def __init__(
         self,
-        objective: Objective | None,
+        loss: ProbedLoss | None,
         axis: int | None = None,
         threshold: float | None = None,
         ignore_index: int = -100,
     ) -> None:
-        self._objective, self._axis, self._threshold = objective, axis, threshold
+        self._loss, self._axis, self._threshold = loss, axis, threshold
         self._ignored = {ignore_index}
         self._by_axis: defaultdict[int, Mean] = defaultdict(Mean)
         self._by_threshold: defaultdict[float, Mean] = defaultdict(Mean)
@@ -67,7 +68,11 @@ class Accuracy:
         self._could_be_probabilities = True
 
     def add(
-        self, output: Any, target: Any, weights: Any = None, terms: Sequence[Term] = ()
+        self,
+        output: ArrayLike,
+        target: ArrayLike,
+        weights: Weights = None,
+        terms: Sequence[Term] = (),
     ) -> None:
         if isinstance(output, dict) or (isinstance(output, tuple) and hasattr(output[0], "shape")):
             raise TypeError(
@@ -75,7 +80,8 @@ class Accuracy:
                 "metric that picks it, such as lambda out, y: ag.training.accuracy(out[0], y)."
             )
         scores, labels = value_of(as_tensor(output)), value_of(as_tensor(target))
-        self._ignored.update(term.ignore_index for term in terms)
+        for term in terms:
+            self._ignored.add(term.ignore_index)
         if scores.size != labels.size:
             self._add_labels(scores, labels, weights)
             return
@@ -87,10 +93,10 @@ class Accuracy:
                 self._add_one_hot(scores, labels, weights, axis, bool(terms))
         self._add_yes_or_no(scores.reshape(labels.shape), labels, weights)
 
-    def _add_labels(self, scores: np.ndarray, labels: np.ndarray, weights: Any) -> None:
+    def _add_labels(self, scores: np.ndarray, labels: np.ndarray, weights: Weights) -> None:
         axes = class_axes(scores.shape, labels.shape)
         if self._axis is not None:
-            axes = [axis for axis in axes if axis == self._axis % scores.ndim]
+            axes = tuple(axis for axis in axes if axis == self._axis % scores.ndim)
         if not axes:
             raise _mismatch(scores, labels)
         classes = scores.shape[axes[0]]
@@ -108,18 +114,18 @@ class Accuracy:
             return
         if len(axes) > 1:
             label = labels[counted != 0][0]
-            self._axis = self._objective.class_axis(axes, label) if self._objective else None
+            self._axis = self._loss.class_axis(axes, label) if self._loss else None
             if self._axis is None:
                 raise ShapeError(
                     f"For scores of shape {scores.shape} and labels of shape {labels.shape}, the "
-                    f"classes could lie along any of the axes {axes}. Give accuracy its axis. "
-                    + _HOW.format("axis=-1")
+                    f"classes could lie along any of the axes {list(axes)}. Give accuracy its "
+                    f"axis. {_HOW.format('axis=-1')}"
                 )
-            axes = [self._axis]
+            axes = (self._axis,)
         self._by_axis[1].add_each(scores.argmax(axes[0]) == labels, counted)
 
     def _add_one_hot(
-        self, scores: np.ndarray, labels: np.ndarray, weights: Any, axis: int, is_softmax: bool
+        self, scores: np.ndarray, labels: np.ndarray, weights: Weights, axis: int, is_softmax: bool
     ) -> None:
         sums = labels.sum(axis, dtype=float)
         is_empty = ~labels.any(axis) & is_softmax  # Cross-entropy gives such a row no loss.
@@ -130,7 +136,7 @@ class Accuracy:
         counted = self._counted(labels, weights).max(axis) * ~is_empty
         self._by_axis[axis].add_each(scores.argmax(axis) == labels.argmax(axis), counted)
 
-    def _add_yes_or_no(self, scores: np.ndarray, labels: np.ndarray, weights: Any) -> None:
+    def _add_yes_or_no(self, scores: np.ndarray, labels: np.ndarray, weights: Weights) -> None:
         counted = self._counted(labels, weights)
         if (seen := labels[counted != 0]).size:
             self._yes_or_no.update([seen.min(), seen.max()], [] if seen.all() else [0])
@@ -143,7 +149,7 @@ class Accuracy:
         low, high = labels.item(labels.argmin()), labels.item(labels.argmax())
         return low >= 0 and high < classes and not any(low <= i <= high for i in self._ignored)
 
-    def _counted(self, labels: np.ndarray, weights: Any) -> np.ndarray:
+    def _counted(self, labels: np.ndarray, weights: Weights) -> np.ndarray:
         """The weight of each label."""
         counted = np.ones(labels.shape, bool)
         for label in self._ignored:
@@ -167,7 +173,7 @@ class Accuracy:
         as_logits, as_probabilities = (self._by_threshold[t].result() for t in (0, 0.5))
         if low < 0 or as_logits == as_probabilities:
             return as_logits
-        threshold = self._objective.threshold() if self._objective else None
+        threshold = self._loss.threshold() if self._loss else None
         if threshold is None and self._could_be_probabilities:
             raise ValueError(
                 "The scores all lie between 0 and 1, so they could be logits or probabilities. "

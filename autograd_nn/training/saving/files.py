@@ -5,11 +5,8 @@ from __future__ import annotations
 import errno
 import json
 import os
-import shutil
-import time
 import zlib
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +15,13 @@ import safetensors.numpy
 
 from autograd_nn.core import value_of
 from autograd_nn.ops.arguments import as_saved
+from autograd_nn.training.saving.atomic import write_atomically
+from autograd_nn.tree import Tree
 
 FORMAT_VERSION = 1
 _VERSION_KEY = "autograd_nn.format_version"
 _STRUCTURE_KEY = "autograd_nn.structure"
 _CHECKSUM_KEY = "autograd_nn.crc32"
-# Seconds between tries to replace a file, about ten in all.
-_PAUSES = tuple(0.01 * 2**doublings for doublings in range(10))
 
 FilePath = str | os.PathLike[str]
 
@@ -140,83 +137,6 @@ def encode(state: Mapping[Any, Any]) -> bytes:
     return safetensors.numpy.save(arrays, metadata)
 
 
-def write_atomically(
-    path: Path, content: bytes, last_check: Callable[[], None] = lambda: None
-) -> None:
-    """Whatever happens, `path` is afterwards its old self or `content`. `last_check` may veto.
-
-    If all of `content` is on disk but cannot take the place of `path`, it is kept beside it.
-    """
-    path = path.resolve()
-    if path.is_dir():
-        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
-    draft = _write_draft(path, content)
-    try:
-        with suppress(OSError):  # Some file systems have no modes, and `path` may be new.
-            shutil.copymode(path, draft)
-        _replace_patiently(draft, path, last_check)
-    except BaseException as error:
-        # Under a draft's name the next run would delete it.
-        kept = path.with_stem(f"{path.stem}.{os.urandom(4).hex()}")
-        with suppress(OSError):
-            shutil.move(draft, kept)
-        if not (found := next(filter(Path.exists, (kept, draft)), None)):
-            raise
-        advice = f"The new file is whole, and was kept as {found}. Rename it to use it."
-        if isinstance(error, OSError):
-            raise type(error)(f"Could not replace {path}: {error}\n{advice}") from error
-        error.add_note(advice)
-        raise
-
-
-def require_writable(path: Path) -> None:
-    """Try a write beside `path`, as permissions tell nothing of quotas, mounts or long names."""
-    try:
-        draft = _write_draft(path.resolve(), b"\0")
-    except OSError as error:
-        raise OSError(
-            error.errno,
-            f"Cannot write {path} ({error.strerror}). Give a path in a writable folder.",
-        ) from error
-    with suppress(OSError):
-        draft.unlink()
-
-
-def remove_drafts(path: Path) -> None:
-    """Delete what killed processes left of their writes to `path`."""
-    path = path.resolve()
-    for draft in path.parent.glob(".*.partial"):
-        if draft.name.rsplit(".", 2)[0] == f".{path.name}":
-            with suppress(OSError):  # Another program may have it open.
-                draft.unlink()
-
-
-def _write_draft(path: Path, content: bytes) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
-    try:
-        with open(draft, "xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-    except BaseException:
-        with suppress(OSError):
-            draft.unlink()
-        raise
-    return draft
-
-
-def _replace_patiently(draft: Path, path: Path, last_check: Callable[[], None]) -> None:
-    """Windows refuses while a virus scanner, a backup or a reader has either file open."""
-    for pause in _PAUSES:
-        last_check()
-        with suppress(PermissionError):
-            return os.replace(draft, path)
-        time.sleep(pause)
-    last_check()
-    os.replace(draft, path)
-
-
 def _checksum(arrays: Mapping[str, np.ndarray], metadata: Mapping[str, str]) -> str:
     """It covers all that `load` uses, and not the order in which safetensors lays that out."""
     names = sorted(arrays)
@@ -243,7 +163,7 @@ def _check_version(version: str, path: Path) -> None:
         )
 
 
-def _split(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
+def _split(value: Tree, name: str, arrays: dict[str, np.ndarray]) -> Tree:
     """`value` as JSON, with its arrays moved to `arrays` under their paths."""
     prefix = f"{name}/" if name else ""
     if isinstance(value, Mapping):
@@ -271,7 +191,7 @@ def _split(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
     return {"scalar" if isinstance(value, np.generic) else "array": name}
 
 
-def _join(structure: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _join(structure: Tree, arrays: dict[str, np.ndarray]) -> Tree:
     """The inverse of `_split`. It takes each array that it uses out of `arrays`."""
     match structure:
         case {"array": name}:

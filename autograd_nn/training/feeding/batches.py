@@ -1,29 +1,26 @@
-"""The data of a run, whichever way it was given, and which row of it is at fault."""
+"""The data of a run as minibatches, whichever way it was given."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
 
-from autograd_nn import nn
-from autograd_nn.core import ShapeError, Tensor, as_tensor, no_grad, value_of, wrap
+from autograd_nn.core import ShapeError, Tensor, as_tensor, value_of
 from autograd_nn.data import DataLoader
-from autograd_nn.data.columns import Nesting, column_names, has_rows, unnest
-from autograd_nn.nn import functional as F
-from autograd_nn.nn.functional.classification import LabelError
-from autograd_nn.training.inputs import FittedColumns, Inputs
-from autograd_nn.tree import leaves, rebuild
+from autograd_nn.data.columns import column_names, has_rows, unnest
+from autograd_nn.training.feeding.bad_rows import refuse_bad_labels, refuse_nan
+from autograd_nn.training.feeding.inputs import FittedColumns, Minibatch
+from autograd_nn.tree import Tree, leaves, rebuild
 
-Batch = Sequence[Any]  # a Tensor or `Inputs` for the model, and then Tensors for the loss
+Data = tuple[Any, ...] | Iterable[Any]
 # Larger arrays are searched for NaN only once a result is not finite. Reading them an extra time
 # would cost a small model a fifth of an epoch.
 _CHECKED_AT_ONCE = 1 << 22
-_CHUNK = 1 << 18
 
 
-class Batches:
+class BatchSource:
     """A tuple of arrays, a list of samples, a DataLoader, or any other iterable of batches.
 
     Args:
@@ -33,7 +30,7 @@ class Batches:
 
     def __init__(
         self,
-        data: Any,
+        data: Data,
         name: str,
         fitted: FittedColumns,
         batch_size: int | None,
@@ -59,25 +56,25 @@ class Batches:
         self.name = name
         self._fitted = fitted
         # A subclass with its own way to iterate is an iterable like any other.
-        indexed = type(data).__iter__ is DataLoader.__iter__
-        self.arrays = tuple(map(value_of, data.arrays)) if indexed else ()
-        self._nesting = data.nesting if indexed else Nesting()
-        self.row_count = data.row_count if indexed else 0
+        indexed = type(self.source).__iter__ is DataLoader.__iter__
+        self._arrays = tuple(map(value_of, self.source.arrays)) if indexed else ()
+        self._inputs = self.source.nesting.inputs if indexed else 0
+        self._unchecked_labels = next(iter(self._arrays[self._inputs :]), None)
+        self.row_count = self.source.row_count if indexed else 0
         self.count = len(data) if isinstance(data, Sized) else None
         self.refuse_nan(largest=_CHECKED_AT_ONCE)
         if isinstance(data, DataLoader) and hasattr(data, "columns"):
             fitted.check(data.columns, data.nesting.inputs, name)
 
-    def epoch(self, join_lone_row: bool = False) -> Iterator[Batch]:
+    def epoch(self, join_lone_row: bool = False) -> Iterator[Minibatch]:
         """The batches of one pass. A last batch of one row may join the one before it."""
-        if not self.arrays:
+        if not self._arrays:
             batches = self._foreign_batches()
-            return map(_as_batch, _join_lone_row(batches) if join_lone_row else batches)
+            return map(_as_minibatch, _join_lone_row(batches) if join_lone_row else batches)
         groups = self.source.index_batches()
         if join_lone_row and len(groups) > 1 and len(groups[-1]) == 1:
             groups[-2:] = [np.concatenate(groups[-2:])]
-        batches = map(self.source.gather, groups)
-        return map(_as_batch, batches) if self._nesting.grouped else batches
+        return map(_as_minibatch, map(self.source.gather, groups))
 
     def _foreign_batches(self) -> Iterator[tuple[Any, ...]]:
         number = 0
@@ -92,7 +89,7 @@ class Batches:
                     f"{[part.shape for part in tensors]}. If it is one sample, pass the samples "
                     "as a list of tuples, or as arrays (x, y)."
                 )
-            _refuse_nan([part.numpy() for part in tensors], nesting.inputs, name)
+            refuse_nan([part.numpy() for part in tensors], nesting.inputs, name)
             yield nesting.nest(tensors)
         if not number:
             raise ValueError(
@@ -102,52 +99,20 @@ class Batches:
 
     def refuse_nan(self, largest: float = np.inf) -> None:
         """Raise for the first row with NaN or inf, in arrays of up to `largest` elements."""
-        _refuse_nan(self.arrays, self._nesting.inputs, f"the {self.name}", largest)
+        refuse_nan(self._arrays, self._inputs, f"the {self.name}", largest)
 
-    def refuse_bad_labels(self, loss: Callable[..., Any], output: Any, batch: Batch) -> None:
-        """Raise for the first row of all the data whose label does not suit `loss`.
-
-        `output`, the model's for `batch`, tells how many classes there are.
-        """
-        if len(self.arrays) <= self._nesting.inputs or not isinstance(output, Tensor):
-            return
-        labels = self.arrays[self._nesting.inputs]
-        # With logits, labels of -1 would silently give a loss that falls without bound.
-        if _is_binary(loss) and (place := _first(labels, lambda y: (y < 0) | (y > 1))):
-            raise LabelError(
-                f"Row {place[0]} of the {self.name} has the target {labels[place]}, but binary "
-                "cross-entropy needs targets from 0 to 1."
-            )
-        axes = class_axes(output.shape, batch[1].shape)
-        if labels.dtype.kind not in "iu" or not axes:
-            return
-        classes = output.shape[axes[0]]
-        # Only the loss knows whether it takes labels, and which one value it ignores.
-        allowed: list[int] = []
-        while len(allowed) < 2:
-            place = _first(labels, lambda y: ((y < 0) | (y >= classes)) & ~np.isin(y, allowed))
-            if place is None:
-                return
-            label = int(labels[place])
-            suspects = wrap(np.full(batch[1].shape, label, batch[1].dtype))
-            try:
-                with no_grad(), np.errstate(all="ignore"):
-                    loss(wrap(np.zeros(output.shape, output.dtype)), suspects, *batch[2:])
-            except LabelError:
-                raise LabelError(
-                    f"Row {place[0]} of the {self.name} has the label {label}, but the model has "
-                    f"{classes} outputs, so labels run from 0 to {classes - 1}."
-                ) from None
-            allowed.append(label)
+    def check_labels_once(
+        self, loss: Callable[..., Tensor], output: Tree, batch: Minibatch
+    ) -> None:
+        """`output`, the model's for `batch`, tells how many classes there are."""
+        if self._unchecked_labels is not None and isinstance(output, Tensor):
+            labels, self._unchecked_labels = self._unchecked_labels, None
+            refuse_bad_labels(labels, f"the {self.name}", loss, output, batch.targets)
 
 
-def class_axes(scores: tuple[int, ...], labels: tuple[int, ...]) -> list[int]:
-    """The axes along which the classes could lie, for scores and labels of these shapes."""
-    return [axis for axis in range(1, len(scores)) if scores[:axis] + scores[axis + 1 :] == labels]
-
-
-def _as_batch(parts: tuple[Any, ...]) -> Batch:
-    return parts if isinstance(parts[0], Tensor) else (Inputs(parts[0]), *parts[1:])
+def _as_minibatch(parts: tuple[Any, ...]) -> Minibatch:
+    first = parts[0] if isinstance(parts[0], Tensor) else leaves(parts[0])[0]
+    return Minibatch(parts[0], parts[1:], len(first))
 
 
 def _are_samples(items: list[tuple[Any, ...]], name: str, batch_size: int | None) -> bool:
@@ -170,13 +135,13 @@ def _are_samples(items: list[tuple[Any, ...]], name: str, batch_size: int | None
     )
 
 
-def _first_array(part: Any) -> Any:
+def _first_array(part: object) -> Tree:
     if isinstance(part, Mapping):
         return next(iter(part.values()), None)
-    return part[0] if _is_group(part) else part
+    return part[0] if isinstance(part, tuple) and _is_group(part) else part
 
 
-def _is_group(part: Any) -> bool:
+def _is_group(part: object) -> bool:
     """Whether a sample's part is several arrays. A tuple of numbers is one."""
     return isinstance(part, Mapping) or (isinstance(part, tuple) and any(map(has_rows, part)))
 
@@ -189,36 +154,6 @@ def _stacked(samples: list[tuple[Any, ...]], name: str) -> tuple[Any, ...]:
     if isinstance(first[0], Mapping):
         return ({key: [inputs[key] for inputs in first] for key in first[0]}, *others)
     return (tuple(map(list, zip(*first, strict=True))) if _is_group(first[0]) else first, *others)
-
-
-def _is_binary(loss: Any) -> bool:
-    functions = F.binary_cross_entropy, F.binary_cross_entropy_with_logits
-    return loss in functions or type(loss) in (nn.BCELoss, nn.BCEWithLogitsLoss)
-
-
-def _refuse_nan(arrays: Sequence[Any], inputs: int, name: str, largest: float = np.inf) -> None:
-    for position, array in enumerate(arrays):
-        if array.dtype.kind == "f" and array.ndim and array.size <= largest:
-            place = _first(array, lambda chunk: ~np.isfinite(chunk))
-            if place is not None:
-                part = "target" if position == inputs else f"array {position}"
-                if position < inputs:
-                    part = "input" if inputs == 1 else f"input {position}"
-                raise ValueError(
-                    f"Row {place[0]} of {name} has {'NaN' if np.isnan(array[place]) else 'inf'} "
-                    f"in its {part}, at {list(place)}. Drop that row, or fill in the value."
-                )
-
-
-def _first(array: Any, is_bad: Callable[[Any], Any]) -> tuple[int, ...] | None:
-    """The index of the first bad element. Only a few rows are in memory at a time."""
-    rows = max(1, _CHUNK * len(array) // max(1, array.size))
-    for start in range(0, len(array), rows):
-        bad = is_bad(array[start : start + rows])
-        if bad.any():
-            row, *rest = map(int, np.unravel_index(bad.argmax(), bad.shape))
-            return (start + row, *rest)
-    return None
 
 
 def _join_lone_row(batches: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:

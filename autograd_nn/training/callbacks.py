@@ -1,9 +1,9 @@
-"""Run: a training run as callbacks see it, and early stopping."""
+"""Callbacks: the run as they see it, and early stopping."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,10 @@ from autograd_nn.core import Tensor
 from autograd_nn.nn import Module
 from autograd_nn.nn.arguments import whole_number
 from autograd_nn.optim import Optimizer
+from autograd_nn.optim.lr_scheduler import LRScheduler
 from autograd_nn.training.history import History
+
+Callback = Callable[["Run"], object]
 
 
 @dataclass
@@ -20,8 +23,8 @@ class Run:
 
     model: Module
     optimizer: Optimizer
-    scheduler: Any
-    callbacks: Sequence[Callable[[Run], Any]]
+    scheduler: LRScheduler | None
+    callbacks: Sequence[Callback]
     rank: int = 0
     history: History = field(default_factory=History)
     stopping: bool = False
@@ -123,3 +126,33 @@ def direction(name: str, mode: str | None) -> int:
     if mode not in ("min", "max"):
         raise ValueError(f'Say whether the best {name} is the lowest: mode="min" or mode="max".')
     return 1 if mode == "min" else -1
+
+
+def all_callbacks(
+    callbacks: Callback | Iterable[Callback], early_stopping: int | EarlyStopping | None
+) -> list[Callback]:
+    """What these two arguments of `fit` mean."""
+    callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+    if not all(map(callable, callbacks)):
+        raise TypeError(f"Callbacks must be functions of the run, but got {callbacks!r}.")
+    if isinstance(early_stopping, EarlyStopping):
+        callbacks.append(early_stopping)
+    elif early_stopping is True:
+        callbacks.append(EarlyStopping())
+    elif early_stopping is not None and early_stopping is not False:
+        callbacks.append(EarlyStopping(early_stopping))
+    return callbacks
+
+
+def fresh_stoppers(run: Run, metrics: Iterable[str], validates: bool) -> list[EarlyStopping]:
+    """The run's early stoppers, checked and reset."""
+    stoppers = [callback for callback in run.callbacks if isinstance(callback, EarlyStopping)]
+    for stopper in stoppers:
+        if stopper.monitor.startswith("val_") and not validates:
+            raise ValueError(f"Early stopping watches {stopper.monitor}, so fit needs validation=.")
+        # An earlier callback may add a series of its own to the history.
+        measured = stopper.monitor.removeprefix("val_") in ("loss", *metrics)
+        if not measured and stopper is run.callbacks[0]:
+            raise ValueError(f"Early stopping watches {stopper.monitor}, which is not in metrics=.")
+        stopper.reset()
+    return stoppers

@@ -18,6 +18,7 @@ import numpy as np
 from autograd_nn.core import ShapeError, Tensor, wrap
 from autograd_nn.core.arrays import as_real
 from autograd_nn.kernels.warp import warp
+from autograd_nn.protocols import ArrayLike
 from autograd_nn.random import generator
 
 Size = tuple[int, int]
@@ -27,7 +28,7 @@ Size = tuple[int, int]
 class _Move:
     fill: float | None = field(default=None, kw_only=True)
 
-    def __call__(self, images: Any) -> Any:
+    def __call__(self, images: ArrayLike) -> Tensor | np.ndarray:
         """(N, C, H, W) or (N, H, W) images, moved. A Tensor gives a Tensor, and others an array."""
         return _resample(images, [self])
 
@@ -150,7 +151,7 @@ class Compose:
                     f"Expected functions of a batch, such as RandomShift(2), but got {transform!r}."
                 )
 
-    def __call__(self, images: Any) -> Any:
+    def __call__(self, images: ArrayLike) -> ArrayLike:
         for are_moves, group in groupby(self.transforms, lambda step: isinstance(step, _Move)):
             steps: list[Any] = list(group)
             if are_moves:
@@ -164,14 +165,14 @@ class Compose:
         return f"Compose({list(self.transforms)})"
 
 
-def _resample(images: Any, moves: Sequence[_Move]) -> Any:
+def _resample(images: ArrayLike, moves: Sequence[_Move]) -> Tensor | np.ndarray:
     array = as_real(images)
     if array.ndim not in (3, 4):
         raise ShapeError(
             f"Augmentation needs a batch of shape (N, C, H, W) or (N, H, W), but got {array.shape}."
             " Reshape flat rows into images first."
         )
-    maps, size = _draw_maps(moves, len(array), array.shape[-2:])
+    maps, size = _draw_maps(moves, len(array), (array.shape[-2], array.shape[-1]))
     # Crops and flips land on whole pixels, which are copied exactly.
     bilinear = bool((maps != np.rint(maps)).any())
     planes = array if array.ndim == 4 else array[:, None]
@@ -180,7 +181,7 @@ def _resample(images: Any, moves: Sequence[_Move]) -> Any:
     return wrap(out) if isinstance(images, Tensor) else out
 
 
-def _draw_maps(moves: Sequence[_Move], count: int, size: Any) -> tuple[np.ndarray, Size]:
+def _draw_maps(moves: Sequence[_Move], count: int, size: Size) -> tuple[np.ndarray, Size]:
     """All the moves as one (N, 2, 3) map between pixel indices, and the size of the result."""
     maps = np.array([[1, 0, (size[0] - 1) / 2], [0, 1, (size[1] - 1) / 2]])
     for move in moves:
@@ -200,8 +201,8 @@ def _fill_of(moves: Sequence[_Move], dtype: np.dtype) -> float:
     return fill
 
 
-def _pair(name: str, value: Any, kind: Any, least: float) -> tuple[Any, Any]:
-    pair = tuple(value) if isinstance(value, tuple | list) else (value, value)
+def _pair(name: str, value: float | Sequence[float], kind: type, least: float) -> tuple[Any, Any]:
+    pair: tuple = tuple(value) if isinstance(value, tuple | list) else (value, value)
     if len(pair) != 2 or not all(
         isinstance(number, kind) and math.isfinite(number) and number >= least for number in pair
     ):

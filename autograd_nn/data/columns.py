@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Nesting:
         return (group, *arrays[self.inputs :])
 
 
-def unnest(data: Any) -> tuple[tuple[Any, ...], Nesting]:
+def unnest(data: object) -> tuple[tuple[Any, ...], Nesting]:
     """The arrays of `(x, y)`, `((a, b), y)` or `({"a": a, "b": b}, y)`, and which form that was."""
     # A list could be one array's rows or several arrays, so only a tuple will do.
     if not isinstance(data, tuple) or not data:
@@ -65,7 +65,7 @@ def column_names(arrays: Sequence[Any], nesting: Nesting) -> dict[int | str, Col
     }
 
 
-def has_rows(array: Any) -> bool:
+def has_rows(array: object) -> TypeGuard[Sized]:
     return hasattr(array, "__len__") and getattr(array, "ndim", 1) != 0
 
 
@@ -86,7 +86,7 @@ def count_rows(arrays: Sequence[Any]) -> int:
     return lengths[0]
 
 
-def as_numbers(array: Any, position: int) -> Any:
+def as_numbers(array: Any, position: int) -> Tensor | np.ndarray:
     """A Tensor as it is, and anything else as an array. Arrays and memory maps are not copied."""
     if isinstance(array, Tensor):
         return array

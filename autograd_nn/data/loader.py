@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from autograd_nn.core import ShapeError, Tensor, value_of, wrap
 from autograd_nn.core.arrays import as_real
 from autograd_nn.core.ownership import writable_array
 from autograd_nn.data.columns import as_numbers, column_names, count_rows, unnest
+from autograd_nn.protocols import ArrayLike
 from autograd_nn.random import generator
 
 
@@ -79,7 +80,7 @@ class DataLoader:
         order = generator().permutation(count) if self.shuffle else np.arange(count)
         return [order[start : start + size] for start in range(0, len(self) * size, size)]
 
-    def gather(self, rows: Any) -> tuple[Any, ...]:
+    def gather(self, rows: Sequence[int] | np.ndarray) -> tuple[Any, ...]:
         """The batch of the given row numbers, with `transform` applied."""
         rows = np.asarray(rows)
         if rows.ndim != 1 or rows.dtype.kind not in "iu":
@@ -96,7 +97,7 @@ class DataLoader:
         )
 
 
-def _take(array: Any, rows: np.ndarray) -> Any:
+def _take(array: Tensor | np.ndarray, rows: np.ndarray) -> Tensor | np.ndarray:
     """A new array of these rows, or a Tensor if gradients must flow back to them."""
     if isinstance(array, Tensor) and array.requires_grad:
         return array[rows]
@@ -105,7 +106,7 @@ def _take(array: Any, rows: np.ndarray) -> Any:
     return batch if batch.dtype.isnative else batch.astype(batch.dtype.newbyteorder("="))
 
 
-def _as_batch(result: Any, row_count: int) -> Tensor:
+def _as_batch(result: ArrayLike | None, row_count: int) -> Tensor:
     if result is None:
         raise TypeError("transform must return the new batch, but it returned None.")
     batch = result if isinstance(result, Tensor) else wrap(as_real(result))

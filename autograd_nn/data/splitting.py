@@ -53,7 +53,7 @@ def split(
     return tuple(nesting.nest([_rows(array, part) for array in arrays]) for part in parts)
 
 
-def _row_count(name: str, size: Any, count: int) -> int:
+def _row_count(name: str, size: object, count: int) -> int:
     if isinstance(size, Integral) and not isinstance(size, bool):
         rows = int(size)
     elif isinstance(size, Real) and 0 < float(size) < 1:
@@ -67,7 +67,7 @@ def _row_count(name: str, size: Any, count: int) -> int:
     return rows
 
 
-def _rows(array: Any, part: Any) -> Any:
+def _rows(array: Any, part: slice | np.ndarray) -> Any:
     if isinstance(array, list | tuple | range) and not isinstance(part, slice):
         return [array[row] for row in part]
     return getattr(array, "iloc", array)[part]  # pandas would index by label.

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from autograd_nn import nn, optim, training
@@ -19,12 +19,15 @@ from autograd_nn.core import Tensor, no_grad
 from autograd_nn.data import DataLoader
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import as_input
+from autograd_nn.protocols import ArrayLike
 from autograd_nn.random import generator, own_stream
 from autograd_nn.sklearn.lbfgs import minimise
 from autograd_nn.sklearn.progress import Progress
 from autograd_nn.sklearn.settings import Settings
 from autograd_nn.training.compiling import is_worth_compiling
 
+Matrix: TypeAlias = np.ndarray | sparse.sparray | sparse.spmatrix  # or their like, as a DataFrame
+Weights: TypeAlias = np.ndarray | None
 _FLOATS = (np.float64, np.float32)
 _ACTIVATIONS = {"logistic": "sigmoid"}
 
@@ -39,7 +42,7 @@ class BaseMLP(Settings):
     _best_weights: dict[str, Tensor] | None = None
     _split_seed: int | None = None
 
-    def _encode(self, y: Any, first: bool, classes: Any) -> np.ndarray:
+    def _encode(self, y: Matrix, first: bool, classes: ArrayLike | None) -> np.ndarray:
         """The targets as the loss takes them. On the `first` call it sets `n_outputs_`."""
         raise NotImplementedError
 
@@ -47,7 +50,7 @@ class BaseMLP(Settings):
         """The mean loss, or with "none" the loss of each row, or of each of its outputs."""
         raise NotImplementedError
 
-    def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Any) -> float:
+    def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Weights) -> float:
         raise NotImplementedError
 
     def _reported(self, loss: float) -> float:
@@ -60,7 +63,7 @@ class BaseMLP(Settings):
     def _strata(self, target: np.ndarray) -> np.ndarray | None:
         return None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Matrix, y: Matrix, sample_weight: ArrayLike | None = None) -> Self:
         """Train on X of shape (rows, features), afresh unless `warm_start` is set."""
         first = not (self.warm_start and hasattr(self, "network_"))
         return self._fit(X, y, sample_weight, first, incremental=False)
@@ -71,7 +74,7 @@ class BaseMLP(Settings):
         return tuple(layer.weight.numpy().T for layer in self._layers())
 
     @coefs_.setter
-    def coefs_(self, values: Any) -> None:
+    def coefs_(self, values: Sequence[np.ndarray]) -> None:
         for layer, value in zip(self._layers(), values, strict=True):
             layer.weight.data = np.transpose(value)
 
@@ -81,11 +84,11 @@ class BaseMLP(Settings):
         return tuple(layer.bias.numpy() for layer in self._layers())
 
     @intercepts_.setter
-    def intercepts_(self, values: Any) -> None:
+    def intercepts_(self, values: Sequence[np.ndarray]) -> None:
         for layer, value in zip(self._layers(), values, strict=True):
             layer.bias.data = value
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
@@ -99,7 +102,13 @@ class BaseMLP(Settings):
         return [layer for layer in self.network_.modules() if isinstance(layer, nn.Linear)]
 
     def _fit(
-        self, X: Any, y: Any, weights: Any, first: bool, incremental: bool, classes: Any = None
+        self,
+        X: Matrix,
+        y: Matrix,
+        weights: ArrayLike | None,
+        first: bool,
+        incremental: bool,
+        classes: ArrayLike | None = None,
     ) -> Self:
         self._check_settings()
         if incremental and self.early_stopping:
@@ -125,7 +134,7 @@ class BaseMLP(Settings):
                     self._descend(X, target, weights, incremental)
         return self
 
-    def _validated(self, X: Any, **options: Any) -> Any:
+    def _validated(self, X: Matrix, **options: object) -> Any:
         try:
             return validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, **options)
         except ValueError as error:
@@ -150,7 +159,7 @@ class BaseMLP(Settings):
                 ) from error
             raise
 
-    def _start(self, X: Any) -> None:
+    def _start(self, X: Matrix) -> None:
         dtype = X.dtype if self.dtype == "auto" else self.dtype
         sizes = [X.shape[1], *self._hidden_sizes(), self.n_outputs_]
         activation = _ACTIVATIONS.get(self.activation, self.activation)
@@ -174,9 +183,9 @@ class BaseMLP(Settings):
         losses = self._losses(output, target, "none")
         return (losses * (weights if losses.ndim == 1 else weights[:, None])).sum() / len(losses)
 
-    def _solve(self, X: Any, target: np.ndarray, weights: Any) -> None:
+    def _solve(self, X: Matrix, target: np.ndarray, weights: Weights) -> None:
         targets, mean_weight = _with_weights(target, weights, X.dtype)
-        x = Tensor(X.toarray() if sparse.issparse(X) else X)
+        x = Tensor(dense(X))
         tensors, layers = list(map(Tensor, targets)), self._layers()
 
         def objective() -> Tensor:
@@ -191,7 +200,7 @@ class BaseMLP(Settings):
         if not report.success:
             warnings.warn(f"L-BFGS did not converge: {report.message}", ConvergenceWarning, 4)
 
-    def _descend(self, X: Any, target: np.ndarray, weights: Any, incremental: bool) -> None:
+    def _descend(self, X: Matrix, target: np.ndarray, weights: Weights, incremental: bool) -> None:
         score = None
         if self.early_stopping:
             X, target, weights, score = self._hold_out(X, target, weights)
@@ -241,7 +250,7 @@ class BaseMLP(Settings):
         nesterov = bool(self.nesterovs_momentum and self.momentum)
         return optim.SGD(groups, rate, self.momentum, nesterov=nesterov)
 
-    def _hold_out(self, X: Any, target: np.ndarray, weights: Any) -> tuple[Any, ...]:
+    def _hold_out(self, X: Matrix, target: np.ndarray, weights: Weights) -> tuple[Any, ...]:
         """The training part of each, and a function that scores the network on the rest."""
         # A warm start holds out the same rows, or it would be scored on what it was trained on.
         if self._split_seed is None:
@@ -266,7 +275,7 @@ class BaseMLP(Settings):
 
         return X[kept], target[kept], None if weights is None else weights[kept], score
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _outputs(self, X: Matrix) -> np.ndarray:
         """The last layer's values, before any activation, in the precision of X."""
         check_is_fitted(self, "network_")
         X = self._validated(X, reset=False)
@@ -282,8 +291,12 @@ class BaseMLP(Settings):
         return np.concatenate(pieces)
 
 
+def dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
 def _loader(
-    X: Any, targets: tuple[Any, ...] = (), batch_size: int = 1024, shuffle: bool = False
+    X: Matrix, targets: tuple[Any, ...] = (), batch_size: int = 1024, shuffle: bool = False
 ) -> DataLoader:
     if not sparse.issparse(X):
         return DataLoader((X, *targets), batch_size, shuffle)
@@ -292,7 +305,7 @@ def _loader(
     return DataLoader(arrays, batch_size, shuffle, transform=lambda rows: X[rows].toarray())
 
 
-def _checked_weights(weights: Any, rows: int) -> np.ndarray | None:
+def _checked_weights(weights: Any, rows: int) -> Weights:
     if weights is None:
         return None
     if np.isscalar(weights):
@@ -305,7 +318,9 @@ def _checked_weights(weights: Any, rows: int) -> np.ndarray | None:
     return weights
 
 
-def _with_weights(target: np.ndarray, weights: Any, dtype: Any) -> tuple[tuple[Any, ...], float]:
+def _with_weights(
+    target: np.ndarray, weights: Weights, dtype: np.dtype
+) -> tuple[tuple[Any, ...], float]:
     """The loss's arguments, with the weights scaled to a mean of 1, and their old mean."""
     if weights is None:
         return (target,), 1.0

@@ -5,16 +5,17 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
-from sklearn.utils import column_or_1d
+from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 
 from autograd_nn.core import Tensor, value_of
 from autograd_nn.nn import functional as F
-from autograd_nn.sklearn.base import BaseMLP
+from autograd_nn.protocols import ArrayLike
+from autograd_nn.sklearn.base import BaseMLP, Matrix, Weights, dense
 from autograd_nn.training.measuring.metrics import PerSample
 
 
@@ -35,7 +36,13 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     """
 
     @available_if(BaseMLP._can_go_stepwise)
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Matrix,
+        y: Matrix,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Train for one more epoch. The first call must be told all the `classes`."""
         first = not hasattr(self, "network_")
         if first and classes is None:
@@ -44,31 +51,31 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             raise ValueError(f"classes={classes!r} differs from the earlier {self.classes_!r}.")
         return self._fit(X, y, sample_weight, first, incremental=True, classes=classes)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         """The likeliest class of each row or, for several labels, a row of 0s and 1s."""
         chosen = self._choose(self._outputs(X))
         if self._multilabel:
             return chosen.astype(int)
         return self.classes_[chosen.ravel().astype(int)]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         """The probability of each class or label, of shape (rows, classes)."""
         return np.exp(self.predict_log_proba(X))
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Matrix) -> np.ndarray:
         """The logarithm of `predict_proba`, finite even where that rounds to 0."""
         logits = self._outputs(X)
         if self.out_activation_ == "softmax":
             return special.log_softmax(logits, axis=1)
         return special.log_expit(logits if self._multilabel else np.hstack([-logits, logits]))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _encode(self, y: Any, first: bool, classes: Any) -> np.ndarray:
-        y = y.toarray() if sparse.issparse(y) else y
+    def _encode(self, y: Matrix, first: bool, classes: ArrayLike | None) -> np.ndarray:
+        y = dense(y)
         check_classification_targets(y)
         multilabel = is_multilabel(y)
         if not multilabel:
@@ -112,7 +119,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         right = self._choose(value_of(output)) == value_of(target)
         return right if right.ndim == 1 else right.all(1)
 
-    def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Any) -> float:
+    def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Weights) -> float:
         return accuracy_score(target, self._choose(output), sample_weight=weights)
 
     def _strata(self, target: np.ndarray) -> np.ndarray | None:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 
 from autograd_nn.core import Tensor, enable_grad
 from autograd_nn.transforms import gradients
 
 
-def minimise(objective: Callable[[], Tensor], parameters: Sequence[Tensor], **options: Any) -> Any:
+def minimise(
+    objective: Callable[[], Tensor], parameters: Sequence[Tensor], **options: float
+) -> OptimizeResult:
     """Leave `parameters` at a minimum of `objective()`, and return SciPy's report."""
     ends = np.cumsum([p.size for p in parameters])[:-1]
 

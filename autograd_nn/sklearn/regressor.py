@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array, column_or_1d
@@ -16,7 +16,8 @@ from autograd_nn.core import Tensor
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import choice
 from autograd_nn.nn.functional.losses import reduce_loss
-from autograd_nn.sklearn.base import BaseMLP
+from autograd_nn.protocols import ArrayLike
+from autograd_nn.sklearn.base import BaseMLP, Matrix, Weights, dense
 
 
 @dataclass(repr=False, eq=False)
@@ -34,18 +35,18 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     loss: str = field(default="squared_error", kw_only=True)
 
     @available_if(BaseMLP._can_go_stepwise)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Matrix, y: Matrix, sample_weight: ArrayLike | None = None) -> Self:
         """Train for one more epoch."""
         return self._fit(X, y, sample_weight, not hasattr(self, "network_"), incremental=True)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         """The prediction for each row, of shape (rows,) or (rows, targets)."""
         prediction = self._activated(self._outputs(X))
         return prediction.ravel() if self.n_outputs_ == 1 else prediction
 
-    def _encode(self, y: Any, first: bool, classes: Any) -> np.ndarray:
+    def _encode(self, y: Matrix, first: bool, classes: ArrayLike | None) -> np.ndarray:
         poisson = choice("loss", self.loss, ("squared_error", "poisson")) == "poisson"
-        y = y.toarray() if sparse.issparse(y) else y
+        y = dense(y)
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         if y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
@@ -73,5 +74,5 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     def _activated(self, output: np.ndarray) -> np.ndarray:
         return np.exp(output) if self.out_activation_ == "exp" else output
 
-    def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Any) -> float:
+    def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Weights) -> float:
         return r2_score(target, self._activated(output), sample_weight=weights)

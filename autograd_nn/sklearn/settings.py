@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -11,13 +12,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 
 from autograd_nn.nn.arguments import choice
+from autograd_nn.training.step import Clip
 
 
 @dataclass(repr=False, eq=False)
 class Settings(BaseEstimator):
     """The parameters up to `max_fun` are scikit-learn's, with its defaults and meanings."""
 
-    hidden_layer_sizes: Any = (100,)
+    hidden_layer_sizes: int | Sequence[int] = (100,)
     activation: str = "relu"
     _: KW_ONLY
     solver: str = "adam"
@@ -28,7 +30,7 @@ class Settings(BaseEstimator):
     power_t: float = 0.5
     max_iter: int = 200
     shuffle: bool = True
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
     tol: float = 1e-4
     verbose: bool = False
     warm_start: bool = False
@@ -41,8 +43,8 @@ class Settings(BaseEstimator):
     epsilon: float = 1e-8
     n_iter_no_change: float = 10
     max_fun: int = 15000
-    init: Any = "glorot_uniform"
-    clip: Any = None
+    init: str | Callable[..., Any] = "glorot_uniform"
+    clip: Clip = None
     dtype: Any = "auto"
     compile: bool | None = None
 
@@ -67,7 +69,7 @@ class Settings(BaseEstimator):
 
     def _hidden_sizes(self) -> list[int]:
         sizes = self.hidden_layer_sizes
-        return list(sizes) if np.iterable(sizes) else [sizes]
+        return list(sizes) if isinstance(sizes, Iterable) else [sizes]
 
 
 _RANGES = {

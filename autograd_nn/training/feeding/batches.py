@@ -56,11 +56,11 @@ class BatchSource:
         self.name = name
         self._fitted = fitted
         # A subclass with its own way to iterate is an iterable like any other.
-        indexed = type(self.source).__iter__ is DataLoader.__iter__
-        self._arrays = tuple(map(value_of, self.source.arrays)) if indexed else ()
-        self._inputs = self.source.nesting.inputs if indexed else 0
+        loader = self.source if type(data).__iter__ is DataLoader.__iter__ else None
+        self._arrays = () if loader is None else tuple(map(value_of, loader.arrays))
+        self._inputs = 0 if loader is None else loader.nesting.inputs
+        self.row_count = 0 if loader is None else loader.row_count
         self._unchecked_labels = next(iter(self._arrays[self._inputs :]), None)
-        self.row_count = self.source.row_count if indexed else 0
         self.count = len(data) if isinstance(data, Sized) else None
         self.refuse_nan(largest=_CHECKED_AT_ONCE)
         if isinstance(data, DataLoader) and hasattr(data, "columns"):

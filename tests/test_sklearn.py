@@ -235,3 +235,20 @@ def test_accuracy_curve_is_weighted_as_the_score_is(task):
     model = MLPClassifier(max_iter=1, batch_size=8, shuffle=False, learning_rate_init=1e-30)
     model.fit(X, y, sample_weight=w)
     assert model.accuracy_curve_ == pytest.approx([model.score(X, y, sample_weight=w)])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_warm_start_that_diverges_leaves_the_earlier_fit():
+    model = MLPRegressor(solver="sgd", max_iter=2, warm_start=True, random_state=0).fit(X, X[:, 0])
+    predictions, curve = model.predict(X), list(model.loss_curve_)
+    with pytest.raises(ValueError, match="diverged"):
+        model.set_params(learning_rate_init=50, max_iter=200).fit(X, X[:, 0])
+    np.testing.assert_array_equal(model.predict(X), predictions)
+    assert model.loss_curve_ == curve
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_training_cannot_go_on_with_another_number_of_targets(loss):
+    model = MLPRegressor(loss=loss).partial_fit(X, abs(X))
+    with pytest.raises(ValueError, match="1 targets in a row, but training began with 4"):
+        model.partial_fit(X, abs(X[:, 0]))

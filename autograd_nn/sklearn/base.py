@@ -24,11 +24,13 @@ from autograd_nn.random import generator, own_stream
 from autograd_nn.sklearn.lbfgs import minimise
 from autograd_nn.sklearn.progress import Progress
 from autograd_nn.sklearn.settings import Settings
+from autograd_nn.tracing import State
 from autograd_nn.training.compiling import is_worth_compiling
 
 Matrix: TypeAlias = np.ndarray | sparse.sparray | sparse.spmatrix  # or their like, as a DataFrame
 Weights: TypeAlias = np.ndarray | None
 _FLOATS = (np.float64, np.float32)
+_CURVES = ("loss_curve_", "accuracy_curve_", "validation_scores_")
 _ACTIVATIONS = {"logistic": "sigmoid"}
 
 
@@ -41,6 +43,7 @@ class BaseMLP(Settings):
     _epochs_without_progress = 0
     _best_weights: dict[str, Tensor] | None = None
     _split_seed: int | None = None
+    _optimizer: optim.Optimizer | None = None
 
     def _encode(self, y: Matrix, first: bool, classes: ArrayLike | None) -> np.ndarray:
         """The targets as the loss takes them. On the `first` call it sets `n_outputs_`."""
@@ -146,13 +149,22 @@ class BaseMLP(Settings):
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
-        """A refused call must not leave new classes or feature names beside an old network."""
-        before = dict(vars(self))
+        """A failed call leaves no new classes beside an old network, and no diverged weights."""
+        before = State()
+        before.keep_attributes(self)
+        for parameter in self.network_.parameters() if hasattr(self, "network_") else ():
+            before.keep(parameter)
+        curves = [
+            (curve, len(curve)) for name in _CURVES if (curve := vars(self).get(name)) is not None
+        ]
         try:
             yield
         except Exception as error:
-            self.__dict__ = before
+            before.restore()
+            for curve, length in curves:
+                del curve[length:]
             if isinstance(error, FloatingPointError):
+                self._optimizer = None  # Its moments have diverged too, and it has the old rate.
                 raise ValueError(
                     "Training diverged: the loss is not finite. Scale the data, as with "
                     "StandardScaler, lower learning_rate_init, or set clip."
@@ -174,7 +186,7 @@ class BaseMLP(Settings):
             self.accuracy_curve_: list[float] = []
         self.validation_scores_: list[float] | None = None
         self.best_loss_ = self.best_validation_score_ = None
-        self._optimizer: optim.Optimizer | None = None
+        self._optimizer = None
         self._epochs_without_progress, self._best_weights, self._split_seed = 0, None, None
 
     def _loss(self, output: Tensor, target: Tensor, weights: Tensor | None = None) -> Tensor:

@@ -56,6 +56,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         if first:
             self.n_outputs_ = y.shape[1]
             self.out_activation_ = "exp" if poisson else "identity"
+        if y.shape[1] != self.n_outputs_:
+            raise ValueError(
+                f"y has {y.shape[1]} targets in a row, but training began with {self.n_outputs_}. "
+                "Give the same targets, or fit a new estimator."
+            )
         return y
 
     def _losses(self, output: Tensor, target: Tensor, reduction: str) -> Tensor:

@@ -18,7 +18,7 @@ from autograd_nn.training.feeding.inputs import FittedColumns, Minibatch, call_m
 from autograd_nn.training.measuring.loss import BatchLoss, ProbedLoss
 from autograd_nn.training.measuring.metrics import EpochMeans, Metric, Metrics, named_metrics
 from autograd_nn.training.parallel import Team
-from autograd_nn.tree import Tree, leaves, rebuild
+from autograd_nn.tree import Tree, leaves, leaves_like, rebuild
 
 BATCH_SIZE = 256
 
@@ -50,11 +50,13 @@ def predict(
     if getattr(batches.source, "shuffle", False):
         raise ValueError("The loader shuffles, so the outputs would not line up with its rows.")
     forward = compiled_if(compile, call_model, model, batches, FORWARD_ONLY)
-    pieces, lengths = [], []
+    pieces: list[list[Array]] = []
+    lengths, first = [], None
     with evaluating(model), no_grad():
         for batch in batches.epoch():
             output = forward(model, batch.inputs)
-            pieces.append([value_of(part) for part in leaves(output)])
+            first = first if pieces else output
+            pieces.append(list(map(value_of, leaves_like(first, output, "each batch's output"))))
             lengths.append(batch.rows)
         _require_rows(pieces, lengths)
         # As in (time, batch, features), a later axis may be the one that has the samples.
@@ -69,7 +71,7 @@ def predict(
     arrays = [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
     if not all(np.isfinite(array).all() for array in arrays):
         batches.refuse_nan()
-    return rebuild(output, arrays)
+    return rebuild(first, arrays)
 
 
 def _require_rows(pieces: list[list[Array]], lengths: list[int]) -> None:

@@ -103,6 +103,15 @@ def test_predict_takes_outputs_that_are_as_wide_as_the_batch():
     np.testing.assert_array_equal(ag.predict(nn.Identity(), X, 4), X)
 
 
+def test_predict_joins_a_dict_of_outputs_by_key():
+    class Unordered(nn.Module):
+        def forward(self, x):
+            return {"a": x, "b": -x} if len(x) == 2 else {"b": -x, "a": x}
+
+    found = ag.predict(Unordered(), np.ones(3), 2)
+    np.testing.assert_equal(found, {"a": [1, 1, 1], "b": [-1, -1, -1]})
+
+
 def test_ctrl_c_leaves_numpys_error_handling_as_it_was():
     def interrupted(output, y):
         np.errstate(all="ignore").__enter__()  # as when the signal comes just before `__exit__`

@@ -13,6 +13,7 @@ import numpy as np
 from autograd_nn.core import StateError, Tensor, enable_grad, value_of
 from autograd_nn.core.arrays import as_real
 from autograd_nn.core.mode import MODE
+from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import is_linked, replace_array, writable_array
 from autograd_nn.kernels.sizes import FLOATS
 from autograd_nn.kernels.updates import Operands, Update, prepare_update
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 Group = dict[str, Any]  # "params", and the settings for them
 ParameterState = dict[str, Any]  # of one parameter: "step", and the arrays that its update names
 Parameters = Iterable[Tensor] | Iterable[Mapping[str, Any]]
+Member = tuple[Tensor, Node, ParameterState]  # a parameter, where its gradient is, and its state
 Result = TypeVar("Result")
 
 
@@ -36,15 +38,16 @@ class Cohort(NamedTuple):
     update: Update
     numbers: Sequence[float]
     step: int  # their count after this step
-    in_place: dict[Tensor, ParameterState]  # those that a native loop can update
-    others: dict[Tensor, ParameterState]
+    has_loop: bool  # whether a native loop can update this dtype
+    in_place: list[Member]  # those that it does update
+    others: list[Member]
 
     def operands(self, lent: Container[int] = ()) -> Operands:
         """`lent` has the ids of arrays that a compiled step holds, and will be done with."""
         arrays, grads, kept = [], [], []
-        for parameter, state in self.in_place.items():
+        for parameter, node, state in self.in_place:
             arrays.append(writable_array(parameter, id(value_of(parameter)) in lent))
-            grads.append(value_of(parameter.node.grad))  # type: ignore[union-attr]
+            grads.append(value_of(node.grad))
             for name in self.update.state:
                 kept.append(state[name] if name in state else _start(state, name, parameter))
         return self.update, self.numbers, arrays, grads, kept
@@ -54,8 +57,8 @@ class Cohort(NamedTuple):
         if self.in_place:
             update, numbers, arrays, grads, kept = self.operands()
             yield prepare_update(update, numbers, arrays, list(map(as_real, grads)), kept)
-        for parameter, state in self.others.items():
-            yield _prepare_with_numpy(self.update, self.numbers, parameter, state)
+        for member in self.others:
+            yield _prepare_with_numpy(self.update, self.numbers, *member)
 
 
 class Optimizer:
@@ -134,7 +137,7 @@ class Optimizer:
 
         def count() -> None:
             for cohort in cohorts:
-                for state in (*cohort.in_place.values(), *cohort.others.values()):
+                for _, _, state in cohort.in_place + cohort.others:
                     state["step"] = cohort.step
 
         guard = [] if only_if_finite is None else [value_of(only_if_finite)]
@@ -155,9 +158,12 @@ class Optimizer:
                 state = self.state.get(parameter) or self.state.setdefault(parameter, {"step": 0})
                 step = state["step"] + 1
                 if not (cohort := cohorts.get(kind := (number, step, node.dtype))):
-                    cohort = cohorts[kind] = Cohort(*self.update_for(group, step), step, {}, {})
-                suits_loop = node.shape and node.dtype in FLOATS and not is_linked(parameter)
-                (cohort.in_place if suits_loop else cohort.others)[parameter] = state
+                    update, numbers = self.update_for(group, step)
+                    cohorts[kind] = cohort = Cohort(
+                        update, numbers, step, node.dtype in FLOATS, [], []
+                    )
+                suits_loop = cohort.has_loop and node.shape and not is_linked(parameter)
+                (cohort.in_place if suits_loop else cohort.others).append((parameter, node, state))
         return list(cohorts.values())
 
     def parameters(self) -> list[Tensor]:
@@ -249,9 +255,9 @@ def _for_plan(cohorts: list[Cohort], backend: Deferring) -> list[Operands]:
 
 
 def _prepare_with_numpy(
-    update: Update, numbers: Sequence[float], p: Tensor, state: ParameterState
+    update: Update, numbers: Sequence[float], p: Tensor, node: Node, state: ParameterState
 ) -> Callable[[], None]:
-    old, grad = value_of(p), value_of(p.grad)
+    old, grad = value_of(p), value_of(node.grad)
     values = [old, grad] if old.itemsize > 2 else [old.astype("f4"), grad.astype("f4")]
     values += [state[name] if name in state else _start(state, name, p) for name in update.state]
     new, *kept = update.run(*values, *map(float, numbers))
@@ -287,8 +293,8 @@ def _start(state: ParameterState, name: str, parameter: Tensor) -> np.ndarray:
 def _require_finite(loss: Operand, cohorts: list[Cohort]) -> None:
     if not np.isfinite(value_of(loss)).all():
         raise FloatingPointError(f"The loss is {value_of(loss)}, so no step was taken.")
-    for parameter in (p for cohort in cohorts for p in (*cohort.in_place, *cohort.others)):
-        grad = value_of(parameter.grad)
+    for parameter, node, _ in (m for cohort in cohorts for m in cohort.in_place + cohort.others):
+        grad = value_of(node.grad)
         # The extremes take no temporary array, and NaN shows in both.
         if grad.size and not (math.isfinite(grad.min()) and math.isfinite(grad.max())):
             raise FloatingPointError(

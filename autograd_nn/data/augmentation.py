@@ -201,8 +201,8 @@ def _fill_of(moves: Sequence[_Move], dtype: np.dtype) -> float:
     return fill
 
 
-def _pair(name: str, value: float | Sequence[float], kind: type, least: float) -> tuple[Any, Any]:
-    pair: tuple = tuple(value) if isinstance(value, tuple | list) else (value, value)
+def _pair(name: str, value: object, kind: Any, least: float) -> tuple[Any, Any]:
+    pair = tuple(value) if isinstance(value, tuple | list) else (value, value)
     if len(pair) != 2 or not all(
         isinstance(number, kind) and math.isfinite(number) and number >= least for number in pair
     ):

@@ -174,3 +174,10 @@ def test_plain_loss_is_called_once_for_each_batch():
 def test_metric_without_a_target_is_refused(metric):
     with pytest.raises(ValueError, match="need a target"):
         ag.evaluate(Given(), np.mean, (SCORES,), metrics=metric)
+
+
+def test_accuracy_over_many_small_batches_is_that_of_all_counted_rows():
+    rng = np.random.default_rng(0)
+    scores, labels = rng.normal(size=(301, 3)), rng.choice([0, 1, 2, -100], 301)
+    found = ag.evaluate(nn.Identity(), F.cross_entropy, (scores, labels), 2, metrics="accuracy")
+    assert found["accuracy"] == (scores.argmax(1) == labels)[labels >= 0].mean()

@@ -56,7 +56,7 @@ class BatchSource:
         self.name = name
         self._fitted = fitted
         # A subclass with its own way to iterate is an iterable like any other.
-        loader = self.source if type(data).__iter__ is DataLoader.__iter__ else None
+        loader: Any = data if type(data).__iter__ is DataLoader.__iter__ else None
         self._arrays = () if loader is None else tuple(map(value_of, loader.arrays))
         self._inputs = 0 if loader is None else loader.nesting.inputs
         self.row_count = 0 if loader is None else loader.row_count

@@ -15,6 +15,7 @@ from autograd_nn.training.measuring.loss import ProbedLoss
 from autograd_nn.training.measuring.mean import Mean
 
 Weights = np.ndarray | None
+_AT_ONCE = 64  # batches to compare together, as one by one they would slow a small step by a tenth
 _HOW = "In fit and evaluate, pass metrics=functools.partial(ag.training.accuracy, {})."
 
 
@@ -63,6 +64,8 @@ class Accuracy:
         self._ignored = {ignore_index}
         self._by_axis: defaultdict[int, Mean] = defaultdict(Mean)
         self._by_threshold: defaultdict[float, Mean] = defaultdict(Mean)
+        # By the number of classes: each batch's choices and labels.
+        self._waiting: defaultdict[int, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
         self._not_one_hot: set[int] = set()
         self._yes_or_no: set[float] = set()  # each batch's extreme labels, and 0 if it has one
         self._could_be_probabilities = True
@@ -99,22 +102,11 @@ class Accuracy:
             axes = tuple(axis for axis in axes if axis == self._axis % scores.ndim)
         if not axes:
             raise _mismatch(scores, labels)
-        classes = scores.shape[axes[0]]
-        if len(axes) == 1 and weights is None and self._all_count(labels, classes):
-            self._by_axis[1].add_each(scores.argmax(axes[0]) == labels, None)
-            return
-        counted = self._counted(labels, weights)
-        if (outside := ((labels < 0) | (labels >= classes)) & (counted != 0)).any():
-            label = labels[outside][0]
-            raise ValueError(
-                f"accuracy got the label {label}, but the scores have {classes} classes. If it "
-                f"should not count, say so. {_HOW.format(f'ignore_index={label}')}"
-            )
-        if not counted.any():
-            return
         if len(axes) > 1:
-            label = labels[counted != 0][0]
-            self._axis = self._loss.class_axis(axes, label) if self._loss else None
+            if not (seen := labels[self._counted(labels, weights) != 0]).size:
+                return
+            _require_classes(seen, scores.shape[axes[0]])
+            self._axis = self._loss.class_axis(axes, seen[0]) if self._loss else None
             if self._axis is None:
                 raise ShapeError(
                     f"For scores of shape {scores.shape} and labels of shape {labels.shape}, the "
@@ -122,7 +114,27 @@ class Accuracy:
                     f"axis. {_HOW.format('axis=-1')}"
                 )
             axes = (self._axis,)
-        self._by_axis[1].add_each(scores.argmax(axes[0]) == labels, counted)
+        choices, classes = scores.argmax(axes[0]), scores.shape[axes[0]]
+        if weights is not None or labels.ndim > 1:
+            self._add_choices(choices, labels, classes, weights)
+            return
+        self._waiting[classes].append((choices, labels))
+        if len(self._waiting[classes]) == _AT_ONCE:
+            self._add_waiting()
+
+    def _add_waiting(self) -> None:
+        while self._waiting:
+            classes, pairs = self._waiting.popitem()
+            choices, labels = map(np.concatenate, zip(*pairs, strict=True))
+            self._add_choices(choices, labels, classes, None)
+
+    def _add_choices(
+        self, choices: np.ndarray, labels: np.ndarray, classes: int, weights: Weights
+    ) -> None:
+        counted = self._counted(labels, weights)
+        _require_classes(labels[counted != 0], classes)
+        if counted.any():
+            self._by_axis[1].add_each(choices == labels, counted)
 
     def _add_one_hot(
         self, scores: np.ndarray, labels: np.ndarray, weights: Weights, axis: int, is_softmax: bool
@@ -144,11 +156,6 @@ class Accuracy:
         for threshold in (0, 0.5) if self._threshold is None else (self._threshold,):
             self._by_threshold[threshold].add_each((scores > threshold) == (labels > 0.5), counted)
 
-    def _all_count(self, labels: np.ndarray, classes: int) -> bool:
-        """A quick test for the usual batch, which masks would slow by a fifth of a small step."""
-        low, high = labels.item(labels.argmin()), labels.item(labels.argmax())
-        return low >= 0 and high < classes and not any(low <= i <= high for i in self._ignored)
-
     def _counted(self, labels: np.ndarray, weights: Weights) -> np.ndarray:
         """The weight of each label."""
         counted = np.ones(labels.shape, bool)
@@ -157,6 +164,7 @@ class Accuracy:
         return counted if weights is None else counted * weights
 
     def result(self) -> float:
+        self._add_waiting()
         if axes := self._by_axis.keys() - self._not_one_hot:
             return self._by_axis[min(axes)].result()
         if not self._yes_or_no:
@@ -180,6 +188,14 @@ class Accuracy:
                 f"Give accuracy a threshold of 0 or 0.5. {_HOW.format('threshold=0.5')}"
             )
         return as_probabilities if threshold else as_logits
+
+
+def _require_classes(labels: np.ndarray, classes: int) -> None:
+    if (outside := labels[(labels < 0) | (labels >= classes)]).size:
+        raise ValueError(
+            f"accuracy got the label {outside[0]}, but the scores have {classes} classes. If it "
+            f"should not count, say so. {_HOW.format(f'ignore_index={outside[0]}')}"
+        )
 
 
 def _mismatch(scores: np.ndarray, labels: np.ndarray) -> ShapeError:

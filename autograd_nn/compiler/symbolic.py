@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,7 @@ from autograd_nn.core.node import Node, Parents
 from autograd_nn.core.primitives import SparseGradient
 from autograd_nn.core.totals import unbroadcast
 from autograd_nn.kernels.fusing.symbols import Graph, Symbol, Untraceable
-from autograd_nn.kernels.sizes import FLOATS
-from autograd_nn.ops.accelerator import on_symbols
+from autograd_nn.ops.accelerator import for_large_arrays
 from autograd_nn.protocols import Settings
 
 
@@ -29,14 +29,8 @@ class OpGraph(Graph):
         """A symbol, or a tuple of them."""
         if not can_wait(op):
             raise Untraceable(f"it uses {op.name}")
-        if kernel := on_symbols(op):
-            symbols = list(map(self.lift, inputs))
-            alike = symbols[0].dtype in FLOATS and all(x.dtype == symbols[0].dtype for x in symbols)
-            shape = self._layouts(op, inputs, settings)[0].shape
-            out = kernel(shape, *symbols, **settings) if alike else None
-            why = "no kernel suits its dtypes or settings"
-        else:
-            out, why = _attempt(lambda: tree.map_leaves(self.lift, op.forward(*inputs, **settings)))
+        native = partial(super().apply_op, for_large_arrays(op), inputs, settings)
+        out, why = _attempt(lambda: tree.map_leaves(self.lift, native()))
         if out is None:
             likes = self._layouts(op, inputs, settings)
             outs = self._by_numpy(

@@ -1,6 +1,6 @@
 """Max and average pooling of (N, C, H, W) images, and their gradients.
 
-Each is a formula over a window's taps, which NumPy runs on small inputs and a loop on large ones.
+Each is a formula over a window's taps. The definitions for NumPy come first, then the emitters.
 """
 
 from __future__ import annotations
@@ -14,9 +14,8 @@ import numpy as np
 
 from autograd_nn.kernels.loops import clear, copy, identity, loop
 from autograd_nn.kernels.precision import sum_dtype
-from autograd_nn.kernels.program import launch
 from autograd_nn.kernels.schedule import Schedule
-from autograd_nn.kernels.sizes import FLOATS, LARGE_ARRAY, goes_native
+from autograd_nn.kernels.sizes import FLOATS
 from autograd_nn.kernels.windows import (
     CHANNELS_FIRST,
     CHANNELS_LAST,
@@ -77,25 +76,17 @@ def _reduced(combine: np.ufunc, x: np.ndarray, window: Window, fill: float) -> n
     return combine.reduce(unfold(x, window, fill), (4, 5))
 
 
-def suits_loop(x: Any) -> bool:
-    return x.dtype in FLOATS and goes_native(x.size, LARGE_ARRAY)
-
-
 def unrolls(window: Window) -> bool:
     return math.prod(window.size) <= _MOST_TAPS
 
 
 def max_pool(x: Any, *, window: Window) -> Any:
-    if suits_loop(x):
-        return launch(emit_max_pool, x, window=window)
     lowest = -np.inf if x.dtype.kind == "f" else x.min(initial=0)
     return _reduced(np.maximum, x, window, lowest)
 
 
 def max_unpool(g: Any, x: Any, *, window: Window) -> Any:
     """Send each element of g to the place of its window's maximum in x."""
-    if suits_loop(x) and g.dtype == x.dtype and unrolls(window):
-        return launch(emit_max_unpool, g, x, window=window)
     return fold(np.where(_winners(x, window), g[..., None, None], 0), window, x.shape[2:])
 
 
@@ -105,8 +96,6 @@ def max_pick(values: Any, x: Any, *, window: Window) -> Any:
 
 
 def sum_pool(x: Any, *, window: Window) -> Any:
-    if suits_loop(x):
-        return launch(emit_sum_pool, x, window=window)
     wide = sum_dtype(x.dtype, math.prod(window.size))
     if wide == x.dtype:
         return _reduced(np.add, x, window, 0)
@@ -115,8 +104,6 @@ def sum_pool(x: Any, *, window: Window) -> Any:
 
 def sum_unpool(g: Any, *, window: Window, image: Pair) -> Any:
     """The transpose of `sum_pool`."""
-    if g.dtype in FLOATS and goes_native(g.size * math.prod(window.size), LARGE_ARRAY):
-        return launch(emit_sum_unpool, g, window=window, image=image)
     return fold_taps(lambda i, j: g, window, image)
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,24 @@ HUGE_ARRAY = 1 << 16  # elements, from which a loop on all cores beats even one 
 # Multiply-adds. From here on BLAS would wake its own threads, which then spin and starve ours.
 LARGE_PRODUCT = 1 << 18
 LARGE_CONVOLUTION = 1 << 19  # multiply-adds
+
+FUSED = "fused"  # as an op's kernel: its own forward function and rules become loops
+
+
+class Kernel(NamedTuple):
+    """A tuned kernel, which takes the place of an op's forward function.
+
+    Attributes:
+        emit: `emit(*symbols, **settings)` gives the result's symbol, or raises `Untraceable` if the
+            kernel does not suit those dtypes or settings. A compiled plan uses it at any size.
+        pays_from: The least work for which a call by itself beats NumPy.
+        work: `work(*arrays, **settings)` measures a call. By default it is the first array's size.
+    """
+
+    emit: Callable[..., Any]
+    pays_from: int
+    work: Callable[..., int] = lambda x, *others, **settings: getattr(x, "size", 1)
+
 
 _NUMPY_ONLY = ContextVar("autograd_nn.numpy_only", default=False)
 _PASSING_ERRORS = frozenset({"ignore", "warn"})

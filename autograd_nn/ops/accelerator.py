@@ -2,71 +2,119 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from autograd_nn.core import Form, Op, primitives
-from autograd_nn.core.op import accelerator
-from autograd_nn.kernels import FUSED, bulk
-from autograd_nn.kernels.fusing.functions import run_fused
+from autograd_nn.core.op import Rule, accelerator
+from autograd_nn.kernels import FUSED, Kernel, tuned
+from autograd_nn.kernels.fusing.functions import run_native
+from autograd_nn.kernels.precision import LONGEST_SUM, sum_dtype
 from autograd_nn.kernels.sizes import HUGE_ARRAY, LARGE_ARRAY, goes_native
-from autograd_nn.protocols import Settings
-
-# The core's own ops name no kernel.
-_FORWARD: dict[Callable[..., Any], Callable[..., Any]] = {
-    primitives.sum_.forward: bulk.with_long_sums(primitives.sum_.forward),
-    primitives.scatter_add.forward: bulk.with_fast_scatter(primitives.scatter_add.forward),
-    primitives.setitem.forward: bulk.with_fast_copy(primitives.setitem.forward),
-    primitives.reshape.forward: bulk.reshape,
-}
+from autograd_nn.protocols import Axes, Index, Operand, Settings, Shape
 
 
 @accelerator
-def compute(op: Op, function: Callable[..., Any], values: Sequence[Any], settings: Settings) -> Any:
-    is_forward = function is op.forward
-    function = _FORWARD.get(function, function)
-    if op.kernel is FUSED or (op.form is Form.POINTWISE and op.is_builtin):
-        size = max([value.size for value in values if type(value) is np.ndarray])
-        # A ufunc or an operator is one pass, which takes no plan to tell.
+def compute(op: Op, function: Rule, values: Sequence[Operand], settings: Settings) -> Any:
+    """Call `function`, which is `op.forward` or a rule, or a native program in its place."""
+    out = None
+    if is_forward := function is op.forward:
+        op = for_large_arrays(op)
+        function = op.forward
+    if is_forward and type(kernel := op.kernel) is Kernel:
+        if goes_native(kernel.work(*values, **settings), kernel.pays_from):
+            out = run_native(kernel.emit, values, settings)
+    elif op.kernel is FUSED or (op.form is Form.POINTWISE and op.is_builtin):
+        size = max([value.size for value in values if type(value) is ndarray])
+        # A ufunc or an operator makes one pass, which takes no plan to tell.
         if goes_native(size, LARGE_ARRAY if type(function) is FunctionType else HUGE_ARRAY):
-            return run_fused(function, values, settings, size)
-    elif op is primitives.sum_ and is_forward and goes_native(values[0].size, HUGE_ARRAY):
-        return run_fused(function, values, settings, values[0].size)
-    return function(*values, **settings)
+            out = run_native(function, values, settings, least_passes=1 + (size < HUGE_ARRAY))
+    return function(*values, **settings) if out is None else out
 
 
-def on_symbols(op: Op) -> Callable[..., Any] | None:
-    """The op's tuned kernel, as `kernel(shape of the result, *symbols, **settings)`."""
-    from autograd_nn.kernels import direct_convolution, pooling
-    from autograd_nn.kernels.fusing.symbols import basic_index, product
-    from autograd_nn.kernels.loops import emit_scatter_add
+def for_large_arrays(op: Op) -> Op:
+    """The op itself, unless it is one of the core's, which know of no kernel and no long sum."""
+    return _CORE_OPS.get(op, op)
 
-    emitters = {
-        "conv2d": direct_convolution.convolve,
-        "conv2d_input_gradient": direct_convolution.input_gradient,
-        "conv2d_weight_gradient": direct_convolution.weight_gradient,
-        "max_pool": pooling.emit_max_pool,
-        "max_unpool": pooling.emit_max_unpool,
-        "sum_pool": pooling.emit_sum_pool,
-        "sum_unpool": pooling.emit_sum_unpool,
-        "scatter_add": emit_scatter_add,
-    }
-    if op.name == "linear":
-        return lambda shape, x, weight, *bias: product(x, weight.T, *bias)
 
-    def kernel(output_shape: Any, /, *inputs: Any, **settings: Any) -> Any:
-        if op.name == "scatter_add":
-            settings["indices"] = [basic_index(index) for index in settings["indices"]]
-            if None in settings["indices"]:
-                return None
-        if op.name == "max_unpool" and not pooling.unrolls(settings["window"]):
-            return None
-        first = inputs[0]
-        return first.graph.add(
-            "emit", (emitters[op.name], settings), inputs, output_shape, first.dtype
-        )
+def _sum(x: ndarray, axis: Axes, keepdims: bool) -> ndarray:
+    """NumPy adds in pairs only along adjacent elements. Elsewhere a long sum needs more digits."""
+    if not (x.flags.c_contiguous and axis in (None, (x.ndim - 1,))):
+        terms = x.size if axis is None else math.prod([x.shape[i] for i in axis])
+        if (wide := sum_dtype(x.dtype, terms)) != x.dtype:
+            return primitives.sum_.forward(x.astype(wide), axis, keepdims).astype(x.dtype)
+    return primitives.sum_.forward(x, axis, keepdims)
 
-    return kernel if op.name in emitters else None
+
+def _summed_elements(x: ndarray, axis: Axes, keepdims: bool) -> int:
+    """NumPy is several times as slow at summing images into their channels."""
+    return x.size * (8 if axis and len(axis) > 2 else 1)
+
+
+def _moved_elements(x: ndarray, shape: Shape) -> int:
+    """Flattening images whose channels lie last has to move every element."""
+    is_channels_last = x.ndim == 4 and x.strides[1] == x.itemsize and min(x.shape[1:]) > 1
+    into_rows = is_channels_last and type(shape) is tuple and len(shape) == 2
+    return x.size if into_rows and shape[0] == len(x) else 0
+
+
+def _scatter_add(*pieces: ndarray, indices: list[Index], shape: Shape) -> ndarray:
+    dtype, rows = pieces[0].dtype, indices[0]
+    if dtype.itemsize < 8:
+        wide = sum_dtype(dtype, sum(map(_most_repeats, indices)))
+        pieces = tuple([piece.astype(wide, copy=False) for piece in pieces])
+    if len(pieces) == 1 and type(rows) is ndarray and rows.dtype == np.int64:
+        total = _add_rows(pieces[0], rows, shape=shape)
+    else:
+        total = primitives.scatter_add.forward(*pieces, indices=indices, shape=shape)
+    return total.astype(dtype, copy=False)
+
+
+def _most_repeats(index: Index) -> int:
+    """A bound on how often an index names one element."""
+    parts = index if type(index) is tuple else (index,)
+    arrays = [np.asarray(part) for part in parts if hasattr(part, "__len__")]
+    arrays = [array for array in arrays if array.dtype != bool]
+    count = np.broadcast(*arrays).size if arrays else 1
+    if count <= LONGEST_SUM:
+        return count
+    # No element is named more often than its place along one axis is.
+    places = arrays[0].astype(np.intp, copy=False).ravel()
+    lowest = places.min()
+    names = 2 if lowest < 0 else 1  # for one place: from the start, and from the end
+    return names * int(np.bincount(places - lowest).max()) * (count // places.size)
+
+
+def _setitem(x: ndarray, value: Operand, index: Any) -> ndarray:
+    edited = _copy(x) if type(x) is ndarray else np.array(x)
+    edited[index] = value
+    return edited
+
+
+_copy = Op("copy", np.array, kernel=tuned.COPY, is_builtin=True)
+_add_rows = Op(
+    "add_rows",
+    lambda piece, rows, shape: primitives.scatter_add.forward(piece, indices=[rows], shape=shape),
+    kernel=tuned.ADD_ROWS,
+    is_builtin=True,
+)
+_CORE_OPS = {
+    primitives.sum_: replace(
+        primitives.sum_,
+        forward=_sum,
+        kernel=Kernel(primitives.sum_.forward, HUGE_ARRAY, _summed_elements),
+    ),
+    primitives.reshape: replace(
+        primitives.reshape, kernel=Kernel(primitives.reshape.forward, HUGE_ARRAY, _moved_elements)
+    ),
+    primitives.scatter_add: replace(
+        primitives.scatter_add, forward=_scatter_add, kernel=tuned.ADD_SLICES
+    ),
+    primitives.setitem: replace(primitives.setitem, forward=_setitem),
+}

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Form, Op, builtin, constant, implements, primitives, value_of
-from autograd_nn.kernels import fused
-from autograd_nn.kernels.sizes import LARGE_ARRAY
+from autograd_nn.kernels import Kernel
+from autograd_nn.kernels.fusing.symbols import Untraceable
+from autograd_nn.kernels.sizes import FLOATS, LARGE_ARRAY
 from autograd_nn.ops.arguments import cast, operand
 from autograd_nn.ops.elementwise import LN2, ufunc_op
 from autograd_nn.ops.special import difference, sigmoid_op
 from autograd_nn.ops.steps import no_share
+from autograd_nn.protocols import Array, Operand
 
 implements(np.add)(primitives.add)
 implements(np.subtract)(primitives.subtract)
@@ -81,16 +83,15 @@ over_length: Op = builtin(
 )
 
 
-_times_ratio = fused(lambda g, own, length: over_length(own, length) * g)
+def _leg_share(g: Array, out: Array, own: Operand, other: Operand) -> Array:
+    overflows = np.isinf(value_of(out))
+    if not isinstance(overflows, np.ndarray | np.bool_) or np.count_nonzero(overflows):
+        # The ratio outlives an overflow of the length.
+        shrink = 1 + overflows.astype(out.dtype)
+        own, out = own / shrink, np.hypot(own / shrink, other / shrink)
+    return over_length(own, out) * g
 
 
-def _leg_share(g: Any, out: Any, own: Any, other: Any) -> Any:
-    if np.count_nonzero(np.isinf(value_of(out))):  # The ratio outlives an overflow of the length.
-        own, out = own / 2, np.hypot(own / 2, other / 2)
-    return _times_ratio(g, own, out)
-
-
-@fused
 def _angle_share(g: Any, across: Any, own: Any) -> Any:
     # Unscaled, the squares could overflow or vanish.
     scale = constant(np.maximum(abs(across), abs(own)))
@@ -106,19 +107,13 @@ arctan2 = ufunc_op(
 )
 
 
-@fused
-def _log_of_sum_by_vectors(a: Any, b: Any) -> Any:
+def _log_of_sum(a: Any, b: Any) -> Array:
+    """`logaddexp` for a loop, in steps that have vector forms."""
+    if a.weak or a.dtype not in FLOATS:
+        raise Untraceable("there is no vector form of logaddexp for its dtypes")
     return np.maximum(a, b) + np.log1p(np.exp(np.where(a == b, 0, -abs(a - b))))
 
 
-def _log_of_sum(a: Any, b: Any) -> Any:
-    if np.size(a) < LARGE_ARRAY or a.dtype.kind != "f":
-        return np.logaddexp(a, b)
-    with np.errstate(invalid="ignore"):  # Equal infinities have no difference, and need none.
-        return _log_of_sum_by_vectors(a, b)
-
-
-@fused
 def _term_share(g: Any, own: Any, other: Any, log_base: float) -> Any:
     # exp(own - out) would be 1, not 1/2, for equal inputs so large that `out` rounds to them.
     gap = difference(own, other)
@@ -127,11 +122,12 @@ def _term_share(g: Any, own: Any, other: Any, log_base: float) -> Any:
 
 logaddexp = builtin(
     "logaddexp",
-    _log_of_sum,
+    np.logaddexp,
     lambda g, out, a, b: _term_share(g, a, b, log_base=1),
     lambda g, out, a, b: _term_share(g, b, a, log_base=1),
     form=Form.POINTWISE,
     reads="inputs",
+    kernel=Kernel(_log_of_sum, LARGE_ARRAY),
 )
 implements(np.logaddexp)(logaddexp)
 logaddexp2 = ufunc_op(

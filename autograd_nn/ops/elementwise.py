@@ -9,10 +9,8 @@ import numpy as np
 
 from autograd_nn.core import Form, Op, builtin, constant, implements
 from autograd_nn.core.op import Rule
-from autograd_nn.kernels import fused
 
 LN2, LN10 = math.log(2), math.log(10)
-_times_sign = fused(lambda g, x: np.sign(x) * g)
 
 
 def ufunc_op(ufunc: np.ufunc, *rules: Rule | None, reads: str = "inputs") -> Op:
@@ -34,7 +32,7 @@ square = ufunc_op(np.square, lambda g, out, x: g * x * 2)
 sqrt = ufunc_op(np.sqrt, lambda g, out, x: g / out * 0.5, reads="out")
 cbrt = ufunc_op(np.cbrt, lambda g, out, x: g / (3 * out * out), reads="out")
 reciprocal = ufunc_op(np.reciprocal, lambda g, out, x: -g * out * out, reads="out")
-absolute = ufunc_op(np.absolute, lambda g, out, x: _times_sign(g, constant(x)))
+absolute = ufunc_op(np.absolute, lambda g, out, x: np.sign(constant(x)) * g)
 fabs = ufunc_op(np.fabs, *absolute.rules)
 
 sin = ufunc_op(np.sin, lambda g, out, x: np.cos(x) * g)
@@ -58,7 +56,6 @@ radians = ufunc_op(np.radians, *deg2rad.rules, reads="shapes")
 degrees = ufunc_op(np.degrees, *rad2deg.rules, reads="shapes")
 
 
-@fused
 def _sech_squared(x: Any) -> Any:
     """1 - tanh(x)², in a form whose digits do not cancel where tanh nears ±1."""
     small = np.exp(-2 * abs(x))

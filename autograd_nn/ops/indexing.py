@@ -21,22 +21,31 @@ from autograd_nn.core import (
     primitives,
     value_of,
 )
+from autograd_nn.core.arrays import StandIn
 from autograd_nn.core.primitives import SparseGradient
-from autograd_nn.kernels import bulk, fused
+from autograd_nn.kernels import precision, tuned
 from autograd_nn.ops.arguments import along, cast, flat_or_axis, require_choice
 from autograd_nn.ops.batching import Flags, batch_size
 from autograd_nn.ops.shapes import regroup
-from autograd_nn.protocols import Array
+from autograd_nn.protocols import Array, ArrayLike
 
 
-def positions(indices: Any, length: int, mode: str) -> np.ndarray:
+def positions(indices: Any, length: int, mode: str) -> Array:
     """Indices as `take` and `put` read them. Those out of range are left for indexing to refuse."""
     require_choice("take or put", "mode", mode, "raise", "wrap", "clip")
-    indices = np.asarray(value_of(indices))
-    indices = indices.astype(np.intp, casting="same_kind" if indices.size else "unsafe", copy=False)
+    indices = _as_index(indices)
+    if indices.size:
+        np.empty(0, indices.dtype).astype(np.intp, casting="same_kind")  # for its error
+    indices = cast(indices, np.intp)
     if mode == "raise" or not length:
         return indices
-    return np.asarray(indices % length if mode == "wrap" else indices.clip(0, length - 1))
+    return _as_index(indices % length if mode == "wrap" else np.clip(indices, 0, length - 1))
+
+
+def _as_index(indices: ArrayLike) -> Array:
+    """An array, or a Tensor as it is if its values are not at hand."""
+    values = value_of(indices)
+    return as_tensor(indices) if isinstance(values, StandIn) else np.asarray(values)
 
 
 @implements(np.take)
@@ -47,7 +56,7 @@ def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
 
 def index_along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[Any, ...]:
     """The index of `take_along_axis`: `indices` on one axis, and every position on the others."""
-    indices = np.asarray(value_of(indices))
+    indices = _as_index(indices)
     if indices.ndim != len(shape) or indices.dtype.kind not in "iu":
         raise ShapeError(
             f"Indices along an axis of shape {shape} must be integers with {len(shape)} axes, but "
@@ -57,26 +66,35 @@ def index_along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[A
     return (*ranges[:axis], indices, *ranges[axis + 1 :])
 
 
+def _add_at_picks(g: np.ndarray, picks: np.ndarray, width: int) -> np.ndarray:
+    total = np.zeros((len(g), width), precision.sum_dtype(g.dtype, g.shape[1]))
+    np.add.at(total, (np.arange(len(g))[:, None], picks), cast(g, total.dtype))
+    return cast(total, g.dtype)
+
+
+# x[i, picks[i, j]], for two matrices. Each pick must be in range and not negative.
 pick: Op = builtin(
     "pick",
-    bulk.pick,
+    lambda x, picks: x[np.arange(len(x))[:, None], picks],
     lambda g, out, x, picks: _place(g, picks, width=x.shape[1]),
     None,
     form=Form.PER_SAMPLE,
     drops=True,
     reads="inputs",
+    kernel=tuned.PICK,
     label="pick from rows",
     formula="Takes the given columns from each row, such as each sample's label.",
     gradient="Only the picked elements get a gradient.",
 )
 _place: Op = builtin(
     "place",
-    lambda g, picks, width: cast(bulk.place(primitives.widened(g), picks, width=width), g.dtype),
+    _add_at_picks,
     lambda h, out, g, picks, width: pick(h, picks),
     None,
     form=Form.PER_SAMPLE,
     routes=True,
     reads="inputs",
+    kernel=tuned.PLACE,
     label="place in rows",
     formula="Adds values into the given columns of rows of zeros.",
     gradient="Each value gets the g of its place.",
@@ -157,10 +175,11 @@ def gather(x: Array, parts: Sequence[Any]) -> Array:
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     arr, axis = flat_or_axis(arr, axis)
     index, length = index_along_axis(arr.shape, indices, axis), arr.shape[axis]
-    picks = as_tensor(indices).astype(np.int64, copy=False)
+    picks = as_tensor(indices)
+    places, picks = np.asarray(all_values(picks), np.int64), cast(picks, np.int64)
     # Read as unsigned, a negative index is huge, so one maximum checks both ends.
-    if picks.size and (value_of(picks).view(np.uint64).max() >= length):
-        if picks.min() < -length or picks.max() >= length:
+    if places.size and places.view(np.uint64).max() >= length:
+        if places.min() < -length or places.max() >= length:
             raise IndexError(f"An index is out of range for axis {axis}, whose length is {length}.")
         picks = picks % length
     if arr.shape[:axis] + arr.shape[axis + 1 :] != picks.shape[:axis] + picks.shape[axis + 1 :]:
@@ -258,9 +277,12 @@ def windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
     return _windows(x, window_shape=window_shape, axis=axis)
 
 
-@fused
-def _keep_where_ordered(x: Any, low: Any, high: Any) -> Any:
-    return np.where(low <= high, x, x.dtype.type(0))
+_keep_where_ordered = Op(
+    "keep_where_ordered",
+    lambda x, low, high: np.where(low <= high, x, x.dtype.type(0)),
+    form=Form.POINTWISE,
+    is_builtin=True,
+)
 
 
 def _zero_outside(x: Any, k: int, upper: bool) -> Any:

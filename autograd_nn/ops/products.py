@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autograd_nn import kernels
-from autograd_nn.core import Op, ShapeError, builtin, implements
-from autograd_nn.kernels.fusing.functions import run_fused
-from autograd_nn.kernels.precision import sum_dtype
-from autograd_nn.kernels.sizes import HUGE_ARRAY, goes_native
+from autograd_nn.core import Op, ShapeError, builtin, implements, primitives
+from autograd_nn.core.op import Rule
+from autograd_nn.kernels import precision, tuned
 from autograd_nn.ops.arguments import operand, require_choice
 from autograd_nn.ops.batching import Flags, aligned
 from autograd_nn.ops.reach import rows_and_columns
 from autograd_nn.ops.shapes import regroup, with_shape
 from autograd_nn.protocols import Array
 
+_HALF = np.dtype(np.float16)
+# An outer product can be large although its factors are not.
+_times = replace(primitives.multiply, kernel=tuned.OUTER_PRODUCT)
 
-def _times(a: Any, b: Any) -> Any:
-    """An outer product, which can be large although its factors are not."""
-    if type(a) is type(b) is np.ndarray and goes_native(a.size * b.size, HUGE_ARRAY):
-        return run_fused(np.multiply, (a, b), {}, HUGE_ARRAY)
-    return a * b
+
+def product_op(name: str, forward: Rule, *rules: Rule, **traits: object) -> Op:
+    """Define an op that sums products. For float16 it runs in float32, and rounds at its end."""
+
+    def in_single(*arrays: np.ndarray, **settings: object) -> np.ndarray:
+        for x in arrays:
+            if type(x) is not np.ndarray or x.dtype != _HALF:
+                return forward(*arrays, **settings)
+        return op(*[x.astype(np.float32) for x in arrays], **settings).astype(_HALF)
+
+    op = builtin(name, in_single, *rules, **traits)
+    return op
 
 
 def _left_share(g: Any, out: Any, a: Any, b: Any) -> Any:
@@ -61,14 +70,15 @@ def matmul_of_batch(batched: Flags, a: Array, b: Array) -> Array | None:
     return product[..., 0 if left == 1 else slice(None), 0 if right == 1 else slice(None)]
 
 
-matmul: Op = builtin(
+matmul: Op = product_op(
     "matmul",
-    kernels.matmul,
+    precision.matmul,
     _left_share,
     _right_share,
     reads="inputs",
     reach=rows_and_columns,
     batch=matmul_of_batch,
+    kernel=tuned.MATMUL,
     symbol="@",
 )
 implements(np.matmul)(matmul)
@@ -173,7 +183,7 @@ def cross(
 
 def _sliding_sums(a: Any, v: Any, mode: Any) -> np.ndarray:
     dtype = np.result_type(a, v)
-    wide = sum_dtype(dtype, min(a.size, v.size))
+    wide = precision.sum_dtype(dtype, min(a.size, v.size))
     return np.convolve(np.asarray(a, wide), np.asarray(v, wide), mode).astype(dtype, copy=False)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd_nn.core import Form, Op, Tensor, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.core.primitives import restore_axes, widened
-from autograd_nn.kernels import FUSED, bulk, fused
+from autograd_nn.kernels import FUSED, tuned
 from autograd_nn.ops.arguments import as_float, axes_of, cast, count_along, operand
 from autograd_nn.ops.scans import can_divide_out, products_before
 from autograd_nn.ops.selection import is_chosen
@@ -26,8 +26,7 @@ def count_kept(a: Any, axes: Any, keepdims: bool, where: Any) -> Any:
     """How many elements go into each result of a reduction."""
     if where is True:
         return count_along(a.shape, axes)
-    kept = np.broadcast_to(value_of(where), a.shape)
-    return np.asarray(np.count_nonzero(kept, axes, keepdims=keepdims))
+    return np.broadcast_to(cast(operand(where), bool), a.shape).sum(axes, keepdims=keepdims)
 
 
 @implements(np.sum)
@@ -60,15 +59,9 @@ def mean(
     return cast(total / count_kept(a, axes, keepdims, where), total.dtype)
 
 
-_divide_out = fused(lambda x, product, g: product / x * g)
-_running_product = bulk.scan(np.multiply)
-
-
-def _product(x: Any, axis: Any, keepdims: Any) -> Any:
-    if bulk.is_huge(x) and x.ndim == 2 and axis == (1,):
-        # The scan multiplies in NumPy's order, so it overflows and underflows where NumPy does.
-        return _running_product(x, 1)[:, slice(-1, None) if keepdims else -1].copy()
-    return np.multiply.reduce(x, axis, keepdims=keepdims)
+_divide_out = Op(
+    "divide_out", lambda x, product, g: product / x * g, form=Form.POINTWISE, is_builtin=True
+)
 
 
 def _factor_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
@@ -83,7 +76,13 @@ def _factor_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
     return others.reshape([x.shape[i] for i in order]).transpose(np.argsort(order).tolist()) * g
 
 
-_prod = builtin("prod", _product, _factor_share, form=Form.ALONG_AXIS)
+_prod = builtin(
+    "prod",
+    lambda x, axis, keepdims: np.multiply.reduce(x, axis, keepdims=keepdims),
+    _factor_share,
+    form=Form.ALONG_AXIS,
+    kernel=tuned.PRODUCT,
+)
 
 
 @implements(np.prod)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Form, Op, ShapeError, Tensor, builtin, implements, value_of
+from autograd_nn.core import Form, Op, ShapeError, Tensor, all_values, builtin, implements, value_of
 from autograd_nn.core.primitives import widened
-from autograd_nn.kernels import bulk
+from autograd_nn.kernels import precision, tuned
 from autograd_nn.ops.arguments import cast, flat_or_axis
 from autograd_nn.ops.reach import up_to_here
 from autograd_nn.ops.selection import is_chosen
@@ -34,7 +34,7 @@ def can_divide_out(products: np.ndarray) -> bool:
 
     That is the quick way to a first derivative. Higher ones would cancel, so Tensors never take it.
     """
-    sizes, limits = np.abs(products), np.finfo(products.dtype)
+    sizes, limits = np.abs(all_values(products)), np.finfo(products.dtype)
     return limits.tiny <= sizes.min(initial=1) and sizes.max(initial=1) <= limits.max
 
 
@@ -61,22 +61,28 @@ def _record_share(g: Any, out: Any, x: Any, axis: int) -> Any:
 
 
 def _scan(name: str, ufunc: np.ufunc, rule: Callable[..., Any], **traits: Any) -> Op:
-    return builtin(name, bulk.scan(ufunc), rule, **traits)
+    def accumulate(x: np.ndarray, axis: int) -> np.ndarray:
+        dtype = precision.sum_dtype(x.dtype, x.shape[axis]) if ufunc is np.add else x.dtype
+        if dtype == x.dtype:
+            return ufunc.accumulate(x, axis)
+        return ufunc.accumulate(x, axis, dtype).astype(x.dtype)
+
+    return builtin(name, accumulate, rule, form=Form.ALONG_AXIS, **traits)
 
 
 _cumsum = _scan(
     "cumsum",
     np.add,
     lambda g, out, x, axis: _sums_from_here(g, axis),
-    form=Form.ALONG_AXIS,
+    kernel=tuned.RUNNING_SUM,
     routes=True,
     reads="shapes",
 )
-_cumprod = _scan("cumprod", np.multiply, _cumprod_share, form=Form.ALONG_AXIS, reach=up_to_here)
+_cumprod = _scan(
+    "cumprod", np.multiply, _cumprod_share, kernel=tuned.RUNNING_PRODUCT, reach=up_to_here
+)
 RUNNING_EXTREMES = {
-    ufunc: _scan(
-        f"running_{ufunc.__name__}", ufunc, _record_share, form=Form.ALONG_AXIS, drops=True
-    )
+    ufunc: _scan(f"running_{ufunc.__name__}", ufunc, _record_share, drops=True)
     for ufunc in (np.maximum, np.minimum, np.fmax, np.fmin)
 }
 

@@ -1,7 +1,7 @@
 """Functions that choose between their inputs. Inputs that tie share the gradient equally.
 
 The rules here multiply by a mask, which is much faster than `where`. Where that gives 0 * inf,
-the engine puts the 0 back, as it does for every op whose flow is "selecting".
+the engine puts the 0 back, as it does for every op that `drops` elements.
 """
 
 from __future__ import annotations
@@ -11,8 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Form, Op, as_tensor, builtin, implements, primitives, value_of
-from autograd_nn.kernels import FUSED, fused
+from autograd_nn.core import (
+    Form,
+    Op,
+    all_values,
+    as_tensor,
+    builtin,
+    implements,
+    primitives,
+    value_of,
+)
 from autograd_nn.ops.arguments import cast, needs_grad, operand
 
 
@@ -30,7 +38,6 @@ def is_chosen(x: Any, out: Any) -> Any:
 
 
 def _extreme(ufunc: np.ufunc, skips_nan: bool) -> Op:
-    @fused
     def share(g: Any, out: Any, own: Any, other: Any) -> Any:
         mine = (own == out) | (out != out if skips_nan else own != own)
         theirs = (other == out) | (out != out if skips_nan else other != other)
@@ -51,19 +58,17 @@ maximum, minimum = _extreme(np.maximum, False), _extreme(np.minimum, False)
 fmax, fmin = _extreme(np.fmax, True), _extreme(np.fmin, True)
 
 
-@fused
-def _clip_share(g: Any, x: Any, low: float, high: float) -> Any:
+def _clip_share(g: Any, out: Any, x: Any, low: float, high: float) -> Any:
     return np.where((x == low) | (x == high), g / 2, g) * ~((x < low) | (x > high))
 
 
 _clip = builtin(
     "clip",
     lambda x, low, high: x.clip(low, high),
-    lambda g, out, x, low, high: _clip_share(g, x, low, high),
+    _clip_share,
     None,
     None,
     form=Form.POINTWISE,
-    kernel=FUSED,
     drops=True,
     reads="inputs",
 )
@@ -87,7 +92,12 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 def nan_to_num(
     x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
-    stand_ins = np.nan_to_num(x.numpy(), nan=nan, posinf=posinf, neginf=neginf)
+    stand_ins = x
+    if x.dtype.kind == "f":
+        largest = np.finfo(x.dtype).max
+        fills = nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
+        nan, posinf, neginf = (cast(operand(fill), x.dtype) for fill in fills)
+        stand_ins = where(np.isnan(x), nan, where(x > 0, posinf, neginf))
     result = where(np.isfinite(x), x, stand_ins)
     if copy:
         return result
@@ -106,7 +116,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
     if any(condition.dtype != bool for condition in conditions):
         raise TypeError("select needs boolean conditions. Compare first, as in `x != 0`.")
     choices = [c if type(c) in (int, float) else operand(c) for c in (*choicelist, default)]
-    dtype = np.result_type(*choices)
+    dtype = np.result_type(*[c if type(c) in (int, float) else c.dtype for c in choices])
     *choices, result = (cast(operand(choice), dtype) for choice in choices)
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
         result = where(condition, choice, result)
@@ -115,8 +125,12 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 @implements(np.choose)
 def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
-    picks = np.choose(value_of(a), np.arange(len(choices)), mode=mode)
-    return select([picks == i for i in range(len(choices))], list(choices), False)
+    picks, count = as_tensor(a), len(choices)
+    np.choose(all_values(picks), np.arange(count), mode=mode)  # for its errors
+    if mode != "raise":
+        picks = picks.astype(np.int64)
+        picks = picks % count if mode == "wrap" else np.clip(picks, 0, count - 1)
+    return select([picks == i for i in range(count)], list(choices), False)
 
 
 @implements(np.piecewise)

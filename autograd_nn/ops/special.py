@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Form, Op, Tensor, builtin, constant, implements, value_of
+from autograd_nn.core import Form, Op, Tensor, builtin, constant, implements
 from autograd_nn.core.arrays import as_real
+from autograd_nn.core.op import Rule
 from autograd_nn.core.primitives import restore_axes, widened
-from autograd_nn.kernels import FUSED, fused
+from autograd_nn.kernels import FUSED
 from autograd_nn.ops.arguments import axes_of, cast
 
 
@@ -62,7 +63,7 @@ def xlogy(x: Any, y: Any) -> Any:
     array([0., 0.])
     """
     x, y = (v if type(v) in (int, float) or isinstance(v, Tensor) else as_real(v) for v in (x, y))
-    dtype = np.result_type(value_of(x), value_of(y), 1.0)
+    dtype = np.result_type(getattr(x, "dtype", x), getattr(y, "dtype", y), 1.0)
     return _xlogy(_cast(x, dtype), _cast(y, dtype))
 
 
@@ -88,23 +89,22 @@ def _cast(x: Any, dtype: np.dtype) -> Any:
 
 def quiet(formula: Callable[..., Any]) -> Callable[..., Any]:
     """For a formula that gives the right limit although a step on the way is not finite."""
-    return np.errstate(all="ignore")(fused(formula))
+    return np.errstate(all="ignore")(formula)
 
 
 sigmoid_op: Op = builtin(
     "sigmoid",
     quiet(lambda x: 1 / (1 + np.exp(-x))),
     # `1 - out` would lose its digits as `out` nears 1.
-    fused(lambda g, out, x: g * (out * sigmoid_op(-x))),
+    lambda g, out, x: g * (out * sigmoid_op(-x)),
     form=Form.POINTWISE,
     formula="y = 1 / (1 + exp(−x)).",
     gradient="g · y · (1 − y).",
 )
-_softplus_share = fused(lambda g, x: g * sigmoid_op(x))
 _softplus = builtin(
     "softplus",
     quiet(lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))),
-    lambda g, out, x: _softplus_share(g, x),
+    lambda g, out, x: g * sigmoid_op(x),
     form=Form.POINTWISE,
     reads="inputs",
     formula="log(1 + exp(x)).",
@@ -125,7 +125,7 @@ def log_of_total(shifted: Any, axis: int | tuple[int, ...] | None) -> Any:
     return np.log1p(rest + (at_peak.sum(axis, keepdims=True) - 1))
 
 
-@np.errstate(all="ignore")
+@quiet
 def _logsumexp_forward(x: Any, axis: tuple[int, ...] | None, keepdims: bool) -> Any:
     # Subtracting the maximum keeps exp() from overflowing.
     peak = np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
@@ -146,13 +146,8 @@ _logsumexp = builtin(
 )
 
 
-def _zero_with_x(formula: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    @np.errstate(all="ignore")
-    def forward(x: Any, y: Any) -> Any:
-        out = formula(x, y)
-        return np.where((x == 0) & (y == y), 0, out)[()] if np.isnan(out).any() else out
-
-    return forward
+def _zero_with_x(formula: Rule) -> Rule:
+    return quiet(lambda x, y: np.where((x == 0) & (y == y), 0, formula(x, y))[()])
 
 
 _xlogy = builtin(
@@ -198,7 +193,6 @@ def _erf_by_tanh(x: Any) -> Any:
     return np.tanh(x * _polynomial(_ERF_FIT, x * x))
 
 
-@fused
 def _bell(x: Any) -> Any:
     return 2 / math.sqrt(math.pi) * np.exp(-x * x)
 

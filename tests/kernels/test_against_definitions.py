@@ -7,9 +7,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from autograd_nn.kernels import convolution, direct_convolution, loops, pooling, products
-from autograd_nn.kernels.fusing.functions import run_fused
+from autograd_nn.kernels.fusing.functions import run_native
 from autograd_nn.kernels.program import launch
-from autograd_nn.kernels.sizes import HUGE_ARRAY
 from autograd_nn.kernels.windows import Window
 
 # Each new shape of tile or loop must be compiled, which takes far longer than running it.
@@ -150,9 +149,9 @@ def test_formulas_reductions_and_copies(data, shape, dtype, nan):
     a = data.draw(laid_out(shape, dtype, nan))
     b = data.draw(laid_out([data.draw(st.sampled_from([n, 1])) for n in shape], dtype))
     axis = tuple(data.draw(st.sets(st.integers(0, len(shape) - 1))))
-    assert_same(run_fused(formula, (a, b), {}, HUGE_ARRAY), formula(a, b))
+    assert_same(run_native(formula, (a, b), {}), formula(a, b))
     assert_same(
-        run_fused(summed, (a, b), {"axis": axis}, HUGE_ARRAY),
+        run_native(summed, (a, b), {"axis": axis}),
         formula(a, b).sum(axis, keepdims=True),
     )
     assert_same(launch(loops.copied, a), a)
@@ -168,5 +167,5 @@ def test_sums_that_are_split_into_parts():
 def test_long_float32_sums_keep_their_accuracy():
     x = np.full((2_000_000, 3), 0.1, np.float32)
     for axis in ((0,), (0, 1)):
-        found = run_fused(np.sum, (x,), {"axis": axis, "keepdims": True}, HUGE_ARRAY)
+        found = run_native(np.sum, (x,), {"axis": axis, "keepdims": True})
         np.testing.assert_allclose(found, x.sum(axis, np.float64, keepdims=True), rtol=2e-5)

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import autograd_nn as ag
-from autograd_nn.kernels import bulk, numpy_only
+from autograd_nn.kernels import numpy_only
 from autograd_nn.kernels.program import Program
 from autograd_nn.kernels.warp import warp
 from autograd_nn.nn import functional as F
+from autograd_nn.ops.indexing import _place
 
 HUGE = np.float32(3e38)
 ZEROS = np.zeros((300, 300), int)
@@ -38,7 +39,7 @@ ROUTES = {
     "pooling": lambda x: F.avg_pool2d(images(x), 2),
     "scan": lambda x: np.cumsum(x, 1),
     "product of elements": lambda x: np.prod(x, 1),
-    "scatter": lambda x: bulk.place(x.numpy(), ZEROS, width=300),
+    "scatter": lambda x: _place(x, ZEROS, width=300),
 }
 
 

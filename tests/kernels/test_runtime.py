@@ -10,19 +10,18 @@ import numpy as np
 import pytest
 
 import autograd_nn
-from autograd_nn import kernels
-from autograd_nn.kernels import pool
-from autograd_nn.kernels.fusing.functions import fused
+from autograd_nn.core import Op
+from autograd_nn.kernels import FUSED, pool
 from autograd_nn.kernels.native import jit
 
 PRODUCT = """
 import threading
 import numpy as np
-from autograd_nn import kernels
+from autograd_nn.ops.products import matmul
 
 def product_is_right():
     a = np.arange(90_000, dtype=np.float32).reshape(300, 300) % 7
-    return np.array_equal(kernels.matmul(a, a), a.astype(int) @ a.astype(int))
+    return np.array_equal(matmul(a, a), a.astype(int) @ a.astype(int))
 
 assert product_is_right()
 """
@@ -156,8 +155,12 @@ def test_narrower_vectors_give_the_same_product(tmp_path):
     assert run(code, **cpu, NUMBA_CACHE_DIR=str(tmp_path)) == ["16"]
 
 
+def fused(function):
+    return Op("formula", function, kernel=FUSED)
+
+
 def test_memory_is_reused_only_after_the_last_view_has_gone():
-    double = kernels.fused(lambda x: x * 2)
+    double = fused(lambda x: x * 2)
     ones = np.ones(123_457, np.float32)
     view = double(ones)[5:]
     place = view.ctypes.data

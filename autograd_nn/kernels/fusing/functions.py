@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import ndarray
 
+from autograd_nn import tree
 from autograd_nn.kernels.fusing.grouping import users_of
 from autograd_nn.kernels.fusing.lowering import lower
-from autograd_nn.kernels.fusing.symbols import Graph, Symbol
+from autograd_nn.kernels.fusing.steps import Argument, Emit, Map, Python, Reduce
+from autograd_nn.kernels.fusing.symbols import Graph, Symbol, Untraceable
 from autograd_nn.kernels.loading import LOADING
 from autograd_nn.kernels.program import Program
-from autograd_nn.kernels.sizes import FIXED_EXPONENTS, HUGE_ARRAY, LARGE_ARRAY, goes_native
+from autograd_nn.kernels.sizes import FIXED_EXPONENTS, LARGE_ARRAY, goes_native
+from autograd_nn.protocols import Settings
 
 _NO_NUMBERS = np.empty(0)
 
@@ -25,31 +28,48 @@ def fused(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*values: Any, **settings: Any) -> Any:
         for value in values:
             if type(value) is ndarray and goes_native(value.size, LARGE_ARRAY):
-                return run_fused(function, values, settings, HUGE_ARRAY)
+                if (out := run_native(function, values, settings, 1)) is not None:
+                    return out
+                break
         return function(*values, **settings)
 
     return run
 
 
-def run_fused(
-    function: Callable[..., Any], values: Sequence[object], settings: dict[str, Any], size: int
+def run_native(
+    function: Callable[..., Any],
+    values: Sequence[object],
+    settings: Settings,
+    least_passes: int = 0,
 ) -> Any:
-    """`function(*values, **settings)`, in as few passes over memory as it can take.
+    """`function(*values, **settings)`, in as few passes over memory as it can take, or else None.
 
-    The values are arrays, numbers, None, or tuples of those, and the largest has `size` elements.
-    The result is an array, or a tuple or list of arrays and None. If the function does something
-    that has no loop, is given anything else, or would gain nothing, it is simply called.
+    The values are arrays, numbers, None, or tuples of those. The function gives an array, or a
+    tuple or list of arrays and None. It is left to NumPy if it does something that has no loop, if
+    it would make fewer than `least_passes` over large arrays there, or if a kernel stops.
     """
     arrays: list[ndarray] = []
     numbers: list[float] = []
     try:
-        plan = _plan(function, _describe(values, arrays, numbers), *settings.items())
-    except TypeError:  # A value has no symbol, or a setting, such as an array, cannot be hashed.
-        plan = None
-    if plan is None or size < plan.pays_from:
-        return function(*values, **settings)
+        plan = _plan(function, _describe(values, arrays, numbers), _Key(settings) or None)
+    except TypeError:  # A value has no symbol, or a setting is an array.
+        return None
+    if plan is None or plan.passes < least_passes:
+        return None
     arrays.append(np.array(numbers, np.float64) if numbers else _NO_NUMBERS)
     return plan.run(arrays)
+
+
+class _Key(dict):
+    """Settings as a key of the cache. Lists and slices have no hash, so those go by their text."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        try:
+            return hash(tuple(self.items()))
+        except TypeError:
+            if any(hasattr(leaf, "__array__") for leaf in tree.leaves(dict(self))):
+                raise
+            return hash(repr(self))
 
 
 def _describe(values: Iterable[Any], arrays: list[ndarray], numbers: list[float]) -> tuple:
@@ -109,14 +129,14 @@ class _Plan:
         results = result if self._container else [result]
         self._is_given = [item is not None for item in results]
         self._results = [item for item in results if item is not None]
-        self.pays_from = _pays_from(self._results)
+        self.passes = _count_passes(self._results)
 
     def stand_ins(self, pattern: tuple) -> tuple:
         return tuple([make(self, *arguments) for make, *arguments in pattern])
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype, strides: tuple[int, ...]) -> Symbol:
         self._layouts.append((shape, dtype, strides))
-        return self._graph.array(len(self._layouts) - 1, shape, dtype)
+        return self._graph.add(Argument(len(self._layouts) - 1), [], shape, dtype)
 
     def number(self, kind: type) -> Symbol:
         self._number_count += 1
@@ -136,27 +156,28 @@ class _Plan:
             return Program(lowering.schedule, lowering.results(self._results))
 
     def run(self, arrays: Sequence[ndarray]) -> Any:
-        results = [x if x.ndim else x[()] for x in self._program.run(arrays) or ()]
+        if (results := self._program.run(arrays)) is None:
+            return None
+        results = [x if x.ndim else x[()] for x in results]
         if self._container is None:
             return results[0]
         return self._container([results.pop(0) if given else None for given in self._is_given])
 
 
-def _pays_from(results: Sequence[object]) -> float:
-    """The size from which loops beat NumPy, which makes a pass over memory for each step."""
-    if not all(type(symbol) is Symbol for symbol in results):
-        return math.inf
-    symbols = users_of([symbol for symbol in results if type(symbol) is Symbol])
-    steps = [symbol for symbol in symbols if symbol.kind in ("map", "reduce", "emit")]
-    if not steps or any(symbol.kind == "python" for symbol in symbols):
-        return math.inf
-    passes = sum(any(x.size >= LARGE_ARRAY for x in (step, *step.inputs)) for step in steps)
-    return LARGE_ARRAY if passes > 1 else HUGE_ARRAY
+def _count_passes(results: Sequence[Symbol]) -> int:
+    """How often NumPy would go over a large array to compute the results."""
+    if not results or any(type(symbol) is not Symbol for symbol in results):
+        raise Untraceable("it gives something other than arrays")
+    symbols = users_of(results)
+    if any(type(symbol.step) is Python for symbol in symbols):
+        raise Untraceable("a part of it has no loop")
+    computed = [symbol for symbol in symbols if isinstance(symbol.step, Map | Reduce | Emit)]
+    return sum(any(x.size >= LARGE_ARRAY for x in (symbol, *symbol.inputs)) for symbol in computed)
 
 
 @lru_cache(maxsize=1024)
-def _plan(function: Callable[..., Any], pattern: tuple, *settings: tuple) -> _Plan | None:
+def _plan(function: Callable[..., Any], pattern: tuple, settings: _Key | None) -> _Plan | None:
     try:
-        return _Plan(function, pattern, dict(settings))
+        return _Plan(function, pattern, settings or {})
     except Exception:  # Code that was written for arrays can fail on symbols in any way.
         return None

@@ -5,11 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from autograd_nn.kernels import direct_convolution, pooling, products
+from autograd_nn.kernels.fusing.steps import (
+    Argument,
+    Constant,
+    Emit,
+    Map,
+    Number,
+    Output,
+    Reduce,
+    View,
+)
 from autograd_nn.kernels.fusing.symbols import Symbol
 
 _MOST_MEMBERS = 40  # of one loop. Beyond it registers run out, and compiling takes long.
@@ -17,6 +26,7 @@ _SMALL = 4096  # elements. Unrelated work on so few shares a loop, to save calls
 _ENDS_IN_RELU = (products.emit_matmul, direct_convolution.convolve)
 _ENDS_IN_GATE = (products.emit_matmul, direct_convolution.input_gradient)
 
+Space = tuple[tuple[int, ...], np.dtype]  # a loop's shape and dtype
 Users = dict[Symbol, list[Symbol | None]]  # None stands for the plan's own need of a symbol
 
 
@@ -38,59 +48,56 @@ def absorb_into_kernels(users: Users) -> None:
     An elementwise symbol turns into the kernel, so its own users need no change.
     """
 
-    def only_for(symbol: Symbol, source: Symbol, emitters: Sequence[Any]) -> bool:
-        is_kernel = source.kind == "emit" and source.detail[0] in emitters
-        alike = (source.shape, source.dtype) == (symbol.shape, symbol.dtype)
-        return is_kernel and alike and len(users[source]) == 1
+    def kernel_for(symbol: Symbol, source: Symbol, *emitters: object) -> Emit | None:
+        """The source's step, if it is one of these kernels, and nothing else needs its result."""
+        step, alike = source.step, (source.shape, source.dtype) == (symbol.shape, symbol.dtype)
+        is_free = alike and len(users[source]) == 1
+        return step if type(step) is Emit and step.emitter in emitters and is_free else None
 
-    def become(symbol: Symbol, source: Symbol, inputs: list[Any], **settings: Any) -> None:
-        symbol.kind, symbol.inputs = "emit", [*source.inputs, *inputs]
-        symbol.detail = (source.detail[0], source.detail[1] | settings)
+    def become(symbol: Symbol, source: Symbol, step: Emit, *inputs: Symbol) -> None:
+        symbol.step, symbol.inputs = step, [*source.inputs, *inputs]
         symbol.label = ", ".join(dict.fromkeys([source.label, symbol.label]))
 
     for symbol in users:
-        function, inputs = symbol.detail[0] if symbol.kind == "map" else None, symbol.inputs
-        if function is np.add and only_for(symbol, inputs[0], [products.emit_matmul]):
-            bias = inputs[1]
-            is_row = bias.shape == symbol.shape[1:] and bias.dtype == symbol.dtype
-            if is_row and len(inputs[0].inputs) == 2 and not inputs[0].detail[1]:
-                become(symbol, inputs[0], [bias])
-        elif function is np.maximum and _is_zero(inputs[1]):
-            if only_for(symbol, inputs[0], _ENDS_IN_RELU) and "gated" not in inputs[0].detail[1]:
-                become(symbol, inputs[0], [], relu=True)
-        elif symbol.kind == "emit" and symbol.detail[0] is pooling.emit_max_pool:
-            _pool_with_convolution(symbol, users)
-        elif function is np.where and (gate := _gate_of(symbol)) is not None:
-            source = inputs[2]
-            if only_for(symbol, source, _ENDS_IN_GATE) and "gated" not in source.detail[1]:
-                become(symbol, source, [gate], gated=True)
-            elif only_for(symbol, source, [pooling.emit_max_unpool]) and source.inputs[1] is gate:
-                become(symbol, source, [], relu=True)
+        match symbol.step, symbol.inputs:
+            case Map(np.add), [source, bias]:
+                step = kernel_for(symbol, source, products.emit_matmul)
+                is_row = bias.shape == symbol.shape[1:] and bias.dtype == symbol.dtype
+                if step and is_row and len(source.inputs) == 2 and not step.settings:
+                    become(symbol, source, step, bias)
+            case Map(np.maximum), [source, floor] if floor.literal == 0:
+                if (step := kernel_for(symbol, source, *_ENDS_IN_RELU)) and not step.gated:
+                    become(symbol, source, _with(step, relu=True))
+            case Emit(pooling.emit_max_pool, settings), [source]:
+                _pool_with_convolution(symbol, source, settings["window"], len(users[source]) > 1)
+            case Map(np.where), [_, _, source] if (gate := _gate_of(symbol)) is not None:
+                if (step := kernel_for(symbol, source, *_ENDS_IN_GATE)) and not step.gated:
+                    become(symbol, source, step._replace(gated=True), gate)
+                elif (
+                    step := kernel_for(symbol, source, pooling.emit_max_unpool)
+                ) and source.inputs[1] is gate:
+                    become(symbol, source, _with(step, relu=True))
 
 
-def _pool_with_convolution(symbol: Symbol, users: Users) -> None:
-    (source,) = symbol.inputs
-    if source.kind == "emit" and source.detail[0] is direct_convolution.convolve:
-        emit, settings = source.detail
-        if "pool" not in settings:
-            keep = len(users[source]) > 1
-            source.detail = (emit, settings | {"pool": symbol.detail[1]["window"], "keep": keep})
+def _with(step: Emit, **settings: object) -> Emit:
+    return step._replace(settings=step.settings | settings)
+
+
+def _pool_with_convolution(symbol: Symbol, source: Symbol, window: object, keep: bool) -> None:
+    match source.step:
+        case Emit(direct_convolution.convolve, settings) as step if "pool" not in settings:
+            source.step = _with(step, pool=window, keep=keep)
             source.label += f", {symbol.label}"
-            symbol.kind, symbol.detail = "output", 1
-
-
-def _is_zero(symbol: Symbol) -> bool:
-    return symbol.kind == "constant" and not symbol.ndim and symbol.detail == 0
+            symbol.step = Output(1)
 
 
 def _gate_of(symbol: Symbol) -> Symbol | None:
     """The `gate` of where(gate <= 0, 0, g)."""
-    test = symbol.inputs[0]
-    if test.kind != "map" or test.detail[0] is not np.less_equal or not _is_zero(symbol.inputs[1]):
-        return None
-    gate = test.inputs[0]
-    alike = (gate.shape, gate.dtype) == (symbol.shape, symbol.dtype)
-    return gate if alike and _is_zero(test.inputs[1]) else None
+    test, chosen, _ = symbol.inputs
+    match test.step, test.inputs:
+        case Map(np.less_equal), [gate, bound] if bound.literal == 0 and chosen.literal == 0:
+            return gate if (gate.shape, gate.dtype) == (symbol.shape, symbol.dtype) else None
+    return None
 
 
 @dataclass(eq=False)
@@ -98,15 +105,15 @@ class Group:
     """One loop over elements, or else a single symbol."""
 
     members: list[Symbol]
-    space: tuple[Any, ...] | None  # the loop's shape and dtype
+    space: Space | None
     axes: tuple[int, ...] | None = None  # that its reductions take away
     reads: set[Symbol] = field(default_factory=set)
 
 
-def _space(symbol: Symbol) -> tuple[Any, ...] | None:
-    if symbol.kind == "map":
-        return symbol.shape, symbol.detail[1]
-    return (symbol.inputs[0].shape, symbol.dtype) if symbol.kind == "reduce" else None
+def _space(symbol: Symbol) -> Space | None:
+    if type(symbol.step) is Map:
+        return symbol.shape, symbol.step.dtype
+    return (symbol.inputs[0].shape, symbol.dtype) if type(symbol.step) is Reduce else None
 
 
 def group_symbols(users: Users) -> list[Group]:
@@ -116,7 +123,7 @@ def group_symbols(users: Users) -> list[Group]:
     for symbol in users:
         tree = [symbol]
         for source in dict.fromkeys(symbol.inputs):
-            inlines = source.kind == "map" and len(users[source]) == 1
+            inlines = type(source.step) is Map and len(users[source]) == 1
             alike = inlines and _space(source) == _space(symbol)
             if alike and len(tree) + len(trees[source]) <= _MOST_MEMBERS:
                 tree += trees.pop(source)
@@ -126,10 +133,10 @@ def group_symbols(users: Users) -> list[Group]:
     place: dict[Symbol, int] = {}  # of the group that computes a symbol, or its base if a view
     for root, tree in trees.items():
         reads = {source for member in tree for source in member.inputs} - set(tree)
-        axes = root.detail[1] if root.kind == "reduce" else None
+        axes = root.step.axes if type(root.step) is Reduce else None
         # Only an elementwise value can be used in the very loop that computes it.
-        earliest = max((place[x] + (x.kind != "map") for x in reads), default=0)
-        if root.kind in ("array", "number", "constant", "view"):
+        earliest = max((place[x] + (type(x.step) is not Map) for x in reads), default=0)
+        if isinstance(root.step, Argument | Number | Constant | View):
             place[root] = max((place[source] for source in reads), default=-1)
             continue
         space = _space(root)
@@ -147,7 +154,9 @@ def group_symbols(users: Users) -> list[Group]:
     return groups
 
 
-def _can_join(group: Group, space: Any, axes: Any, tree: list[Symbol], reads: set[Symbol]) -> bool:
+def _can_join(
+    group: Group, space: Space, axes: tuple[int, ...] | None, tree: list[Symbol], reads: set[Symbol]
+) -> bool:
     if group.space != space or (axes and group.axes and axes != group.axes):
         return False
     if len(group.members) + len(tree) > _MOST_MEMBERS:

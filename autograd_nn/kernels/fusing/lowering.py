@@ -8,13 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_nn.kernels import loops
-from autograd_nn.kernels.formula import read_formula
+from autograd_nn.kernels.formula import Term, read_formula
 from autograd_nn.kernels.fusing.grouping import (
     Group,
     Users,
     absorb_into_kernels,
     group_symbols,
     users_of,
+)
+from autograd_nn.kernels.fusing.steps import (
+    Argument,
+    Constant,
+    Emit,
+    Map,
+    Number,
+    Output,
+    Python,
+    Reduce,
+    View,
 )
 from autograd_nn.kernels.fusing.symbols import Symbol
 from autograd_nn.kernels.schedule import Schedule, address, memory_order
@@ -33,7 +44,7 @@ class Label(NamedTuple):
     why_not_fused: str = ""
 
 
-def lower(layouts: Sequence[Any], number_count: int, needed: Sequence[Symbol]) -> Lowering:
+def lower(layouts: Sequence[tuple], number_count: int, needed: Sequence[Symbol]) -> Lowering:
     """Emit all that the needed symbols depend on."""
     absorb_into_kernels(users_of(needed))
     users = users_of(needed)
@@ -44,7 +55,7 @@ def lower(layouts: Sequence[Any], number_count: int, needed: Sequence[Symbol]) -
 
 
 class Lowering:
-    def __init__(self, arrays: Sequence[Any], number_count: int, users: Users) -> None:
+    def __init__(self, arrays: Sequence[tuple], number_count: int, users: Users) -> None:
         self.schedule = Schedule()
         self._arrays = [self.schedule.argument(*layout) for layout in arrays]
         self.numbers = self.schedule.argument((number_count,), np.float64, (8,))
@@ -54,28 +65,30 @@ class Lowering:
     def __getitem__(self, symbol: Symbol) -> np.ndarray:
         """The stand-in of an input, or of a symbol whose group has been added."""
         views = []
-        while symbol not in self._stand_ins and symbol.kind == "view":
-            views.append(symbol)
+        while symbol not in self._stand_ins and type(symbol.step) is View:
+            views.append((symbol, symbol.step))
             symbol = symbol.inputs[0]
-        if symbol.kind == "array":
-            array = self._arrays[symbol.detail]
-        elif symbol.kind == "number":
-            array = self.numbers[symbol.detail, ...]
-        elif symbol.kind == "constant":
-            array = self.schedule.constant(symbol.detail)
-        else:
-            array = self._stand_ins[symbol]
-        for view in reversed(views):
-            array = self._stand_ins[view] = self._view(array, *view.detail)
+        match symbol.step:
+            case Argument(position):
+                array = self._arrays[position]
+            case Number(position):
+                array = self.numbers[position, ...]
+            case Constant(values):
+                array = self.schedule.constant(values)
+            case _:
+                array = self._stand_ins[symbol]
+        for view, step in reversed(views):
+            array = self._stand_ins[view] = self._view(array, step)
         return array
 
-    def _view(self, array: np.ndarray, function: Any, argument: Any) -> np.ndarray:
+    def _view(self, array: np.ndarray, step: View) -> np.ndarray:
+        function, argument = step
         if function is np.broadcast_to:
             return loops.spread(array, np.broadcast_shapes(argument))
         view = function(array, argument)
         return view if view.base is array.base else function(self.copied(array), argument)
 
-    def copied(self, array: np.ndarray, order: Any = None) -> np.ndarray:
+    def copied(self, array: np.ndarray, order: Sequence[int] | None = None) -> np.ndarray:
         label, self.schedule.label = self.schedule.label, Label("copy", [], array.shape)
         out = loops.copied(self.schedule, array, order)
         self.schedule.label = label
@@ -100,41 +113,44 @@ class Lowering:
         names = list(dict.fromkeys(member.label for member in group.members))
         if group.space is not None:
             self._add_loop(group, names)
-        elif first.kind == "emit":
-            emit, settings = first.detail
-            inputs = [self[source] for source in first.inputs]
-            if settings.get("gated"):
-                settings = {key: item for key, item in settings.items() if key != "gated"}
-                settings["gate"] = inputs.pop()
-            self.schedule.label = Label("kernel", names, first.shape)
-            result = emit(self.schedule, *inputs, **settings)
-            results = result if type(result) is tuple else (result,)
-            self._stand_ins[first] = results[0]
-            for user in self._users[first]:
-                if user is not None and user.kind == "output":
-                    self._stand_ins[user] = results[user.detail]
-        elif first.kind == "python":
-            self._add_python(first, names)
+        elif type(first.step) is Emit:
+            self._add_kernel(first, first.step, names)
+        elif type(first.step) is Python:
+            self._add_python(first, first.step, names)
+
+    def _outputs(self, symbol: Symbol) -> dict[Symbol, int]:
+        """Those of its several results that are needed, with their positions."""
+        users = [user for user in self._users[symbol] if user is not None]
+        return {user: user.step.position for user in users if type(user.step) is Output}
+
+    def _add_kernel(self, symbol: Symbol, step: Emit, names: list[str]) -> None:
+        inputs = [self[source] for source in symbol.inputs]
+        gate = {"gate": inputs.pop()} if step.gated else {}
+        self.schedule.label = Label("kernel", names, symbol.shape)
+        result = step.emitter(self.schedule, *inputs, **step.settings, **gate)
+        results = result if type(result) is tuple else (result,)
+        self._stand_ins[symbol] = results[0]
+        for output, position in self._outputs(symbol).items():
+            self._stand_ins[output] = results[position]
 
     def _add_loop(self, group: Group, names: list[str]) -> None:
         assert group.space is not None
         shape, dtype = group.space
         members = set(group.members)
         sources = [x for member in group.members for x in member.inputs if x not in members]
-        constants = {x: x.detail[()] for x in sources if x.kind == "constant" and not x.ndim}
-        literals = {x: value for x, value in constants.items() if value in _LITERALS}
+        literals = {x: x.literal for x in sources if x.literal in _LITERALS}
         inputs = [x for x in dict.fromkeys(sources) if x not in literals]
         outputs = [
             member
             for member in group.members
-            if member.kind == "reduce" or not members.issuperset(self._users[member])
+            if type(member.step) is Reduce or not members.issuperset(self._users[member])
         ]
 
-        def compute(origin: Any, *terms: Any) -> list[Any]:
+        def compute(origin: Term, *terms: Term) -> list[Term]:
             values = dict(zip(inputs, terms, strict=True))
             values |= {symbol: origin.lift(value) for symbol, value in literals.items()}
             for member in group.members:
-                function = member.detail[0] if member.kind == "map" else loops.identity
+                function = member.step.function if type(member.step) is Map else loops.identity
                 values[member] = function(*[values[source] for source in member.inputs])
             return [values[symbol] for symbol in outputs]
 
@@ -147,17 +163,16 @@ class Lowering:
         self.schedule.label = Label("loop", names, shape)
         for symbol in outputs:
             self._stand_ins[symbol] = self.schedule.temporary(symbol.shape, symbol.dtype, order)
-        modes = [symbol.detail[0] if symbol.kind == "reduce" else "set" for symbol in outputs]
+        modes = [x.step.mode if type(x.step) is Reduce else "set" for x in outputs]
         formula = read_formula(compute, len(inputs), dtype, with_origin=True)
         loops.loop(self.schedule, formula, arrays, [self[x] for x in outputs], modes, dtype)
 
-    def _add_python(self, call: Symbol, names: list[str]) -> None:
-        function, why = call.detail
-        outputs: Any = self._users[call]
+    def _add_python(self, call: Symbol, step: Python, names: list[str]) -> None:
+        function, outputs = step.function, self._outputs(call)
         inputs = [self[source] for source in call.inputs]
-        weak, wanted = [x.weak for x in call.inputs], [symbol.detail for symbol in outputs]
+        weak, wanted = [x.weak for x in call.inputs], list(outputs.values())
         # Python's own numbers are passed as they came, as float64 cannot hold every integer.
-        numbers = [x.detail if x.kind == "number" else None for x in call.inputs]
+        numbers = [x.step.position if type(x.step) is Number else None for x in call.inputs]
         for symbol in outputs:
             alike = [array for array in inputs if array.shape == symbol.shape]
             order = loops.leading_order(alike) if alike else None
@@ -173,6 +188,5 @@ class Lowering:
                 for index, out in zip(wanted, arrays[len(weak) :], strict=True):
                     out[...] = results[index]
 
-        shape = outputs[0].shape
-        self.schedule.label = Label("NumPy", names, shape, why)
+        self.schedule.label = Label("NumPy", names, next(iter(outputs)).shape, step.why)
         self.schedule.python(run, [*inputs, *(self[symbol] for symbol in outputs)])

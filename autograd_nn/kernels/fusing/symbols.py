@@ -8,18 +8,31 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike
 
 from autograd_nn.kernels import products
 from autograd_nn.kernels.formula import NotElementwise, read_formula
+from autograd_nn.kernels.fusing.steps import (
+    Argument,
+    Constant,
+    Emit,
+    Map,
+    Number,
+    Output,
+    Python,
+    Reduce,
+    Step,
+    View,
+)
 from autograd_nn.kernels.loops import READABLE, emit_concatenate, identity
-from autograd_nn.kernels.sizes import FLOATS
+from autograd_nn.kernels.sizes import FLOATS, Kernel
+from autograd_nn.protocols import AxisLike
 
 _IDENTITIES = {np.add: 0, np.maximum: -math.inf, np.minimum: math.inf}
 _REDUCTIONS = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
@@ -35,97 +48,111 @@ class Graph:
     def __init__(self) -> None:
         self.symbols: list[Symbol] = []
         self.label = ""  # the op that is being traced
-        self._known: dict[Any, Symbol] = {}
+        self._known: dict[Hashable, Symbol] = {}
 
-    def arguments(self, layouts: Sequence[Any], number_types: Sequence[type]) -> tuple[Any, Any]:
+    def arguments(
+        self, layouts: Sequence[tuple], number_types: Sequence[type]
+    ) -> tuple[list[Symbol], list[Symbol]]:
         """Symbols for the arrays and for the Python numbers that the plan will be given."""
-        arrays = [self.array(i, *layout[:2]) for i, layout in enumerate(layouts)]
+        arrays = [self.add(Argument(i), [], *layout[:2]) for i, layout in enumerate(layouts)]
         return arrays, [self.number(i, kind) for i, kind in enumerate(number_types)]
 
-    def array(self, position: int, shape: Sequence[int], dtype: np.dtype) -> Symbol:
-        return self.add("array", position, [], shape, dtype)
-
     def number(self, position: int, kind: type) -> Symbol:
-        symbol = self.add("number", position, [], (), np.float64)
+        symbol = self.add(Number(position), [], (), np.float64)
         symbol.weak = kind
         return symbol
 
-    def apply_op(self, op: Any, inputs: Sequence[Any], settings: dict[str, Any]) -> Any:
+    def apply_op(self, op: Any, inputs: Sequence[object], settings: dict[str, Any]) -> Any:
+        """An op's results, by its tuned kernel if it has one, and otherwise by its own code."""
+        if type(op.kernel) is Kernel:
+            return op.kernel.emit(*map(self.lift, inputs), **settings)
         return op.forward(*inputs, **settings)
 
     def add(
-        self, kind: str, detail: Any, inputs: Sequence[Any], shape: Any, dtype: Any, key: Any = None
+        self,
+        step: Step,
+        inputs: Sequence[object],
+        shape: Sequence[int],
+        dtype: DTypeLike,
+        key: Hashable = None,
     ) -> Symbol:
-        """A new symbol, or with a `key` for the detail, an earlier one that is the same."""
-        if 0 in shape and kind != "array":
+        """A new symbol, or with a `key` for the step, an earlier one that is the same."""
+        if 0 in shape and type(step) is not Argument:
             raise Untraceable("an empty array")
-        inputs = [self.lift(value) for value in inputs]
-        key = key and (kind, key, np.dtype(dtype), *[symbol.number for symbol in inputs])
+        symbols = [self.lift(value) for value in inputs]
+        key = key and (type(step), key, np.dtype(dtype), *[symbol.number for symbol in symbols])
         if key in self._known:
             return self._known[key]
-        symbol = Symbol(self, kind, detail, inputs, tuple(shape), np.dtype(dtype))
+        symbol = Symbol(self, step, symbols, tuple(shape), np.dtype(dtype))
         if key:
             self._known[key] = symbol
         return symbol
 
-    def lift(self, value: Any) -> Symbol:
+    def lift(self, value: object) -> Symbol:
         """A symbol for a constant that the traced code made from shapes and settings."""
         if isinstance(value, Symbol):
             return value
         array = np.asarray(value)
         weak = type(value) if type(value) in (int, float, bool) else None
         key = (weak, array.shape, array.tobytes())
-        symbol = self.add("constant", array, [], array.shape, array.dtype, key)
+        symbol = self.add(Constant(array), [], array.shape, array.dtype, key)
         symbol.weak = weak
         return symbol
 
-    def python(self, function: Any, inputs: Sequence[Any], likes: Sequence[Any], why: str) -> Any:
+    def python(
+        self,
+        function: Callable[..., list],
+        inputs: Sequence[Symbol],
+        likes: Sequence[Any],
+        why: str,
+    ) -> list[Symbol]:
         """Symbols for the list that `function(*inputs)` gives when the plan runs."""
-        call = self.add("python", (function, why), inputs, (), bool)
-        return [
-            self.add("output", i, [call], like.shape, like.dtype) for i, like in enumerate(likes)
-        ]
+        call = self.add(Python(function, why), inputs, (), bool)
+        return [self.add(Output(i), [call], like.shape, like.dtype) for i, like in enumerate(likes)]
 
 
 class Symbol(NDArrayOperatorsMixin):
-    """`kind` says how it is made from `inputs`, and `detail` says more:
-
-    "array", "number": an index among the plan's arguments.    "constant": the array.
-    "map": an elementwise function, and the dtype to do it in. "reduce": a mode and axes.
-    "view": a function from the input's stand-in to its own.   "emit": an emitter and its settings.
-    "python": a function that gives a list, and a reason.      "output": an index into its results.
-    """
+    """An array that a plan will compute, by one `step` from its `inputs`."""
 
     def __init__(
-        self, graph: Graph, kind: str, detail: Any, inputs: list[Symbol], shape: Any, dtype: Any
+        self,
+        graph: Graph,
+        step: Step,
+        inputs: list[Symbol],
+        shape: tuple[int, ...],
+        dtype: np.dtype,
     ) -> None:
         self.graph = graph
-        self.kind = kind
-        self.detail = detail
+        self.step = step
         self.inputs = inputs
-        self.shape: tuple[int, ...] = shape
-        self.dtype: np.dtype = dtype
+        self.shape = shape
+        self.dtype = dtype
         self.ndim = len(shape)
         self.size = math.prod(shape)
         self.weak: type | None = None  # the type of a Python number, which has no say in dtypes
         self.label = graph.label
         self.number = len(graph.symbols)
-        self._is_aliased = kind == "view"
+        self._is_aliased = type(step) is View
         graph.symbols.append(self)
 
     __hash__ = object.__hash__
 
-    def __apply_op__(self, op: Any, /, *inputs: Any, **settings: Any) -> Any:
+    def __apply_op__(self, op: object, /, *inputs: object, **settings: object) -> Any:
         return self.graph.apply_op(op, inputs, settings)
 
     @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
 
+    @property
+    def literal(self) -> np.generic | None:
+        """Its value, if it is a constant with no axes."""
+        return self.step.array[()] if type(self.step) is Constant and not self.ndim else None
+
     def __len__(self) -> int:
         return self.shape[0]
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> Any:
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise Untraceable("it reads or edits values")
 
     __array__ = __bool__ = __float__ = __index__ = __setitem__ = _refuse
@@ -147,22 +174,22 @@ class Symbol(NDArrayOperatorsMixin):
         result = self._map(ufunc, inputs)
         return result if out is None else result.astype(self.dtype)
 
-    def _map(self, function: Any, values: Sequence[Any]) -> Symbol:
+    def _map(self, function: Callable[..., Any], values: Sequence[object]) -> Symbol:
         inputs = [self.graph.lift(value) for value in values]
         shape = np.broadcast_shapes(*(symbol.shape for symbol in inputs))
         samples = [x.weak(1) if x.weak else np.ones(1, x.dtype) for x in inputs]
         dtype = function(*samples).dtype
         compute = _loop_dtype(function, samples, dtype)
         formula = function
-        if function is np.power and inputs[1].kind == "constant" and not inputs[1].ndim:
-            exponent = inputs[1].detail.item()
+        if function is np.power and (literal := inputs[1].literal) is not None:
+            exponent = literal.item()
             formula = lambda x, _: x**exponent  # noqa: E731
         if (
             compute
             and all(x.dtype in READABLE for x in inputs)
             and _fuses(formula, inputs, compute)
         ):
-            result = self.graph.add("map", (formula, compute), inputs, shape, dtype, function)
+            result = self.graph.add(Map(formula, compute), inputs, shape, dtype, function)
         else:
             why = f"there is no vector form of {function.__name__} for {dtype}"
             like = np.broadcast_to(dtype.type(0), shape)
@@ -171,18 +198,20 @@ class Symbol(NDArrayOperatorsMixin):
             result.weak = type(dtype.type(0).item())
         return result
 
-    def astype(self, dtype: Any, order: str = "K", copy: bool = True) -> Symbol:
+    def astype(self, dtype: DTypeLike, order: str = "K", copy: bool = True) -> Symbol:
         dtype = np.dtype(dtype)
         if dtype == self.dtype and not self.weak:
             return self
         if dtype not in FLOATS or self.dtype not in READABLE:
             raise Untraceable(f"it casts {self.dtype} to {dtype}")
-        return self.graph.add("map", (identity, dtype), [self], self.shape, dtype, identity)
+        return self.graph.add(Map(identity, dtype), [self], self.shape, dtype, identity)
 
     def copy(self, order: str = "C") -> Symbol:
         return self
 
-    def _reduce(self, ufunc: Any, axis: Any = None, keepdims: Any = False, **rest: Any) -> Symbol:
+    def _reduce(
+        self, ufunc: np.ufunc, axis: AxisLike = None, keepdims: bool = False, **rest: object
+    ) -> Symbol:
         if rest.get("initial") == _IDENTITIES[ufunc]:
             del rest["initial"]
         if any(value is not None for value in rest.values()):
@@ -194,39 +223,39 @@ class Symbol(NDArrayOperatorsMixin):
         kept = [1 if i in axes else n for i, n in enumerate(self.shape)]
         long_axes = tuple(i for i in sorted(axes) if self.shape[i] > 1)
         if long_axes:
-            detail = (_REDUCTIONS[ufunc], long_axes)
-            x = self.graph.add("reduce", detail, [x], kept, x.dtype, detail)
+            step = Reduce(_REDUCTIONS[ufunc], long_axes)
+            x = self.graph.add(step, [x], kept, x.dtype, step)
         if self.dtype == bool:
-            x = self.graph.add("map", (identity, x.dtype), [x], kept, np.int64, identity)
+            x = self.graph.add(Map(identity, x.dtype), [x], kept, np.int64, identity)
         return x if keepdims else x.reshape([n for i, n in enumerate(kept) if i not in axes])
 
-    def sum(self, axis: Any = None, **options: Any) -> Symbol:
+    def sum(self, axis: AxisLike = None, **options: Any) -> Symbol:
         return self._reduce(np.add, axis, **options)
 
-    def mean(self, axis: Any = None, **options: Any) -> Symbol:
+    def mean(self, axis: AxisLike = None, **options: Any) -> Symbol:
         total = self.sum(axis, **options)
         return total / (self.size // total.size)
 
-    def clip(self, low: Any, high: Any) -> Any:
+    def clip(self, low: float, high: float) -> Any:
         return np.minimum(np.maximum(self, low), high)
 
-    def max(self, axis: Any = None, **options: Any) -> Symbol:
+    def max(self, axis: AxisLike = None, **options: Any) -> Symbol:
         return self._reduce(np.maximum, axis, **options)
 
-    def min(self, axis: Any = None, **options: Any) -> Symbol:
+    def min(self, axis: AxisLike = None, **options: Any) -> Symbol:
         return self._reduce(np.minimum, axis, **options)
 
     # Views
 
-    def _view(self, function: Callable[..., Any], argument: Any) -> Symbol:
+    def _view(self, function: Callable[..., Any], argument: tuple) -> Symbol:
         shape = function(np.broadcast_to(False, self.shape), argument).shape
         self._is_aliased = True
         key = (function, repr(argument))
-        return self.graph.add("view", (function, argument), [self], shape, self.dtype, key)
+        return self.graph.add(View(function, argument), [self], shape, self.dtype, key)
 
     def reshape(self, *shape: Any) -> Symbol:
         shape = np.broadcast_to(False, self.shape).reshape(*shape).shape
-        if self.kind == "view" and self.detail[0] is np.reshape:
+        if type(self.step) is View and self.step.function is np.reshape:
             return self.inputs[0].reshape(shape)
         return self if shape == self.shape else self._view(np.reshape, shape)
 
@@ -245,12 +274,14 @@ class Symbol(NDArrayOperatorsMixin):
     def mT(self) -> Symbol:
         return self.transpose(*range(self.ndim - 2), -1, -2)
 
-    def __getitem__(self, index: Any) -> Symbol:
+    def __getitem__(self, index: object) -> Symbol:
         if (basic := basic_index(index)) is None:
             raise Untraceable("it indexes with an array")
         return self._view(operator.getitem, basic)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: Callable[..., object], types: object, args: tuple, kwargs: dict
+    ) -> Any:
         if function is np.where and len(args) == 3:
             condition = self.graph.lift(args[0])
             return self._map(
@@ -266,7 +297,7 @@ class Symbol(NDArrayOperatorsMixin):
             return getattr(self, function.__name__)(*args[1:], **kwargs)
         raise Untraceable(f"it uses {function.__name__}")
 
-    def _join(self, function: Any, parts: Sequence[Any], axis: int = 0) -> Symbol:
+    def _join(self, function: object, parts: Sequence[object], axis: int = 0) -> Symbol:
         symbols = [self.graph.lift(part) for part in parts]
         if self.dtype not in FLOATS or any(part.dtype != self.dtype for part in symbols):
             raise Untraceable("it joins different dtypes")
@@ -275,9 +306,24 @@ class Symbol(NDArrayOperatorsMixin):
             symbols = [part[(slice(None),) * axis + (None,)] for part in symbols]
         shape = list(symbols[0].shape)
         shape[axis] = sum(part.shape[axis] for part in symbols)
-        return self.graph.add(
-            "emit", (emit_concatenate, {"axis": axis}), symbols, shape, self.dtype
-        )
+        return emitted(emit_concatenate, symbols, shape, axis=axis)
+
+
+def emitted(
+    emitter: Callable[..., object],
+    inputs: Sequence[Symbol],
+    shape: Sequence[int],
+    /,
+    index: Symbol | None = None,
+    **settings: object,
+) -> Symbol:
+    """The result of an emitter, which takes floats of one dtype, and then perhaps an `index`."""
+    dtype = inputs[0].dtype
+    is_alike = dtype in FLOATS and all(x.dtype == dtype for x in inputs)
+    if not is_alike or (index is not None and index.dtype != np.int64):
+        raise Untraceable("no kernel suits its dtypes or settings")
+    every = inputs if index is None else [*inputs, index]
+    return inputs[0].graph.add(Emit(emitter, settings), every, shape, dtype)
 
 
 def product(a: Symbol, b: Symbol, *bias: Symbol) -> Symbol:
@@ -290,20 +336,19 @@ def product(a: Symbol, b: Symbol, *bias: Symbol) -> Symbol:
         return (a * b).sum(-1)
     if a.ndim == 1 and b.ndim > 2:
         return product(a[None], b)[..., 0, :]
-    add = partial(a.graph.add, "emit", dtype=a.dtype)
     shape = (*a.shape[:-1], b.shape[-1])
     if b.ndim == 2:
         rows = a.reshape(-1, len(b))
         if b.shape[1] == 1:
             return sum(bias, (rows * b[:, 0]).sum(-1)).reshape(shape)
-        out = add((products.emit_matmul, {}), [rows, b, *bias], (len(rows), b.shape[1]))
+        out = emitted(products.emit_matmul, [rows, b, *bias], (len(rows), b.shape[1]))
         return out.reshape(shape)
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     pair = [np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)]
-    return add((products.emit_stacked_matmul, {}), pair, stack + shape[-2:])
+    return emitted(products.emit_stacked_matmul, pair, stack + shape[-2:])
 
 
-def basic_index(index: Any) -> tuple[Any, ...] | None:
+def basic_index(index: object) -> tuple[Any, ...] | None:
     """The index in a form that always gives a view, or None if it holds an array."""
     parts = index if type(index) is tuple else (index,)
     if not all(type(part) in (int, slice, type(None), type(...)) for part in parts):
@@ -311,7 +356,9 @@ def basic_index(index: Any) -> tuple[Any, ...] | None:
     return parts if ... in parts else (*parts, ...)
 
 
-def _loop_dtype(function: Any, samples: list[Any], result: np.dtype) -> np.dtype | None:
+def _loop_dtype(
+    function: Callable[..., object], samples: list[Any], result: np.dtype
+) -> np.dtype | None:
     """The float dtype in which a loop gives just what NumPy gives, if there is one."""
     if result in FLOATS:
         return result
@@ -324,7 +371,7 @@ def _loop_dtype(function: Any, samples: list[Any], result: np.dtype) -> np.dtype
     return common if common in FLOATS else None
 
 
-def _fuses(function: Any, inputs: list[Symbol], dtype: np.dtype) -> bool:
+def _fuses(function: Callable[..., object], inputs: list[Symbol], dtype: np.dtype) -> bool:
     try:
         read_formula(function, len(inputs), dtype)
     except NotElementwise:

@@ -5,42 +5,45 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, builtin
+from autograd_nn.core import Form, Op, ShapeError, Tensor, apply
 from autograd_nn.core.primitives import sum_
-from autograd_nn.kernels import convolution, fused
+from autograd_nn.kernels import convolution, tuned
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.arguments import as_input, pair, whole_number
 from autograd_nn.nn.functional.dense import as_bias
+from autograd_nn.ops.products import product_op
 
-_channel_sums = fused(lambda g: sum_(g, axis=(0, 2, 3), keepdims=False))
-conv2d_op: Op = builtin(
+conv2d_op: Op = product_op(
     "conv2d",
     convolution.convolve,
     lambda g, out, x, weight, bias=None, **how: input_gradient(g, weight, image=x.shape[2:], **how),
     lambda g, out, x, weight, bias=None, **how: weight_gradient(x, g, **how),
-    lambda g, out, x, weight, bias, **how: _channel_sums(g),
+    lambda g, out, x, weight, bias, **how: sum_(g, axis=(0, 2, 3), keepdims=False),
     form=Form.PER_SAMPLE,
     shared=(1, 2),
+    kernel=tuned.CONVOLUTION,
     reads="inputs",
     formula="Each filter's dot product with each window of the image.",
     gradient=(
         "Each window gets its g times the filter, and the filter gets each g times its window."
     ),
 )
-input_gradient: Op = builtin(
+input_gradient: Op = product_op(
     "conv2d_input_gradient",
     convolution.input_gradient,
     lambda h, out, g, weight, image, **how: conv2d_op(h, weight, **how),
     lambda h, out, g, weight, image, **how: weight_gradient(h, g, **how),
     form=Form.PER_SAMPLE,
     shared=(1,),
+    kernel=tuned.INPUT_GRADIENT,
     reads="inputs",
 )
-weight_gradient: Op = builtin(
+weight_gradient: Op = product_op(
     "conv2d_weight_gradient",
     convolution.weight_gradient,
     lambda h, out, x, g, **how: input_gradient(g, h, image=x.shape[2:], **how),
     lambda h, out, x, g, **how: conv2d_op(x, h, **how),
+    kernel=tuned.WEIGHT_GRADIENT,
     reads="inputs",
 )
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn import kernels
-from autograd_nn.core import Op, ShapeError, Tensor, apply, builtin
+from autograd_nn.core import Op, ShapeError, Tensor, apply
 from autograd_nn.core.primitives import add, sum_
+from autograd_nn.kernels import precision, tuned
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.ops.batching import Flags, aligned
-from autograd_nn.ops.products import matmul, matmul_of_batch
+from autograd_nn.ops.products import matmul, matmul_of_batch, product_op
 from autograd_nn.protocols import Array
 
 
@@ -32,9 +32,14 @@ def _linear_of_batch(batched: Flags, x: Array, weight: Array, *bias: Array) -> A
     return add(*aligned([is_batched, batched[2]], [out, *bias])) if bias else out
 
 
-linear_op: Op = builtin(
+def _linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
+    product = precision.matmul(x, weight.T)
+    return product if bias is None else product + bias
+
+
+linear_op: Op = product_op(
     "linear",
-    lambda x, weight, bias=None: kernels.matmul(x, weight.T, bias),
+    _linear,
     lambda g, out, x, weight, bias=None: matmul(g, weight),
     # Transposed last, so that the gradient lies in memory as `Linear` lays out its weight.
     lambda g, out, x, weight, bias=None: matmul(_rows(x).T, _rows(g)).T,
@@ -42,6 +47,7 @@ linear_op: Op = builtin(
     reads="inputs",
     reach=_own_row,
     batch=_linear_of_batch,
+    kernel=tuned.LINEAR,
     formula="x @ weight.T + bias.",
     gradient="x gets g @ weight, and the weight gets g.T @ x.",
 )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Form, Op, Tensor, apply, builtin, constant
-from autograd_nn.kernels import pooling
+from autograd_nn.kernels import pooling, tuned
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.nn.functional.convolution import check_images, window_for
@@ -20,6 +20,7 @@ max_pool: Op = builtin(
     form=Form.PER_SAMPLE,
     drops=True,
     reads="inputs",
+    kernel=tuned.MAX_POOL,
     formula="The largest pixel of each window.",
     gradient="Only that pixel gets the window's g.",
 )
@@ -31,6 +32,7 @@ max_unpool: Op = builtin(
     form=Form.PER_SAMPLE,
     routes=True,
     reads="inputs",
+    kernel=tuned.MAX_UNPOOL,
 )
 max_pick: Op = builtin(
     "max_pick",
@@ -48,8 +50,9 @@ sum_pool: Op = builtin(
     form=Form.PER_SAMPLE,
     drops=True,
     reads="shapes",
+    kernel=tuned.SUM_POOL,
     label="window sums",
-    formula=("The sum of each window. Average pooling then divides by the number of its pixels."),
+    formula="The sum of each window. Average pooling then divides by the number of its pixels.",
     gradient="Every pixel of a window gets the window's g.",
 )
 sum_unpool: Op = builtin(
@@ -59,6 +62,7 @@ sum_unpool: Op = builtin(
     form=Form.PER_SAMPLE,
     routes=True,
     reads="shapes",
+    kernel=tuned.SUM_UNPOOL,
     label="spread over windows",
     formula="Adds each value to every pixel of its window.",
     gradient="Each window's sum of g.",
@@ -106,7 +110,7 @@ def avg_pool2d(
         map(slice, asked.padded(x.shape[2:])) if count_include_pad else asked.inside(x.shape[2:])
     )
     counted[..., rows, columns] = 1
-    return total / pooling.sum_pool(counted, window=Window(window.size, window.stride))
+    return total / sum_pool(counted, window=Window(window.size, window.stride))
 
 
 def pooling_window(size: Any, stride: Any, padding: Any, dilation: Any = 1) -> Window:

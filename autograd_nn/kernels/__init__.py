@@ -5,7 +5,6 @@ Small inputs go to NumPy. Large ones go to a `Program`, which is planned once fo
 or one of the records in `tuned`.
 """
 
-from autograd_nn.kernels.fusing.functions import fused
 from autograd_nn.kernels.sizes import FUSED, Kernel, numpy_only
 
-__all__ = ["FUSED", "Kernel", "fused", "numpy_only"]
+__all__ = ["FUSED", "Kernel", "numpy_only"]

@@ -16,7 +16,7 @@ SPLIT = {
     "argpartition", "searchsorted", "digitize", "where without branches", "linalg.matrix_rank",
     "gradient norms",
     # With a gradient
-    "getitem", "setitem", "scatter_add", "nan_to_num", "frexp", "select", "piecewise",
+    "getitem", "setitem", "scatter_add", "frexp", "select", "piecewise",
     "linalg.solve", "linalg.inv", "linalg.det", "linalg.slogdet", "slogdet that keeps its factors", "linalg.matrix_power",
     "linalg.tensorinv", "linalg.tensorsolve", "linalg.cholesky",
     "linalg.qr", "linalg.pinv", "linalg.lstsq", "linalg.eigh", "linalg.eigvalsh", "linalg.eig",
@@ -31,9 +31,9 @@ SPLIT = {
     "quantile in q",
     "split",
     "array_split", "tile", "take",
-    "take_along_axis", "extract", "trim_zeros", "trace", "diag", "diagflat", "linspace",
+    "extract", "trim_zeros", "trace", "diag", "diagflat", "linspace",
     "geomspace", "copyto", "put", "place", "put_along_axis", "fill_diagonal",
-    "xlogy",
+   
 }  # fmt: skip
 
 # The backward pass, or some other part of the call, runs op by op.

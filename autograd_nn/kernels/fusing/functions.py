@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, lru_cache, wraps
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,23 +17,10 @@ from autograd_nn.kernels.fusing.steps import Argument, Emit, Map, Python, Reduce
 from autograd_nn.kernels.fusing.symbols import Graph, Symbol, Untraceable
 from autograd_nn.kernels.loading import LOADING
 from autograd_nn.kernels.program import Program
-from autograd_nn.kernels.sizes import FIXED_EXPONENTS, LARGE_ARRAY, goes_native
+from autograd_nn.kernels.sizes import FIXED_EXPONENTS, LARGE_ARRAY
 from autograd_nn.protocols import Settings
 
 _NO_NUMBERS = np.empty(0)
-
-
-def fused(function: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(function)
-    def run(*values: Any, **settings: Any) -> Any:
-        for value in values:
-            if type(value) is ndarray and goes_native(value.size, LARGE_ARRAY):
-                if (out := run_native(function, values, settings, 1)) is not None:
-                    return out
-                break
-        return function(*values, **settings)
-
-    return run
 
 
 def run_native(

@@ -55,8 +55,9 @@ def _record_share(g: Any, out: Any, x: Any, axis: int) -> Any:
     """Each running extreme's gradient goes in equal parts to the elements that have reached it."""
     g, out, x = (np.swapaxes(array, axis, -1) for array in (g, value_of(out), value_of(x)))
     chosen, stands = is_chosen(x, out), is_chosen(out[..., :-1], out[..., 1:])
-    ties = np.cumsum(chosen, -1)
-    ties[..., 1:] -= np.maximum.accumulate(np.where(stands, 0, ties[..., :-1]), -1)
+    counts, last = np.cumsum(chosen, -1), x.ndim - 1
+    beaten = RUNNING_EXTREMES[np.maximum](np.where(stands, 0, counts[..., :-1]), axis=last)
+    ties = np.concatenate([counts[..., :1], counts[..., 1:] - beaten], -1)
     return np.swapaxes(_linked_sums_from_here(g / ties, stands) * chosen, axis, -1)
 
 

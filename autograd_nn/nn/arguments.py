@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import ShapeError, Tensor
+from autograd_nn.protocols import ArrayLike, Shape
+
+Sizes: TypeAlias = int | Sequence[int]  # one number for all spatial axes, or one for each
+Option = TypeVar("Option")
 
 
-def as_input(x: Any, dtype: Any = None) -> Tensor:
+def as_input(x: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     """A Tensor, array, list or DataFrame as a Tensor of `dtype`; by default, of floats."""
     if not isinstance(x, Tensor):
         x = Tensor(x, dtype=dtype)
@@ -53,14 +58,14 @@ def positive(name: str, value: float) -> float:
     return float(value)
 
 
-def choice(name: str, value: Any, options: Collection[Any]) -> Any:
+def choice(name: str, value: Option, options: Collection[object]) -> Option:
     if value not in (options if type(options) is tuple else list(options)):
         listed = ", ".join(map(repr, options))
         raise ValueError(f"{name} must be one of {listed}, but got {value!r}.")
     return value
 
 
-def check_broadcasts(name: str, shape: tuple[int, ...], to: tuple[int, ...]) -> None:
+def check_broadcasts(name: str, shape: Shape, to: Shape) -> None:
     """Refuse a mask or weight that would make the result larger than `to`."""
     pairs = zip(shape[::-1], to[::-1], strict=False)
     if len(shape) > len(to) or any(own not in (1, other) for own, other in pairs):

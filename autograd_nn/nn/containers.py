@@ -8,7 +8,7 @@ from typing import Any, Self
 from autograd_nn.nn.module import Module
 
 
-def _checked(module: Any) -> Module:
+def _checked(module: object) -> Module:
     if not isinstance(module, Module):
         called = f" Did you mean {module.__name__}()?" if isinstance(module, type) else ""
         raise TypeError(f"Expected a Module, but got {module!r}.{called}")
@@ -34,9 +34,9 @@ class _Container(Module):
         except KeyError:
             raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self).get("_items", ()):
-            self.add_module(name, value)
+            self.add_module(name, _checked(value))
         else:
             super().__setattr__(name, value)
 
@@ -109,7 +109,7 @@ class ModuleDict(_Container, MutableMapping[str, Module]):
     __hash__ = Module.__hash__
     __eq__ = Module.__eq__
 
-    def __init__(self, modules: Any = ()) -> None:
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] = ()) -> None:
         self._items = {}
         self.update(modules)
 

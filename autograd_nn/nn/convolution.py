@@ -6,16 +6,18 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import Tensor
 from autograd_nn.kernels.direct_convolution import FILTERS_LAST
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn import functional as F
-from autograd_nn.nn.arguments import as_input, choice, pair, whole_number
+from autograd_nn.nn.arguments import Sizes, as_input, choice, pair, whole_number
 from autograd_nn.nn.functional.convolution import window_for
 from autograd_nn.nn.functional.convolution_forms import along_width, transposed_size
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import uniform_parameter
+from autograd_nn.protocols import ArrayLike
 
 _PADDING_MODES = {
     "zeros": "constant",
@@ -32,15 +34,15 @@ class _Convolution(Module):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
         groups: int = 1,
         bias: bool = True,
         padding_mode: str = "zeros",
         *,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.in_channels = whole_number("in_channels", in_channels)
         self.out_channels = whole_number("out_channels", out_channels)
@@ -67,7 +69,7 @@ class _Convolution(Module):
     def _window(self, *settings: Any) -> Window:
         return window_for(*(settings if self._axes == 2 else along_width(*settings)))
 
-    def _arguments(self, x: Any) -> tuple[Any, ...]:
+    def _arguments(self, x: ArrayLike) -> tuple[Any, ...]:
         """What the functional form takes, once any padding other than zeros has been added."""
         padding = self.padding
         if self.padding_mode != "zeros":
@@ -99,7 +101,7 @@ class Conv1d(_Convolution):
 
     _axes = 1
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         return F.conv1d(*self._arguments(x))
 
 
@@ -109,7 +111,7 @@ class Conv2d(_Convolution):
     `padding` is a number, a pair, "valid" or "same".
     """
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         return F.conv2d(*self._arguments(x))
 
 
@@ -123,15 +125,15 @@ class ConvTranspose2d(_Convolution):
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        output_padding: Any = 0,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        output_padding: Sizes = 0,
         groups: int = 1,
         bias: bool = True,
-        dilation: Any = 1,
+        dilation: Sizes = 1,
         *,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         settings = (kernel_size, stride, pair("padding", padding, least=0), dilation)
         transposed_size((1, 1), window_for(*settings), output_padding)
@@ -141,6 +143,6 @@ class ConvTranspose2d(_Convolution):
     def _channel_axes(self) -> tuple[int, int]:
         return self.in_channels, self.out_channels // self.groups
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         settings = (self.stride, self.padding, self.output_padding, self.groups, self.dilation)
         return F.conv_transpose2d(x, self.weight, self.bias, *settings)

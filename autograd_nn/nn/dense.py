@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import ShapeError, Tensor, as_tensor
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import probability, whole_number
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import uniform_parameter
+from autograd_nn.protocols import ArrayLike
 
 
 class Linear(Module):
     """x @ weight.T + bias, from (..., in_features) to (..., out_features)."""
 
     def __init__(
-        self, in_features: int, out_features: int, bias: bool = True, *, dtype: Any = None
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.in_features = whole_number("in_features", in_features)
         self.out_features = whole_number("out_features", out_features)
@@ -26,7 +32,7 @@ class Linear(Module):
         self.weight = uniform_parameter((out_features, in_features), in_features, dtype, (1, 0))
         self.bias = uniform_parameter((out_features,), in_features, dtype) if bias else None
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         return F.linear(x, self.weight, self.bias)
 
     def extra_repr(self) -> str:
@@ -40,7 +46,7 @@ class Flatten(Module):
         self.start_dim = start_dim
         self.end_dim = end_dim
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         x = as_tensor(x)
         shape = x.shape
         start = normalize_axis_index(self.start_dim, len(shape), "Flatten")
@@ -53,7 +59,7 @@ class Flatten(Module):
 class Identity(Module):
     """Gives back its input."""
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         return as_tensor(x)
 
 
@@ -63,7 +69,7 @@ class Dropout(Module):
     def __init__(self, p: float = 0.5) -> None:
         self.p = probability("The dropout probability", p)
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         return F.dropout(x, self.p, self.training)
 
     def extra_repr(self) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import Tensor
 from autograd_nn.nn import functional as F
@@ -10,6 +10,7 @@ from autograd_nn.nn.arguments import whole_number
 from autograd_nn.nn.functional.lookup import padding_row
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import Parameter
+from autograd_nn.protocols import ArrayLike
 from autograd_nn.random import generator
 
 
@@ -25,7 +26,7 @@ class Embedding(Module):
         embedding_dim: int,
         padding_idx: int | None = None,
         *,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.num_embeddings = whole_number("num_embeddings", num_embeddings)
         self.embedding_dim = whole_number("embedding_dim", embedding_dim)
@@ -35,7 +36,7 @@ class Embedding(Module):
             vectors[padding_idx] = 0
         self.weight = Parameter(vectors, dtype=dtype)
 
-    def forward(self, indices: Any) -> Tensor:
+    def forward(self, indices: ArrayLike) -> Tensor:
         return F.embedding(indices, self.weight, self.padding_idx)
 
     def extra_repr(self) -> str:

@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -21,9 +20,10 @@ from autograd_nn.nn.arguments import choice
 from autograd_nn.nn.convolution import Conv1d, Conv2d, ConvTranspose2d
 from autograd_nn.nn.dense import Linear
 from autograd_nn.nn.module import Module
+from autograd_nn.protocols import ArrayLike
 from autograd_nn.random import generator
 
-Initializer = Callable[[Tensor], Any]
+Initializer = Callable[[Tensor], ArrayLike | None]
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
@@ -163,7 +163,7 @@ def _uniform_with(tensor: Tensor, std: float) -> Tensor:
     return uniform_(tensor, -math.sqrt(3) * std, math.sqrt(3) * std)
 
 
-def _fill(tensor: Tensor, values: Any) -> Tensor:
+def _fill(tensor: Tensor, values: np.ndarray | float) -> Tensor:
     if not isinstance(tensor, Tensor):
         raise TypeError(
             f"An initialiser fills a Tensor, such as layer.weight, but got a "

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from autograd_nn.core import ShapeError, Tensor
 from autograd_nn.nn import activations
 from autograd_nn.nn.arguments import choice, probability
@@ -16,6 +18,7 @@ from autograd_nn.nn.init import Initializer, initialize
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.normalization import BatchNorm1d
 
+Activation = str | type[Module] | Callable[[Tensor], object]
 ACTIVATIONS: dict[str, type[Module]] = {
     "relu": activations.ReLU,
     "sigmoid": activations.Sigmoid,
@@ -54,13 +57,13 @@ class MLP(Sequential):
     def __init__(
         self,
         sizes: Iterable[int],
-        activation: Any = "relu",
+        activation: Activation = "relu",
         *,
         batch_norm: bool = False,
         dropout: float = 0.0,
         init: str | Initializer | None = "he_normal",
         output_bias: bool = True,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         listed = list(sizes) if isinstance(sizes, Iterable) else []
         if len(listed) < 2:
@@ -98,7 +101,7 @@ class Lambda(Module):
         return getattr(self.function, "__name__", "")
 
 
-def _as_module(activation: Any) -> Module:
+def _as_module(activation: Activation) -> Module:
     if not callable(activation):
         activation = ACTIVATIONS[choice("activation", activation, ACTIVATIONS)]
     if isinstance(activation, type):
@@ -116,7 +119,7 @@ class Ensemble(ModuleList):
         if not len(self):
             raise ValueError("An Ensemble needs at least one model.")
 
-    def forward(self, *inputs: Any) -> Tensor:
+    def forward(self, *inputs: object) -> Tensor:
         first, *rest = outputs = [model(*inputs) for model in self]
         if any(output.shape != first.shape for output in rest):
             shapes = [output.shape for output in outputs]

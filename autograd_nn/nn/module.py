@@ -14,6 +14,7 @@ from reprlib import recursive_repr
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import StateError, Tensor, as_tensor, no_grad, value_of, wrap
 from autograd_nn.core.arrays import simplest
@@ -22,6 +23,7 @@ from autograd_nn.core.ownership import change_dtype
 from autograd_nn.nn.parameter import Parameter
 from autograd_nn.nn.summary import Summary, summarize
 from autograd_nn.ops.arguments import as_saved
+from autograd_nn.protocols import ArrayLike
 from autograd_nn.random import generator, own_stream
 from autograd_nn.switch import Switch, all_or_nothing
 from autograd_nn.tracing import State
@@ -58,20 +60,20 @@ class Module:
     _unsaved_buffers: tuple[str, ...] = ()
     _parameter_names: tuple[str, ...] = ()  # registered ones, which may hold None
 
-    def __init_subclass__(cls, **settings: Any) -> None:
+    def __init_subclass__(cls, **settings: object) -> None:
         super().__init_subclass__(**settings)
         if (initialise := vars(cls).get("__init__")) is None:
             return
 
         @wraps(initialise)
-        def checked(self: Module, /, *args: Any, **kwargs: Any) -> None:
+        def checked(self: Module, /, *args: object, **kwargs: object) -> None:
             initialise(self, *args, **kwargs)
             if type(self).__init__ is checked:  # Only now are its lists filled.
                 _refuse_untrained(self, self._members())
 
         cls.__init__ = checked  # type: ignore[method-assign, assignment]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if value is not None and not isinstance(value, Parameter):
             if self._is_for_parameter(name):
                 raise TypeError(
@@ -98,7 +100,7 @@ class Module:
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method.")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         recording, interceptors, scope, backend = outer = MODE.get()
         try:
             MODE.set(new_mode((recording, interceptors, (scope, self), backend)))
@@ -127,7 +129,9 @@ class Module:
 
     # What it holds
 
-    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+    def register_buffer(
+        self, name: str, tensor: ArrayLike | np.ndarray | None, persistent: bool = True
+    ) -> None:
         """Add a tensor that is part of the state but is not trained, such as a running mean."""
         setattr(self, name, None if tensor is None else as_tensor(tensor))
         self._buffer_names = tuple(dict.fromkeys((*self._buffer_names, name)))
@@ -198,7 +202,7 @@ class Module:
 
     # Changes to all of it
 
-    def apply(self, function: Callable[[Module], Any]) -> Self:
+    def apply(self, function: Callable[[Module], object]) -> Self:
         """Call `function` on each module, children before their parents."""
         for child in self.children():
             child.apply(function)
@@ -229,7 +233,7 @@ class Module:
             parameter.requires_grad = requires_grad
         return self
 
-    def astype(self, dtype: Any) -> Self:
+    def astype(self, dtype: DTypeLike) -> Self:
         """Convert the parameters and float buffers in place, so optimizers still hold them.
 
         Buffers stay at least float32, as the variance of float16 values can overflow float16.
@@ -301,7 +305,7 @@ class Module:
         )
         return unmatched
 
-    def summary(self, *inputs: Any, **keywords: Any) -> Summary:
+    def summary(self, *inputs: object, **keywords: object) -> Summary:
         """Each layer's output shape and parameter count for these inputs. Nothing changes.
 
         >>> from autograd_nn import nn

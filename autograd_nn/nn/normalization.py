@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import ShapeError, Tensor, value_of, wrap
 from autograd_nn.core.primitives import widened
@@ -13,6 +15,7 @@ from autograd_nn.nn.arguments import as_input, whole_number
 from autograd_nn.nn.functional.layer_normalization import as_shape
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import Parameter
+from autograd_nn.protocols import ArrayLike
 
 
 class BatchNorm(Module):
@@ -34,7 +37,7 @@ class BatchNorm(Module):
         affine: bool = True,
         track_running_stats: bool = True,
         *,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.num_features = whole_number("num_features", num_features)
         self.eps = eps
@@ -45,11 +48,11 @@ class BatchNorm(Module):
         self.weight = Parameter(zeros + 1, dtype=dtype) if affine else None
         self.bias = Parameter(zeros, dtype=dtype) if affine else None
         zeros = widened(zeros)  # The variance of float16 values can be too large for float16.
-        statistics = {"running_mean": zeros, "running_var": zeros + 1, "num_batches_tracked": 0}
-        for name, value in statistics.items():
-            self.register_buffer(name, value if track_running_stats else None)
+        self.register_buffer("running_mean", zeros if track_running_stats else None)
+        self.register_buffer("running_var", zeros + 1 if track_running_stats else None)
+        self.register_buffer("num_batches_tracked", 0 if track_running_stats else None)
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         x = as_input(x, None if self.weight is None else self.weight.dtype)
         if x.ndim not in self.shapes or x.shape[1] != self.num_features:
             raise ShapeError(
@@ -90,12 +93,12 @@ class LayerNorm(Module):
 
     def __init__(
         self,
-        normalized_shape: Any,
+        normalized_shape: int | Iterable[int],
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
         *,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.normalized_shape = as_shape(normalized_shape)
         self.eps = eps
@@ -103,7 +106,7 @@ class LayerNorm(Module):
         self.weight = Parameter(zeros + 1, dtype=dtype) if elementwise_affine else None
         self.bias = Parameter(zeros, dtype=dtype) if elementwise_affine and bias else None
 
-    def forward(self, x: Any) -> Tensor:
+    def forward(self, x: ArrayLike) -> Tensor:
         return F.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import Tensor, value_of
 from autograd_nn.core.arrays import as_real
+from autograd_nn.protocols import ArrayLike
 from autograd_nn.random import generator
 
 
@@ -21,7 +22,11 @@ class Parameter(Tensor):
     __slots__ = ()
 
     def __init__(
-        self, data: Any, requires_grad: bool = True, name: str | None = None, dtype: Any = None
+        self,
+        data: ArrayLike | np.ndarray,
+        requires_grad: bool = True,
+        name: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         if dtype is None:
             dtype = (
@@ -31,7 +36,7 @@ class Parameter(Tensor):
 
 
 def uniform_parameter(
-    shape: Sequence[int], fan_in: int, dtype: Any, order: Sequence[int] | None = None
+    shape: Sequence[int], fan_in: int, dtype: DTypeLike | None, order: Sequence[int] | None = None
 ) -> Parameter:
     """PyTorch's default: uniform within ±1/sqrt(fan_in). `order` lays the axes out in memory."""
     bound = fan_in**-0.5

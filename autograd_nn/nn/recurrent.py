@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import ShapeError, Tensor, apply
 from autograd_nn.nn import functional as F
@@ -12,6 +13,7 @@ from autograd_nn.nn.arguments import as_input, choice, probability, whole_number
 from autograd_nn.nn.functional.cells import blocks, lstm_cell
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import Parameter, uniform_parameter
+from autograd_nn.protocols import ArrayLike
 
 State = tuple[Tensor, ...]  # h, and for an LSTM also c
 
@@ -31,7 +33,7 @@ class _Recurrent(Module):
         dropout: float = 0.0,
         bidirectional: bool = False,
         *,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.input_size = whole_number("input_size", input_size)
         self.hidden_size = whole_number("hidden_size", hidden_size)
@@ -57,7 +59,7 @@ class _Recurrent(Module):
         """The next state, from x @ weight_ih.T + bias_ih and h @ weight_hh.T + bias_hh."""
         raise NotImplementedError
 
-    def forward(self, input: Any, hx: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, input: ArrayLike, hx: ArrayLike | None = None) -> tuple[Tensor, Any]:
         """The last layer's output at each time step, and the final state of every layer.
 
         `input` is (L, N, input_size), (N, L, input_size) with `batch_first`, or (L, input_size).
@@ -101,7 +103,7 @@ class _Recurrent(Module):
             outputs.append(state[0])
         return np.stack(outputs[::direction]), state
 
-    def _initial_state(self, hx: Any, x: Tensor) -> State:
+    def _initial_state(self, hx: ArrayLike | None, x: Tensor) -> State:
         names = self._state_names
         shape = (self.num_layers * (1 + self.bidirectional), *x.shape[1:-1], self.hidden_size)
         if hx is None:

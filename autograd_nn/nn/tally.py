@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from autograd_nn.core import Tensor, as_tensor, value_of
+from autograd_nn.protocols import ArrayLike, Shape
 from autograd_nn.transforms.batched import Batched
 
 Loss = TypeVar("Loss", bound=Callable[..., Tensor])
@@ -52,7 +53,9 @@ def tallied(loss: Loss) -> Loss:
     """Makes a loss with the arguments of `nll_loss` known to `with_terms`."""
 
     @wraps(loss)
-    def noted(input: Any, target: Any, weight: Any = None, **settings: Any) -> Tensor:
+    def noted(
+        input: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, **settings: Any
+    ) -> Tensor:
         # Under `vmap` there is a loss for each item, which the function goes on to join itself.
         if (listener := _LISTENER.get()) is None or _is_mapped(input, target, weight):
             return loss(input, target, weight, **settings)
@@ -75,7 +78,7 @@ def _is_mapped(*arguments: object) -> bool:
     return any(isinstance(value_of(x), Batched) for x in arguments)
 
 
-def _count(shape: tuple[int, ...], target: Tensor, weight: Any, ignore_index: int) -> float:
+def _count(shape: Shape, target: Tensor, weight: ArrayLike | None, ignore_index: int) -> float:
     if target.shape == shape:  # probabilities
         return math.prod(shape[:1] + shape[2:]) if len(shape) > 1 else 1
     labels = np.asarray(value_of(target))

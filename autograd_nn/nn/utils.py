@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ Parameters = Module | Tensor | Iterable[Tensor]
 sum_of_squares = builtin("sum_of_squares", lambda x: np.square(x).sum(), kernel=FUSED)
 
 
-def _norm(x: Any, order: float) -> Any:
+def _norm(x: np.ndarray, order: float) -> np.floating:
     if order == 2 and x.itemsize > 2:
         with np.errstate(over="ignore"):
             total = sum_of_squares(x).item()
@@ -33,7 +32,7 @@ def _norm(x: Any, order: float) -> Any:
     return largest * ((sizes / largest) ** order).sum() ** (1 / order)
 
 
-def _spectral_norm(x: Any) -> Any:
+def _spectral_norm(x: np.ndarray) -> np.floating:
     if not np.isfinite(x).all():
         return _norm(x, math.inf)
     return np.linalg.norm(x.reshape(len(x), -1).astype(np.float64), 2)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
@@ -12,33 +10,34 @@ from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.ops import elementwise, special
+from autograd_nn.protocols import Array, ArrayLike
 
 
-def below_peak(x: Any, axis: int) -> Any:
+def below_peak(x: Array, axis: int) -> Array:
     """x minus its maximum, which keeps exp() from overflowing and cancels in a softmax."""
     return np.where(x == np.inf, 0, x - np.maximum.reduce(x, axis, keepdims=True))
 
 
 @np.errstate(all="ignore")
-def _softmax(x: Any, axis: int) -> Any:
+def _softmax(x: Array, axis: int) -> Array:
     weights = np.exp(below_peak(x, axis))
     return weights / weights.sum(axis, keepdims=True)
 
 
 @np.errstate(all="ignore")
-def _log_softmax(x: Any, axis: int) -> Any:
+def _log_softmax(x: Array, axis: int) -> Array:
     shifted = below_peak(x, axis)
     return shifted - special.log_of_total(shifted, axis)
 
 
 # As a probability p nears 1, its 1 - p rounds away in the textbook rules. So these two treat the
 # winner apart: the one element, if there is one, that has most of the probability.
-def _softmax_share(g: Any, out: Any, x: Any, axis: int) -> Any:
+def _softmax_share(g: Array, out: Array, x: Array, axis: int) -> Array:
     g = g - np.where(out > 0.75, g, 0).sum(axis, keepdims=True)  # A constant in g cancels.
     return out * (g - (g * out).sum(axis, keepdims=True))
 
 
-def _log_softmax_share(g: Any, out: Any, x: Any, axis: int) -> Any:
+def _log_softmax_share(g: Array, out: Array, x: Array, axis: int) -> Array:
     wins, p = out > -0.25, np.exp(out)
     of_winner = -np.expm1(out) * g - p * np.where(wins, 0, g).sum(axis, keepdims=True)
     return np.where(wins, of_winner, g - p * g.sum(axis, keepdims=True))
@@ -66,16 +65,16 @@ log_softmax_op = builtin(
 )
 
 
-def sigmoid(input: Any) -> Tensor:
+def sigmoid(input: ArrayLike) -> Tensor:
     """1 / (1 + exp(-input))."""
     return special.sigmoid(as_input(input))
 
 
-def tanh(input: Any) -> Tensor:
+def tanh(input: ArrayLike) -> Tensor:
     return apply(elementwise.tanh, as_input(input))
 
 
-def softmax(input: Any, dim: int = -1, *, axis: int | None = None) -> Tensor:
+def softmax(input: ArrayLike, dim: int = -1, *, axis: int | None = None) -> Tensor:
     """exp(input) / sum(exp(input)) along an axis, which `dim` or `axis` names.
 
     Elements of +inf share the whole equally. A row of nothing but -inf gives NaN.
@@ -83,11 +82,11 @@ def softmax(input: Any, dim: int = -1, *, axis: int | None = None) -> Tensor:
     return _along(softmax_op, input, dim if axis is None else axis)
 
 
-def log_softmax(input: Any, dim: int = -1, *, axis: int | None = None) -> Tensor:
+def log_softmax(input: ArrayLike, dim: int = -1, *, axis: int | None = None) -> Tensor:
     """log(softmax(input)), finite even where the softmax rounds to 0."""
     return _along(log_softmax_op, input, dim if axis is None else axis)
 
 
-def _along(op: Op, input: Any, axis: int) -> Tensor:
+def _along(op: Op, input: ArrayLike, axis: int) -> Tensor:
     x = as_input(input)
     return as_input(apply(op, widened(x), axis=normalize_axis_index(axis, x.ndim)), x.dtype)

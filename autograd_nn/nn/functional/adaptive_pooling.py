@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor
 from autograd_nn.nn.arguments import as_input, pair
 from autograd_nn.nn.functional.pooling import avg_pool2d
+from autograd_nn.protocols import Array, ArrayLike
 
 
-def adaptive_avg_pool2d(input: Any, output_size: Any) -> Tensor:
+def adaptive_avg_pool2d(input: ArrayLike, output_size: int | Sequence[int | None]) -> Tensor:
     """Average (N, C, H, W) images to `output_size`: a number or a pair, where None keeps a side.
 
     Of n outputs along a side of length H, the i-th covers floor(i H / n) to ceil((i + 1) H / n).
@@ -32,7 +33,7 @@ def adaptive_avg_pool2d(input: Any, output_size: Any) -> Tensor:
     return _averages(_averages(x, columns).mT, rows).mT
 
 
-def _averages(x: Tensor, count: int) -> Any:
+def _averages(x: Tensor, count: int) -> Array:
     """`count` means along the last axis, whose windows differ in length and may overlap."""
     length = x.shape[-1]
     bounds = [(i * length // count, -(-(i + 1) * length // count)) for i in range(count)]

@@ -11,13 +11,14 @@ from autograd_nn.core.primitives import widened
 from autograd_nn.nn.arguments import as_input, check_broadcasts
 from autograd_nn.nn.functional.activations import softmax
 from autograd_nn.nn.functional.dropping import dropout
+from autograd_nn.protocols import Array, ArrayLike
 
 
 def scaled_dot_product_attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
     *,
@@ -61,7 +62,7 @@ def scaled_dot_product_attention(
     return as_input(out if sees_any is None else np.where(sees_any, out, 0), dtype)
 
 
-def _mix_visible(weights: Tensor, value: Tensor, visible: Any) -> Tensor:
+def _mix_visible(weights: Tensor, value: Tensor, visible: Array) -> Tensor:
     """weights @ value, where an inf or NaN reaches only the queries that see it, as NaN."""
     finite = np.isfinite(value)
     # A mask may have one entry for all the keys, or no axis for the queries.
@@ -70,7 +71,7 @@ def _mix_visible(weights: Tensor, value: Tensor, visible: Any) -> Tensor:
     return (weights @ np.where(finite, value, 0)) * np.where(spoilt, np.nan, value.dtype.type(1))
 
 
-def _checked_mask(attn_mask: Any, scores: Tensor) -> Tensor:
+def _checked_mask(attn_mask: ArrayLike, scores: Tensor) -> Tensor:
     mask = as_tensor(attn_mask)
     if mask.dtype.kind not in "bf":
         raise TypeError(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -19,16 +18,17 @@ from autograd_nn.nn.functional.losses import (
 )
 from autograd_nn.nn.functional.rectifiers import exp_of_negatives
 from autograd_nn.ops.special import sigmoid_op, softplus
+from autograd_nn.protocols import Array, ArrayLike
 
 _LOWEST_LOG = -100.0
 
 
-def _ends(p: Any) -> tuple[Any, Any]:
+def _ends(p: Array) -> tuple[Array, Array]:
     """Where p counts as 0, and where as 1."""
     return p < math.exp(_LOWEST_LOG), p == 1
 
 
-def _logs(p: Any) -> tuple[Any, Any]:
+def _logs(p: Array) -> tuple[Array, Array]:
     """log(p) and log(1 - p)."""
     is_zero, is_one = _ends(p)
     return (
@@ -37,19 +37,19 @@ def _logs(p: Any) -> tuple[Any, Any]:
     )
 
 
-def _entropy(p: Any, target: Any) -> Any:
+def _entropy(p: Array, target: Array) -> Array:
     log_p, log_rest = _logs(p)
     return (target - 1) * log_rest - target * log_p
 
 
-def _probability_share(g: Any, out: Any, p: Any, target: Any) -> Any:
+def _probability_share(g: Array, out: Array, p: Array, target: Array) -> Array:
     # A log that has been cut off is flat, which dividing by inf gives.
     is_zero, is_one = _ends(p)
     of_rest = g * (1 - target) / np.where(is_one, np.inf, 1 - p)
     return of_rest - g * target / np.where(is_zero, np.inf, p)
 
 
-def _target_share(g: Any, out: Any, p: Any, target: Any) -> Any:
+def _target_share(g: Array, out: Array, p: Array, target: Array) -> Array:
     log_p, log_rest = _logs(p)
     return g * (log_rest - log_p)
 
@@ -67,13 +67,13 @@ of_probabilities = builtin(
 )
 
 
-def _logit_share(g: Any, out: Any, x: Any, target: Any) -> Any:
+def _logit_share(g: Array, out: Array, x: Array, target: Array) -> Array:
     # sigmoid(x) - target, in a form that keeps its digits as the sigmoid nears the target.
     small, rest = exp_of_negatives(x), 1 - target
     return g * (np.where(x > 0, rest - target * small, rest * small - target) / (1 + small))
 
 
-def _logit_entropy(x: Any, target: Any) -> Any:
+def _logit_entropy(x: Array, target: Array) -> Array:
     wrong = np.where(x > 0, 1 - target, target)  # how much of the target lies on the other side
     return wrong * np.where(wrong == 0, 0, abs(x)) + np.log1p(np.exp(-abs(x)))
 
@@ -92,7 +92,7 @@ of_logits = builtin(
 
 
 def binary_cross_entropy(
-    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean"
+    input: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, *, reduction: str = "mean"
 ) -> Tensor:
     """-weight * (t * log(p) + (1 - t) * log(1 - p)), for probabilities p. No log goes below -100.
 
@@ -107,12 +107,12 @@ def binary_cross_entropy(
 
 
 def binary_cross_entropy_with_logits(
-    input: Any,
-    target: Any,
-    weight: Any = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     *,
     reduction: str = "mean",
-    pos_weight: Any = None,
+    pos_weight: ArrayLike | None = None,
 ) -> Tensor:
     """The binary cross-entropy of sigmoid(input), finite and accurate for any logit.
 
@@ -131,11 +131,13 @@ def _is_squashed(p: Tensor) -> bool:
     """Whether p is what a sigmoid or softmax gave, or a view of that, with no edit since."""
     node, array = p.node, value_of(p)
     while node and node.op and node.op.makes_view and node.out is array:
-        node, array = node.parents[0], node.inputs[0]
+        array, node = node.inputs[0], node.parents[0]
     return node is not None and node.op in (sigmoid_op, softmax_op) and node.out is array
 
 
-def _checked(loss: str, input: Any, target: Any, weight: Any) -> tuple[Tensor, Tensor, Any]:
+def _checked(
+    loss: str, input: ArrayLike, target: ArrayLike, weight: ArrayLike | None
+) -> tuple[Tensor, Tensor, Tensor | None]:
     # The checks read these before any cast, whose result a compiled function would still await.
     labels, weight = as_tensor(target), None if weight is None else as_tensor(weight)
     prediction, target = matched(loss, input, labels)
@@ -145,7 +147,7 @@ def _checked(loss: str, input: Any, target: Any, weight: Any) -> tuple[Tensor, T
     return prediction, target, factor
 
 
-def _as_weight(name: str, weight: Any, prediction: Tensor) -> Tensor:
+def _as_weight(name: str, weight: ArrayLike, prediction: Tensor) -> Tensor:
     weight = as_input(weight, prediction.dtype)
     check_broadcasts(name, weight.shape, prediction.shape)
     return weight

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from autograd_nn.core import Form, Op, Tensor, apply, builtin
 from autograd_nn.nn.arguments import as_input, probability
 from autograd_nn.ops.sampling import bernoulli
+from autograd_nn.protocols import ArrayLike
 
 dropout_op: Op = builtin(
     "dropout",
@@ -24,7 +23,7 @@ dropout_op: Op = builtin(
 )
 
 
-def dropout(input: Any, p: float = 0.5, training: bool = True) -> Tensor:
+def dropout(input: ArrayLike, p: float = 0.5, training: bool = True) -> Tensor:
     """In training, zero each element with probability p and divide the rest by 1 - p."""
     x = as_input(input)
     if probability("The dropout probability", p) == 0 or not training:

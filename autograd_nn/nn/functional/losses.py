@@ -6,8 +6,6 @@ length of the first axis, so summed over outputs and averaged over the batch.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from autograd_nn.core import (
@@ -22,17 +20,17 @@ from autograd_nn.core import (
 )
 from autograd_nn.core.primitives import where, widened
 from autograd_nn.nn.arguments import as_input, choice, positive
-from autograd_nn.protocols import Array
+from autograd_nn.protocols import Array, ArrayLike
 
 REDUCTIONS = ("mean", "sum", "batchmean", "none")
 _SLACK = 1e-3  # Mixing targets rounds them.
 
 
-def _huber_slope(difference: Any, delta: float) -> Any:
+def _huber_slope(difference: Array, delta: float) -> Array:
     return np.where(abs(difference) > delta, np.sign(constant(difference)) * delta, difference)
 
 
-def _huber(prediction: Any, target: Any, delta: float, unit: float) -> Any:
+def _huber(prediction: Array, target: Array, delta: float, unit: float) -> Array:
     slope = _huber_slope(prediction - target, delta)
     return slope / unit * (prediction - target - 0.5 * slope)
 
@@ -105,7 +103,7 @@ def check_targets(loss: str, target: Tensor, advice: str, weight: Tensor | None 
         check_probabilities(loss, "targets", counted, advice, _SLACK)
 
 
-def matched(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
+def matched(loss: str, input: ArrayLike, target: ArrayLike) -> tuple[Tensor, Tensor]:
     """Both as Tensors of one dtype. Broadcasting them would compare every pair."""
     prediction = widened(as_input(input))
     target = as_input(target, prediction.dtype)
@@ -117,13 +115,15 @@ def matched(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
     return prediction, target
 
 
-def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+def mse_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> Tensor:
     """(input - target) ** 2."""
     prediction, target = matched("mse_loss", input, target)
     return reduce_loss(apply(squared_error_op, prediction, target), reduction)
 
 
-def half_sum_of_squares(input: Any, target: Any, *, reduction: str = "batchmean") -> Tensor:
+def half_sum_of_squares(
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "batchmean"
+) -> Tensor:
     """(input - target) ** 2 / 2, by default summed over outputs and averaged over the batch.
 
     >>> half_sum_of_squares([[1.0, 2.0]], [[0.0, 0.0]]).item()
@@ -133,13 +133,15 @@ def half_sum_of_squares(input: Any, target: Any, *, reduction: str = "batchmean"
     return reduce_loss(apply(squared_error_op, prediction, target), reduction) * 0.5
 
 
-def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+def l1_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> Tensor:
     """|input - target|."""
     prediction, target = matched("l1_loss", input, target)
     return reduce_loss(abs(prediction - target), reduction)
 
 
-def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+def huber_loss(
+    input: ArrayLike, target: ArrayLike, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
     """d² / 2 for a difference d within ±delta, and delta * (|d| - delta / 2) beyond."""
     prediction, target = matched("huber_loss", input, target)
     return reduce_loss(
@@ -148,7 +150,7 @@ def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 
 
 
 def smooth_l1_loss(
-    input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
     """The Huber loss with delta = beta, divided by beta. For beta = 0 it is the L1 loss."""
     prediction, target = matched("smooth_l1_loss", input, target)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from autograd_nn.core.primitives import widened
 from autograd_nn.kernels.products import gated, rectify
 from autograd_nn.nn.arguments import as_input, choice, positive
 from autograd_nn.ops import special
+from autograd_nn.protocols import Array, ArrayLike, Operand
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 # Beyond ±_FAR the gate of each smooth rectifier is exactly 0 or 1, and its slope 0. Holding x there
@@ -40,7 +40,7 @@ gate: Op = builtin(
 )
 
 
-def _leak(values: Any, x: Any, slope: Any) -> Any:
+def _leak(values: Array, x: Array, slope: Operand) -> Array:
     return np.where(x > 0, values, values * slope)
 
 
@@ -57,7 +57,7 @@ leaky_relu_op = builtin(
 )
 
 
-def exp_of_negatives(x: Any) -> Any:
+def exp_of_negatives(x: Array) -> Array:
     """exp(-|x|). Unlike abs(), where() leaves the derivatives at 0 to one smooth branch."""
     return np.exp(np.where(x > 0, -x, x))
 
@@ -75,12 +75,12 @@ elu_op = builtin(
 )
 
 
-def _logistic(x: Any) -> Any:
+def _logistic(x: Array) -> Array:
     small = exp_of_negatives(x)
     return np.where(x > 0, 1, small) / (1 + small)
 
 
-def _near(x: Any) -> Any:
+def _near(x: Array) -> Array:
     """x within ±_FAR."""
     return np.minimum(np.maximum(x, -_FAR), _FAR)
 
@@ -121,29 +121,29 @@ def _self_gated(x: Tensor, gate: Callable[[Tensor], Tensor]) -> Tensor:
     return as_input(np.where(x >= _FAR, x, near * gate(near)), x.dtype)
 
 
-def step(input: Any) -> Tensor:
+def step(input: ArrayLike) -> Tensor:
     """1 where input > 0, and 0 elsewhere. Its slope is 0, so nothing before it can learn."""
     return as_tensor(np.heaviside(as_input(input), 0))
 
 
-def relu(input: Any) -> Tensor:
+def relu(input: ArrayLike) -> Tensor:
     """max(input, 0). Its slope at 0 counts as 0."""
     return apply(relu_op, as_input(input))
 
 
-def relu6(input: Any) -> Tensor:
+def relu6(input: ArrayLike) -> Tensor:
     """min(max(input, 0), 6)."""
     return apply(relu6_op, as_input(input))
 
 
-def leaky_relu(input: Any, negative_slope: float = 0.01) -> Tensor:
+def leaky_relu(input: ArrayLike, negative_slope: float = 0.01) -> Tensor:
     """input where it is above 0, and negative_slope * input elsewhere."""
     if negative_slope == 0:  # 0 * -inf would be NaN.
         return relu(input)
     return apply(leaky_relu_op, as_input(input), float(negative_slope))
 
 
-def prelu(input: Any, weight: Any) -> Tensor:
+def prelu(input: ArrayLike, weight: ArrayLike) -> Tensor:
     """A leaky ReLU whose slope is `weight`: one value, or one for each channel of (N, C, ...)."""
     weight = as_input(weight)
     x = as_input(input, weight.dtype)
@@ -152,20 +152,21 @@ def prelu(input: Any, weight: Any) -> Tensor:
             f"prelu got input of shape {x.shape} and slopes of shape {weight.shape}; it needs "
             "one slope, or one for each channel along axis 1."
         )
-    return _leak(x, x, weight.reshape(() if weight.size == 1 else (-1, *[1] * (x.ndim - 2))))
+    slope = weight.reshape(() if weight.size == 1 else (-1, *[1] * (x.ndim - 2)))
+    return as_tensor(_leak(x, x, slope))
 
 
-def elu(input: Any, alpha: float = 1.0) -> Tensor:
+def elu(input: ArrayLike, alpha: float = 1.0) -> Tensor:
     """input where it is above 0, and alpha * (exp(input) - 1) elsewhere."""
     return apply(elu_op, as_input(input), float(alpha))
 
 
-def selu(input: Any) -> Tensor:
+def selu(input: ArrayLike) -> Tensor:
     """An ELU, scaled so that it keeps a mean of 0 and a variance of 1."""
     return elu(input, _SELU_ALPHA) * _SELU_SCALE
 
 
-def gelu(input: Any, approximate: str = "none") -> Tensor:
+def gelu(input: ArrayLike, approximate: str = "none") -> Tensor:
     """input * Φ(input), with Φ the standard normal's distribution function or its "tanh" fit."""
     x = as_input(input)
     if choice("approximate", approximate, ("none", "tanh")) == "none":
@@ -174,23 +175,23 @@ def gelu(input: Any, approximate: str = "none") -> Tensor:
     return _self_gated(x, lambda x: special.sigmoid(slope * x * (1 + 0.044715 * x * x)))
 
 
-def silu(input: Any) -> Tensor:
+def silu(input: ArrayLike) -> Tensor:
     """input * sigmoid(input)."""
     return apply(silu_op, as_input(input))
 
 
-def mish(input: Any) -> Tensor:
+def mish(input: ArrayLike) -> Tensor:
     """input * tanh(softplus(input))."""
     return _self_gated(as_input(input), lambda x: np.tanh(special.softplus(x)))
 
 
-def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta * input)) / beta, and the input itself where beta * input > threshold."""
     x, beta = as_input(input), positive("beta", beta)
     smooth = special.softplus(x) if beta == 1 else special.softplus(x * beta) / beta
     return as_tensor(np.where(x > threshold / beta, x, smooth))
 
 
-def logsigmoid(input: Any) -> Tensor:
+def logsigmoid(input: ArrayLike) -> Tensor:
     """log(sigmoid(input)), finite even where the sigmoid rounds to 0."""
     return -special.softplus(-as_input(input))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable
 from itertools import pairwise
-from typing import Any
 
 from numpy.typing import DTypeLike
 
@@ -91,10 +90,10 @@ class MLP(Sequential):
 class Lambda(Module):
     """A function of one tensor, as a layer."""
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self.function = function
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: object) -> object:
         return self.function(x)
 
     def extra_repr(self) -> str:

@@ -197,3 +197,15 @@ def test_batch_norm_falls_back_to_a_loop_to_update_its_statistics():
     np.testing.assert_allclose(ag.vmap(layer)(x).numpy(), expected)
     np.testing.assert_allclose(layer.running_mean.numpy(), x.mean((0, 1)))
     assert layer.num_batches_tracked.item() == ITEMS
+
+
+def test_fit_takes_a_loss_that_is_mapped_over_the_rows():
+    x, y, model = normal(4, 3), np.array([0, 2, 1, 1]), nn.Linear(3, 3, dtype=np.float64)
+    expected = ag.gradients(F.cross_entropy(model(x), y), [model.bias])[0].numpy()
+    before, optimizer = model.bias.numpy(), ag.optim.SGD(model.parameters(), 1)
+
+    def loss(scores, labels):
+        return ag.vmap(F.cross_entropy)(scores, labels).mean()
+
+    ag.fit(model, optimizer, loss, (x, y), epochs=1, batch_size=4)
+    np.testing.assert_allclose(before - model.bias.numpy(), expected)

@@ -130,8 +130,10 @@ def _label_loss(
     labels = target.astype(np.int64, copy=False)
     if weight is None and ignored is None and not smoothing:
         return reduce_loss(-_at_labels(log_p, labels), reduction)
-    counted = np.True_ if ignored is None else labels != ignored
-    labels, weight = where(counted, labels, 0), _class_weights(weight, log_p)
+    # The check has read the labels. Kept out of ops, they are constants to a compiled plan.
+    values, weight = value_of(labels), _class_weights(weight, log_p)
+    counts = np.full(labels.shape, True) if ignored is None else values != ignored
+    counted, labels = Tensor(counts), Tensor(values * counts)
     weights = take_rows(weight, labels) * counted
     own = where(counted, _at_labels(log_p, labels), 0)
     losses = -weighted(own, weights * (1 - smoothing) if smoothing else weights)

@@ -8,14 +8,22 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import GraphCutError, Tensor, all_values, as_tensor, constant, value_of
 from autograd_nn.core.arrays import StandIn, as_real
 from autograd_nn.core.mode import MODE
-from autograd_nn.protocols import Array
+from autograd_nn.protocols import (
+    Array,
+    ArrayLike,
+    Axes,
+    AxisLike,
+    IndexPart,
+    Same,
+)
 
 
-def operand(value: Any) -> Any:
+def operand(value: object) -> Any:
     """A Tensor as it is, and anything else as an array. Unlike `as_tensor`, this copies nothing."""
     if isinstance(value, Tensor):
         return value
@@ -25,7 +33,7 @@ def operand(value: Any) -> Any:
         return as_tensor(value)
 
 
-def blank_like(x: object) -> Any:
+def blank_like(x: object) -> np.ndarray:
     """A real array with x's shape and dtype, for asking NumPy what needs no values."""
     array = value_of(x)
     if isinstance(array, StandIn):
@@ -50,22 +58,22 @@ def surely(condition: Array | np.bool_) -> bool:
     return bool(holds.all() if holds.ndim else holds)
 
 
-def as_float(value: Any) -> Any:
+def as_float(value: ArrayLike) -> Tensor:
     """`value` as a Tensor of floats. Booleans and integers become float64."""
     tensor = as_tensor(value)
     return tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64)
 
 
-def cast(x: Any, dtype: Any) -> Any:
+def cast(x: Same, dtype: DTypeLike | None) -> Same:
     """`x` in `dtype`, where None asks for no change."""
     return x if dtype is None or x.dtype == dtype else x.astype(dtype)
 
 
-def needs_grad(value: Any) -> bool:
+def needs_grad(value: object) -> bool:
     return isinstance(value, Tensor) and value.requires_grad
 
 
-def axes_of(x: Any, axis: Any) -> tuple[int, ...] | None:
+def axes_of(x: Array, axis: AxisLike) -> Axes:
     """`axis` as ops take it: None, or a tuple with no negative number."""
     if type(axis) is int:
         # NumPy's reductions let a scalar pass for a vector of one element.
@@ -73,7 +81,7 @@ def axes_of(x: Any, axis: Any) -> tuple[int, ...] | None:
     return None if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 
-def flat_or_axis(a: Any, axis: Any) -> tuple[Any, int]:
+def flat_or_axis(a: ArrayLike, axis: int | None) -> tuple[Array, int]:
     """The tensor and the axis to work along, for functions where None means flattened."""
     a = as_tensor(a)
     if axis is None or not a.ndim:
@@ -86,12 +94,12 @@ def count_along(shape: tuple[int, ...], axes: Collection[int] | None) -> int:
     return math.prod(shape if axes is None else [shape[i] for i in axes])
 
 
-def along(axis: int, index: Any) -> tuple[Any, ...]:
+def along(axis: int, index: IndexPart) -> tuple[IndexPart, ...]:
     """The index that applies `index` to an axis, which must not be negative."""
-    return (slice(None),) * axis + (index,)
+    return (*(slice(None),) * axis, index)
 
 
-def require_choice(function: str, keyword: str, found: Any, *allowed: Any) -> None:
+def require_choice(function: str, keyword: str, found: object, *allowed: object) -> None:
     if found not in allowed:
         raise ValueError(
             f"{function} on a Tensor got {keyword}={found!r}, but supports only "
@@ -99,7 +107,7 @@ def require_choice(function: str, keyword: str, found: Any, *allowed: Any) -> No
         )
 
 
-def as_saved(data: Any, dtype: Any = None) -> np.ndarray:
+def as_saved(data: Any, dtype: DTypeLike | None = None) -> np.ndarray:
     """An entry of a state dict as an array, also if it is PyTorch's and of a type NumPy lacks."""
     if hasattr(data, "is_floating_point"):
         data = data.detach().cpu()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+import operator
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -18,10 +18,21 @@ from autograd_nn.ops.arguments import (
     require_choice,
     surely,
 )
+from autograd_nn.protocols import (
+    Array,
+    ArrayLike,
+    AxisLike,
+)
 
 
 @implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+def diff(
+    a: Array,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
     if n < 0:
         raise ValueError(f"diff needs an order of 0 or more, but got n={n}.")
     a = as_tensor(a)
@@ -39,13 +50,15 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 
 @implements(np.ediff1d)
-def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+def ediff1d(
+    ary: Array, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
+) -> Array:
     steps = diff(as_tensor(ary).reshape(-1))
     parts = [part for part in (to_begin, steps, to_end) if part is not None]
     return np.concatenate(parts, axis=None, dtype=steps.dtype)
 
 
-def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
+def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
     """The slope along the last axis of the parabola through each point and its neighbours."""
     length = f.shape[-1]
     if length <= edge_order:
@@ -66,7 +79,9 @@ def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
 
 
 @implements(np.gradient)
-def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+def gradient(
+    f: Array, *varargs: ArrayLike, axis: AxisLike = None, edge_order: int = 1
+) -> Array | tuple[Array, ...]:
     require_choice("gradient", "edge_order", edge_order, 1, 2)
     f = as_float(f)
     axes = range(f.ndim) if axis is None else axes_of(f, axis) or ()
@@ -83,7 +98,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 
 
 @implements(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+def trapezoid(y: Array, x: Array | None = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
     y = as_tensor(y)
     place = normalize_axis_index(axis, y.ndim)
     if x is not None and np.ndim(x) == 1:
@@ -96,8 +111,13 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 @implements(np.interp)
 def interp(
-    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
-) -> Any:
+    x: Array,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+    period: float | None = None,
+) -> Array:
     """At a knot, the gradient is the mean of those on its two sides."""
     x, xp, fp = (cast(as_tensor(array), np.float64) for array in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
@@ -114,7 +134,7 @@ def interp(
         order = np.concatenate([order[-1:], order, order[:1]])
         xp, fp = xp[order] + period * np.r_[-1, np.zeros(len(xp)), 1], fp[order]
 
-    def before_knot(after: Any) -> Any:
+    def before_knot(after: Array) -> Array:
         i, j = np.maximum(after - 1, 0), np.minimum(after, len(xp) - 1)
         beyond = (i == j) & ~np.isnan(detached(x))
         start, low = xp[i], fp[i]
@@ -143,13 +163,15 @@ _unwrap = builtin(
 
 
 @implements(np.unwrap)
-def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
+def unwrap(
+    p: Array, discont: float | None = None, axis: int = -1, *, period: float = 2 * np.pi
+) -> Array:
     axis = normalize_axis_index(axis, p.ndim)
     return _unwrap(p, discont=discont, axis=axis, period=period)
 
 
 @implements(np.polyval)
-def polyval(p: Any, x: Any) -> Any:
+def polyval(p: Array, x: Array) -> Array:
     x = as_tensor(x)
     result = np.zeros_like(x)
     for coefficient in operand(p):
@@ -157,24 +179,24 @@ def polyval(p: Any, x: Any) -> Any:
     return result
 
 
-def _aligned(a1: Any, a2: Any) -> list[Any]:
+def _aligned(a1: ArrayLike, a2: ArrayLike) -> tuple[Array, ...]:
     """Two polynomials' coefficients, with zeros put before those of the shorter."""
     pair = np.atleast_1d(a1, a2)
-    return [np.pad(p, (max(map(len, pair)) - len(p), 0)) for p in pair]
+    return tuple(np.pad(p, (max(map(len, pair)) - len(p), 0)) for p in pair)
 
 
 @implements(np.polyadd)
-def polyadd(a1: Any, a2: Any) -> Any:
-    return np.add(*_aligned(a1, a2))
+def polyadd(a1: ArrayLike, a2: ArrayLike) -> Array:
+    return operator.add(*_aligned(a1, a2))
 
 
 @implements(np.polysub)
-def polysub(a1: Any, a2: Any) -> Any:
-    return np.subtract(*_aligned(a1, a2))
+def polysub(a1: ArrayLike, a2: ArrayLike) -> Array:
+    return operator.sub(*_aligned(a1, a2))
 
 
 @implements(np.polyder)
-def polyder(p: Any, m: int = 1) -> Any:
+def polyder(p: Array, m: int = 1) -> Array:
     if m < 0:
         raise ValueError(f"polyder needs an order of 0 or more, but got m={m}.")
     for _ in range(m):
@@ -183,7 +205,7 @@ def polyder(p: Any, m: int = 1) -> Any:
 
 
 @implements(np.vander)
-def vander(x: Any, N: int | None = None, increasing: bool = False) -> Any:
+def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
     if x.ndim != 1:
         raise ShapeError(f"vander needs one axis, but got shape {x.shape}.")
     powers = np.arange(len(x) if N is None else N)

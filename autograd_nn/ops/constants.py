@@ -141,7 +141,7 @@ _digitize = _lookup("digitize", np.digitize, can_fail=True)
 _isin = _lookup("isin", np.isin)
 _isclose = builtin(
     "isclose",
-    lambda *inputs, equal_nan: np.bool_(np.isclose(*inputs, equal_nan)),
+    np.isclose,
     form=Form.POINTWISE,
 )
 

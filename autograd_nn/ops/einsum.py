@@ -4,26 +4,33 @@ from __future__ import annotations
 
 import string
 from collections import Counter
+from collections.abc import Sequence
 from functools import lru_cache
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import ShapeError, implements
 from autograd_nn.ops.arguments import cast, operand
 from autograd_nn.ops.products import matmul
 from autograd_nn.ops.shapes import regroup, with_shape
+from autograd_nn.protocols import (
+    Array,
+    ArrayLike,
+)
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
-Term = tuple[Any, str]  # a tensor, and a letter for each of its axes
+Term = tuple[Array, str]  # a tensor, and a letter for each of its axes
 
 
-def _as_subscripts(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+def _as_subscripts(arguments: tuple[Any, ...]) -> tuple[str, tuple[Array, ...]]:
     """Read either form of the call: with a string, or with a list of axes after each operand."""
     if isinstance(arguments[0], str):
         return arguments[0].replace(" ", ""), arguments[1:]
 
-    def spell(axes: Any) -> str:
+    def spell(axes: Sequence[int | EllipsisType]) -> str:
         return "".join("..." if axis is ... else _LETTERS[axis] for axis in axes)
 
     inputs = ",".join(map(spell, arguments[1::2]))
@@ -33,7 +40,9 @@ def _as_subscripts(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
 
 
 @lru_cache(maxsize=256)
-def _plan(subscripts: str, shapes: tuple[tuple[int, ...], ...]) -> tuple[list[str], str, list[Any]]:
+def _plan(
+    subscripts: str, shapes: tuple[tuple[int, ...], ...]
+) -> tuple[list[str], str, Sequence[tuple[int, ...]]]:
     """The letters of each operand and of the result, and the order in which to take products."""
     # NumPy refuses what is malformed, and on one element it has next to nothing to compute.
     np.einsum(subscripts, *(np.ones((1,) * len(shape)) for shape in shapes))
@@ -86,7 +95,7 @@ def _without_stretched(term: Term, other: Term) -> Term:
     return with_shape(x, tuple(kept.values())), "".join(kept)
 
 
-def _arranged(term: Term, *groups: Any) -> Any:
+def _arranged(term: Term, *groups: Sequence[str]) -> Array:
     x, letters = term
     return regroup(x, *([letters.index(k) for k in group if k in letters] for group in groups))
 
@@ -109,7 +118,9 @@ def _contract(a: Term, b: Term, needed: str) -> Term:
 
 
 @implements(np.einsum)
-def einsum(*arguments: Any, dtype: Any = None, optimize: Any = True) -> Any:
+def einsum(
+    *arguments: ArrayLike | str, dtype: DTypeLike | None = None, optimize: bool | str | list = True
+) -> Array:
     """`optimize` never changes the result. A path is followed; anything else gets a greedy one."""
     subscripts, given = _as_subscripts(arguments)
     tensors = list(map(operand, given))

@@ -24,8 +24,13 @@ from autograd_nn.core.dispatch import call_on_arrays
 from autograd_nn.ops.arguments import cast, flat_or_axis
 from autograd_nn.ops.batching import for_every_item
 from autograd_nn.ops.indexing import index_along_axis, positions
+from autograd_nn.ops.joining import Casting
 from autograd_nn.ops.selection import is_chosen
-from autograd_nn.protocols import Array
+from autograd_nn.protocols import (
+    Array,
+    ArrayLike,
+    Index,
+)
 
 _WOULD_LOSE_GRADIENT = (
     "Writing a tensor that requires grad into a NumPy array, as np.full and np.copyto do, would "
@@ -41,7 +46,7 @@ def _edits(key: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
     def register(edit: Callable[..., None]) -> Callable[..., None]:
         @implements(key)
         @wraps(edit)
-        def call(*args: Any, **kwargs: Any) -> None:
+        def call(*args: object, **kwargs: object) -> None:
             if args and not isinstance(args[0], Tensor):
                 call_on_arrays(function, args, kwargs, _WOULD_LOSE_GRADIENT)
             else:
@@ -52,7 +57,7 @@ def _edits(key: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return register
 
 
-def _assign_flat(a: Any, places: Any, values: Any) -> None:
+def _assign_flat(a: Tensor, places: ArrayLike, values: ArrayLike) -> None:
     """`a.flat[places] = values`, with the values repeated as often as needed."""
     values, places = as_tensor(values), np.ravel(places)
     if values.size and places.size:
@@ -62,14 +67,14 @@ def _assign_flat(a: Any, places: Any, values: Any) -> None:
         a[np.unravel_index(places % a.size, a.shape)] = np.resize(values, places.size)
 
 
-def _flat_mask(mask: Any, a: Any) -> Any:
+def _flat_mask(mask: ArrayLike, a: Array) -> Array:
     mask = as_tensor(mask)
     if mask.size != a.size:
         raise ShapeError(f"The mask has shape {mask.shape}, but its tensor has {a.shape}.")
     return mask.reshape(-1) != 0
 
 
-def _assign_where(a: Any, mask: Any, values: Any) -> None:
+def _assign_where(a: Tensor, mask: Array, values: ArrayLike) -> None:
     """The mask and the values are flat, with an element for each of `a`'s."""
     stored = np.empty_like(a, shape=a.size)
     stored[...] = values  # This casts, and refuses what would lose a gradient.
@@ -77,7 +82,9 @@ def _assign_where(a: Any, mask: Any, values: Any) -> None:
 
 
 @_edits(np.copyto)
-def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def copyto(
+    dst: Tensor, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True
+) -> None:
     number = type(src) in (int, float)
     src = as_tensor(np.asarray(src, np.result_type(dst.dtype, src)) if number else src)
     if not np.can_cast(src.dtype, dst.dtype, casting):
@@ -86,12 +93,12 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 
 
 @_edits(np.put)
-def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+def put(a: Tensor, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     _assign_flat(a, positions(ind, a.size, mode), v)
 
 
 @_edits(np.place)
-def place(arr: Any, mask: Any, vals: Any) -> None:
+def place(arr: Tensor, mask: ArrayLike, vals: ArrayLike) -> None:
     mask, values = _flat_mask(mask, arr), as_tensor(vals).reshape(-1)
     if values.size:
         _assign_where(arr, mask, values[(np.cumsum(mask) - 1) % values.size])
@@ -100,14 +107,14 @@ def place(arr: Any, mask: Any, vals: Any) -> None:
 
 
 @_edits(np.putmask)
-def putmask(a: Any, mask: Any, values: Any) -> None:
+def putmask(a: Tensor, mask: ArrayLike, values: ArrayLike) -> None:
     mask, values = _flat_mask(mask, a), as_tensor(values)
     if values.size:
         _assign_where(a, mask, np.resize(values, a.size))
 
 
 @_edits(np.put_along_axis)
-def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+def put_along_axis(arr: Tensor, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     if axis is None:
         put(arr, indices, np.broadcast_to(values, np.shape(indices)))
     else:
@@ -115,30 +122,30 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> Non
 
 
 @_edits(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+def fill_diagonal(a: Tensor, val: ArrayLike, wrap: bool = False) -> None:
     on_diagonal = np.zeros(a.shape, bool)
     np.fill_diagonal(on_diagonal, True, wrap)
     _assign_flat(a, np.flatnonzero(on_diagonal), val)
 
 
-def _spread(a: Any, index: Any, b: Any) -> Any:
+def _spread(a: Array, index: Index, b: Array) -> Array:
     """`b` with one element for each place that `index` names in `a`."""
     b = as_tensor(b)
-    shape = np.broadcast_to(False, a.shape)[index].shape
+    shape = primitives.getitem(np.broadcast_to(False, a.shape), index=index).shape
     return np.broadcast_to(cast(b, np.result_type(a.dtype, b.dtype)), shape)
 
 
-def _scattered(a: Any, index: Any, b: Any) -> Any:
+def _scattered(a: Array, index: Index, b: Array) -> Array:
     return primitives.scatter_add(_spread(a, index, b), indices=[index], shape=a.shape)
 
 
 @_edits((np.add, "at"))
-def add_at(a: Any, indices: Any, b: Any) -> None:
+def add_at(a: Tensor, indices: Index, b: Array) -> None:
     a[...] = a + _scattered(a, snapshot(indices), b)
 
 
 @_edits((np.subtract, "at"))
-def subtract_at(a: Any, indices: Any, b: Any) -> None:
+def subtract_at(a: Tensor, indices: Index, b: Array) -> None:
     a[...] = a - _scattered(a, snapshot(indices), b)
 
 
@@ -150,7 +157,7 @@ def _contest(a: np.ndarray, b: np.ndarray, places: np.ndarray, ufunc: np.ufunc) 
 
 
 def _contest_shares(
-    g: Any, out: Any, a: Any, b: Any, places: Any, ufunc: np.ufunc
+    g: Array, out: Array, a: Array, b: Array, places: Array, ufunc: np.ufunc
 ) -> list[Array | None]:
     out, index = constant(out), (..., np.asarray(places))
     held, taken = is_chosen(a, out), is_chosen(b, out[index])
@@ -174,7 +181,7 @@ _extreme_at: Op = builtin(
 
 def _keep_extremes(ufunc: np.ufunc) -> None:
     @_edits((ufunc, "at"))
-    def extreme_at(a: Any, indices: Any, b: Any) -> None:
+    def extreme_at(a: Tensor, indices: Index, b: Array) -> None:
         index = snapshot(indices)
         places, b = np.arange(a.size).reshape(a.shape)[index].ravel(), _spread(a, index, b)
         winners = _extreme_at(a.reshape(-1), b.reshape(-1), places, ufunc=ufunc)

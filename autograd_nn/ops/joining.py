@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import Form, ShapeError, as_tensor, builtin, implements, value_of
 from autograd_nn.kernels import FUSED
 from autograd_nn.ops.arguments import along, cast, flat_or_axis, operand
-from autograd_nn.ops.shapes import with_shape
+from autograd_nn.ops.shapes import moveaxis, with_shape
+from autograd_nn.protocols import (
+    Array,
+    ArrayLike,
+    Method,
+)
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
 
-def _split_shares(g: Any, out: Any, *parts: Any, axis: int) -> list[Any]:
+def _split_shares(g: Array, out: Array, *parts: Array, axis: int) -> list[Array]:
     edges = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
     return [g[along(axis, slice(*span))] for span in itertools.pairwise(edges)]
 
 
-def _stacked(*parts: Any, axis: int) -> np.ndarray:
+def _stacked(*parts: Array, axis: int) -> np.ndarray:
     # np.stack would spend a microsecond on each scalar, to give it an axis.
     return np.array(parts) if all(map(np.isscalar, parts)) else np.stack(parts, axis)
 
@@ -40,7 +46,7 @@ _concatenate = builtin(
 _stack = builtin(
     "stack",
     _stacked,
-    lambda g, out, *parts, axis: list(np.moveaxis(g, axis, 0) if axis else g),
+    lambda g, out, *parts, axis: list(moveaxis(g, axis, 0) if axis else g),
     form=Form.ALONG_AXIS,
     kernel=FUSED,
     routes=True,
@@ -49,7 +55,9 @@ _stack = builtin(
 )
 
 
-def _in_dtype(arrays: Sequence[Any], dtype: Any, casting: Casting) -> Sequence[Any]:
+def _in_dtype(
+    arrays: Sequence[ArrayLike], dtype: DTypeLike | None, casting: Casting
+) -> Sequence[ArrayLike]:
     if dtype is None and casting == "same_kind":
         return [operand(part) if type(part) in (list, tuple) else part for part in arrays]
     parts = list(map(operand, arrays))
@@ -64,12 +72,12 @@ def _in_dtype(arrays: Sequence[Any], dtype: Any, casting: Casting) -> Sequence[A
 
 @implements(np.concatenate)
 def concatenate(
-    arrays: Sequence[Any],
+    arrays: Sequence[ArrayLike],
     axis: int | None = 0,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     casting: Casting = "same_kind",
-) -> Any:
+) -> Array:
     if axis is None:
         return concatenate(
             [operand(part).reshape(-1) for part in arrays], dtype=dtype, casting=casting
@@ -80,41 +88,49 @@ def concatenate(
 
 @implements(np.stack)
 def stack(
-    arrays: Sequence[Any], axis: int = 0, *, dtype: Any = None, casting: Casting = "same_kind"
-) -> Any:
+    arrays: Sequence[ArrayLike],
+    axis: int = 0,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
+) -> Array:
     axis = normalize_axis_index(axis, operand(arrays[0]).ndim + 1)
     return _stack(*_in_dtype(arrays, dtype, casting), axis=axis)
 
 
 @implements(np.hstack)
-def hstack(tup: Sequence[Any], *, dtype: Any = None, casting: Casting = "same_kind") -> Any:
+def hstack(
+    tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Array:
     parts = list(map(np.atleast_1d, tup))
     return concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype, casting=casting)
 
 
 @implements(np.vstack)
-def vstack(tup: Sequence[Any], *, dtype: Any = None, casting: Casting = "same_kind") -> Any:
+def vstack(
+    tup: Sequence[ArrayLike], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Array:
     return concatenate(list(map(np.atleast_2d, tup)), dtype=dtype, casting=casting)
 
 
 @implements(np.dstack)
-def dstack(tup: Sequence[Any]) -> Any:
+def dstack(tup: Sequence[ArrayLike]) -> Array:
     return concatenate(list(map(np.atleast_3d, tup)), 2)
 
 
 @implements(np.column_stack)
-def column_stack(tup: Sequence[Any]) -> Any:
+def column_stack(tup: Sequence[ArrayLike]) -> Array:
     return concatenate([x if x.ndim > 1 else x.reshape(-1, 1) for x in map(operand, tup)], 1)
 
 
 @implements(np.append)
-def append(arr: Any, values: Any, axis: int | None = None) -> Any:
+def append(arr: Array, values: ArrayLike, axis: int | None = None) -> Array:
     return concatenate([arr, values], axis)
 
 
 @implements(np.block)
-def block(arrays: Any) -> Any:
-    def join(nest: Any) -> tuple[Any, int]:
+def block(arrays: Array | list) -> Array:
+    def join(nest: ArrayLike) -> tuple[Array, int]:
         """The joined tensor, and how deep the lists went."""
         if not isinstance(nest, list):
             x = as_tensor(nest)
@@ -124,7 +140,7 @@ def block(arrays: Any) -> Any:
             raise ShapeError(f"block needs lists of one depth, but got depths {depths}.")
         return concatenate(parts, -1 - depths[0]), depths[0] + 1
 
-    def ndim_of(nest: Any, depth: int = 0) -> int:
+    def ndim_of(nest: ArrayLike, depth: int = 0) -> int:
         if isinstance(nest, list):
             return max(ndim_of(item, depth + 1) for item in nest)
         return max(depth, np.ndim(nest))
@@ -134,7 +150,7 @@ def block(arrays: Any) -> Any:
 
 
 @implements(np.insert)
-def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+def insert(arr: Array, obj: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     arr, axis = flat_or_axis(arr, axis)
     values = cast(as_tensor(values), arr.dtype)
     # NumPy inserts the numbers of the elements, which then say where each value goes.
@@ -144,14 +160,14 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
 
 
 @implements(np.delete)
-def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+def delete(arr: Array, obj: ArrayLike, axis: int | None = None) -> Array:
     arr, axis = flat_or_axis(arr, axis)
     return arr[along(axis, np.delete(np.arange(arr.shape[axis]), value_of(obj)))]
 
 
-def _splitter(function: Callable[..., Any]) -> Callable[..., Any]:
+def _splitter(function: Method) -> Method:
     @implements(function)
-    def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+    def split(ary: Array, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Array]:
         ary = as_tensor(ary)
         axis = normalize_axis_index(axis, ary.ndim)
         runs = function(np.arange(ary.shape[axis]), value_of(indices_or_sections))
@@ -165,24 +181,24 @@ split, array_split = _splitter(np.split), _splitter(np.array_split)
 
 
 @implements(np.hsplit)
-def hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+def hsplit(ary: Array, indices_or_sections: int | Sequence[int]) -> list[Array]:
     return split(ary, indices_or_sections, 1 if np.ndim(ary) > 1 else 0)
 
 
 @implements(np.vsplit)
-def vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+def vsplit(ary: Array, indices_or_sections: int | Sequence[int]) -> list[Array]:
     if np.ndim(ary) < 2:
         raise ShapeError(f"vsplit needs two axes or more, but got shape {np.shape(ary)}.")
     return split(ary, indices_or_sections, 0)
 
 
 @implements(np.dsplit)
-def dsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+def dsplit(ary: Array, indices_or_sections: int | Sequence[int]) -> list[Array]:
     return split(ary, indices_or_sections, 2)
 
 
-def unstack(x: Any, *, axis: int = 0) -> tuple[Any, ...]:
-    return tuple(np.moveaxis(x, axis, 0))
+def unstack(x: Array, *, axis: int = 0) -> tuple[Array, ...]:
+    return tuple(moveaxis(x, axis, 0))
 
 
 if hasattr(np, "unstack"):  # NumPy 2.1

@@ -6,10 +6,10 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import (
     Form,
@@ -23,7 +23,12 @@ from autograd_nn.core import (
 )
 from autograd_nn.core.op import Rule
 from autograd_nn.ops.arguments import detached
-from autograd_nn.protocols import Array, ArrayLike
+from autograd_nn.ops.shapes import moveaxis
+from autograd_nn.protocols import (
+    Array,
+    ArrayLike,
+    Shape,
+)
 
 # NumPy does not export its result types.
 SlogdetResult = type(np.linalg.slogdet(np.empty((0, 0))))
@@ -43,18 +48,18 @@ def is_recorded(a: object) -> bool:
     return isinstance(a, Tensor) and a.requires_grad and is_grad_enabled()
 
 
-def per_matrix(x: Any) -> Any:
+def per_matrix(x: Array) -> Array:
     """One number for each matrix of a stack, shaped to broadcast against it."""
     return x[..., None, None] if x.ndim else x
 
 
-def require_matrices(a: Any, name: str, square: bool = False) -> None:
+def require_matrices(a: Array, name: str, square: bool = False) -> None:
     if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
         expected = "(..., n, n)" if square else "(..., m, n)"
         raise LinAlgError(f"{name} got shape {a.shape}; it needs matrices of shape {expected}.")
 
 
-def _solve_shares(g: Any, x: Any, a: Any, b: Any) -> list[Any]:
+def _solve_shares(g: Array, x: Array, a: Array, b: Array) -> list[Array]:
     b_share = _solve(a.mT, g)
     return [-b_share @ x.mT, b_share]
 
@@ -99,14 +104,14 @@ def _cofactors_forward(a: np.ndarray) -> np.ndarray:
     return np.where(finite, sign * (u * others[..., None, :]) @ vh, np.nan)
 
 
-def _cofactors_share(g: Any, out: Any, a: Any) -> Any:
+def _cofactors_share(g: Array, out: Array, a: Array) -> Array:
     """The second derivative of det, by a formula for invertible matrices.
 
     If `lift` has rank k, the answer at `a + t * lift` is a polynomial of degree k in t. So for a
     singular matrix it can be interpolated, exactly, from invertible neighbours.
     """
 
-    def at(a: Any) -> Any:
+    def at(a: Array) -> Array:
         inverse = inv(a).mT
         trace = (inverse * g).sum((-2, -1), keepdims=True)
         return per_matrix(det(a)) * (trace * inverse - inverse @ g.mT @ inverse)
@@ -119,7 +124,8 @@ def _cofactors_share(g: Any, out: Any, a: Any) -> Any:
         return at(a)
     count = rank + 1 + (rank + 1) % 2  # An even number of Chebyshev nodes leaves out t = 0.
     nodes = [math.cos(math.pi * (i + 0.5) / count) for i in range(count)]
-    return sum(math.prod(u / (u - t) for u in nodes if u != t) * at(a + t * lift) for t in nodes)
+    terms = [math.prod(u / (u - t) for u in nodes if u != t) * at(a + t * lift) for t in nodes]
+    return sum(terms[1:], terms[0])
 
 
 def _lift_forward(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -202,7 +208,7 @@ def slogdet(a: Array) -> tuple[Array, Array]:
 
 
 @implements(np.linalg.matrix_power)
-def matrix_power(a: Any, n: int) -> Any:
+def matrix_power(a: Array, n: int) -> Array:
     require_matrices(a, "matrix_power", square=True)
     n = operator.index(n)
     if n == 0:
@@ -216,13 +222,13 @@ def matrix_power(a: Any, n: int) -> Any:
 
 
 @implements(np.linalg.multi_dot)
-def multi_dot(arrays: Sequence[Any]) -> Any:
+def multi_dot(arrays: Sequence[ArrayLike]) -> Array:
     """The product of a chain of matrices, bracketed so as to take the fewest multiplications."""
     arrays = [as_tensor(a) for a in arrays]
     if len(arrays) < 2:
         raise ValueError(f"multi_dot got {len(arrays)} array(s); it needs at least two.")
     if len(arrays) == 2:
-        return np.dot(*arrays)
+        return np.dot(arrays[0], arrays[1])
     first, *middle, last = arrays
     if any(a.ndim != 2 for a in middle) or not {first.ndim, last.ndim} <= {1, 2}:
         shapes = [a.shape for a in arrays]
@@ -238,7 +244,7 @@ def multi_dot(arrays: Sequence[Any]) -> Any:
         ]
         return min(costs, default=(0, start))
 
-    def product(start: int, stop: int) -> Any:
+    def product(start: int, stop: int) -> Array:
         split = best(start, stop)[1]
         return arrays[start] if split == start else product(start, split) @ product(split, stop)
 
@@ -250,17 +256,17 @@ def multi_dot(arrays: Sequence[Any]) -> Any:
 
 
 @implements(np.linalg.tensorinv)
-def tensorinv(a: Any, ind: int = 2) -> Any:
+def tensorinv(a: Array, ind: int = 2) -> Array:
     if ind <= 0:
         raise ValueError(f"tensorinv got ind={ind}; it must be positive.")
     return inv(a.reshape(math.prod(a.shape[ind:]), -1)).reshape(a.shape[ind:] + a.shape[:ind])
 
 
 @implements(np.linalg.tensorsolve)
-def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Any:
+def tensorsolve(a: Array, b: Array, axes: Sequence[int] | None = None) -> Array:
     a, b = as_tensor(a), as_tensor(b)
     if axes is not None:
-        a = np.moveaxis(a, axes, range(-len(axes), 0))
+        a = moveaxis(a, axes, range(-len(axes), 0))
     shape = a.shape[b.ndim :]
     return solve(a.reshape(-1, math.prod(shape)), b.ravel()).reshape(shape)
 
@@ -269,24 +275,24 @@ def tensorsolve(a: Any, b: Any, axes: Sequence[int] | None = None) -> Any:
 
 
 @implements(np.linalg.matmul)
-def _matmul(x1: Any, x2: Any, /) -> Any:
+def _matmul(x1: Array, x2: Array, /) -> Array:
     return np.matmul(x1, x2)
 
 
 @implements(np.linalg.matrix_transpose)
-def _matrix_transpose(x: Any, /) -> Any:
+def _matrix_transpose(x: Array, /) -> Array:
     return x.mT
 
 
 @implements(np.linalg.outer)
-def _outer(x1: Any, x2: Any, /) -> Any:
+def _outer(x1: Array, x2: Array, /) -> Array:
     if np.ndim(x1) != 1 or np.ndim(x2) != 1:
         raise ValueError(f"outer got shapes {np.shape(x1)} and {np.shape(x2)}; it needs vectors.")
     return np.outer(x1, x2)
 
 
 @implements(np.linalg.cross)
-def _cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+def _cross(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
     if np.shape(x1)[axis] != 3 or np.shape(x2)[axis] != 3:
         raise ValueError(
             f"cross got shapes {np.shape(x1)} and {np.shape(x2)}; axis {axis} must have length 3."
@@ -295,20 +301,20 @@ def _cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
 
 
 @implements(np.linalg.diagonal)
-def _diagonal(x: Any, /, *, offset: int = 0) -> Any:
+def _diagonal(x: Array, /, *, offset: int = 0) -> Array:
     return np.diagonal(x, offset, -2, -1)
 
 
 @implements(np.linalg.trace)
-def _trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Any:
+def _trace(x: Array, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
     return _diagonal(x, offset=offset).sum(-1, dtype)
 
 
 @implements(np.linalg.tensordot)
-def _tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Any:
+def _tensordot(x1: Array, x2: Array, /, *, axes: int | tuple[Shape, Shape] = 2) -> Array:
     return np.tensordot(x1, x2, axes)
 
 
 @implements(np.linalg.vecdot)
-def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
-    return np.vecdot(np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1))
+def _vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
+    return np.vecdot(moveaxis(x1, axis, -1), moveaxis(x2, axis, -1))

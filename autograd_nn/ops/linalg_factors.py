@@ -13,18 +13,22 @@ from autograd_nn.core.arrays import StandIn
 from autograd_nn.ops.arguments import detached, operand, surely
 from autograd_nn.ops.linalg import Gradients, inv, matrix_op, per_matrix, require_matrices
 from autograd_nn.ops.linalg_spectra import complement, onto_lower, svdvals
-from autograd_nn.protocols import Array, ArrayLike
+from autograd_nn.protocols import (
+    Array,
+    ArrayLike,
+    Method,
+)
 
 # NumPy does not export its result types.
-QRResult = type(np.linalg.qr(np.empty((0, 0))))
+QRResult: Method = type(np.linalg.qr(np.empty((0, 0))))
 
 
-def _from_lower(a: Any) -> Any:
+def _from_lower(a: Array) -> Array:
     """The symmetric matrix with `a`'s lower triangle."""
     return np.where(np.tri(a.shape[-1], dtype=bool), a, a.mT)
 
 
-def _invert_lower(a: Any) -> Any:
+def _invert_lower(a: Array) -> Array:
     """NumPy's `inv` cannot use the zeros of a triangle. Halving large ones does."""
     half = a.shape[-1] // 2
     if half < 32 or not isinstance(a, np.ndarray):
@@ -36,7 +40,7 @@ def _invert_lower(a: Any) -> Any:
     return inverse
 
 
-def _cholesky_share(g: Any, out: Any, a: Any) -> Any:
+def _cholesky_share(g: Array, out: Array, a: Array) -> Array:
     inverse = _invert_lower(out)
     return onto_lower(inverse.mT @ (_from_lower(out.mT @ g) / 2) @ inverse)
 
@@ -45,13 +49,13 @@ _cholesky = matrix_op("cholesky", np.linalg.cholesky, _cholesky_share, reads="ou
 
 
 @implements(np.linalg.cholesky)
-def cholesky(a: Any, /, *, upper: bool = False) -> Any:
+def cholesky(a: Array, /, *, upper: bool = False) -> Array:
     return _cholesky(a.mT).mT if upper else _cholesky(a)
 
 
 def _qr_share(g: Gradients, out: tuple[Array, Array], a: Array) -> Array:
     (q, r), (q_grad, r_grad), n = out, g, a.shape[-1]
-    pulled = 0 if r_grad is None else q @ _from_lower(r @ r_grad.mT)
+    pulled = np.zeros(q.shape, q.dtype) if r_grad is None else q @ _from_lower(r @ r_grad.mT)
     if q_grad is not None:
         pulled = pulled + q_grad - q @ _from_lower(q_grad.mT @ q)
     # A column that depends on earlier ones leaves Q undetermined.
@@ -70,7 +74,7 @@ _complete_q = matrix_op("complete_q", lambda a: np.linalg.qr(a, "complete").Q)
 
 
 @implements(np.linalg.qr)
-def qr(a: Any, mode: str = "reduced") -> Any:
+def qr(a: Array, mode: str = "reduced") -> Array | tuple[Array, Array]:
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"qr on a Tensor has the modes 'reduced', 'complete', 'r', not {mode!r}.")
     require_matrices(a, "qr")
@@ -84,7 +88,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     return r if mode == "r" else QRResult(q, r)
 
 
-def _pinv_share(g: Any, p: Any, a: Array, rcond: Array) -> Array:
+def _pinv_share(g: Array, p: Array, a: Array, rcond: Array) -> Array:
     """For a matrix that is not wide. The number of singular values that are kept is held fixed."""
     outside = g.mT @ (p @ p.mT)
     outside = outside - a @ (p @ outside)
@@ -128,7 +132,13 @@ _UNSET: Any = object()
 
 
 @implements(np.linalg.pinv)
-def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Any:
+def pinv(
+    a: Array,
+    rcond: ArrayLike | None = None,
+    hermitian: bool = False,
+    *,
+    rtol: ArrayLike | None = _UNSET,
+) -> Array:
     a = as_tensor(a)
     require_matrices(a, "pinv", square=hermitian)
     if rtol is not _UNSET and rcond is not None:
@@ -144,7 +154,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
 
 
 @implements(np.linalg.lstsq)
-def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, Any, Any, Any]:
+def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
     a, b = as_tensor(a), as_tensor(b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise LinAlgError(

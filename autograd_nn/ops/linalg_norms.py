@@ -5,8 +5,6 @@ At the zero vector a norm has the gradient 0, as `abs` has.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
@@ -17,12 +15,17 @@ from autograd_nn.ops.arguments import detached, surely
 from autograd_nn.ops.linalg import inv, per_matrix, require_matrices
 from autograd_nn.ops.linalg_limits import with_cusps
 from autograd_nn.ops.linalg_spectra import svdvals
-
-Axes = tuple[int, ...]
+from autograd_nn.ops.shapes import moveaxis
+from autograd_nn.protocols import (
+    Array,
+    AxisLike,
+)
 
 
 @implements(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def norm(
+    x: Array, ord: float | str | None = None, axis: AxisLike = None, keepdims: bool = False
+) -> Array:
     axes = _axes(x, axis)
     if axis is None and ord is None:
         return _of_vectors(x, 2, axes, keepdims)
@@ -34,17 +37,19 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 
 @implements(np.linalg.vector_norm)
-def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+def vector_norm(
+    x: Array, /, *, axis: AxisLike = None, keepdims: bool = False, ord: float | str = 2
+) -> Array:
     return _of_vectors(x, 2 if ord is None else ord, _axes(x, axis), keepdims)
 
 
 @implements(np.linalg.matrix_norm)
-def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: float | str = "fro") -> Array:
     return norm(x, ord, (-2, -1), keepdims)
 
 
 @implements(np.linalg.cond)
-def cond(x: Any, p: Any = None) -> Any:
+def cond(x: Array, p: float | str | None = None) -> Array:
     require_matrices(x, "cond", square=p not in (None, 2, -2))
     if p not in (None, 2, -2):
         # A singular matrix gives inf, and is moved to the identity so that the others can go on.
@@ -57,11 +62,11 @@ def cond(x: Any, p: Any = None) -> Any:
         return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
 
 
-def _axes(x: Any, axis: Any) -> Axes:
+def _axes(x: Array, axis: AxisLike) -> tuple[int, ...]:
     return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 
-def _of_vectors(x: Any, order: Any, axes: Axes, keepdims: bool) -> Any:
+def _of_vectors(x: Array, order: float | str, axes: tuple[int, ...], keepdims: bool) -> Array:
     if isinstance(order, str):
         raise ValueError(f"The order of a vector norm is a number, not {order!r}.")
     if x.dtype.kind != "f":
@@ -73,7 +78,7 @@ def _of_vectors(x: Any, order: Any, axes: Axes, keepdims: bool) -> Any:
         if _is_ordinary(detached(length)):
             return length
     if order == 0:
-        return (x != 0).sum(axes, keepdims=keepdims).astype(x.dtype)
+        return (x != 0).astype(np.float64).sum(axes, keepdims=keepdims).astype(x.dtype)
     if order == 1 or (order > 0 and not x.size):
         return abs(x).sum(axes, keepdims=keepdims)
     if abs(order) == np.inf:
@@ -82,7 +87,7 @@ def _of_vectors(x: Any, order: Any, axes: Axes, keepdims: bool) -> Any:
 
 
 @np.errstate(over="ignore", under="ignore")
-def _length_forward(x: Any, axis: Axes, keepdims: bool) -> Any:
+def _length_forward(x: Array, axis: tuple[int, ...], keepdims: bool) -> Array:
     if len(axis) == x.ndim and not keepdims:
         flat = x.ravel("K")
         return np.sqrt(flat.dot(flat))
@@ -98,12 +103,12 @@ _length = builtin(
 )
 
 
-def _is_ordinary(length: Any) -> bool:
+def _is_ordinary(length: Array) -> bool:
     """Whether no length is zero or NaN, and none came from squares too large or too small."""
     return surely((length > np.finfo(length.dtype).tiny ** 0.4) & (length < np.inf))
 
 
-def _root_of_powers(x: Any, order: float, axes: Axes, keepdims: bool) -> Any:
+def _root_of_powers(x: Array, order: float, axes: tuple[int, ...], keepdims: bool) -> Array:
     # A norm is proportional to x, so a constant scale keeps the powers in range and cancels.
     extreme, start = (np.max, 0) if order > 0 else (np.min, np.inf)
     scale = extreme(abs(detached(x)), axes, keepdims=True, initial=start)
@@ -116,10 +121,10 @@ def _root_of_powers(x: Any, order: float, axes: Axes, keepdims: bool) -> Any:
     return root * scale.reshape(total.shape)
 
 
-def _of_matrices(x: Any, order: Any, axes: Axes, keepdims: bool) -> Any:
+def _of_matrices(x: Array, order: float | str, axes: tuple[int, ...], keepdims: bool) -> Array:
     if order in ("fro", "f"):
         return _of_vectors(x, 2, axes, keepdims)
-    matrices = np.moveaxis(x, axes, (-2, -1))
+    matrices = moveaxis(x, axes, (-2, -1))
     if order in ("nuc", 2, -2):
         sizes = svdvals(matrices)
     elif order in (1, -1, np.inf, -np.inf):
@@ -128,5 +133,7 @@ def _of_matrices(x: Any, order: Any, axes: Axes, keepdims: bool) -> Any:
         raise ValueError(
             f"The order of a matrix norm is 'fro', 'nuc', ±1, ±2 or ±inf, not {order!r}."
         )
-    result = _of_vectors(sizes, 1 if order == "nuc" else order * np.inf, (x.ndim - 2,), False)
+    result = _of_vectors(
+        sizes, 1 if order == "nuc" else float(order) * np.inf, (x.ndim - 2,), False
+    )
     return np.expand_dims(result, axes) if keepdims else result

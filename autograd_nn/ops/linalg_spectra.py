@@ -13,12 +13,15 @@ from autograd_nn.core import implements
 from autograd_nn.ops.arguments import detached, surely
 from autograd_nn.ops.linalg import Gradients, is_recorded, matrix_op, per_matrix
 from autograd_nn.ops.linalg_limits import with_cusps, without_slope
-from autograd_nn.protocols import Array
+from autograd_nn.protocols import (
+    Array,
+    Method,
+)
 
 # NumPy does not export its result types.
-EigResult = type(np.linalg.eig(np.empty((0, 0))))
-EighResult = type(np.linalg.eigh(np.empty((0, 0))))
-SVDResult = type(np.linalg.svd(np.empty((0, 0))))
+EigResult: Method = type(np.linalg.eig(np.empty((0, 0))))
+EighResult: Method = type(np.linalg.eigh(np.empty((0, 0))))
+SVDResult: Method = type(np.linalg.svd(np.empty((0, 0))))
 
 
 def onto_lower(share: Array) -> Array:

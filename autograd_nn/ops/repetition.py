@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,16 @@ from autograd_nn.core import Form, Op, ShapeError, as_tensor, builtin, implement
 from autograd_nn.core.arrays import StandIn
 from autograd_nn.ops.arguments import along, cast, flat_or_axis, operand, require_choice
 from autograd_nn.ops.shapes import with_shape
+from autograd_nn.protocols import (
+    Array,
+    ArrayLike,
+    AxisLike,
+    Method,
+)
 
 
 @implements(np.tile)
-def tile(A: Any, reps: Any) -> Any:
+def tile(A: ArrayLike, reps: int | Sequence[int]) -> Array:
     a, counts = as_tensor(A), np.ravel(value_of(reps)).tolist()
     lengths = [1] * (len(counts) - a.ndim) + list(a.shape)
     pairs = list(zip([1] * (a.ndim - len(counts)) + counts, lengths, strict=True))
@@ -24,7 +31,7 @@ def tile(A: Any, reps: Any) -> Any:
     return with_shape(tiles, tuple(map(math.prod, pairs)))
 
 
-def _repeat_share(g: Any, out: Any, x: Any, repeats: int, axis: int) -> Any:
+def _repeat_share(g: Array, out: Array, x: Array, repeats: int, axis: int) -> Array:
     copies = g.reshape((*x.shape[: axis + 1], repeats, *x.shape[axis + 1 :]))
     if axis < x.ndim - 1:
         return copies.sum(axis + 1)
@@ -37,7 +44,7 @@ _repeat = builtin(
 
 
 @implements(np.repeat)
-def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+def repeat(a: Array, repeats: int | Sequence[int], axis: int | None = None) -> Array:
     a, axis = flat_or_axis(a, axis)
     if type(repeats) is int:
         return _repeat(a, repeats=repeats, axis=axis)
@@ -45,7 +52,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
 
 
 @implements(np.resize)
-def resize(a: Any, new_shape: Any) -> Any:
+def resize(a: Array, new_shape: int | Sequence[int]) -> Array:
     if not a.size:
         return np.zeros_like(a, shape=new_shape)
     return a.reshape(-1)[np.resize(np.arange(a.size), new_shape)]
@@ -62,7 +69,7 @@ _roll: Op = builtin(
 
 
 @implements(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+def roll(a: Array, shift: int | Sequence[int], axis: AxisLike = None) -> Array:
     a = as_tensor(a)
     if axis is None:
         return with_shape(roll(a.reshape(-1), shift, 0), a.shape)
@@ -78,26 +85,26 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     return _roll(a, shift=tuple(map(int, np.ravel(value_of(shifts)))), axis=axes)
 
 
-def _half_roll(x: Any, axes: Any, direction: int) -> Any:
+def _half_roll(x: Array, axes: AxisLike, direction: int) -> Array:
     axes = tuple(range(x.ndim)) if axes is None else tuple(np.ravel(axes))
     return roll(x, [direction * (x.shape[i] // 2) for i in axes], axes)
 
 
 @implements(np.fft.fftshift)
-def fftshift(x: Any, axes: Any = None) -> Any:
+def fftshift(x: Array, axes: AxisLike = None) -> Array:
     return _half_roll(x, axes, 1)
 
 
 @implements(np.fft.ifftshift)
-def ifftshift(x: Any, axes: Any = None) -> Any:
+def ifftshift(x: Array, axes: AxisLike = None) -> Array:
     return _half_roll(x, axes, -1)
 
 
-def _interior(shape: tuple[int, ...], widths: Any) -> tuple[slice, ...]:
+def _interior(shape: tuple[int, ...], widths: Sequence[tuple[int, int]]) -> tuple[slice, ...]:
     return tuple([slice(left, left + n) for n, (left, _) in zip(shape, widths, strict=True)])
 
 
-def _surround(x: Any, widths: Any, fill: Any) -> np.ndarray:
+def _surround(x: Array, widths: Sequence[tuple[int, int]], fill: float) -> np.ndarray:
     shape = [n + left + right for n, (left, right) in zip(x.shape, widths, strict=True)]
     padded = np.full(shape, fill, x.dtype) if fill else np.zeros(shape, x.dtype)
     padded[_interior(x.shape, widths)] = x
@@ -114,7 +121,7 @@ _pad: Op = builtin(
     reads="shapes",
 )
 
-_STATISTICS: dict[str, Any] = {
+_STATISTICS: dict[str, Method] = {
     "maximum": np.max,
     "minimum": np.min,
     "mean": np.mean,
@@ -130,7 +137,9 @@ _PAD_KEYWORDS: dict[str, dict[str, Any]] = {
 }
 
 
-def _pad_widths(pad_width: Any, ndim: int) -> tuple[tuple[int, int], ...]:
+def _pad_widths(
+    pad_width: ArrayLike | dict[int, ArrayLike], ndim: int
+) -> tuple[tuple[int, int], ...]:
     if isinstance(pad_width, dict):
         by_axis = np.zeros((ndim, 2), int)
         for axis, width in pad_width.items():
@@ -142,7 +151,7 @@ def _pad_widths(pad_width: Any, ndim: int) -> tuple[tuple[int, int], ...]:
     return tuple(map(tuple, widths.tolist()))
 
 
-def _margin(x: Any, axis: int, width: int, mode: str, option: Any) -> Any:
+def _margin(x: Array, axis: int, width: int, mode: str, option: Any) -> Array:
     """What goes before `x` along an axis."""
     shape = (*x.shape[:axis], width, *x.shape[axis + 1 :])
     if mode == "constant":
@@ -156,7 +165,12 @@ def _margin(x: Any, axis: int, width: int, mode: str, option: Any) -> Any:
 
 
 @implements(np.pad)
-def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
+def pad(
+    array: Array,
+    pad_width: ArrayLike | dict[int, ArrayLike],
+    mode: Any = "constant",
+    **kwargs: ArrayLike | str,
+) -> Array:
     require_choice("pad", "mode", mode, *_PAD_KEYWORDS)
     for keyword in kwargs.keys() - _PAD_KEYWORDS[mode].keys():
         raise ValueError(f"pad with mode={mode!r} does not support the keyword {keyword!r}.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,13 @@ from autograd_nn.ops.arguments import (
     surely,
 )
 from autograd_nn.ops.reductions import extreme_share
-from autograd_nn.ops.shapes import merge_axes, with_shape
-from autograd_nn.protocols import Array, AxisLike, Method
+from autograd_nn.ops.shapes import merge_axes, moveaxis, with_shape
+from autograd_nn.protocols import (
+    Array,
+    ArrayLike,
+    AxisLike,
+    Method,
+)
 
 
 def _rearranged(g: np.ndarray, old: np.ndarray, new: np.ndarray, axis: int) -> np.ndarray:
@@ -74,25 +80,27 @@ _partition = builtin("partition", np.partition, _unsort, form=Form.ALONG_AXIS, r
 
 
 @implements(np.sort)
-def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None) -> Any:
+def sort(
+    a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Array:
     a, axis = flat_or_axis(a, axis)
     return _sort(a, axis=axis, kind=kind, stable=stable)
 
 
 @implements(np.partition)
-def partition(a: Any, kth: Any, axis: int | None = -1) -> Any:
+def partition(a: Array, kth: int | Sequence[int], axis: int | None = -1) -> Array:
     a, axis = flat_or_axis(a, axis)
     return _partition(a, kth=kth, axis=axis)
 
 
 @implements(np.unique)
 def unique(
-    ar: Any,
+    ar: Tensor,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
     axis: int | None = None,
-) -> Any:
+) -> Array | tuple[Array, ...]:
     _, first, inverse, counts = np.unique(ar.numpy(), True, True, True, axis)
     if axis is None:
         values = sort(ar, None)[np.cumsum(counts) - counts]
@@ -123,7 +131,7 @@ _ranked = builtin(
 )
 
 
-def _at_ranks(rows: Array, *ranks: Array) -> list[Array]:
+def _at_ranks(rows: Array, *ranks: Array) -> Sequence[Array]:
     """For each array of ranks, the elements that sorting each row would put there."""
     every = np.concatenate(ranks, -1)
     # Looking for a few values in a row is quicker than undoing its whole sort.
@@ -135,7 +143,7 @@ def _at_ranks(rows: Array, *ranks: Array) -> list[Array]:
 
 
 def _ranks_forward(
-    rows: np.ndarray, q: np.ndarray, axis: int, method: str, skip_nan: bool
+    rows: np.ndarray, q: np.ndarray, axis: int, method: Any, skip_nan: bool
 ) -> np.ndarray:
     """The fractional place of each quantile in the sorted rows. Both lie along the last axis."""
     length, q = rows.shape[axis], np.fmin(abs(q), 1, dtype=float)
@@ -184,28 +192,28 @@ def _quantiles(
 
     reduced = range(a.ndim) if axes is None else axes
     kept = tuple(1 if i in reduced else n for i, n in enumerate(a.shape))
-    return with_shape(np.moveaxis(result, -1, 0), q.shape + (kept if keepdims else rows.shape[:-1]))
+    return with_shape(moveaxis(result, -1, 0), q.shape + (kept if keepdims else rows.shape[:-1]))
 
 
 def _order_statistics(median: Method, quantile: Method, percentile: Method, skip_nan: bool) -> None:
     # `overwrite_input` only permits NumPy to scramble its input, so either value is honoured.
     @implements(median)
     def middle(
-        a: Any, axis: Any = None, *, overwrite_input: bool = False, keepdims: bool = False
-    ) -> Any:
+        a: Array, axis: AxisLike = None, *, overwrite_input: bool = False, keepdims: bool = False
+    ) -> Array:
         a = as_float(a)
         return _quantiles(a, np.array(0.5), axis, "linear", keepdims, skip_nan).astype(a.dtype)
 
     def out_of(whole: int, function: Method) -> Method:
         def at_fraction(
-            a: Any,
-            q: Any,
-            axis: Any = None,
+            a: Array,
+            q: ArrayLike,
+            axis: AxisLike = None,
             *,
             overwrite_input: bool = False,
             method: str = "linear",
             keepdims: bool = False,
-        ) -> Any:
+        ) -> Array:
             a = as_tensor(a)
             # NumPy checks q and the method, and knows the dtype of the result.
             every = all_values(q).ravel() if isinstance(q, Tensor) else q

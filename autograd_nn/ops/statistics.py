@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import wraps
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import (
     Form,
@@ -14,6 +13,7 @@ from autograd_nn.core import (
     all_values,
     as_tensor,
     builtin,
+    constant,
     implements,
     primitives,
     value_of,
@@ -21,8 +21,15 @@ from autograd_nn.core import (
 from autograd_nn.core.primitives import widened
 from autograd_nn.ops.arguments import as_float, axes_of, cast, detached, operand, surely
 from autograd_nn.ops.binary import over_length
-from autograd_nn.ops.reductions import count_kept, masked, mean, prod, sum_
+from autograd_nn.ops.reductions import count_kept, masked, max_, mean, prod, sum_
 from autograd_nn.ops.shapes import regroup
+from autograd_nn.protocols import (
+    Array,
+    ArrayLike,
+    Axes,
+    AxisLike,
+    Method,
+)
 
 # The square root of a sum of squares. Where all of them are 0, the gradient is 0.
 _root = builtin(
@@ -34,13 +41,13 @@ _root = builtin(
 )
 
 
-def _deviations(a: Any, axes: Any, where: Any) -> Any:
+def _deviations(a: Array, axes: Axes, where: ArrayLike) -> Array:
     """`a` minus its mean: exactly 0 for equal elements, although their mean may round."""
     if where is True:
         first = [slice(1 if axes is None or i in axes else None) for i in range(a.ndim)]
-        sample = a.detach()[tuple(first)]
+        sample = constant(a)[tuple(first)]
     else:
-        sample = np.max(a.detach(), axes, keepdims=True, initial=-np.inf, where=where)
+        sample = max_(constant(a), axes, keepdims=True, initial=-np.inf, where=where)
     a = masked(a - sample, where, 0)
     return masked(a + -mean(a, axes, keepdims=True, where=where), where, 0)
 
@@ -50,26 +57,26 @@ _power_of_two = builtin(
 )
 
 
-def _unit_near(a: Any, axes: Any, where: Any, mean: Any) -> Any:
+def _unit_near(a: Array, axes: Axes, where: ArrayLike, mean: Array | None) -> Array:
     """A power of two, which divides exactly, near the size of the largest element or the mean."""
     sizes = abs(detached(a)) if mean is None else np.maximum(abs(detached(a)), abs(detached(mean)))
     largest = np.max(masked(sizes, where, 0), axes, keepdims=True, initial=0)
     return _power_of_two(cast(largest, a.dtype))
 
 
-def _spread(function: Any, rooted: bool) -> Callable[..., Any]:
+def _spread(function: Method, rooted: bool) -> Method:
     @implements(function)
     def spread(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
+        a: Array,
+        axis: AxisLike = None,
+        dtype: DTypeLike | None = None,
         *,
         ddof: float = 0,
         keepdims: bool = False,
-        where: Any = True,
-        mean: Any = None,
+        where: ArrayLike = True,
+        mean: Array | None = None,
         correction: float | None = None,
-    ) -> Any:
+    ) -> Array:
         if correction is not None and ddof:
             raise ValueError("ddof and correction mean the same. Pass one of them.")
         a = as_float(a)
@@ -78,7 +85,7 @@ def _spread(function: Any, rooted: bool) -> Callable[..., Any]:
         count = np.maximum(count_kept(a, axes, keepdims, where) - (correction or ddof), 0)
         count = count.astype(a.dtype)
 
-        def variance_of(a: Any, mean: Any) -> Any:
+        def variance_of(a: Array, mean: Array | None) -> Array:
             deviations = _deviations(a, axes, where) if mean is None else masked(a - mean, where, 0)
             return sum_(np.square(deviations), axes, keepdims=keepdims) / count
 
@@ -101,10 +108,10 @@ def _spread(function: Any, rooted: bool) -> Callable[..., Any]:
 var, std = _spread(np.var, rooted=False), _spread(np.std, rooted=True)
 
 
-def _skip_nan(function: Any, reduction: Callable[..., Any]) -> None:
+def _skip_nan(function: Method, reduction: Method) -> None:
     @implements(function)
     @wraps(reduction)
-    def without_nan(a: Any, *args: Any, where: Any = True, **kwargs: Any) -> Any:
+    def without_nan(a: Array, *args: object, where: ArrayLike = True, **kwargs: object) -> Array:
         return reduction(a, *args, where=~np.isnan(a) & where, **kwargs)
 
 
@@ -117,13 +124,18 @@ _skip_nan(np.nanstd, std)
 
 @implements(np.average)
 def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
-) -> Any:
+    a: Array,
+    axis: AxisLike = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Array | tuple[Array, Array]:
     a = as_tensor(a)
     axes = axes_of(a, axis)
     if weights is None:
         result = mean(a, axes, keepdims=keepdims)
-        total = as_tensor(result.dtype.type(count_kept(a, axes, keepdims, True)))
+        total: Array = as_tensor(result.dtype.type(count_kept(a, axes, keepdims, True)))
     else:
         weights = as_tensor(weights)
         # Weights are mostly constants, which `compile` has at hand, unlike their sum.
@@ -147,7 +159,7 @@ def average(
     return (result, np.broadcast_to(total, result.shape).copy()) if returned else result
 
 
-def _variables(m: Any, y: Any, rowvar: bool) -> Any:
+def _variables(m: ArrayLike, y: ArrayLike | None, rowvar: bool) -> Array:
     """`m`, and `y` if there is one, with one row for each variable."""
     m = as_tensor(m)
     if m.ndim > 2:
@@ -160,16 +172,16 @@ def _variables(m: Any, y: Any, rowvar: bool) -> Any:
 
 @implements(np.cov)
 def cov(
-    m: Any,
-    y: Any = None,
+    m: Array,
+    y: Array | None = None,
     rowvar: bool = True,
     bias: bool = False,
     ddof: int | None = None,
-    fweights: Any = None,
-    aweights: Any = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
-    dtype: Any = None,
-) -> Any:
+    dtype: DTypeLike | None = None,
+) -> Array:
     x = _variables(m, y, rowvar)
     x = widened(cast(x, np.float64 if dtype is None else dtype))
     ddof = int(not bias) if ddof is None else ddof
@@ -179,7 +191,7 @@ def cov(
             raise ValueError(f"cov needs {x.shape[1]} weights of 0 or more, one for each sample.")
     if given:
         weights = given[0] * given[1] if len(given) == 2 else given[0]
-        x = x - average(x, 1, weights, keepdims=True)
+        x = x - np.average(x, 1, weights, keepdims=True)
         total = weights.sum()
         lost = ddof if aweights is None else ddof * (weights * given[-1]).sum() / total
         products, count = x @ (x * weights).T, total - lost
@@ -190,7 +202,9 @@ def cov(
 
 
 @implements(np.corrcoef)
-def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+def corrcoef(
+    x: Array, y: Array | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
+) -> Array:
     rows = widened(as_float(_variables(x, y, rowvar)))
     # Units cancel in a correlation, and in these no product overflows or vanishes.
     covariance = cov(rows / _unit_near(rows, (1,), True, None), dtype=dtype)
@@ -203,7 +217,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
 
 
 @implements(np.bincount)
-def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+def bincount(x: Array, weights: ArrayLike | None = None, minlength: int = 0) -> Array:
     counts = np.bincount(value_of(x), minlength=minlength)
     if weights is None:
         return as_tensor(counts)

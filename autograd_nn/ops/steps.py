@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from autograd_nn.core import Form, Op, builtin, constant, implements, primitives
 from autograd_nn.ops.elementwise import ufunc_op
+from autograd_nn.protocols import (
+    Array,
+    ArrayLike,
+    Method,
+)
 
 
-def no_share(g: Any, *values: Any, **settings: Any) -> Any:
+def no_share(g: Array, *values: ArrayLike, **settings: object) -> Array:
     """The rule of an input that the output does not follow. It is 0 even for an infinite `g`."""
     return primitives.where(False, g, 0)
 
 
-def _staircase(function: Callable[..., Any], inputs: int = 1) -> Op:
+def _staircase(function: Method, inputs: int = 1) -> Op:
     # Such an op drops its inputs, so their own derivatives do not count.
     rules = [no_share] * inputs
     return builtin(
@@ -31,26 +33,26 @@ _round, _imag, _angle = _staircase(np.round), _staircase(np.imag), _staircase(np
 
 
 @implements(np.round, np.around)
-def round_(a: Any, decimals: int = 0) -> Any:
+def round_(a: Array, decimals: int = 0) -> Array:
     return _round(a, decimals=decimals)
 
 
 @implements(np.fix)
-def fix(x: Any) -> Any:
+def fix(x: Array) -> Array:
     return np.trunc(x)
 
 
 @implements(np.imag)
-def imag(val: Any) -> Any:
+def imag(val: ArrayLike) -> Array:
     return _imag(val)
 
 
 @implements(np.angle)
-def angle(z: Any, deg: bool = False) -> Any:
+def angle(z: Array, deg: bool = False) -> Array:
     return _angle(z, deg=deg)
 
 
-def _divisor_share(g: Any, out: Any, a: Any, b: Any) -> Any:
+def _divisor_share(g: Array, out: Array, a: Array, b: Array) -> Array:
     # The quotient that goes with this very remainder; floor(a / b) can be one more.
     return -g * np.rint((constant(a) - constant(out)) / constant(b))
 
@@ -61,12 +63,12 @@ nextafter = ufunc_op(np.nextafter, lambda g, out, a, b: g, no_share, reads="shap
 
 
 @implements(np.divmod)
-def divmod_(x1: Any, x2: Any) -> tuple[Any, Any]:
+def divmod_(x1: Array, x2: Array) -> tuple[Array, Array]:
     return floor_divide(x1, x2), remainder(x1, x2)
 
 
 @implements(np.modf)
-def modf(x: Any) -> tuple[Any, Any]:
+def modf(x: Array) -> tuple[Array, Array]:
     x = x.astype(np.result_type(x.dtype, np.float16), copy=False)
     return fmod(np.where(np.isinf(x), 0, x), 1), np.trunc(x)
 

@@ -2,42 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import ShapeError, implements
 from autograd_nn.core.primitives import widened
 from autograd_nn.ops.arguments import along, as_float, axes_of, cast, operand
 from autograd_nn.ops.scans import RUNNING_EXTREMES
 from autograd_nn.ops.shapes import merge_axes, with_shape
+from autograd_nn.protocols import (
+    Array,
+    ArrayLike,
+    AxisLike,
+    Method,
+)
 
 
 def _outer(ufunc: np.ufunc) -> None:
     @implements((ufunc, "outer"))
-    def outer(A: Any, B: Any) -> Any:
+    def outer(A: ArrayLike, B: ArrayLike) -> Array:
         a, b = operand(A), operand(B)
         return ufunc(with_shape(a, a.shape + (1,) * b.ndim), b)
 
 
-def _reduce(ufunc: np.ufunc, reduction: Callable[..., Any]) -> None:
+def _reduce(ufunc: np.ufunc, reduction: Method) -> None:
     @implements((ufunc, "reduce"))
-    def reduce(array: Any, axis: Any = 0, dtype: Any = None, **kwargs: Any) -> Any:
+    def reduce(
+        array: Array, axis: AxisLike = 0, dtype: DTypeLike | None = None, **kwargs: object
+    ) -> Array:
         return cast(reduction(cast(array, dtype), axis, **kwargs), dtype)
 
 
-def _accumulate(ufunc: np.ufunc, scan: Callable[..., Any]) -> None:
+def _accumulate(ufunc: np.ufunc, scan: Method) -> None:
     @implements((ufunc, "accumulate"))
-    def accumulate(array: Any, axis: int = 0, dtype: Any = None) -> Any:
+    def accumulate(array: Array, axis: int = 0, dtype: DTypeLike | None = None) -> Array:
         return cast(scan(cast(array, dtype), axis=normalize_axis_index(axis, array.ndim)), dtype)
 
 
 def _associative(ufunc: np.ufunc) -> None:
     """Both methods in log₂(n) steps, for a ufunc whose inputs may be grouped in any way."""
 
-    def reduction(a: Any, axis: Any, *, keepdims: bool = False) -> Any:
+    def reduction(a: Array, axis: AxisLike, *, keepdims: bool = False) -> Array:
         axes = axes_of(a, axis)
         a = as_float(a)
         rows = merge_axes(widened(a), axes)
@@ -56,7 +62,7 @@ def _associative(ufunc: np.ufunc) -> None:
             else result
         )
 
-    def scan(a: Any, axis: int) -> Any:
+    def scan(a: Array, axis: int) -> Array:
         a = as_float(a)
         rows, reach = widened(a).swapaxes(axis, 0), 1
         while reach < len(rows):
@@ -68,10 +74,10 @@ def _associative(ufunc: np.ufunc) -> None:
     _accumulate(ufunc, scan)
 
 
-def _inverse(ufunc: np.ufunc, reduction: Any, scan: Any) -> None:
+def _inverse(ufunc: np.ufunc, reduction: Method, scan: Method) -> None:
     """Both methods for subtract and divide: the first element, against the total of the rest."""
 
-    def reduce_rest(a: Any, axis: Any, *, keepdims: bool = False) -> Any:
+    def reduce_rest(a: Array, axis: AxisLike, *, keepdims: bool = False) -> Array:
         a, axis = np.atleast_1d(a), (0 if axis is None and a.ndim < 2 else axis)
         if not isinstance(axis, int) or not a.shape[axis]:
             raise ShapeError(
@@ -82,7 +88,7 @@ def _inverse(ufunc: np.ufunc, reduction: Any, scan: Any) -> None:
         result = ufunc(first, reduction(rest, axis, a.dtype, keepdims=True))
         return result if keepdims else result[along(axis % a.ndim, 0)]
 
-    def scan_rest(a: Any, axis: int) -> Any:
+    def scan_rest(a: Array, axis: int) -> Array:
         first, rest = np.split(a, [1], axis)
         return np.concatenate([first, ufunc(first, scan(rest, axis, a.dtype))], axis)
 

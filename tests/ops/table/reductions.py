@@ -4,7 +4,18 @@ import numpy as np
 from hypothesis import strategies as st
 
 from autograd_nn.ops.scans import RUNNING_EXTREMES
-from tests.ops.rows import FLOATS, WITH_INTEGERS, Case, arrays, axes, calls, one_axis, row, several
+from tests.ops.rows import (
+    FLOATS,
+    WITH_INTEGERS,
+    Case,
+    arrays,
+    axes,
+    calls,
+    one_axis,
+    op_named,
+    row,
+    several,
+)
 
 MATRIX = [(3, 4)]
 KEPT = np.array([[1, 1, 0, 1], [0, 1, 1, 1], [1, 0, 1, 0]], bool)
@@ -117,7 +128,7 @@ calls(
     np.sort,
     lambda f, x: (f(x), f(x, 0), f(x, None, stable=True)),
     inputs=MATRIX,
-    also=["sort", "rearrange"],
+    also=["sort"],
 )
 calls(np.partition, lambda f, x: (f(x, 1), f(x, (0, 2), 0)), inputs=MATRIX, also=["partition"])
 calls(
@@ -134,6 +145,17 @@ calls(
     name="unwrap down columns",
     dtypes=FLOATS,
 )
+
+
+@row("sort's rule", "rearrange")
+def _(draw):
+    old, new = np.array([3.0, 1, 3, 2]), np.array([2.0, 3, 3, 1])
+    return Case(
+        lambda g: op_named("rearrange")(g, old, new, axis=0),
+        draw(arrays((4,))),
+        reference=lambda g: np.array([g[3], (g[0] + g[2]) / 2, (g[0] + g[2]) / 2, g[1]]),
+    )
+
 
 METHODS = "linear lower higher nearest midpoint hazen weibull median_unbiased inverted_cdf"
 

@@ -18,6 +18,7 @@ from autograd_nn.ops.arguments import (
     require_choice,
     surely,
 )
+from autograd_nn.ops.joining import concatenate
 from autograd_nn.protocols import (
     Array,
     ArrayLike,
@@ -42,7 +43,7 @@ def diff(
     if prepend is not None or append is not None:
         edge = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
         parts = [operand(part) for part in (prepend, a, append) if part is not None]
-        a = np.concatenate([x if x.ndim else np.broadcast_to(x, edge) for x in parts], axis)
+        a = concatenate([x if x.ndim else np.broadcast_to(x, edge) for x in parts], axis)
     for _ in range(n):
         later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(-1))]
         a = later != earlier if a.dtype == bool else later - earlier

@@ -63,8 +63,11 @@ def _assign_flat(a: Tensor, places: ArrayLike, values: ArrayLike) -> None:
     if values.size and places.size:
         if places.min() < -a.size or places.max() >= a.size:
             raise IndexError(f"An index is out of range for a tensor of {a.size} elements.")
-        a = a if a.ndim else a.reshape(1)
-        a[np.unravel_index(places % a.size, a.shape)] = np.resize(values, places.size)
+        values = np.resize(values, places.size)
+        if a.ndim:
+            a[np.unravel_index(places % a.size, a.shape)] = values
+        else:
+            a[...] = values[-1]
 
 
 def _flat_mask(mask: ArrayLike, a: Array) -> Array:

@@ -160,7 +160,7 @@ def _margin(x: Array, axis: int, width: int, mode: str, option: Any) -> Array:
         ramp = np.linspace(option, x[along(axis, 0)], width, False, dtype=x.dtype, axis=axis)
         return np.broadcast_to(ramp, shape)
     statistic = _STATISTICS[mode](x[along(axis, slice(option))], axis, keepdims=True)
-    rounded = statistic if x.dtype.kind == "f" else np.round(statistic)
+    rounded = statistic if x.dtype.kind == "f" else statistic.round()
     return np.broadcast_to(cast(rounded, x.dtype), shape)
 
 

@@ -14,13 +14,15 @@ SPLIT = {
     "min_scalar_type",
     "array2string", "array_str", "array_repr",
     "argpartition", "searchsorted", "digitize", "where without branches", "linalg.matrix_rank",
+    "constants of linear algebra",
     "gradient norms",
     # With a gradient
     "getitem", "setitem", "scatter_add", "frexp", "select", "piecewise",
-    "linalg.solve", "linalg.inv", "linalg.det", "linalg.slogdet", "slogdet that keeps its factors", "linalg.matrix_power",
+    "linalg.solve", "linalg.inv", "linalg.det", "linalg.slogdet",
+    "slogdet that keeps its factors", "linalg.matrix_power",
     "linalg.tensorinv", "linalg.tensorsolve", "linalg.cholesky",
     "linalg.qr", "linalg.pinv", "linalg.lstsq", "linalg.eigh", "linalg.eigvalsh", "linalg.eig",
-    "linalg.svd", "linalg.svdvals", "linalg.norm of vectors", "linalg.norm of matrices",
+    "linalg.svd", "linalg.svdvals", "linalg.norm of matrices",
     "linalg.cond",
     "F.max_pool2d", "F.avg_pool2d's rule", "tensordot", "diff",
     "gradient", "interp",
@@ -39,7 +41,8 @@ SPLIT = {
 # The backward pass, or some other part of the call, runs op by op.
 FALL_BACK = {
     "getitem", "setitem", "scatter_add", "piecewise", "linalg.solve", "linalg.inv", "linalg.det",
-    "linalg.slogdet", "slogdet that keeps its factors", "linalg.matrix_power", "linalg.tensorinv", "linalg.tensorsolve",
+    "linalg.slogdet",
+    "slogdet that keeps its factors", "linalg.matrix_power", "linalg.tensorinv", "linalg.tensorsolve",
     "linalg.diagonal", "linalg.trace", "linalg.cholesky", "linalg.qr", "linalg.pinv",
     "linalg.lstsq", "linalg.eigh", "linalg.eigvalsh", "linalg.eig", "linalg.svd", "linalg.svdvals",
     "linalg.norm of matrices", "linalg.cond",

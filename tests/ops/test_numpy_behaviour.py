@@ -156,3 +156,10 @@ def test_tensors_in_a_list_can_be_joined_and_assigned():
 
     expected = [[0, 1], [5, 3], [0, 0], [2, 0], [0, 0]]
     assert ag.jacobian(function)(np.array([3.0, 5.0])).tolist() == expected
+
+
+@pytest.mark.parametrize("edit", [np.put, np.place, np.putmask])
+def test_an_edit_reaches_a_computed_tensor_with_no_axes(edit):
+    x = ag.Tensor(1.0).copy()
+    edit(x, 0 if edit is np.put else True, 5.0)
+    assert x.item() == 5

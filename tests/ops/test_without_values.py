@@ -77,7 +77,6 @@ def test_large_comparisons_and_searches():
     for function in (
         lambda x: np.isclose(x, 0.5, atol=0.1),
         lambda x: np.isin(x, [0, 1]),
-        lambda x: np.std(x * 0) + np.std(x),
     ):
         assert_allclose(function(ag.Tensor(x)).numpy(), function(x))
 

@@ -33,10 +33,13 @@ for function in (
     *(np.argmax, np.argmin, np.nanargmax, np.nanargmin, np.argsort, np.count_nonzero),
     *(np.all, np.any, (np.logical_and, "reduce"), (np.logical_or, "reduce")),
 ):
-    also = [] if isinstance(function, tuple) else [function.__name__]
+    also = (
+        [] if isinstance(function, tuple) or function is np.count_nonzero else [function.__name__]
+    )
     constant(function, lambda f, x: (f(x), f(x, axis=0), f(x > 0, -1)), also=also)
 for function in (np.isclose, np.allclose, np.isin, np.array_equal, np.array_equiv):
-    constant(function, lambda f, x: (f(x, x), f(x, x[0])), also=[function.__name__])
+    also = [function.__name__] if function in (np.isclose, np.isin) else []
+    constant(function, lambda f, x: (f(x, x), f(x, x[0])), also=also)
 for function in (np.may_share_memory, np.shares_memory):
     constant(function, lambda f, x: (f(x, x.T), f(x, x.copy())))
 for function in (np.result_type, np.min_scalar_type, np.common_type):

@@ -53,7 +53,7 @@ def _(draw):
     return Case(linalg.inv, draw(squares()))
 
 
-@row("linalg.det", linalg.det, "cofactors", "lift", dtypes=WITH_INTEGERS)
+@row("linalg.det", linalg.det, "cofactors", dtypes=WITH_INTEGERS)
 def _(draw):
     a = draw(squares())
     a[..., : draw(st.integers(0, 3)), :] = a[..., :1, :]  # Repeated rows lower the rank.
@@ -124,7 +124,7 @@ def _(draw):
     return Case(lambda a: linalg.cholesky(a, upper=upper), draw(triangles(upper)))
 
 
-@row("linalg.qr", linalg.qr, "qr", "complete_q")
+@row("linalg.qr", linalg.qr, "qr")
 def _(draw):
     a, mode = draw(matrices()), draw(one_of("reduced", "r", "complete"))
     m, n = a.shape[-2:]
@@ -154,7 +154,7 @@ def _(draw):
     return Case(differentiable_parts, a, draw(arrays((len(a), *draw(one_of((), (2,)))))))
 
 
-@row("linalg.matrix_rank", linalg.matrix_rank, "matrix_rank", differentiable=False)
+@row("linalg.matrix_rank", linalg.matrix_rank, differentiable=False)
 def _(draw):
     tolerance = draw(one_of(None, 1.0))
     return Case(lambda a: linalg.matrix_rank(a, tol=tolerance), draw(matrices()))
@@ -184,11 +184,29 @@ def _(draw):
     return Case(lambda a: [part.real for part in (*linalg.eig(a), linalg.eigvals(a))], a)
 
 
-@row("linalg.svd", linalg.svd, "svd", "full_svd")
+@row("linalg.svd", linalg.svd, "svd")
 def _(draw):
     a = draw(matrices())
     full = abs(a.shape[-1] - a.shape[-2]) < 2 and draw(one_of(True, False))
     return Case(lambda a: (*linalg.svd(a, full), linalg.svd(a, compute_uv=False)), a)
+
+
+CONSTANTS = ("full_svd", "complete_q", "matrix_rank", "lift")
+
+
+@row("constants of linear algebra", *CONSTANTS, differentiable=False)
+def _(draw):
+    """The functions call these on bare arrays, unless they are under a transform."""
+    full_svd, complete_q, rank, lift = map(op_named, CONSTANTS)
+
+    def ours(a):
+        return *full_svd(a), complete_q(a), rank(a), lift(a[..., [0, 0, 1]])[1]
+
+    def reference(a):
+        ranks = linalg.matrix_rank(a)
+        return *linalg.svd(a), linalg.qr(a, "complete").Q, ranks, 3 - ranks
+
+    return Case(ours, draw(matrices(3, 2)), reference=reference)
 
 
 @row("linalg.svdvals", linalg.svdvals, "svdvals")

@@ -31,7 +31,7 @@ def reduction(function, *also, min_side=1, dtypes=WITH_INTEGERS):
 
 for function in (np.mean, np.var, np.ptp, np.amax, np.amin):
     reduction(function)
-reduction(np.median, "order_statistics", "quantile_ranks")
+reduction(np.median, "order_statistics")
 reduction(np.max, "max")
 reduction(np.min, "min")
 reduction(np.prod, "prod", min_side=0)
@@ -40,7 +40,7 @@ calls(
     lambda f, x: (f(x), f(x, 0, ddof=1), f(x, -1, keepdims=True), f(x, (0, 1), correction=2)),
     lambda f, x: f(x, 1, mean=x.mean(1, keepdims=True)),
     inputs=MATRIX,
-    also=["root_of_squares", "power_of_two"],
+    also=["root_of_squares"],
 )
 for function in (np.sum, np.prod, np.max, np.min):
     calls(
@@ -155,6 +155,20 @@ def _(draw):
         draw(arrays((4,))),
         reference=lambda g: np.array([g[3], (g[0] + g[2]) / 2, (g[0] + g[2]) / 2, g[1]]),
     )
+
+
+@row("constants of statistics", "quantile_ranks", "power_of_two", differentiable=False)
+def _(draw):
+    q = np.array([[0.25, 1]])
+
+    def ours(x):
+        ranks = op_named("quantile_ranks")(with_gaps(x), q, axis=1, method="linear", skip_nan=True)
+        return ranks, op_named("power_of_two")(x)
+
+    def reference(x):
+        return (KEPT.sum(1, keepdims=True) - 1) * q, 2 ** np.floor(np.log2(x))
+
+    return Case(ours, draw(arrays((3, 4), 0.1, 9)), reference=reference)
 
 
 METHODS = "linear lower higher nearest midpoint hazen weibull median_unbiased inverted_cdf"

@@ -31,6 +31,9 @@ Parameters = Iterable[Tensor] | Iterable[Mapping[str, Any]]
 Member = tuple[Tensor, Node, ParameterState]  # a parameter, where its gradient is, and its state
 Result = TypeVar("Result")
 
+# A state has none of these between switching on their setting and the next step.
+_OPTIONAL = ("momentum_buffer", "max_exp_avg_sq", "grad_avg")
+
 
 class Cohort(NamedTuple):
     """The parameters of one step that share a formula, its numbers and a dtype."""
@@ -173,16 +176,12 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """A copy of the settings and the state, with parameters by number, as PyTorch has it."""
         numbers = {p: i for i, p in enumerate(self.parameters())}
-        states = {}
-        for group in self.param_groups:
-            for p in group["params"]:
-                if step := self.state.get(p, {}).get("step"):
-                    # A setting that was just switched on, such as momentum, has no array yet.
-                    state = dict(self.state[p])
-                    for name in set(self._needed(group, step)) - state.keys():
-                        _start(state, name, p)
-                    arrays = {name: np.array(value, order="C") for name, value in state.items()}
-                    states[numbers[p]] = arrays | {"step": step}
+        states = {
+            numbers[p]: {name: np.array(value, order="C") for name, value in state.items()}
+            | {"step": state["step"]}
+            for p, state in self.state.items()
+            if state["step"]
+        }
         return {
             "state": states,
             "param_groups": [
@@ -239,7 +238,8 @@ class Optimizer:
             (update, numbers), (_, later) = (self.update_for(group, n) for n in (2, step + 2))
         except NotImplementedError:  # The subclass has a `step` of its own instead.
             return ()
-        return update.state if list(numbers) == list(later) else (*update.state, "step")
+        needed = tuple(name for name in update.state if name not in _OPTIONAL)
+        return needed if list(numbers) == list(later) else (*needed, "step")
 
     def __repr__(self) -> str:
         settings = [f"{name}={self.param_groups[0][name]!r}" for name in self.defaults]

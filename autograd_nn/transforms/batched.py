@@ -37,7 +37,7 @@ from autograd_nn.protocols import Array, Settings
 from autograd_nn.tracing.source import Source, reading_line
 from autograd_nn.tracing.stand_ins import ArrayAttributes
 from autograd_nn.transforms.batch_rules import run_on_batch
-from autograd_nn.transforms.variables import variable
+from autograd_nn.transforms.variables import holds_tensor, variable
 
 _next_level = itertools.count().__next__
 
@@ -84,7 +84,9 @@ class Batched(StandIn, ArrayMethods, ArrayAttributes):
             result = super().__array_function__(function, types, args, kwargs)
         finally:
             self.batch.dispatching.remove(function)
-        return result if type(result) is Batched else tree.map_leaves(value_of, result)
+        # On stand-ins alone the result is one too, even if the function made Tensors on its way.
+        is_final = type(result) is Batched or holds_tensor((args, kwargs))
+        return result if is_final else tree.map_leaves(value_of, result)
 
     def all_values(self) -> np.ndarray:
         return all_values(self.items)

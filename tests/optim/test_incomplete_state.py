@@ -26,9 +26,8 @@ def stepped(kind, **settings):
     [
         (optim.Adam, {}, "exp_avg"),
         (optim.Adam, {}, "step"),
-        (optim.AdamW, {"amsgrad": True}, "max_exp_avg_sq"),
-        (optim.SGD, {"momentum": 0.9}, "momentum_buffer"),
-        (optim.RMSprop, {"centered": True}, "grad_avg"),
+        (optim.AdamW, {"amsgrad": True}, "exp_avg_sq"),
+        (optim.RMSprop, {"centered": True}, "square_avg"),
         (optim.Adagrad, {}, "sum"),
         (optim.Adagrad, {"lr_decay": 0.1}, "step"),
     ],
@@ -52,9 +51,17 @@ def test_numbers_that_json_made_strings_are_refused():
         optimizer.load_state_dict(state)
 
 
-def test_momentum_that_was_just_switched_on_resumes():
-    unbroken, resumed = stepped(optim.SGD), stepped(optim.SGD)
-    unbroken.param_groups[0]["momentum"] = 0.9
+@pytest.mark.parametrize(
+    ("kind", "setting"),
+    [
+        (optim.SGD, {"momentum": 0.9}),
+        (optim.Adam, {"amsgrad": True}),
+        (optim.RMSprop, {"centered": True}),
+    ],
+)
+def test_a_setting_that_was_just_switched_on_resumes(kind, setting):
+    unbroken, resumed = stepped(kind), stepped(kind)
+    unbroken.param_groups[0].update(setting)
     resumed.load_state_dict(unbroken.state_dict())
     for optimizer in (unbroken, resumed) * 2:
         step(optimizer)

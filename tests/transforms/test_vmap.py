@@ -110,6 +110,14 @@ def test_a_compiled_vmap_is_one_plan_with_its_backward_pass():
 
 
 @batched
+def test_a_bare_stand_in_beside_tensors_leaves_their_graph_whole():
+    def f(x):
+        return np.where(ag.core.value_of(x) > 0, x * 2, x * 3)
+
+    assert_allclose(ag.grad(lambda xs: ag.vmap(f)(xs).sum())(XS), np.where(XS > 0, 2, 3))
+
+
+@batched
 def test_detach_holds_inside():
     def f(x):
         return ag.grad(lambda y: (y**3).sum())(x.detach()) + x

@@ -11,7 +11,43 @@ from autograd_nn.kernels import convolution, tuned
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.arguments import as_input, pair, whole_number
 from autograd_nn.nn.functional.dense import as_bias
+from autograd_nn.ops.batching import Flags, batch_size, for_every_item
 from autograd_nn.ops.products import product_op
+from autograd_nn.protocols import Array, Shape
+
+
+def _images_of_batch(
+    op: Op, batched: Flags, x: Array, *filters: Array, groups: int, **how: object
+) -> Array:
+    """For the ops that give images. Items that have their own filters become groups of one call."""
+    if not any(batched[1:]):
+        return _split(op(_merged(x, 0), *filters, groups=groups, **how), 0, x.shape[:2])
+    size = batch_size(batched, (x, *filters))
+    x, *own = for_every_item(batched, (x, *filters))
+    out = op(_side_by_side(x), *[_merged(f, 0) for f in own], groups=groups * size, **how)
+    return _split(out, 1, (size, -1)).swapaxes(0, 1)
+
+
+def _filters_of_batch(batched: Flags, x: Array, g: Array, window: Window, groups: int) -> Array:
+    size = batch_size(batched, (x, g))
+    if batched[0] or groups > 1:  # Otherwise the items are just more filters for the same images.
+        x, g = for_every_item(batched, (x, g))
+        x, groups = _side_by_side(x), groups * size
+    return _split(weight_gradient(x, _side_by_side(g), window=window, groups=groups), 0, (size, -1))
+
+
+def _side_by_side(images: Array) -> Array:
+    """(items, N, C, H, W) as (N, items * C, H, W)."""
+    return _merged(images.swapaxes(0, 1), 1)
+
+
+def _merged(x: Array, axis: int) -> Array:
+    return x.reshape(*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :])
+
+
+def _split(x: Array, axis: int, lengths: Shape) -> Array:
+    return x.reshape(*x.shape[:axis], *lengths, *x.shape[axis + 1 :])
+
 
 conv2d_op: Op = product_op(
     "conv2d",
@@ -21,6 +57,7 @@ conv2d_op: Op = product_op(
     lambda g, out, x, weight, bias, **how: sum_(g, axis=(0, 2, 3), keepdims=False),
     form=Form.PER_SAMPLE,
     shared=(1, 2),
+    batch=lambda *inputs, **how: _images_of_batch(conv2d_op, *inputs, **how),
     kernel=tuned.CONVOLUTION,
     reads="inputs",
     formula="Each filter's dot product with each window of the image.",
@@ -35,6 +72,7 @@ input_gradient: Op = product_op(
     lambda h, out, g, weight, image, **how: weight_gradient(h, g, **how),
     form=Form.PER_SAMPLE,
     shared=(1,),
+    batch=lambda *inputs, **how: _images_of_batch(input_gradient, *inputs, **how),
     kernel=tuned.INPUT_GRADIENT,
     reads="inputs",
 )
@@ -43,6 +81,7 @@ weight_gradient: Op = product_op(
     convolution.weight_gradient,
     lambda h, out, x, g, **how: input_gradient(g, h, image=x.shape[2:], **how),
     lambda h, out, x, g, **how: conv2d_op(x, h, **how),
+    batch=_filters_of_batch,
     kernel=tuned.WEIGHT_GRADIENT,
     reads="inputs",
 )

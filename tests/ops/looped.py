@@ -6,10 +6,9 @@ A row that is listed here and no longer loops fails too, so the list stays true.
 LOOPED = {
     "F.binary_cross_entropy", "F.binary_cross_entropy_with_logits", "F.dropout", "allclose",
     "argwhere", "array2string", "array_equal", "array_equiv", "array_repr", "array_str", "cumprod",
-    "cumulative_prod", "divide.accumulate", "divide.reduce", "extract", "flatnonzero",
-    "fmax.accumulate", "fmin.accumulate", "hypot", "hypot.accumulate", "hypot.reduce",
+    "cumulative_prod", "extract", "flatnonzero", "fmax.accumulate", "fmin.accumulate", "hypot",
     "maximum.accumulate", "min_scalar_type", "minimum.accumulate", "multiply.accumulate",
-    "multiply.reduce", "nan_to_num", "nancumprod", "nanmean", "nanprod", "nanstd", "nanvar",
-    "nonzero", "percentile", "piecewise", "prod", "prod with where and dtype",
-    "prod with where and initial", "quantile", "trim_zeros", "unique", "where without branches",
+    "multiply.reduce", "nan_to_num", "nancumprod", "nanprod", "nonzero", "piecewise", "prod",
+    "prod with where and dtype", "prod with where and initial", "trim_zeros", "unique",
+    "where without branches",
 }  # fmt: skip

@@ -4,7 +4,7 @@ A row that is listed here and no longer loops fails too, so the list stays true.
 """
 
 LOOPED = {
-    "F.binary_cross_entropy", "F.binary_cross_entropy_with_logits", "F.dropout", "allclose",
+    "F.dropout", "allclose",
     "argwhere", "array2string", "array_equal", "array_equiv", "array_repr", "array_str", "cumprod",
     "cumulative_prod", "extract", "flatnonzero", "fmax.accumulate", "fmin.accumulate", "hypot",
     "maximum.accumulate", "min_scalar_type", "minimum.accumulate", "multiply.accumulate",

@@ -25,6 +25,9 @@ HIGHEST_STAIR = 1e-2  # beside the function's size. A higher one, as of `floor`,
 _PLACES = (np.arange(1, 17) - 0.4 * np.abs(weights((16,), 3))) / 16
 _BOTH_SIDES = np.concatenate([-_PLACES[::-1], [0], _PLACES])
 _SHARES = (np.diff(_BOTH_SIDES)[:-1] / (_BOTH_SIDES[2:] - _BOTH_SIDES[:-2]))[:, None]
+_PROBES = _BOTH_SIDES[[0, 2, 5, 9, 13, 16, 19, 23, 27, 30, 32]]
+_PROBE_POWERS = np.vander(_PROBES, 8, increasing=True)
+_PROBE_SOLUTION = np.linalg.pinv(_PROBE_POWERS)
 
 Along = Callable[[float], np.ndarray]
 LinesAt = Callable[[Points], list[Lines]]
@@ -78,10 +81,23 @@ def _jump(f: Callable[[float], float], start: float, stop: float, size: float) -
     return 0
 
 
+def _is_smooth(f: Callable[[float], float], size: float) -> bool:
+    """Whether a polynomial fits f on [-1, 1] far more closely than the least jump that counts.
+
+    This spares most functions the bisection, which takes four times as many calls.
+    """
+    values = np.array([f(t) if t else 0.0 for t in _PROBES])
+    coefficients = _PROBE_SOLUTION @ values
+    misfit = np.abs(values - _PROBE_POWERS @ coefficients).max()
+    return bool(misfit <= max(10 * EPS * size, 1e-7 * abs(coefficients[2])))
+
+
 def _stair_height(problem: Problem, along: Along, width: float) -> float:
     """The height of jumps that come in two or more of four stretches. One alone is meant."""
     seed = output_weights(problem, 0)
     size = np.abs(seed * problem.value.ravel()).sum()
+    if _is_smooth(lambda t: seed @ along(2 * width * t), size):
+        return 0
     scale = max(size, 1, *(np.abs(x).max(initial=0) for x in problem.points))
     starts = width * (np.array([-2, -1, 0, 1]) + 0.01)
     heights = (_jump(lambda t: seed @ along(t), start, start + width, size) for start in starts)

@@ -1,6 +1,10 @@
-"""Checks of gradients. Read `ladder`, `comparison`, `blame` and `weighing`, in that order."""
+"""Checks of gradients.
 
-from autograd_nn.checks.anomaly import AnomalyError, detect_anomaly
+`differences` compares claimed derivatives with finite differences. `graph` (`gradcheck`) and
+`by_hand` (`check_gradient`) build on that, and give a `report`.
+"""
+
+from autograd_nn.checks.anomaly.detection import AnomalyError, detect_anomaly
 from autograd_nn.checks.by_hand import check_gradient
 from autograd_nn.checks.experiments import (
     NumericalGradient,
@@ -10,7 +14,7 @@ from autograd_nn.checks.experiments import (
     step_sweep,
     taylor_test,
 )
-from autograd_nn.checks.gradients import gradcheck
+from autograd_nn.checks.graph.check import gradcheck
 from autograd_nn.checks.properties import property_test
 from autograd_nn.checks.report import Culprit, Cut, Entry, GradcheckError, Report, Row
 

@@ -9,20 +9,20 @@ import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.checks.calling import is_one_value, named_arguments, plain_mode
-from autograd_nn.checks.comparison import KINK, RIGHT, SMALL, UNSEEN, WRONG, Comparison
-from autograd_nn.checks.entries import hint
-from autograd_nn.checks.ladder import EPS, NEGLIGIBLE, RESOLUTION
-from autograd_nn.checks.lines import Lines, choose_lines
-from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, tamed
-from autograd_nn.checks.report import Report
-from autograd_nn.checks.rounding import (
+from autograd_nn.checks.differences.comparison import KINK, RIGHT, SMALL, UNSEEN, WRONG, Comparison
+from autograd_nn.checks.differences.diagnosis import hint
+from autograd_nn.checks.differences.directions import Lines, choose_lines
+from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Points, Problem, tamed
+from autograd_nn.checks.differences.reporting import listed, row_of, unrepeatable
+from autograd_nn.checks.differences.richardson import EPS, NEGLIGIBLE, RESOLUTION
+from autograd_nn.checks.differences.rounding import (
     WIDTHS,
     allow_for,
     is_ill_conditioned,
     reconsider,
     rounding_in,
 )
-from autograd_nn.checks.verdicts import listed, row_of, unrepeatable
+from autograd_nn.checks.report import Report
 from autograd_nn.core import ShapeError, value_of
 from autograd_nn.core.arrays import as_real, simplest
 from autograd_nn.switch import isolated

@@ -10,18 +10,19 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from autograd_nn import tree
 from autograd_nn.checks import plots
 from autograd_nn.checks.by_hand import ArrayFunction
 from autograd_nn.checks.calling import is_one_value, plain_mode
-from autograd_nn.checks.comparison import KINK, Comparison
-from autograd_nn.checks.ladder import EPS
-from autograd_nn.checks.lines import Lines
-from autograd_nn.checks.problem import FLOAT64, OP_COST, Problem, step_scales, weights
-from autograd_nn.checks.subject import make_subject
+from autograd_nn.checks.differences.comparison import KINK, Comparison
+from autograd_nn.checks.differences.directions import Lines
+from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Problem, step_scales, weights
+from autograd_nn.checks.differences.richardson import EPS
+from autograd_nn.checks.graph.function import checked_function
 from autograd_nn.core import Tensor, value_of
+from autograd_nn.protocols import ArrayLike
 from autograd_nn.switch import isolated
 from autograd_nn.tree import Tree
 
@@ -136,8 +137,8 @@ def _line(
 ) -> Iterator[_Line]:
     with plain_mode() as state:
         if gradient is None:
-            subject = make_subject(function, inputs, None, None, state)
-            problem = subject.problem(subject.evaluate(subject.points))
+            target = checked_function(function, inputs, None, None, state)
+            problem = target.problem(target.evaluate(target.points))
         else:
             bound = ArrayFunction(function, inputs, state)
             problem = bound.problem(gradient, bound.points)
@@ -154,7 +155,7 @@ def _line(
             points = [np.asarray(x + t * v, dtype) for x, v in pairs]
             if gradient is None and dtype != FLOAT64:
                 state.restore()
-                value = value_of(subject.function([Tensor(x, requires_grad=True) for x in points]))
+                value = value_of(target.function([Tensor(x, requires_grad=True) for x in points]))
             else:
                 value = problem.function(points)
             return seed @ np.ravel(value).astype(dtype)
@@ -216,7 +217,7 @@ def step_sweep(
         raise TypeError(f"dtypes must all be floats, but got {dtypes}.")
     errors = {}
     with _line(function, inputs, gradient, relative=False) as line:
-        for dtype in map(np.dtype, dtypes):
+        for dtype in [np.dtype(given) for given in dtypes]:
             along = cache(partial(line.at, dtype=dtype))
             for name, formula in formulas.items():
                 slopes = np.array([formula(along, h) for h in steps.tolist()])

@@ -23,8 +23,8 @@ def gradient(values: np.ndarray, ax: Axes | None) -> Axes:
         rows = values.reshape(len(values), -1)
         image = ax.imshow(rows, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
         ax.figure.colorbar(image, ax=ax, label="derivative")
-        ax.yaxis.get_major_locator().set_params(integer=True)
-    ax.xaxis.get_major_locator().set_params(integer=True)
+        ax.locator_params("y", integer=True)
+    ax.locator_params("x", integer=True)
     ax.set_title("Numerical gradient")
     return ax
 

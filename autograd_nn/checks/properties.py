@@ -5,13 +5,16 @@ from __future__ import annotations
 import inspect
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd_nn.checks.gradients import gradcheck
+from autograd_nn.checks.graph.check import gradcheck
 from autograd_nn.checks.report import GradcheckError, Report
 from autograd_nn.core import Op
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 
 def property_test(
@@ -90,7 +93,9 @@ def _arity(function: Callable[..., Any]) -> int:
     return len(required) or 1
 
 
-def _inputs(shapes: Any, count: int, low: float, high: float, broadcast: bool) -> Any:
+def _inputs(
+    shapes: Sequence[Sequence[int | str]], count: int, low: float, high: float, broadcast: bool
+) -> SearchStrategy:
     from hypothesis import strategies as st
     from hypothesis.extra import numpy as hnp
 
@@ -98,14 +103,14 @@ def _inputs(shapes: Any, count: int, low: float, high: float, broadcast: bool) -
     elements = st.floats(low, high).map(lambda x: x if abs(x) > 1e-30 else min(max(0.0, low), high))
 
     @st.composite
-    def inputs(draw: Any) -> tuple[np.ndarray, ...]:
+    def inputs(draw: st.DrawFn) -> tuple[np.ndarray, ...]:
         if shapes:
             names = dict.fromkeys(n for shape in shapes for n in shape if isinstance(n, str))
-            lengths = {name: draw(st.integers(1, 4)) for name in names}
+            lengths: dict[int | str, Any] = {name: draw(st.integers(1, 4)) for name in names}
             drawn = [tuple(lengths.get(n, n) for n in shape) for shape in shapes]
         elif broadcast:
             several = hnp.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=3)
-            drawn = draw(several).input_shapes
+            drawn = list(draw(several).input_shapes)
         else:
             drawn = [draw(hnp.array_shapes(min_dims=0, max_dims=3, max_side=3))] * count
         arrays = (hnp.arrays(float, shape, elements=elements, fill=st.nothing()) for shape in drawn)

@@ -75,7 +75,7 @@ def test_a_failed_pass_leaves_grad_alone_and_the_mode_ends():
 
 
 def test_a_long_run_forgets_old_bad_values(monkeypatch):
-    monkeypatch.setattr("autograd_nn.checks.anomaly.MOST_ELEMENTS", 10_000)
+    monkeypatch.setattr("autograd_nn.checks.anomaly.detection.MOST_ELEMENTS", 10_000)
     with ag.detect_anomaly():
         held = []
         for _ in range(20):

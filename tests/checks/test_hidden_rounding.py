@@ -129,3 +129,18 @@ def test_an_array_is_not_refuted_where_the_function_has_lost_its_digits():
         x = np.array([3e-4, size])
         assert verdict(function, gradient(x), x) != "fail"
     assert verdict(np.log, 2e7, 1e-7) == "fail"
+
+
+@pytest.mark.parametrize(("left_over", "expected"), [(1e-16, "pass"), (1e-10, "fail")])
+def test_what_cancellation_leaves_of_a_zero_slope_is_not_wrong(left_over, expected):
+    jacobian = np.eye(3) - [1 - left_over, 0, 0]
+    shifted = ag.primitive(lambda x: x - x[0], lambda g, out, x: g @ jacobian)
+    assert check(shifted, normal(3)).verdict == expected
+    assert verdict(lambda x: x - x[0], lambda x: jacobian, normal(3)) == expected
+    assert verdict(lambda x: x - x[0], jacobian, normal(3)) == expected
+
+
+def test_a_smooth_function_is_not_searched_for_stairs():
+    calls = []
+    ag.check_gradient(lambda x: calls.append(x) or np.tanh(x).sum(), np.cosh(0.4) ** -2, 0.4)
+    assert len(calls) < 30

@@ -109,3 +109,10 @@ def test_a_nan_that_is_dropped_raises_nothing():
     with ag.detect_anomaly():
         root_and_log(x)[0][1].backward()
     assert x.grad.tolist() == [0, 0.25]
+
+
+def test_the_rounding_that_batch_norm_carries_along_is_not_a_cut():
+    def function(x):
+        return ag.nn.functional.batch_norm(x, None, None, training=True).sum()
+
+    assert check(function, normal(9)[3:].reshape(3, 2))

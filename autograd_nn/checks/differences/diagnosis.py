@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
-from autograd_nn.checks.comparison import FIRST_STEP, RIGHT, SMALL, WRONG, Comparison
-from autograd_nn.checks.lines import Lines, output_weights, random_directions
-from autograd_nn.checks.problem import Points, step_scales
+from autograd_nn.checks.differences.comparison import FIRST_STEP, RIGHT, SMALL, WRONG, Comparison
+from autograd_nn.checks.differences.directions import Lines, output_weights, random_directions
+from autograd_nn.checks.differences.problem import Points, step_scales
 from autograd_nn.checks.report import Entry
 
 # The same function and rules, compared at other points; nothing if it has no value there.
@@ -140,7 +139,7 @@ def _is_scaled(comparison: Comparison, factor: float) -> bool:
     claims, numerical, status = comparison.claims, comparison.numerical, comparison.status
     if not factor:
         return not claims.any()
-    # Entries that were only glanced at may be off for reasons of their own, so they get no vote.
+    # Entries that had only one difference may be off for reasons of their own, so they get no vote.
     sure = (status == WRONG) | (np.isin(status, (RIGHT, SMALL)) & (claims != 0))
     slack = 1e-3 * abs(factor - 1) * np.abs(numerical) + max(abs(factor), 1) * comparison.margins
     return bool(np.isfinite(factor) and (np.abs(claims - factor * numerical) <= slack)[sure].all())
@@ -184,7 +183,7 @@ def _is_transposed(lines: Lines) -> bool:
 def _transposed_slopes(lines: Lines, seed: np.ndarray, direction: np.ndarray) -> Iterator[float]:
     """`seed · J · direction` as claimed, with a transposition undone in each possible place."""
 
-    def gradient(g: np.ndarray) -> Any:
+    def gradient(g: np.ndarray) -> np.ndarray:
         return lines.problem.pullback(g.ravel())[lines.argument]
 
     if direction.ndim > 1:

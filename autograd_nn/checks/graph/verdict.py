@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import numpy as np
 
-from autograd_nn.checks.anomaly import AnomalyError, detect_anomaly
-from autograd_nn.checks.blame import Findings, check_ops
-from autograd_nn.checks.comparison import KINK, RIGHT, UNSEEN, WRONG, Comparison
-from autograd_nn.checks.cuts import find_cut
-from autograd_nn.checks.entries import seed_of
-from autograd_nn.checks.evaluation import Evaluation, leaf, nodes_of, pullback_of
-from autograd_nn.checks.ladder import EPS
-from autograd_nn.checks.lines import choose_lines
+from autograd_nn.checks.anomaly.detection import AnomalyError, detect_anomaly
+from autograd_nn.checks.differences.comparison import KINK, RIGHT, UNSEEN, WRONG, Comparison
+from autograd_nn.checks.differences.diagnosis import seed_of
+from autograd_nn.checks.differences.directions import choose_lines
+from autograd_nn.checks.differences.reporting import listed, row_of
+from autograd_nn.checks.differences.richardson import EPS
+from autograd_nn.checks.differences.subgradients import excuse_ties
+from autograd_nn.checks.graph.cuts import find_cut
+from autograd_nn.checks.graph.evaluation import Evaluation, leaf, nodes_of, pullback_of
+from autograd_nn.checks.graph.function import CheckedFunction
+from autograd_nn.checks.graph.single_ops import Findings, check_ops
 from autograd_nn.checks.report import Culprit, Report, Verdict
-from autograd_nn.checks.subject import Subject
-from autograd_nn.checks.ties import excuse_ties
-from autograd_nn.checks.verdicts import listed, row_of
 from autograd_nn.core.node import ancestors
 
 SMALL_GRAPH = 1000  # ops, up to which each is checked even if the whole is right
 
 
-def weigh(subject: Subject, evaluation: Evaluation, whole: list[Comparison], order: int) -> Report:
+def weigh(
+    target: CheckedFunction, evaluation: Evaluation, whole: list[Comparison], order: int
+) -> Report:
     """Check the ops as far as the comparisons of the whole call for, and reach a verdict."""
     worst = max(comparison.worst for comparison in whole)
     finite = worst == RIGHT or all(np.isfinite(c.claims).all() for c in whole)
@@ -30,11 +32,11 @@ def weigh(subject: Subject, evaluation: Evaluation, whole: list[Comparison], ord
         len(evaluation.graph) <= SMALL_GRAPH and not _is_one_op(evaluation, whole)
     ):
         thorough = worst != RIGHT and not whole[0].costly
-        ops = check_ops(evaluation, subject.state, thorough, tolerate_nan=finite)
+        ops = check_ops(evaluation, target.state, thorough, tolerate_nan=finite)
     report = Report("pass", "", culprits=ops.faulty, kinks=ops.kinks)
 
     if worst != RIGHT and not ops.faulty and finite:
-        report.cut = find_cut(subject, evaluation)
+        report.cut = find_cut(target, evaluation)
         for comparison in whole:
             if report.cut is None and ops.unseen:
                 comparison.withdraw_refutations()
@@ -43,12 +45,10 @@ def weigh(subject: Subject, evaluation: Evaluation, whole: list[Comparison], ord
             else:
                 comparison.refine()
         if ops.kinks and report.cut is None and any(c.worst == WRONG for c in whole):
-            excuse_ties(
-                whole, lambda points: choose_lines(subject.problem(subject.evaluate(points)))
-            )
-    report.rows = [row_of(name, c, order) for name, c in zip(subject.names, whole, strict=True)]
+            excuse_ties(whole, lambda points: choose_lines(target.problem(target.evaluate(points))))
+    report.rows = [row_of(name, c, order) for name, c in zip(target.names, whole, strict=True)]
     if ops.faulty and any(row.verdict == "inconclusive" for row in report.rows):
-        _settle_rows(report, ops, subject, evaluation)
+        _settle_rows(report, ops, target, evaluation)
     wrong = [row.name for row in report.rows if row.verdict == "fail"]
     unsure = [row.name for row in report.rows if row.verdict == "inconclusive"]
 
@@ -62,9 +62,9 @@ def weigh(subject: Subject, evaluation: Evaluation, whole: list[Comparison], ord
     elif not finite:
         broken = next(c for c in whole if not np.isfinite(c.claims).all())
         seed = seed_of(broken.lines, int(np.isfinite(broken.claims).all(0).argmin()))
-        report.culprits = first_anomaly(subject, seed)
+        report.culprits = first_anomaly(target, seed)
         report.verdict = "fail" if wrong else "inconclusive"
-        report.reason = f"The gradient of {listed(wrong or unsure or subject.names)} holds "
+        report.reason = f"The gradient of {listed(wrong or unsure or target.names)} holds "
         report.reason += "inf or NaN" + (
             " where the slope is finite."
             if wrong
@@ -88,14 +88,14 @@ def weigh(subject: Subject, evaluation: Evaluation, whole: list[Comparison], ord
     return report
 
 
-def _settle_rows(report: Report, ops: Findings, subject: Subject, evaluation: Evaluation) -> None:
+def _settle_rows(
+    report: Report, ops: Findings, target: CheckedFunction, evaluation: Evaluation
+) -> None:
     """Judge the rows that differences left open by whether a wrong rule lies on their way."""
     fed = [c.node.parents[c.argument or 0] for c in ops.faulty if c.node]
     spoiled = set(ancestors(filter(None, fed)))
     sound = (
-        ops.checked == len(evaluation.graph)
-        and not ops.unseen
-        and not find_cut(subject, evaluation)
+        ops.checked == len(evaluation.graph) and not ops.unseen and not find_cut(target, evaluation)
     )
     for i, (row, node) in enumerate(zip(report.rows, evaluation.leaves, strict=True)):
         if row.verdict == "inconclusive" and (sound or node in spoiled):
@@ -204,14 +204,14 @@ def _excuse_rounding(comparison: Comparison, evaluation: Evaluation) -> None:
         comparison.worst = int(comparison.status.max())
 
 
-def first_anomaly(subject: Subject, seed: np.ndarray | None) -> list[Culprit]:
+def first_anomaly(target: CheckedFunction, seed: np.ndarray | None) -> list[Culprit]:
     """Where the inf or NaN began, in the result or else in the gradient for this seed."""
-    subject.state.restore()
-    leaves = list(map(leaf, subject.points))
+    target.state.restore()
+    leaves = list(map(leaf, target.points))
     nodes = nodes_of(leaves)
     try:
         with detect_anomaly():
-            output = subject.function(leaves)
+            output = target.function(leaves)
             if seed is not None:
                 pullback_of(output, nodes)(seed)
     except AnomalyError as error:

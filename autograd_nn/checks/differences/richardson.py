@@ -1,4 +1,4 @@
-"""A slope from a ladder of steps: extrapolated, with an error that is measured and not assumed.
+"""Richardson extrapolation: a slope from many step sizes, with an error that is measured.
 
 Every array here has a row for each step, smallest first, and a column for each function.
 """
@@ -20,7 +20,7 @@ SAFETY = 8  # A claim is refuted only if it misses by this many times the estima
 # Steps in a ratio of exactly 2 would all round alike, and fall in time with periodic functions.
 RATIO = 2.13
 LEVELS = 4  # of Richardson extrapolation
-WARM_UP = 3  # The lowest rungs only measure the noise.
+WARM_UP = 3  # The shortest steps only measure the noise.
 
 
 class Status(IntEnum):
@@ -36,7 +36,7 @@ class Status(IntEnum):
 class Samples(NamedTuple):
     """Values of some functions around one point."""
 
-    steps: np.ndarray  # (rungs, 1)
+    steps: np.ndarray  # (steps, 1)
     centre: np.ndarray  # (functions,)
     rise: np.ndarray  # f(x + step) - f(x)
     fall: np.ndarray  # f(x) - f(x - step)
@@ -62,9 +62,9 @@ def refutes(value: np.ndarray, margin: np.ndarray, claim: np.ndarray) -> np.ndar
 
 
 def richardson(quotients: np.ndarray, steps: np.ndarray, power: int) -> tuple[np.ndarray, ...]:
-    """Extrapolate each run of rungs to step 0, and say by how much the results still move.
+    """Extrapolate each run of steps to step 0, and say by how much the results still move.
 
-    The quotients' error is a series in `step ** power`. Row k comes from rungs k to k + LEVELS.
+    The quotients' error is a series in `step ** power`. Row k comes from steps k to k + LEVELS.
     """
     table = lower = quotients
     for level in range(1, LEVELS + 1):
@@ -89,7 +89,7 @@ def estimate(
     swing = np.abs(change) if side else np.maximum(np.abs(rise), np.abs(fall))
 
     # Noise in f is the same at every step, and truncation only grows. So the largest movement
-    # up to a rung, in units of f, covers both, and no rung looks exact by luck.
+    # up to a step, in units of f, covers both, and no step looks exact by luck.
     noise = np.fmax.accumulate(np.where(np.isfinite(movement), movement * steps, 0))
     rounding = EPS * (np.abs(centre) + swing[:-LEVELS]) + TINY
     errors = np.maximum(noise / 2, rounding / 2) / steps
@@ -99,7 +99,7 @@ def estimate(
     margins = SAFETY * (2 * errors + shift / steps)
 
     # A long step may span a kink or many waves, and then gives a sharp but unrelated slope.
-    # So a rung counts only while it agrees with all the rungs below it.
+    # So a step counts only while it agrees with all the shorter ones.
     floor = np.fmax.accumulate(values - margins)
     ceiling = np.fmin.accumulate(values + margins)
     ranks = np.where((floor > ceiling) | ~np.isfinite(margins), np.inf, margins)

@@ -1,14 +1,18 @@
-"""Which entries of the Jacobian are checked: along which lines, and in which outputs."""
+"""Which entries of the Jacobian are checked: along which lines, and in which outputs.
+
+A *line* runs through the point, along one element of an argument or in a random direction. A
+*reading* is one element of the output, or a weighted sum of them all. Each pair has one slope.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from types import EllipsisType
 
 import numpy as np
 
-from autograd_nn.checks.problem import Problem, step_scales, weights
+from autograd_nn.checks.differences.problem import Problem, step_scales, weights
 
 # The whole Jacobian is checked if that takes no more work, in elements, and has no more entries.
 WORK_LIMIT = 300_000_000
@@ -46,7 +50,9 @@ class Lines:
             # Only the size of a reading matters, for its rounding, so nothing may cancel.
             self.centre = np.hypot.reduce(self.seeds * np.nan_to_num(self.value, posinf=0), axis=1)
 
-    def changes(self, lines: Any, steps: np.ndarray, readings: Any = ...) -> tuple[np.ndarray, ...]:
+    def changes(
+        self, lines: list[int], steps: np.ndarray, readings: np.ndarray | EllipsisType = ...
+    ) -> tuple[np.ndarray, ...]:
         """f(x + step) - f(x) and f(x) - f(x - step), with a row for each line and its step."""
         chosen = readings if self.seeds is None else ...
         moved, argument, point = self.problem.moved, self.argument, self.point
@@ -65,7 +71,7 @@ class Lines:
             change = change @ self.seeds[readings].T
         return change[0::2], -change[1::2]
 
-    def exact(self, lines: Any, steps: np.ndarray) -> np.ndarray:
+    def exact(self, lines: int | slice | np.ndarray, steps: np.ndarray) -> np.ndarray:
         """The nearest steps that can be added to x without rounding."""
         place = np.abs(self.places[lines])
         return (place + steps) - place

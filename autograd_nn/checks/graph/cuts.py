@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from autograd_nn import tree
-from autograd_nn.checks.evaluation import Evaluation, leaf, nodes_of, pullback_of
-from autograd_nn.checks.lines import random_directions
-from autograd_nn.checks.problem import FLOAT64, weights
+from autograd_nn.checks.differences.directions import random_directions
+from autograd_nn.checks.differences.problem import FLOAT64, weights
+from autograd_nn.checks.graph.evaluation import Evaluation, leaf, nodes_of, pullback_of
+from autograd_nn.checks.graph.function import CheckedFunction
 from autograd_nn.checks.report import Cut
-from autograd_nn.checks.subject import Subject
 from autograd_nn.core import Form, GraphError, Op, apply
 from autograd_nn.tracing import Call, Slot
 from autograd_nn.tree import Tree
@@ -17,14 +17,14 @@ from autograd_nn.tree import Tree
 NUDGE = 1e-7
 
 
-def find_cut(subject: Subject, here: Evaluation) -> Cut | None:
+def find_cut(target: CheckedFunction, here: Evaluation) -> Cut | None:
     """None if the recorded ops account for all that the inputs do to the output."""
     if not here.route:
         return _locate(here, None, None, here.output_slot)
     for sign in (1, -1):  # A step one way may leave the domain, or take another branch.
-        points = [np.asarray(x + sign * NUDGE * random_directions(x)[0]) for x in subject.points]
+        points = [np.asarray(x + sign * NUDGE * random_directions(x)[0]) for x in target.points]
         try:
-            nudged = subject.evaluate(points)
+            nudged = target.evaluate(points)
         except Exception:
             continue
         if _ops_of(nudged) == _ops_of(here):
@@ -42,6 +42,8 @@ def _compare(here: Evaluation, nudged: Evaluation) -> Cut | None:
     grads = here.gradients(weights(here.output.shape, 1))
     suspects: list[tuple[float, Call, int]] = []
     total = scale = 0.0
+    # The library's residuals have no derivative to lose. BatchNorm's is the rounding of its mean.
+    residuals = {x for c in here.trace.calls if c.op.is_builtin for x in c.outputs[c.op.outputs :]}
     for call, other in zip(here.trace.calls, nudged.trace.calls, strict=True):
         if call.node is None or call.node not in here.route:
             continue
@@ -52,7 +54,8 @@ def _compare(here: Evaluation, nudged: Evaluation) -> Cut | None:
             return Cut(call.op.name, call.source, None, None)
         for i, parent in enumerate(call.node.parents):
             # Tensor(x.numpy(), requires_grad=True) has a node, but is as cut off as a constant.
-            if parent not in here.route and _differ(inputs[i], moved[i]):
+            is_constant = parent not in here.route and call.inputs[i] not in residuals
+            if is_constant and _differ(inputs[i], moved[i]):
                 terms = _effect(here, call, i, moved[i], here.used_part(call, grads[call.node]))
                 total, scale = total + terms.sum(), scale + np.abs(terms).sum()
                 suspects.append((abs(terms.sum()), call, i))

@@ -1,12 +1,12 @@
-"""What `gradcheck` and `check_gradient` share: rows, and the checks that come before any other."""
+"""The parts of a report that `gradcheck` and `check_gradient` both make from differences."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from autograd_nn.checks.comparison import UNSEEN, WRONG, Comparison
-from autograd_nn.checks.entries import worst_entry
-from autograd_nn.checks.problem import Problem
+from autograd_nn.checks.differences.comparison import UNSEEN, WRONG, Comparison
+from autograd_nn.checks.differences.diagnosis import worst_entry
+from autograd_nn.checks.differences.problem import Problem
 from autograd_nn.checks.report import Report, Row, Verdict
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.checks.problem import FLOAT64, Points, Pullback
+from autograd_nn.checks.differences.problem import FLOAT64, Points, Pullback
 from autograd_nn.core import Op, Tensor, primitives, value_of, wrap
 from autograd_nn.core.arrays import simplest
 from autograd_nn.core.backward import route_to
@@ -127,7 +127,8 @@ class InFloat64(Interceptor):
         if self.was_needed:
             # A checkpoint would compute the values again in narrow floats. This keeps it away.
             for node in nodes_of(_each(result)):
-                (node.parents[0] if type(result) is tuple else node).recompute = nullcontext
+                whole = node.parents[0] if type(result) is tuple else None
+                (whole or node).recompute = nullcontext
         return result
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.checks.calling import is_one_value, named_arguments
-from autograd_nn.checks.evaluation import (
+from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Points, Problem, weights
+from autograd_nn.checks.graph.evaluation import (
     Evaluation,
     Function,
     InFloat64,
@@ -18,7 +19,6 @@ from autograd_nn.checks.evaluation import (
     nodes_of,
     pullback_of,
 )
-from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, weights
 from autograd_nn.core import Tensor, as_tensor, value_of, wrap
 from autograd_nn.core.arrays import as_real, simplest
 from autograd_nn.core.mode import intercept
@@ -28,8 +28,8 @@ from autograd_nn.tracing import State
 from autograd_nn.tree import Tree
 
 
-class Subject:
-    """A function with a name for each of its points."""
+class CheckedFunction:
+    """A function of float64 arrays, the `points` and `names` of its inputs, and its start state."""
 
     def __init__(self, function: Function, names: list[str], points: Points, state: State) -> None:
         self.function, self.names, self.points, self.state = function, names, points, state
@@ -57,7 +57,7 @@ class Subject:
         value = np.asarray(value_of(output), FLOAT64)
         return Problem(self.points, value, self, pullback_of(output, evaluation.leaves), cost)
 
-    def derivative(self, output_shape: tuple[int, ...]) -> Subject:
+    def derivative(self, output_shape: tuple[int, ...]) -> CheckedFunction:
         """The backward pass as a function of the points and of its seed."""
 
         def backward(leaves: list[Tensor]) -> Tensor:
@@ -69,7 +69,7 @@ class Subject:
 
         primes = "'" * sum(name.startswith("(seed") for name in self.names)
         names, points = [*self.names, f"(seed{primes})"], [*self.points, weights(output_shape, 5)]
-        return Subject(backward, names, points, self.state)
+        return CheckedFunction(backward, names, points, self.state)
 
 
 def joined(result: Tree) -> Tensor:
@@ -82,13 +82,13 @@ def joined(result: Tree) -> Tensor:
     return end_to_end(parts)
 
 
-def make_subject(
+def checked_function(
     function: Callable[..., Tree],
     inputs: Tree,
     argnums: int | Sequence[int] | None,
     parameters: object,
     state: State,
-) -> Subject:
+) -> CheckedFunction:
     """Decide which inputs and parameters are checked, and bind the rest."""
     if not callable(function):
         raise TypeError(f"Expected a function or a Module, but got {type(function).__name__}.")
@@ -147,7 +147,7 @@ def make_subject(
 
     names = [*(found[i][1] for i in checked), *owned]
     values = [*(arrays[i] for i in checked), *map(value_of, owned.values())]
-    return Subject(bound, names, [np.array(value, FLOAT64) for value in values], state)
+    return CheckedFunction(bound, names, [np.array(value, FLOAT64) for value in values], state)
 
 
 def _is_variable(value: object) -> bool:

@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from autograd_nn.checks.blame import OpCheck
 from autograd_nn.checks.calling import plain_mode
-from autograd_nn.checks.comparison import Comparison
-from autograd_nn.checks.evaluation import Evaluation, nodes_of
-from autograd_nn.checks.lines import choose_lines
+from autograd_nn.checks.differences.comparison import Comparison
+from autograd_nn.checks.differences.directions import choose_lines
+from autograd_nn.checks.differences.reporting import unrepeatable
+from autograd_nn.checks.graph.evaluation import Evaluation, nodes_of
+from autograd_nn.checks.graph.function import CheckedFunction, checked_function
+from autograd_nn.checks.graph.single_ops import OpCheck
+from autograd_nn.checks.graph.verdict import first_anomaly, weigh
 from autograd_nn.checks.report import Culprit, Report
-from autograd_nn.checks.subject import Subject, make_subject
-from autograd_nn.checks.verdicts import unrepeatable
-from autograd_nn.checks.weighing import first_anomaly, weigh
 from autograd_nn.core.node import Node, ancestors
 from autograd_nn.switch import isolated
 from autograd_nn.tracing import State
@@ -57,14 +57,14 @@ def gradcheck(
     if not isinstance(order, int | np.integer) or order < 1:
         raise ValueError(f"order must be a whole number from 1 up, but got {order!r}.")
     with plain_mode() as state:
-        subject = make_subject(function, inputs, argnums, parameters, state)
-        report, first = _check(subject, 1)
+        target = checked_function(function, inputs, argnums, parameters, state)
+        report, first = _check(target, 1)
         for level in range(2, order + 1):
             if not report:
                 break
             assert report.output is not None
-            subject = subject.derivative(report.output.shape)
-            lower, (report, _) = report, _check(subject, level)
+            target = target.derivative(report.output.shape)
+            lower, (report, _) = report, _check(target, level)
             report.rows = lower.rows + report.rows
             report.notes = list(dict.fromkeys(lower.notes + report.notes))
             report.reason = f"At order {level}: {report.reason}"
@@ -78,29 +78,29 @@ def gradcheck(
     return report.require_pass() if raise_exception else report
 
 
-def _check(subject: Subject, order: int) -> tuple[Report, Evaluation]:
-    evaluation = subject.evaluate(subject.points)
-    problem = subject.problem(evaluation)
+def _check(target: CheckedFunction, order: int) -> tuple[Report, Evaluation]:
+    evaluation = target.evaluate(target.points)
+    problem = target.problem(evaluation)
     finite = np.isfinite(problem.value).all()
     lines = choose_lines(problem) if finite else []
     # Most functions give the same values for constants, and sooner.
-    subject.recording = False
+    target.recording = False
     whole = list(map(Comparison, lines))
     report = None
     # Differences that bear out every entry have also shown that the function repeats itself.
     if not finite or any(comparison.worst for comparison in whole):
-        subject.recording = not np.array_equal(
-            problem.moved(0, subject.points[0]), problem.value.flat
+        target.recording = not np.array_equal(
+            problem.moved(0, target.points[0]), problem.value.flat
         )
-        if subject.recording and (report := unrepeatable(problem)) is None:
+        if target.recording and (report := unrepeatable(problem)) is None:
             whole = list(map(Comparison, lines))
     if report is None and not finite:
         reason = "The result holds inf or NaN at these inputs, so there is no slope to check."
-        report = Report("inconclusive", reason, culprits=first_anomaly(subject, None))
+        report = Report("inconclusive", reason, culprits=first_anomaly(target, None))
     if report is None:
         for comparison in whole:
             comparison.refine(only_if_smooth=comparison.costly)
-        report = weigh(subject, evaluation, whole, order)
+        report = weigh(target, evaluation, whole, order)
         if not report and (changed := unrepeatable(problem)) is not None:
             report = changed
     report.output = evaluation.output
@@ -112,10 +112,10 @@ def _rules_that_cut(first: Evaluation, state: State, order: int) -> list[Culprit
     culprits = []
     for call in {call.op: call for call in first.graph if not call.op.is_builtin}.values():
         check = OpCheck(call, first, state)
-        subject = check.subject(check.inputs)
+        target = check.target(check.inputs)
         for _ in range(order - 1):
-            subject = subject.derivative(subject.evaluate(subject.points).output.shape)
-        report, _ = _check(subject, order)
+            target = target.derivative(target.evaluate(target.points).output.shape)
+        report, _ = _check(target, order)
         if report.verdict == "fail":
             advice = "its value is right but its derivative is not; keep the rule in the graph"
             argument = check.varied[0] if len(check.varied) == 1 else None

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.checks.advice import advice_for
-from autograd_nn.checks.problem import OP_COST
+from autograd_nn.checks.anomaly.advice import advice_for
+from autograd_nn.checks.differences.problem import OP_COST
 from autograd_nn.core import Form, GraphError, Op, Tensor, all_values, primitives, value_of
 from autograd_nn.core.arrays import ShapeDtype
 from autograd_nn.core.mode import MODE, Interceptor, intercept

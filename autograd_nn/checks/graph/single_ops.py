@@ -10,16 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.checks.comparison import FIRST_STEP, KINK, RIGHT, SMALL, UNSEEN, WRONG, Comparison
-from autograd_nn.checks.entries import hint, worst_entry
-from autograd_nn.checks.evaluation import Evaluation, leaf, nodes_of
-from autograd_nn.checks.ladder import NEGLIGIBLE
-from autograd_nn.checks.lines import Lines, Pushforward, choose_lines
-from autograd_nn.checks.problem import FLOAT64, OP_COST, Points, Problem, tamed, weights
+from autograd_nn.checks.differences.comparison import (
+    FIRST_STEP,
+    KINK,
+    RIGHT,
+    SMALL,
+    UNSEEN,
+    WRONG,
+    Comparison,
+)
+from autograd_nn.checks.differences.diagnosis import hint, worst_entry
+from autograd_nn.checks.differences.directions import Lines, Pushforward, choose_lines
+from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Points, Problem, tamed, weights
+from autograd_nn.checks.differences.richardson import NEGLIGIBLE
+from autograd_nn.checks.differences.rounding import reconsider
+from autograd_nn.checks.differences.subgradients import excuse_ties, has_ties, shaken
+from autograd_nn.checks.graph.evaluation import Evaluation, leaf, nodes_of
+from autograd_nn.checks.graph.function import CheckedFunction
 from autograd_nn.checks.report import Culprit, Kind
-from autograd_nn.checks.rounding import reconsider
-from autograd_nn.checks.subject import Subject
-from autograd_nn.checks.ties import excuse_ties, has_ties, shaken
 from autograd_nn.core import Op, Tensor, apply, value_of
 from autograd_nn.core.arrays import simplest
 from autograd_nn.core.node import Node
@@ -81,13 +89,13 @@ class OpCheck:
         self.used = evaluation.used_outputs(call)
         self._used_part = partial(evaluation.used_part, call)
 
-    def subject(self, inputs: list[Operand]) -> Subject:
+    def target(self, inputs: list[Operand]) -> CheckedFunction:
         def function(leaves: list[Tensor]) -> Tensor:
             given = _replaced(inputs, self.varied, leaves)
             return self._used_part(apply(self.op, *given, **self.call.settings))
 
         points = [np.asarray(inputs[i], FLOAT64) for i in self.varied]
-        return Subject(function, [f"input {i}" for i in self.varied], points, self.state)
+        return CheckedFunction(function, [f"input {i}" for i in self.varied], points, self.state)
 
     def agrees_in_one_direction(self) -> bool:
         """A quick look, with one run of the rules and one central difference."""
@@ -165,9 +173,9 @@ class OpCheck:
 
     def _lines(self, inputs: list[Operand], beside: Points | None = None) -> list[Lines]:
         """The op's claims at `inputs`, or along the same lines at points `beside` them."""
-        subject = self.subject(inputs)
-        evaluation = subject.evaluate(beside or subject.points)
-        problem = subject.problem(evaluation)
+        target = self.target(inputs)
+        evaluation = target.evaluate(beside or target.points)
+        problem = target.problem(evaluation)
 
         def on_arrays(points: Points) -> np.ndarray:
             self.state.restore()

@@ -1,14 +1,14 @@
-"""Claimed slopes against differences: a glance at every entry, and the ladder for those left."""
+"""Compare every claimed slope with one central difference, and refine those that disagree."""
 
 from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from autograd_nn.checks.ladder import (
+from autograd_nn.checks.differences.directions import Lines
+from autograd_nn.checks.differences.richardson import (
     EPS,
     RATIO,
     RESOLUTION,
@@ -18,23 +18,25 @@ from autograd_nn.checks.ladder import (
     confirms,
     judge,
 )
-from autograd_nn.checks.lines import Lines
 
 FIRST_STEP = 7.3e-6  # near the cube root of EPS, where a central difference is at its best
-COSTLY = 300_000  # elements in a call, above which ladders are short
-MOST_CLIMBERS = 512  # readings on one ladder
+COSTLY = 300_000  # elements in a call, above which extrapolation takes fewer steps
+MOST_REFINED = 512  # readings of one line
 MOST_WRONG_LINES = 4
 RIGHT, KINK, SMALL, UNSEEN, WRONG = map(int, Status)  # NumPy is slow to compare with an enum.
 
 
 class Comparison:
-    """The status of each claim in `lines`, with the numerical slope and its margin of error."""
+    """The status of each claim in `lines`, with the numerical slope and its margin of error.
+
+    The arrays have a row for each line and a column for each reading, as `lines.claims` has.
+    """
 
     def __init__(self, lines: Lines) -> None:
         self.lines = lines
         self.claims = claims = lines.claims
         self.status = np.zeros(claims.shape, np.int8)
-        self.numerical = self.margins = claims  # until the first glance
+        self.numerical = self.margins = claims  # until the first difference
         self.bends = claims  # half the gap between the left and right quotients
         self.costly = lines.problem.cost > COSTLY
         self.worst = RIGHT
@@ -42,19 +44,19 @@ class Comparison:
         if not claims.size:
             return
 
-        self._glance(np.arange(len(claims)), FIRST_STEP, first=True)
+        self._difference(np.arange(len(claims)), FIRST_STEP, first=True)
         if np.count_nonzero(self.status):
             # An element that is inf or NaN has no slope. Whether that matters is not decided here.
             self.status[:, ~np.isfinite(lines.centre)] = RIGHT
             self.status[~np.isfinite(lines.places)] = RIGHT
-            self._glance(self._open_lines(), FIRST_STEP / 30)
+            self._difference(self._open_lines(), FIRST_STEP / 30)
             if not self.costly:
-                self._glance(self._open_lines(), FIRST_STEP * 20)
+                self._difference(self._open_lines(), FIRST_STEP * 20)
             self._confirm_constants()
             self.worst = int(self.status.max())
 
     def refine(self, only_if_smooth: bool = False, to_the_end: bool = False) -> Comparison:
-        """Settle what the glance left open, or enough of it to show that the claim is wrong.
+        """Settle what single differences left open, or enough to show that the claim is wrong.
 
         `only_if_smooth` leaves alone the misses that kinks can explain.
         """
@@ -69,11 +71,11 @@ class Comparison:
                 gaps = self.misses[line] - 100 * np.abs(self.bends[line]) - self.margins[line]
                 readings = readings[~(gaps <= RESOLUTION * self.lines.sizes[line])[readings]]
             readings = readings[np.argsort(-excess[line, readings], kind="stable")]
-            readings, rest = np.split(readings, [len(readings) if to_the_end else MOST_CLIMBERS])
+            readings, rest = np.split(readings, [len(readings) if to_the_end else MOST_REFINED])
             unsettled = readings
             for whole_range in (False, True):
                 if unsettled.size:
-                    self._climb_line(line, unsettled, whole_range)
+                    self._extrapolate(line, unsettled, whole_range)
                     unsettled = unsettled[self.status[line, unsettled] > KINK]
             if rest.size and not unsettled.size:
                 # The most suspect readings proved sound, so the others' one bracket is believed.
@@ -113,23 +115,25 @@ class Comparison:
 
     def may_hide_entries(self) -> bool:
         """Whether an entry that seems to be 0 could be one that rounding or larger entries hide."""
-        sizes = np.abs(self.lines.point[self.lines.point != 0])
-        uneven = sizes.size > 0 and sizes.max() > 1e6 * sizes.min()
-        return bool(uneven or not self.peers.all())
+        return self._is_uneven() or not self.peers.all()
 
     def withdraw_refutations(self) -> None:
         self.status[self.status == WRONG] = UNSEEN
         self.worst = min(self.worst, UNSEEN)
 
+    def _is_uneven(self) -> bool:
+        sizes = np.abs(self.lines.point[self.lines.point != 0])
+        return bool(sizes.size and sizes.max() > 1e6 * sizes.min())
+
     def _open_lines(self) -> np.ndarray:
         return np.flatnonzero(self.status.any(1))
 
-    def _glance(self, which: np.ndarray, step: float, first: bool = False) -> None:
+    def _difference(self, which: np.ndarray, step: float, first: bool = False) -> None:
         """One central difference. Its truncation error is unknown, so it can only confirm."""
         if not which.size:
             return
         lines = self.lines
-        at: Any = slice(None) if first else which
+        at: slice | np.ndarray = slice(None) if first else which
         steps = lines.exact(at, step * lines.scales[at])
         rise, fall = lines.changes(which.tolist(), steps)
         spans = 2 * steps[:, None]
@@ -163,7 +167,7 @@ class Comparison:
             visible = EPS * np.abs(lines.centre) <= RESOLUTION * np.maximum(self.peers, 1)
             self.status[which] *= ~(zeros[which] & (rise == 0) & (fall == 0) & visible)
 
-    def _climb_line(self, line: int, readings: np.ndarray, whole_range: bool) -> None:
+    def _extrapolate(self, line: int, readings: np.ndarray, whole_range: bool) -> None:
         lines = self.lines
         scale = float(lines.scales[line])
         size = abs(float(lines.places[line])) or scale
@@ -178,20 +182,24 @@ class Comparison:
             low, high = 1e-11 * size, 1e-4 * scale
         else:
             low, high = 1e-7 * size, scale
-        steps = np.unique(lines.exact(line, self._rungs(low, high, whole_range)))
+        steps = np.unique(lines.exact(line, self._steps(low, high, whole_range)))
         rise, fall = lines.changes([line] * len(steps), steps, readings)
         samples = Samples(steps[:, None], centre, rise, fall, size)
         status, slope = judge(samples, claims, sizes, self.peers[readings], lines.sums)
+        if not self._is_uneven():
+            # Terms that cancel in a rule leave a trace of their rounding where the slope is 0.
+            is_trace = np.abs(claims) <= 100 * EPS * self.peers.max()
+            status[(status == WRONG) & is_trace & (slope.value == 0)] = SMALL
         self.status[line, readings] = status
         self.numerical[line, readings] = slope.value
         self.margins[line, readings] = slope.margin
 
-    def _rungs(self, low: float, high: float, whole_range: bool) -> np.ndarray:
+    def _steps(self, low: float, high: float, whole_range: bool) -> np.ndarray:
         bottom = math.log10(max(low, 1e-320))
         top = min(max(math.log10(high), bottom + 5), 305)
         count = math.ceil((top - bottom) / math.log10(RATIO))
         if self.costly:
             return np.logspace(bottom, top, min(count, 40 if whole_range else 13))
         # Between x's own scale and that of 1 or the output, there is nothing to be found.
-        rungs = np.logspace(bottom, top, count)
-        return rungs if count <= 160 else np.concatenate([rungs[:80], rungs[-80:]])
+        steps = np.logspace(bottom, top, count)
+        return steps if count <= 160 else np.concatenate([steps[:80], steps[-80:]])

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_nn import tree
 from autograd_nn.core import (
     Op,
     ShapeError,
@@ -18,12 +19,13 @@ from autograd_nn.core import (
     constant,
     implements,
     primitives,
+    value_of,
 )
-from autograd_nn.core.arrays import snapshot
+from autograd_nn.core.arrays import StandIn, snapshot
 from autograd_nn.core.dispatch import call_on_arrays
 from autograd_nn.ops.arguments import cast, flat_or_axis
-from autograd_nn.ops.batching import for_every_item
-from autograd_nn.ops.indexing import index_along_axis, positions
+from autograd_nn.ops.batching import Flags, for_every_item
+from autograd_nn.ops.indexing import index_along_axis, positions, take_rows
 from autograd_nn.ops.joining import Casting
 from autograd_nn.ops.selection import is_chosen
 from autograd_nn.protocols import (
@@ -57,17 +59,29 @@ def _edits(key: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return register
 
 
-def _assign_flat(a: Tensor, places: ArrayLike, values: ArrayLike) -> None:
+def _differs_by_item(index: Index) -> bool:
+    """Whether `vmap` gives each item its own. Then it can only be an op's input, not a setting."""
+    return any(isinstance(value_of(part), StandIn) for part in tree.leaves(index))
+
+
+def _places(a: Array, index: Index) -> Array:
+    """The flat positions of `a[index]`."""
+    return as_tensor(np.arange(a.size).reshape(a.shape))[index]
+
+
+def _assign_flat(a: Tensor, places: Array, values: ArrayLike) -> None:
     """`a.flat[places] = values`, with the values repeated as often as needed."""
-    values, places = as_tensor(values), np.ravel(places)
-    if values.size and places.size:
-        if places.min() < -a.size or places.max() >= a.size:
-            raise IndexError(f"An index is out of range for a tensor of {a.size} elements.")
-        values = np.resize(values, places.size)
-        if a.ndim:
-            a[np.unravel_index(places % a.size, a.shape)] = values
-        else:
-            a[...] = values[-1]
+    values, places = as_tensor(values), places.reshape(-1)
+    if not (values.size and places.size):
+        return
+    if all_values(places).min() < -a.size or all_values(places).max() >= a.size:
+        raise IndexError(f"An index is out of range for a tensor of {a.size} elements.")
+    values, places = np.resize(values, places.size), places % a.size
+    if a.ndim and not _differs_by_item(places):
+        a[np.unravel_index(value_of(places), a.shape)] = values
+    else:
+        last = _at(np.full(a.size, -1), np.arange(places.size), places, ufunc=np.maximum)
+        _assign_where(a, last >= 0, values[last])
 
 
 def _flat_mask(mask: ArrayLike, a: Array) -> Array:
@@ -120,8 +134,13 @@ def putmask(a: Tensor, mask: ArrayLike, values: ArrayLike) -> None:
 def put_along_axis(arr: Tensor, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     if axis is None:
         put(arr, indices, np.broadcast_to(values, np.shape(indices)))
+    elif _differs_by_item(
+        index := index_along_axis(arr.shape, indices, flat_or_axis(arr, axis)[1])
+    ):
+        places = _places(arr, index)
+        _assign_flat(arr, places, np.broadcast_to(values, places.shape))
     else:
-        arr[index_along_axis(arr.shape, indices, flat_or_axis(arr, axis)[1])] = values
+        arr[index] = values
 
 
 @_edits(np.fill_diagonal)
@@ -131,65 +150,48 @@ def fill_diagonal(a: Tensor, val: ArrayLike, wrap: bool = False) -> None:
     _assign_flat(a, np.flatnonzero(on_diagonal), val)
 
 
-def _spread(a: Array, index: Index, b: Array) -> Array:
-    """`b` with one element for each place that `index` names in `a`."""
-    b = as_tensor(b)
-    shape = primitives.getitem(np.broadcast_to(False, a.shape), index=index).shape
-    return np.broadcast_to(cast(b, np.result_type(a.dtype, b.dtype)), shape)
+def _at_forward(a: np.ndarray, b: np.ndarray, places: np.ndarray, ufunc: np.ufunc) -> np.ndarray:
+    """`ufunc.at` on a copy. All three are vectors."""
+    result = np.array(a, b.dtype)
+    ufunc.at(result, places, b)
+    return result
 
 
-def _scattered(a: Array, index: Index, b: Array) -> Array:
-    return primitives.scatter_add(_spread(a, index, b), indices=[index], shape=a.shape)
-
-
-@_edits((np.add, "at"))
-def add_at(a: Tensor, indices: Index, b: Array) -> None:
-    a[...] = a + _scattered(a, snapshot(indices), b)
-
-
-@_edits((np.subtract, "at"))
-def subtract_at(a: Tensor, indices: Index, b: Array) -> None:
-    a[...] = a - _scattered(a, snapshot(indices), b)
-
-
-def _contest(a: np.ndarray, b: np.ndarray, places: np.ndarray, ufunc: np.ufunc) -> np.ndarray:
-    """`ufunc.at` along the last axis."""
-    winners = np.array(a, b.dtype)
-    ufunc.at(winners.T, places, b.T)
-    return winners
-
-
-def _contest_shares(
+def _at_shares(
     g: Array, out: Array, a: Array, b: Array, places: Array, ufunc: np.ufunc
 ) -> list[Array | None]:
-    out, index = constant(out), (..., np.asarray(places))
-    held, taken = is_chosen(a, out), is_chosen(b, out[index])
-    counted = taken.astype(np.promote_types(g.dtype, np.float32))
-    g = g / (held + primitives.scatter_add(counted, indices=[index], shape=a.shape))
-    return [g * held, g[index] * taken, None]
+    if ufunc in (np.add, np.subtract):
+        return [g, ufunc(0, take_rows(g, places)), None]
+    held, taken = is_chosen(a, out), is_chosen(b, take_rows(constant(out), places))
+    g = g / _at(held, taken.astype(np.promote_types(g.dtype, np.float32)), places, ufunc=np.add)
+    return [g * held, take_rows(g, places) * taken, None]
 
 
-_extreme_at: Op = builtin(
-    "extreme_at",
-    _contest,
-    _contest_shares,
-    drops=True,
-    joint=True,
-    shared=(2,),
-    batch=lambda batched, a, b, places, ufunc: _extreme_at(
-        *for_every_item(batched[:2], (a, b)), places, ufunc=ufunc
-    ),
-)
+def _at_of_batch(batched: Flags, *inputs: Array, ufunc: np.ufunc) -> Array:
+    """The items are put end to end."""
+    a, b, places = for_every_item(batched, inputs)
+    places = places + a.shape[1] * np.arange(len(a))[:, None]
+    return _at(a.reshape(-1), b.reshape(-1), places.reshape(-1), ufunc=ufunc).reshape(a.shape)
 
 
-def _keep_extremes(ufunc: np.ufunc) -> None:
+_at: Op = builtin("ufunc_at", _at_forward, _at_shares, drops=True, joint=True, batch=_at_of_batch)
+
+
+def _edit_at(ufunc: np.ufunc) -> None:
     @_edits((ufunc, "at"))
-    def extreme_at(a: Tensor, indices: Index, b: Array) -> None:
-        index = snapshot(indices)
-        places, b = np.arange(a.size).reshape(a.shape)[index].ravel(), _spread(a, index, b)
-        winners = _extreme_at(a.reshape(-1), b.reshape(-1), places, ufunc=ufunc)
-        a[...] = winners.reshape(a.shape)
+    def at(a: Tensor, indices: Index, b: ArrayLike) -> None:
+        b = as_tensor(b)
+        b = cast(b, np.result_type(a.dtype, b.dtype))
+        if ufunc in (np.add, np.subtract) and not _differs_by_item(indices):
+            # Scattering moves whole rows at a time.
+            index = snapshot(indices)
+            b = np.broadcast_to(b, np.broadcast_to(False, a.shape)[index].shape)
+            a[...] = ufunc(a, primitives.scatter_add(b, indices=[index], shape=a.shape))
+        else:
+            places = _places(a, indices)
+            b = np.broadcast_to(primitives.widened(b), places.shape).reshape(-1)
+            a[...] = _at(a.reshape(-1), b, places.reshape(-1), ufunc=ufunc).reshape(a.shape)
 
 
-_keep_extremes(np.maximum)
-_keep_extremes(np.minimum)
+for _ufunc in (np.add, np.subtract, np.maximum, np.minimum):
+    _edit_at(_ufunc)

@@ -83,3 +83,29 @@ def test_large_comparisons_and_searches():
 
 def test_lexsort_with_a_key_of_strings():
     assert np.lexsort((["b", "a", "c"], ag.Tensor([1, 1, 0]))).tolist() == [2, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        np.add.at,
+        np.subtract.at,
+        np.maximum.at,
+        np.put,
+        lambda x, places, values: np.put_along_axis(x, places, values, 0),
+    ],
+)
+def test_each_item_edits_its_own_places(edit):
+    calls, places = [], np.array([[0, 0, 3], [-1, 2, 1], [1, 1, 1]])
+
+    def edited(x, places):
+        calls.append(x)
+        y = x.copy()
+        edit(y, places, x[:3] * 1.1)
+        return y
+
+    gradient = ag.grad(lambda x, places: np.sum(edited(x, places) ** 2))
+    values, gradients = ag.vmap(edited)(X, places), ag.vmap(gradient)(X, places)
+    assert len(calls) == 2
+    assert_allclose(values, list(map(edited, X, places)))
+    assert_allclose(gradients, list(map(gradient, X, places)))

@@ -202,7 +202,7 @@ for ufunc in (np.add, np.subtract, np.maximum, np.minimum):
         (ufunc, "at"),
         lambda f, x, v: f(x, [0, 0, 2], v),
         lambda f, x, v: f(x, ([1, 1], 2), v[:2]),
-        also=["extreme_at"] if ufunc in (np.maximum, np.minimum) else [],
+        also=["ufunc_at"] if ufunc in (np.maximum, np.minimum) else [],
     )
 
 

@@ -35,14 +35,13 @@ SPLIT = {
     "array_split", "tile", "take",
     "extract", "trim_zeros", "trace", "diag", "diagflat", "linspace",
     "geomspace", "copyto", "put", "place", "put_along_axis", "fill_diagonal",
-   
 }  # fmt: skip
 
 # The backward pass, or some other part of the call, runs op by op.
 FALL_BACK = {
     "getitem", "setitem", "scatter_add", "piecewise", "linalg.solve", "linalg.inv", "linalg.det",
-    "linalg.slogdet",
-    "slogdet that keeps its factors", "linalg.matrix_power", "linalg.tensorinv", "linalg.tensorsolve",
+    "linalg.slogdet", "slogdet that keeps its factors", "linalg.matrix_power", "linalg.tensorinv",
+    "linalg.tensorsolve",
     "linalg.diagonal", "linalg.trace", "linalg.cholesky", "linalg.qr", "linalg.pinv",
     "linalg.lstsq", "linalg.eigh", "linalg.eigvalsh", "linalg.eig", "linalg.svd", "linalg.svdvals",
     "linalg.norm of matrices", "linalg.cond",

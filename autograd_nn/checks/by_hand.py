@@ -9,12 +9,20 @@ import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.checks.calling import is_one_value, named_arguments, plain_mode
-from autograd_nn.checks.differences.comparison import KINK, RIGHT, SMALL, UNSEEN, WRONG, Comparison
-from autograd_nn.checks.differences.diagnosis import hint
+from autograd_nn.checks.differences.comparison import Comparison
+from autograd_nn.checks.differences.diagnosis import hint, listed, row_of, unrepeatable
 from autograd_nn.checks.differences.directions import Lines, choose_lines
 from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Points, Problem, tamed
-from autograd_nn.checks.differences.reporting import listed, row_of, unrepeatable
-from autograd_nn.checks.differences.richardson import EPS, NEGLIGIBLE, RESOLUTION
+from autograd_nn.checks.differences.richardson import (
+    EPS,
+    KINK,
+    NEGLIGIBLE,
+    RESOLUTION,
+    RIGHT,
+    SMALL,
+    UNSEEN,
+    WRONG,
+)
 from autograd_nn.checks.differences.rounding import (
     WIDTHS,
     allow_for,

@@ -16,10 +16,10 @@ from autograd_nn import tree
 from autograd_nn.checks import plots
 from autograd_nn.checks.by_hand import ArrayFunction
 from autograd_nn.checks.calling import is_one_value, plain_mode
-from autograd_nn.checks.differences.comparison import KINK, Comparison
+from autograd_nn.checks.differences.comparison import Comparison
 from autograd_nn.checks.differences.directions import Lines
 from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Problem, step_scales, weights
-from autograd_nn.checks.differences.richardson import EPS
+from autograd_nn.checks.differences.richardson import EPS, KINK
 from autograd_nn.checks.graph.function import checked_function
 from autograd_nn.core import Tensor, value_of
 from autograd_nn.protocols import ArrayLike

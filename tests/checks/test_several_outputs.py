@@ -6,6 +6,7 @@ import pytest
 import autograd_nn as ag
 from autograd_nn.checks import AnomalyError
 from tests.checks.helpers import blamed, check, normal
+from tests.ops.rows import op_named, other_rules
 
 
 def pair(slip=1.0, hide=lambda x: x):
@@ -116,3 +117,18 @@ def test_the_rounding_that_batch_norm_carries_along_is_not_a_cut():
         return ag.nn.functional.batch_norm(x, None, None, training=True).sum()
 
     assert check(function, normal(9)[3:].reshape(3, 2))
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("slogdet", lambda a: np.linalg.slogdet(a).logabsdet),
+        ("channel_moments", lambda a: ag.nn.functional.batch_norm(a, None, None, training=True)),
+    ],
+)
+def test_built_in_ops_with_several_outputs(name, function):
+    a = normal(3, 3)
+    assert check(function, a, order=2)
+    (rule,) = (op := op_named(name)).rules
+    with other_rules(op, [lambda *args, **settings: 2 * rule(*args, **settings)]):
+        assert blamed(check(function, a)) == [name]

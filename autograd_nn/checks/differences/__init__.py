@@ -2,5 +2,5 @@
 
 A `problem` is a function with its claimed derivative. `directions` chooses which slopes to check,
 and `comparison` gives each a status, with `richardson` for those that one step leaves open.
-`rounding` and `subgradients` look again at refuted claims. `diagnosis` and `reporting` explain.
+`rounding` and `subgradients` look again at refuted claims. `diagnosis` explains.
 """

@@ -10,11 +10,15 @@ import numpy as np
 from autograd_nn.checks.differences.directions import Lines
 from autograd_nn.checks.differences.richardson import (
     EPS,
+    KINK,
     RATIO,
     RESOLUTION,
+    RIGHT,
+    SMALL,
     TINY,
+    UNSEEN,
+    WRONG,
     Samples,
-    Status,
     confirms,
     judge,
 )
@@ -23,7 +27,6 @@ FIRST_STEP = 7.3e-6  # near the cube root of EPS, where a central difference is 
 COSTLY = 300_000  # elements in a call, above which extrapolation takes fewer steps
 MOST_REFINED = 512  # readings of one line
 MOST_WRONG_LINES = 4
-RIGHT, KINK, SMALL, UNSEEN, WRONG = map(int, Status)  # NumPy is slow to compare with an enum.
 
 
 class Comparison:

@@ -1,4 +1,4 @@
-"""From a comparison to what a person wants of it: the worst entry, and a guess at the slip."""
+"""From comparisons to what a report says: rows, the worst entry, and a guess at the slip."""
 
 from __future__ import annotations
 
@@ -6,13 +6,45 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from autograd_nn.checks.differences.comparison import FIRST_STEP, RIGHT, SMALL, WRONG, Comparison
+from autograd_nn.checks.differences.comparison import FIRST_STEP, Comparison
 from autograd_nn.checks.differences.directions import Lines, output_weights, random_directions
-from autograd_nn.checks.differences.problem import Points, step_scales
-from autograd_nn.checks.report import Entry
+from autograd_nn.checks.differences.problem import Points, Problem, step_scales
+from autograd_nn.checks.differences.richardson import RIGHT, SMALL, UNSEEN, WRONG
+from autograd_nn.checks.report import Entry, Report, Row, Verdict
 
 # The same function and rules, compared at other points; nothing if it has no value there.
 CompareAt = Callable[[Points], list[Comparison]]
+
+
+def unrepeatable(problem: Problem) -> Report | None:
+    """The report for a function that does not give the same result again, or None."""
+    again, first = np.asarray(problem.function(problem.points)), problem.value
+    # Threads may add in another order, which changes the last digits.
+    if again.tobytes() == first.tobytes() or (
+        again.shape == first.shape and np.allclose(again, first, 1e-14, 0, equal_nan=True)
+    ):
+        return None
+    return Report(
+        "inconclusive",
+        "The function changes from call to call, so its differences mean nothing. Draws from "
+        "this library, np.random and random are replayed, but a counter, a clock or a Generator "
+        "of its own is not. Create or seed such state inside the function.",
+    )
+
+
+def row_of(name: str, comparison: Comparison, order: int = 1) -> Row:
+    lines = comparison.lines
+    method = "every entry" if lines.directions is None else "random directions"
+    verdicts: dict[int, Verdict] = {WRONG: "fail", UNSEEN: "inconclusive"}
+    verdict = verdicts.get(comparison.worst, "pass")
+    return Row(name, lines.point.shape, order, verdict, method, worst_entry(comparison))
+
+
+def listed(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    if len(names) > 6:
+        names = [*names[:5], f"{len(names) - 5} more"]
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def worst_entry(comparison: Comparison, status: int | None = None) -> Entry | None:
@@ -60,9 +92,7 @@ def _gradient(lines: Lines, seed: np.ndarray) -> np.ndarray:
 
 
 def _index(flat: int, shape: tuple[int, ...]) -> tuple[int, ...]:
-    return (
-        (flat,)[: len(shape)] if len(shape) < 2 else tuple(map(int, np.unravel_index(flat, shape)))
-    )
+    return tuple(map(int, np.unravel_index(flat, shape)))
 
 
 def _narrow(lines: Lines, line: int, reading: int) -> tuple[int, Comparison] | None:

@@ -5,7 +5,6 @@ Every array here has a row for each step, smallest first, and a column for each 
 
 from __future__ import annotations
 
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -23,14 +22,12 @@ LEVELS = 4  # of Richardson extrapolation
 WARM_UP = 3  # The shortest steps only measure the noise.
 
 
-class Status(IntEnum):
-    """What differences say about one claimed derivative, from best to worst."""
-
-    RIGHT = 0
-    KINK = 1  # The slopes to the left and right differ, and the claim is one of them or between.
-    SMALL = 2  # Too small to confirm, but any error is negligible beside the other entries.
-    UNSEEN = 3  # Neither confirmed nor refuted.
-    WRONG = 4
+# What differences say about one claimed derivative, from best to worst.
+RIGHT = 0
+KINK = 1  # The slopes to the left and right differ, and the claim is one of them or between.
+SMALL = 2  # Too small to confirm, but any error is negligible beside the other entries.
+UNSEEN = 3  # Neither confirmed nor refuted.
+WRONG = 4
 
 
 class Samples(NamedTuple):
@@ -148,7 +145,7 @@ def estimate(
 def judge(
     samples: Samples, claim: np.ndarray, size: np.ndarray, peers: np.ndarray, sums: bool
 ) -> tuple[np.ndarray, Slope]:
-    """The `Status` of each claimed slope, and the estimate that it rests on.
+    """The status of each claimed slope, and the estimate that it rests on.
 
     `size` is what an error is measured against, and `peers` the size of the entries beside it.
     `sums` says that each claim adds up many entries, and so need not lie between the two slopes
@@ -165,11 +162,11 @@ def judge(
     scale = np.fmax(np.fmax(peers, swing / samples.steps[away]), flat / max(samples.size, 1))
 
     def status_by(slope: Slope) -> np.ndarray:
-        status = np.full(claim.shape, Status.UNSEEN, np.int8)
+        status = np.full(claim.shape, UNSEEN, np.int8)
         small = np.abs(slope.value - claim) + slope.margin <= RESOLUTION * scale
-        status[small] = Status.SMALL
-        status[small & flat | confirms(slope.value, slope.error, claim, size)] = Status.RIGHT
-        status[refutes(slope.value, slope.margin, claim)] = Status.WRONG
+        status[small] = SMALL
+        status[small & flat | confirms(slope.value, slope.error, claim, size)] = RIGHT
+        status[refutes(slope.value, slope.margin, claim)] = WRONG
         return status
 
     status, on_left, on_right = status_by(central), status_by(left), status_by(right)
@@ -177,23 +174,23 @@ def judge(
     bends = np.abs(right.value - left.value) > 100 * (left.margin + right.margin)
     bends &= ~np.any(stairs, 0)
     between = (left.value < claim) != (right.value < claim)
-    touches = (on_left != Status.WRONG) | (on_right != Status.WRONG)
-    at_kink = np.where(between | touches, Status.KINK, Status.WRONG)[bends]
-    status[bends] = Status.UNSEEN if sums else at_kink
+    touches = (on_left != WRONG) | (on_right != WRONG)
+    at_kink = np.where(between | touches, KINK, WRONG)[bends]
+    status[bends] = UNSEEN if sums else at_kink
     nearer = np.where(np.abs(left.value - claim) < np.abs(right.value - claim), *(left, right))
     slope = np.where(bends, nearer, central)
 
     # At a jump, or at the edge of the domain, one side is all that there is.
     for own, by_own, other in ((left, on_left, right), (right, on_right, left)):
         alone = np.isnan(other.value) & np.isnan(central.value)
-        status[alone] = np.where(by_own <= Status.SMALL, Status.KINK, by_own)[alone]
+        status[alone] = np.where(by_own <= SMALL, KINK, by_own)[alone]
         slope = np.where(alone, own, slope)
 
     # A central difference never looks at f(x), so it misses a value that stands alone.
-    isolated = np.isnan(left.value) & np.isnan(right.value) & (status == Status.WRONG)
-    status[isolated], slope[0, isolated] = Status.UNSEEN, np.nan
+    isolated = np.isnan(left.value) & np.isnan(right.value) & (status == WRONG)
+    status[isolated], slope[0, isolated] = UNSEEN, np.nan
 
     known = slope[2] <= 1e-3 * np.fmax(np.abs(slope[0]), np.where(np.isnan(claim), scale, 0))
     known &= ~np.isnan(slope[0])
-    status[~np.isfinite(claim)] = np.where(known, Status.WRONG, Status.UNSEEN)[~np.isfinite(claim)]
+    status[~np.isfinite(claim)] = np.where(known, WRONG, UNSEEN)[~np.isfinite(claim)]
     return status, Slope(*slope)

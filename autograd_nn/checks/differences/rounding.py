@@ -11,10 +11,10 @@ from functools import cache
 
 import numpy as np
 
-from autograd_nn.checks.differences.comparison import RIGHT, SMALL, UNSEEN, WRONG, Comparison
+from autograd_nn.checks.differences.comparison import Comparison
 from autograd_nn.checks.differences.directions import Lines, output_weights
 from autograd_nn.checks.differences.problem import Points, Problem, weights
-from autograd_nn.checks.differences.richardson import EPS, SAFETY
+from autograd_nn.checks.differences.richardson import EPS, RIGHT, SAFETY, SMALL, UNSEEN, WRONG
 
 # Beside the largest entry, an error of this size must have shown for a blurred entry to pass.
 COARSE_RESOLUTION = 1e-3

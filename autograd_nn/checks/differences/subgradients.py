@@ -10,9 +10,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from autograd_nn.checks.differences.comparison import KINK, UNSEEN, WRONG, Comparison
+from autograd_nn.checks.differences.comparison import Comparison
 from autograd_nn.checks.differences.directions import Lines
 from autograd_nn.checks.differences.problem import Points, step_scales
+from autograd_nn.checks.differences.richardson import KINK, UNSEEN, WRONG
 
 SHAKE = 1e-7
 MOST_SHAKES = 64

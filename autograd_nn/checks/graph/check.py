@@ -9,8 +9,8 @@ import numpy as np
 
 from autograd_nn.checks.calling import plain_mode
 from autograd_nn.checks.differences.comparison import Comparison
+from autograd_nn.checks.differences.diagnosis import unrepeatable
 from autograd_nn.checks.differences.directions import choose_lines
-from autograd_nn.checks.differences.reporting import unrepeatable
 from autograd_nn.checks.graph.evaluation import Evaluation, nodes_of
 from autograd_nn.checks.graph.function import CheckedFunction, checked_function
 from autograd_nn.checks.graph.single_ops import OpCheck

@@ -10,19 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.checks.differences.comparison import (
-    FIRST_STEP,
-    KINK,
-    RIGHT,
-    SMALL,
-    UNSEEN,
-    WRONG,
-    Comparison,
-)
+from autograd_nn.checks.differences.comparison import FIRST_STEP, Comparison
 from autograd_nn.checks.differences.diagnosis import hint, worst_entry
 from autograd_nn.checks.differences.directions import Lines, Pushforward, choose_lines
 from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Points, Problem, tamed, weights
-from autograd_nn.checks.differences.richardson import NEGLIGIBLE
+from autograd_nn.checks.differences.richardson import KINK, NEGLIGIBLE, RIGHT, SMALL, UNSEEN, WRONG
 from autograd_nn.checks.differences.rounding import reconsider
 from autograd_nn.checks.differences.subgradients import excuse_ties, has_ties, shaken
 from autograd_nn.checks.graph.evaluation import Evaluation, leaf, nodes_of

@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from autograd_nn.checks.anomaly.detection import AnomalyError, detect_anomaly
-from autograd_nn.checks.differences.comparison import KINK, RIGHT, UNSEEN, WRONG, Comparison
-from autograd_nn.checks.differences.diagnosis import seed_of
+from autograd_nn.checks.differences.comparison import Comparison
+from autograd_nn.checks.differences.diagnosis import listed, row_of, seed_of
 from autograd_nn.checks.differences.directions import choose_lines
-from autograd_nn.checks.differences.reporting import listed, row_of
-from autograd_nn.checks.differences.richardson import EPS
+from autograd_nn.checks.differences.richardson import EPS, KINK, RIGHT, UNSEEN, WRONG
 from autograd_nn.checks.differences.subgradients import excuse_ties
 from autograd_nn.checks.graph.cuts import find_cut
 from autograd_nn.checks.graph.evaluation import Evaluation, leaf, nodes_of, pullback_of

@@ -8,8 +8,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -42,7 +41,7 @@ def convolve(
     relu: bool = False,
     pool: Window | None = None,
     keep: bool = True,
-) -> Any:
+) -> np.ndarray | tuple[np.ndarray | None, np.ndarray]:
     """With `pool`, also max-pool each image while it is in the cache, and give both results.
 
     Without `keep`, the first of them is None and never reaches memory.
@@ -114,7 +113,7 @@ def input_gradient(
     return out.transpose(CHANNELS_FIRST)
 
 
-def _phases(window: Window, axis: int, length: int) -> Any:
+def _phases(window: Window, axis: int, length: int) -> Iterator[tuple[slice, slice, int, int, int]]:
     """For each set of pixels one stride apart: (those pixels, the taps that reach them, the gap
     between the outputs that those taps come from, the first such output, one past the last)."""
     stride, dilation, before = window.stride[axis], window.dilation[axis], window.padding[axis][0]

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike
 
 from autograd_nn.kernels.sizes import FIXED_EXPONENTS
+from autograd_nn.protocols import Array
 
 
 class NotElementwise(TypeError):
@@ -27,28 +29,28 @@ class Formula(NamedTuple):
 class Term(NDArrayOperatorsMixin):
     """Stands for a vector of elements, and notes what is done with it."""
 
-    def __init__(self, steps: dict[tuple[Any, ...], int], dtype: np.dtype, *step: Any) -> None:
+    def __init__(self, steps: dict[tuple[Any, ...], int], dtype: np.dtype, *step: object) -> None:
         self.steps = steps
         self.dtype = dtype
         self.index = steps.setdefault(step, len(steps))
 
-    def do(self, instruction: str, *operands: Any) -> Term:
+    def do(self, instruction: str, *operands: object) -> Term:
         indices = [self.lift(operand).index for operand in operands]
         return Term(self.steps, self.dtype, instruction, *indices)
 
-    def lift(self, value: Any) -> Term:
+    def lift(self, value: object) -> Term:
         if isinstance(value, Term):
             return value
         if not isinstance(value, int | float | np.generic):
             raise NotElementwise(f"a {type(value).__name__} in a formula")
         return Term(self.steps, self.dtype, "constant", repr(float(self.dtype.type(value))))
 
-    def astype(self, dtype: Any) -> Term:
+    def astype(self, dtype: DTypeLike) -> Term:
         if dtype != self.dtype:
             raise NotElementwise(f"a cast to {dtype}")
         return self
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: object) -> Any:
         if method != "__call__" or kwargs:
             raise NotElementwise(f"{ufunc.__name__} with options")
         if ufunc is np.power:
@@ -59,7 +61,9 @@ class Term(NDArrayOperatorsMixin):
             raise NotElementwise(f"no vector form of {ufunc.__name__}")
         return _COMPOSED[ufunc](*map(self.lift, inputs))
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Term:
+    def __array_function__(
+        self, function: Callable[..., object], types: object, args: tuple, kwargs: dict
+    ) -> Term:
         if function is not np.where:
             raise NotElementwise(f"no vector form of {function.__name__}")
         return self.do("where", *args)
@@ -67,7 +71,7 @@ class Term(NDArrayOperatorsMixin):
     def __bool__(self) -> bool:
         raise NotElementwise("a branch on a value")
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+    def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
         raise NotElementwise("a need for the values")
 
     # In a formula `a += b` only rebinds the name.
@@ -102,7 +106,7 @@ def multiply_add(a: Any, b: Any, c: Any) -> Any:
     return a * b + c
 
 
-def _polynomial(x: Term, coefficients: list[float]) -> Any:
+def _polynomial(x: Term, coefficients: list[float]) -> Term:
     total: Any = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         total = multiply_add(total, x, coefficient)
@@ -124,13 +128,13 @@ def _split_exp(x: Term) -> tuple[Any, Any]:
     return k, multiply_add(series, r * r, r)
 
 
-def _scaled(value: Any, k: Any) -> Any:
+def _scaled(value: Term, k: Term) -> Term:
     # In two steps, as 2**k alone may overflow or be denormal where the product is not.
     half = np.floor(k * 0.5)
     return value * k.do("power_of_two", half) * k.do("power_of_two", k - half)
 
 
-def _exp(x: Term) -> Any:
+def _exp(x: Term) -> Term:
     k, m = _split_exp(x)
     return _scaled(1 + m, k)
 
@@ -145,7 +149,7 @@ def _tanh(x: Term) -> Any:
     return np.copysign(m / (m + 2), x)
 
 
-def _log(x: Any) -> Any:
+def _log(x: Any) -> Array:
     denormal = x < np.finfo(x.dtype).tiny
     normal: Any = np.where(denormal, x * 2.0**60, x)
     mantissa = x.do("mantissa", normal)
@@ -161,14 +165,14 @@ def _log(x: Any) -> Any:
     return np.where((x > 0) & (x < math.inf), value, special)
 
 
-def _log1p(x: Term) -> Any:
+def _log1p(x: Term) -> Array:
     # The ratio puts back what rounding took from 1 + x.
     rounded = 1 + x
     kept = rounded - 1
     return np.where((kept == 0) | (x == math.inf), x, _log(rounded) * (x / kept))
 
 
-def _hypot(a: Term, b: Term) -> Any:
+def _hypot(a: Term, b: Term) -> Array:
     # Scaled, as the squares could overflow or vanish.
     large, small = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
     ratio = np.where(large == 0, 0, small / large)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.kernels.formula import Formula, cached_formula
 from autograd_nn.kernels.precision import LONGEST_SUM, sum_dtype
@@ -214,7 +215,9 @@ def _adjacent_axis(array: np.ndarray) -> int | None:
     return next((axis for axis, (n, stride) in pairs if n > 1 and stride == array.itemsize), None)
 
 
-def _facing(schedule: Schedule, array: np.ndarray, shape: Any, order: Any) -> np.ndarray:
+def _facing(
+    schedule: Schedule, array: np.ndarray, shape: Sequence[int], order: Sequence[int]
+) -> np.ndarray:
     """`array`, or a copy in `order` if reading it across the grain would cost more than that."""
     inner = next((axis for axis in reversed(order) if shape[axis] > 1), None)
     if array.shape != shape or array.size < 256 or array.dtype not in FLOATS or inner is None:
@@ -268,7 +271,10 @@ def copy(schedule: Schedule, source: np.ndarray, out: np.ndarray) -> None:
 
 
 def copied(
-    schedule: Schedule, source: np.ndarray, order: Any = None, dtype: Any = None
+    schedule: Schedule,
+    source: np.ndarray,
+    order: Sequence[int] | None = None,
+    dtype: DTypeLike | None = None,
 ) -> np.ndarray:
     """A copy with its axes in `order` in memory; by default in C order."""
     out = schedule.temporary(source.shape, dtype or source.dtype, order)

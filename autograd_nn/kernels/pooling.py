@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,11 +34,11 @@ from autograd_nn.kernels.windows import (
 _MOST_TAPS = 25  # Larger windows are not unrolled.
 
 
-def _largest(*taps: Any) -> Any:
+def _largest(*taps: np.ndarray) -> np.ndarray:
     return functools.reduce(np.maximum, taps)
 
 
-def _route(g: Any, first_real: Any, *taps: Any) -> list[Any]:
+def _route(g: np.ndarray, first_real: np.ndarray, *taps: np.ndarray) -> list[Any]:
     """g for the first tap that is the largest or NaN and is no padding, and 0 for the others."""
     largest = _largest(*taps)
     shares = []
@@ -49,7 +49,7 @@ def _route(g: Any, first_real: Any, *taps: Any) -> list[Any]:
     return shares
 
 
-def _route_through_relu(g: Any, first_real: Any, *taps: Any) -> list[Any]:
+def _route_through_relu(g: np.ndarray, first_real: np.ndarray, *taps: np.ndarray) -> list[Any]:
     return _route(np.where(_largest(*taps) <= 0, 0, g), first_real, *taps)
 
 
@@ -80,29 +80,29 @@ def unrolls(window: Window) -> bool:
     return math.prod(window.size) <= _MOST_TAPS
 
 
-def max_pool(x: Any, *, window: Window) -> Any:
+def max_pool(x: np.ndarray, *, window: Window) -> np.ndarray:
     lowest = -np.inf if x.dtype.kind == "f" else x.min(initial=0)
     return _reduced(np.maximum, x, window, lowest)
 
 
-def max_unpool(g: Any, x: Any, *, window: Window) -> Any:
+def max_unpool(g: np.ndarray, x: np.ndarray, *, window: Window) -> np.ndarray:
     """Send each element of g to the place of its window's maximum in x."""
     return fold(np.where(_winners(x, window), g[..., None, None], 0), window, x.shape[2:])
 
 
-def max_pick(values: Any, x: Any, *, window: Window) -> Any:
+def max_pick(values: np.ndarray, x: np.ndarray, *, window: Window) -> np.ndarray:
     """The transpose of `max_unpool`: `values` at the place of each window's maximum in x."""
     return np.where(_winners(x, window), unfold(values, window), 0).sum((4, 5))
 
 
-def sum_pool(x: Any, *, window: Window) -> Any:
+def sum_pool(x: np.ndarray, *, window: Window) -> np.ndarray:
     wide = sum_dtype(x.dtype, math.prod(window.size))
     if wide == x.dtype:
         return _reduced(np.add, x, window, 0)
     return _reduced(np.add, x.astype(wide), window, 0).astype(x.dtype)
 
 
-def sum_unpool(g: Any, *, window: Window, image: Pair) -> Any:
+def sum_unpool(g: np.ndarray, *, window: Window, image: Pair) -> np.ndarray:
     """The transpose of `sum_pool`."""
     return fold_taps(lambda i, j: g, window, image)
 
@@ -111,7 +111,7 @@ def _taps(windows: np.ndarray) -> list[np.ndarray]:
     return [windows[:, :, :, i, j] for i, j in np.ndindex(windows.shape[3:5])]
 
 
-def _total(*taps: Any) -> Any:
+def _total(*taps: np.ndarray) -> np.ndarray:
     return functools.reduce(np.add, taps)
 
 
@@ -143,7 +143,7 @@ def _unpool(
     schedule: Schedule,
     g: np.ndarray,
     window: Window,
-    image: Any,
+    image: Sequence[int],
     send: Callable[[slice, np.ndarray, np.ndarray, str], None],
 ) -> np.ndarray:
     """Have `send(images, g, windows, mode)` write or add to the windows of a new gradient."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,16 +12,17 @@ from autograd_nn.kernels.formula import read_formula
 from autograd_nn.kernels.loops import copied, copy, identity, loop, merge_axes
 from autograd_nn.kernels.precision import LONGEST_SUM
 from autograd_nn.kernels.schedule import Schedule, strided
+from autograd_nn.protocols import Array
 
 _PANEL_BYTES = 1 << 18  # of b that a tile walks through: a part of the second-level cache
 _DEEPEST = 1 << 16  # terms: as many of the tile's blocks as a block has terms
 
 
-def rectify(x: Any) -> Any:
+def rectify(x: Array) -> Array:
     return np.maximum(x, 0)
 
 
-def gated(g: Any, gate: Any) -> Any:
+def gated(g: Array, gate: Array) -> Array:
     return np.where(gate <= 0, 0, g)
 
 
@@ -43,7 +44,7 @@ class Finish(NamedTuple):
     def apply(self, schedule: Schedule, sums: np.ndarray, out: np.ndarray) -> None:
         """The same in a loop of its own, for sums that do not come from the tile."""
 
-        def formula(total: Any, *others: Any) -> Any:
+        def formula(total: Array, *others: Array) -> Array:
             total = total if self.bias is None else total + others[0]
             total = rectify(total) if self.relu else total
             return total if self.gate is None else gated(total, others[-1])
@@ -84,7 +85,13 @@ def emit_stacked_matmul(schedule: Schedule, a: np.ndarray, b: np.ndarray) -> np.
     return out
 
 
-def finishing(schedule: Schedule, out: np.ndarray, bias: Any, relu: bool, gate: Any) -> Finish:
+def finishing(
+    schedule: Schedule,
+    out: np.ndarray,
+    bias: np.ndarray | None,
+    relu: bool,
+    gate: np.ndarray | None,
+) -> Finish:
     """A `Finish` for the new array `out`, with its arrays in the layout that the tile reads."""
     if bias is not None and not bias.flags.c_contiguous:
         bias = copied(schedule, bias)
@@ -214,7 +221,9 @@ def _panel(
         )
 
 
-def _offsets(schedule: Schedule, shape: Any, strides: Any, padded: int = 0) -> np.ndarray:
+def _offsets(
+    schedule: Schedule, shape: Sequence[int], strides: Sequence[int], padded: int = 0
+) -> np.ndarray:
     """The offset of each element, with the last repeated to make up `padded` entries."""
     table = np.zeros(1, np.int64)
     for length, stride in zip(shape, strides, strict=True):

@@ -51,9 +51,9 @@ class Program:
     def run(
         self,
         arrays: Sequence[np.ndarray],
-        context: Any = None,
+        context: object = None,
         seconds: list[float] | None = None,
-        results: Any = None,
+        results: list[np.ndarray] | None = None,
     ) -> list[np.ndarray] | None:
         """The results for `arrays`, which must be laid out as the stand-ins were.
 
@@ -231,7 +231,7 @@ def _program(emit: Callable[..., Any], layouts: tuple[Any, ...], settings: tuple
     return Program(schedule, () if result is None else (result,))
 
 
-def launch(emit: Callable[..., Any], *arrays: Any, **settings: Any) -> Any:
+def launch(emit: Callable[..., Any], *arrays: np.ndarray | None, **settings: object) -> Any:
     """Run an emitter on real arrays, of which some may be None, and give its result.
 
     That is None if the program stopped.

@@ -9,12 +9,13 @@ calls on any arrays of that layout. The compiler strings many emitters into one 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.kernels import buffers
 from autograd_nn.kernels.loading import load_native
@@ -74,14 +75,14 @@ def strided(array: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> 
     return np.ndarray(shape, array.dtype, memory, address(array) - address(memory), strides)
 
 
-def blank(shape: Sequence[int], dtype: Any, strides: Sequence[int]) -> np.ndarray:
+def blank(shape: Sequence[int], dtype: DTypeLike, strides: Sequence[int]) -> np.ndarray:
     """Zeros with any strides. While nobody writes them, the system gives them no pages."""
     reaches = [max(n - 1, 0) * stride for n, stride in zip(shape, strides, strict=True)]
     memory = np.zeros(sum(map(abs, reaches)) + np.dtype(dtype).itemsize, np.uint8)
     return np.ndarray(shape, dtype, memory, -sum(min(reach, 0) for reach in reaches), strides)
 
 
-def memory_order(array: Any) -> tuple[int, ...]:
+def memory_order(array: np.ndarray) -> tuple[int, ...]:
     """The axes, from the one with the longest stride to the one with the shortest."""
     return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
 
@@ -103,14 +104,16 @@ class Schedule:
 
     # Memory
 
-    def argument(self, shape: Sequence[int], dtype: Any, strides: Sequence[int]) -> np.ndarray:
+    def argument(
+        self, shape: Sequence[int], dtype: DTypeLike, strides: Sequence[int]
+    ) -> np.ndarray:
         """A stand-in for the program's next argument."""
         stand_in = self._new("argument", shape, dtype, strides)
         self.arguments.append(self.block_of(stand_in))
         return stand_in
 
     def temporary(
-        self, shape: Sequence[int], dtype: Any, order: Sequence[int] | None = None
+        self, shape: Sequence[int], dtype: DTypeLike, order: Sequence[int] | None = None
     ) -> np.ndarray:
         """New memory with its axes in `order`. Inside a task it lasts for one item."""
         strides, size = [0] * len(shape), np.dtype(dtype).itemsize
@@ -135,7 +138,9 @@ class Schedule:
             self._constants[key] = kept
         return self._constants[key]
 
-    def _new(self, kind: str, shape: Any, dtype: Any, strides: Any) -> np.ndarray:
+    def _new(
+        self, kind: str, shape: Sequence[int], dtype: DTypeLike, strides: Sequence[int]
+    ) -> np.ndarray:
         stand_in = blank(shape, dtype, strides)
         memory: Any = stand_in.base
         self._blocks[id(memory)] = Block(kind, memory, address(stand_in))
@@ -240,7 +245,7 @@ class Schedule:
             self._stage.tasks += added
             self._stage.is_shared |= tasks > 1
 
-    def _body(self, part: slice) -> Any:
+    def _body(self, part: slice) -> Generator[slice, None, list[Call]]:
         calls = self._calls = []
         self._scratch_used = 0
         yield part

@@ -22,7 +22,7 @@ class Update(NamedTuple):
     state: tuple[str, ...]  # names of the arrays that are kept for each parameter
     options: tuple[tuple[str, Any], ...] = ()
 
-    def run(self, *values: Any) -> Sequence[Any]:
+    def run(self, *values: object) -> Sequence[Any]:
         return self.formula(*values, **dict(self.options))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -40,15 +40,15 @@ class Window(NamedTuple):
         axes = zip(self.size, self.reach, self.stride, strict=True)
         return math.prod(min(size, math.ceil(reach / stride)) for size, reach, stride in axes)
 
-    def padded(self, image: Any) -> Pair:
+    def padded(self, image: Sequence[int]) -> Pair:
         return image[0] + sum(self.padding[0]), image[1] + sum(self.padding[1])
 
-    def grid(self, image: Any) -> Pair:
+    def grid(self, image: Sequence[int]) -> Pair:
         """How many windows fit an image of this height and width."""
         (height, width), (rh, rw), (sh, sw) = self.padded(image), self.reach, self.stride
         return (height - rh) // sh + 1, (width - rw) // sw + 1
 
-    def inside(self, image: Any) -> tuple[slice, slice]:
+    def inside(self, image: Sequence[int]) -> tuple[slice, slice]:
         """Where the image lies in the padded one."""
         (top, _), (left, _) = self.padding
         return slice(top, top + image[0]), slice(left, left + image[1])
@@ -107,7 +107,7 @@ def fold_taps(tap: Callable[[int, int], np.ndarray], window: Window, image: Pair
 # The rest is for emitters, whose images are (N, H, W, C).
 
 
-def windows_of(padded: np.ndarray, window: Window, count: Any) -> np.ndarray:
+def windows_of(padded: np.ndarray, window: Window, count: Sequence[int]) -> np.ndarray:
     """The windows of padded images, as (N, rows, columns, kh, kw, C)."""
     image, row, column, channel = padded.strides
     (sh, sw), (dh, dw) = window.stride, window.dilation
@@ -126,7 +126,9 @@ def _lowest() -> float:
     return float("-inf")
 
 
-def pad(schedule: Schedule, x: np.ndarray, padding: Any, lowest: bool = False) -> np.ndarray:
+def pad(
+    schedule: Schedule, x: np.ndarray, padding: Sequence[Pair], lowest: bool = False
+) -> np.ndarray:
     """Images with adjacent channels and a border of 0 or -inf. Negative padding crops."""
     (top, bottom), (left, right) = padding
     count, height, width, channels = x.shape
@@ -149,7 +151,7 @@ def pad(schedule: Schedule, x: np.ndarray, padding: Any, lowest: bool = False) -
     return out
 
 
-def batches(schedule: Schedule, count: int, image_bytes: int, work: float) -> Any:
+def batches(schedule: Schedule, count: int, image_bytes: int, work: float) -> Iterable[slice]:
     """Slices of a batch, each of which one thread takes through all the steps of the loop's body.
 
     If there are too few images to share out, there is one slice, and each step is shared out.

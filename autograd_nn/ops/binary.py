@@ -15,7 +15,7 @@ from autograd_nn.ops.arguments import cast, operand
 from autograd_nn.ops.elementwise import LN2, ufunc_op
 from autograd_nn.ops.special import difference, sigmoid_op
 from autograd_nn.ops.steps import no_share
-from autograd_nn.protocols import Array, Operand
+from autograd_nn.protocols import Array, ArrayLike, Operand
 
 implements(np.add)(primitives.add)
 implements(np.subtract)(primitives.subtract)
@@ -24,7 +24,7 @@ implements(np.divide)(primitives.divide)
 implements(np.negative)(primitives.negative)
 
 
-def _base_share(g: Any, out: Any, base: Any, exponent: Any) -> Any:
+def _base_share(g: Array, out: Array, base: Array, exponent: Any) -> Array:
     # x ** 0 is constant, but the general formula gives 0 * 0 ** -1 at 0.
     if type(exponent) in (int, float):
         if exponent == 0:
@@ -35,13 +35,13 @@ def _base_share(g: Any, out: Any, base: Any, exponent: Any) -> Any:
     return base ** (exponent - 1 + flat) * exponent * g
 
 
-def _power_times_log(base: Any, exponent: Any, logs: int) -> Any:
+def _power_times_log(base: Any, exponent: Any, logs: int) -> np.ndarray:
     """base ** exponent * log(base) ** logs, with its limit of 0 where the power vanishes."""
     base = np.asarray(base, np.result_type(base, exponent, 1.0))
     return base**exponent * np.log(base + ((base == 0) & (exponent > 0))) ** logs
 
 
-def _power_log_base_share(g: Any, out: Any, base: Any, exponent: Any, logs: int) -> Any:
+def _power_log_base_share(g: Array, out: Array, base: Array, exponent: Array, logs: int) -> Array:
     kept, lowered = (_power_log(base, exponent - 1, logs=n) for n in (logs, logs - 1))
     return g * (exponent * kept + logs * lowered)
 
@@ -68,7 +68,7 @@ implements(np.power)(power)
 
 
 @implements(np.float_power)
-def float_power(x1: Any, x2: Any) -> Any:
+def float_power(x1: ArrayLike, x2: ArrayLike) -> Array:
     return power(cast(operand(x1), np.float64), cast(operand(x2), np.float64))
 
 
@@ -92,7 +92,7 @@ def _leg_share(g: Array, out: Array, own: Operand, other: Operand) -> Array:
     return over_length(own, out) * g
 
 
-def _angle_share(g: Any, across: Any, own: Any) -> Any:
+def _angle_share(g: Array, across: Array, own: Array) -> Array:
     # Unscaled, the squares could overflow or vanish.
     scale = constant(np.maximum(abs(across), abs(own)))
     across, own = across / scale, own / scale
@@ -107,14 +107,14 @@ arctan2 = ufunc_op(
 )
 
 
-def _log_of_sum(a: Any, b: Any) -> Array:
+def _log_of_sum(a: Array, b: Array) -> Array:
     """`logaddexp` for a loop, in steps that have vector forms."""
     if a.weak or a.dtype not in FLOATS:
         raise Untraceable("there is no vector form of logaddexp for its dtypes")
     return np.maximum(a, b) + np.log1p(np.exp(np.where(a == b, 0, -abs(a - b))))
 
 
-def _term_share(g: Any, own: Any, other: Any, log_base: float) -> Any:
+def _term_share(g: Array, own: Array, other: Array, log_base: float) -> Array:
     # exp(own - out) would be 1, not 1/2, for equal inputs so large that `out` rounds to them.
     gap = difference(own, other)
     return sigmoid_op(gap if log_base == 1 else gap * log_base) * g
@@ -139,7 +139,7 @@ ldexp = ufunc_op(np.ldexp, lambda g, out, x, exponent: np.ldexp(g, exponent), No
 
 
 @implements(np.frexp)
-def frexp(x: Any) -> tuple[Any, Any]:
+def frexp(x: Array) -> tuple[Any, Any]:
     exponent = _binary_exponent(x)
     return ldexp(x, -exponent), exponent
 

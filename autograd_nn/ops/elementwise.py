@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from autograd_nn.core import Form, Op, builtin, constant, implements
 from autograd_nn.core.op import Rule
+from autograd_nn.protocols import Array
 
 LN2, LN10 = math.log(2), math.log(10)
 
@@ -56,7 +56,7 @@ radians = ufunc_op(np.radians, *deg2rad.rules, reads="shapes")
 degrees = ufunc_op(np.degrees, *rad2deg.rules, reads="shapes")
 
 
-def _sech_squared(x: Any) -> Any:
+def _sech_squared(x: Array) -> Array:
     """1 - tanh(x)², in a form whose digits do not cancel where tanh nears ±1."""
     small = np.exp(-2 * abs(x))
     return 4 * small / np.square(1 + small)
@@ -67,7 +67,7 @@ tanh_slope: Op = builtin(
 )
 
 
-def _sinc_derivative(x: Any, order: int) -> Any:
+def _sinc_derivative(x: np.ndarray, order: int) -> Array:
     """Any derivative of sinc: its Taylor series near 0, where the closed form cancels."""
     if not order:
         return np.sinc(x)
@@ -97,5 +97,5 @@ _sinc: Op = builtin(
 
 
 @implements(np.sinc)
-def sinc(x: Any) -> Any:
+def sinc(x: Array) -> Array:
     return _sinc(x, order=0)

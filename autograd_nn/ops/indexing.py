@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import (
     Form,
@@ -27,10 +28,10 @@ from autograd_nn.kernels import precision, tuned
 from autograd_nn.ops.arguments import along, cast, flat_or_axis, require_choice
 from autograd_nn.ops.batching import Flags, batch_size
 from autograd_nn.ops.shapes import regroup
-from autograd_nn.protocols import Array, ArrayLike
+from autograd_nn.protocols import Array, ArrayLike, AxisLike
 
 
-def positions(indices: Any, length: int, mode: str) -> Array:
+def positions(indices: ArrayLike, length: int, mode: str) -> Array:
     """Indices as `take` and `put` read them. Those out of range are left for indexing to refuse."""
     require_choice("take or put", "mode", mode, "raise", "wrap", "clip")
     indices = _as_index(indices)
@@ -49,12 +50,12 @@ def _as_index(indices: ArrayLike) -> Array:
 
 
 @implements(np.take)
-def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+def take(a: Array, indices: ArrayLike, axis: int | None = None, *, mode: str = "raise") -> Array:
     a, axis = flat_or_axis(a, axis)
     return a[along(axis, positions(indices, a.shape[axis], mode))]
 
 
-def index_along_axis(shape: tuple[int, ...], indices: Any, axis: int) -> tuple[Any, ...]:
+def index_along_axis(shape: tuple[int, ...], indices: ArrayLike, axis: int) -> tuple[Any, ...]:
     """The index of `take_along_axis`: `indices` on one axis, and every position on the others."""
     indices = _as_index(indices)
     if indices.ndim != len(shape) or indices.dtype.kind not in "iu":
@@ -172,7 +173,7 @@ def gather(x: Array, parts: Sequence[Any]) -> Array:
 
 
 @implements(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+def take_along_axis(arr: Array, indices: ArrayLike, axis: int | None = -1) -> Array:
     arr, axis = flat_or_axis(arr, axis)
     index, length = index_along_axis(arr.shape, indices, axis), arr.shape[axis]
     picks = as_tensor(indices)
@@ -195,19 +196,19 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
 
 
 @implements(np.compress)
-def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+def compress(condition: ArrayLike, a: Array, axis: int | None = None) -> Array:
     if np.ndim(condition) != 1:
         raise ShapeError(f"compress needs a condition of one axis, not {np.shape(condition)}.")
     return take(a, np.flatnonzero(value_of(condition)), axis)
 
 
 @implements(np.extract)
-def extract(condition: Any, arr: Any) -> Any:
+def extract(condition: ArrayLike, arr: Array) -> Array:
     return take(arr, np.flatnonzero(value_of(condition)))
 
 
 @implements(np.trim_zeros)
-def trim_zeros(filt: Any, trim: Any = "fb") -> Any:
+def trim_zeros(filt: Array, trim: str = "fb") -> Array:
     if filt.ndim != 1:
         raise ShapeError(f"trim_zeros on a Tensor needs one axis, but got shape {filt.shape}.")
     values = filt.numpy()
@@ -232,31 +233,33 @@ _diagonal = builtin(
 
 
 @implements(np.diagonal)
-def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     plane = normalize_axis_tuple((axis1, axis2), a.ndim)
     order = [i for i in range(a.ndim) if i not in plane] + list(plane)
     return _diagonal(regroup(a, *([i] for i in order)), offset=offset)
 
 
 @implements(np.trace)
-def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+def trace(
+    a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
+) -> Array:
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
 
 
 @implements(np.diag)
-def diag(v: Any, k: int = 0) -> Any:
+def diag(v: Array, k: int = 0) -> Array:
     if v.ndim not in (1, 2):
         raise ShapeError(f"diag needs a vector or a matrix, but got shape {v.shape}.")
     return diagonal(v, k) if v.ndim == 2 else diagflat(v, k)
 
 
 @implements(np.diagflat)
-def diagflat(v: Any, k: int = 0) -> Any:
+def diagflat(v: Array, k: int = 0) -> Array:
     side, index = v.size + abs(k), _diagonal_index(v.size, k)
     return primitives.scatter_add(regroup(v, range(v.ndim)), indices=[index], shape=(side, side))
 
 
-def _window_share(g: Any, out: Any, x: Any, **how: Any) -> SparseGradient:
+def _window_share(g: Array, out: Array, x: Array, **how: object) -> SparseGradient:
     return SparseGradient(
         g, tuple(sliding_window_view(places, **how) for places in np.indices(x.shape))
     )
@@ -273,7 +276,7 @@ _windows = builtin(
 
 
 @implements(sliding_window_view)
-def windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
+def windows(x: Array, window_shape: int | Sequence[int], axis: AxisLike = None) -> Array:
     return _windows(x, window_shape=window_shape, axis=axis)
 
 
@@ -285,7 +288,7 @@ _keep_where_ordered = Op(
 )
 
 
-def _zero_outside(x: Any, k: int, upper: bool) -> Any:
+def _zero_outside(x: Array, k: int, upper: bool) -> Array:
     rows, columns = x.shape[-2:]
     # Positions as floats, which one loop can compare beside the values.
     dtype = np.float32 if x.dtype == np.float32 and rows + columns + abs(k) < 2**24 else np.float64
@@ -303,17 +306,17 @@ _triangle: Op = builtin(
 )
 
 
-def _as_matrices(m: Any) -> Any:
+def _as_matrices(m: Array) -> Array:
     if not m.ndim:
         raise ShapeError("A triangle needs a vector or matrices, but got a tensor with no axes.")
     return m if m.ndim > 1 else np.broadcast_to(m, m.shape * 2)
 
 
 @implements(np.tril)
-def tril(m: Any, k: int = 0) -> Any:
+def tril(m: Array, k: int = 0) -> Array:
     return _triangle(_as_matrices(m), k=k, upper=False)
 
 
 @implements(np.triu)
-def triu(m: Any, k: int = 0) -> Any:
+def triu(m: Array, k: int = 0) -> Array:
     return _triangle(_as_matrices(m), k=k, upper=True)

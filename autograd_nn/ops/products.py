@@ -35,7 +35,7 @@ def product_op(name: str, forward: Rule, *rules: Rule, **traits: object) -> Op:
     return op
 
 
-def _left_share(g: Any, out: Any, a: Any, b: Any) -> Any:
+def _left_share(g: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return _times(g[..., None], b)
     if a.ndim == 1:
@@ -43,7 +43,7 @@ def _left_share(g: Any, out: Any, a: Any, b: Any) -> Any:
     return matmul(g, b.mT)
 
 
-def _right_share(g: Any, out: Any, a: Any, b: Any) -> Any:
+def _right_share(g: Array, out: Array, a: Array, b: Array) -> Array:
     if a.ndim == 1:
         return g * a if b.ndim == 1 else _times(a[:, None], g[..., None, :])
     if b.ndim == 1:
@@ -85,7 +85,7 @@ implements(np.matmul)(matmul)
 
 
 @implements(np.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
     a, b = operand(a), operand(b)
     summed_a, summed_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     summed_a = normalize_axis_tuple(summed_a, a.ndim)
@@ -104,7 +104,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 
 @implements(np.dot)
-def dot(a: Any, b: Any) -> Any:
+def dot(a: Array, b: Array) -> Array:
     a, b = operand(a), operand(b)
     if not (a.ndim and b.ndim):
         return a * b
@@ -112,42 +112,42 @@ def dot(a: Any, b: Any) -> Any:
 
 
 @implements(np.inner)
-def inner(a: Any, b: Any) -> Any:
+def inner(a: Array, b: Array) -> Array:
     a, b = operand(a), operand(b)
     return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else a * b
 
 
 @implements(np.vdot)
-def vdot(a: Any, b: Any) -> Any:
+def vdot(a: Array, b: Array) -> Array:
     return matmul(operand(a).reshape(-1), operand(b).reshape(-1))
 
 
 @implements(np.outer)
-def outer(a: Any, b: Any) -> Any:
+def outer(a: Array, b: Array) -> Array:
     return operand(a).reshape(-1, 1) * operand(b).reshape(-1)
 
 
 @implements(np.vecdot)
-def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
+def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
     a, b = (operand(x) if axis == -1 else np.moveaxis(operand(x), axis, -1) for x in (x1, x2))
     return _only_element(matmul(a[..., None, :], b[..., None]))
 
 
-def _only_element(matrices: Any) -> Any:
+def _only_element(matrices: Array) -> Array:
     return matrices[..., 0, 0] if matrices.ndim > 2 else matrices[0, 0]
 
 
-def _matrices(name: str, x: Any) -> Any:
+def _matrices(name: str, x: Array) -> Array:
     if np.ndim(x) < 2:
         raise ShapeError(f"{name} needs a matrix, or a stack of them, but got shape {np.shape(x)}.")
     return x
 
 
-def matvec(x1: Any, x2: Any) -> Any:
+def matvec(x1: Array, x2: Array) -> Array:
     return matmul(_matrices("matvec", x1), operand(x2)[..., None])[..., 0]
 
 
-def vecmat(x1: Any, x2: Any) -> Any:
+def vecmat(x1: Array, x2: Array) -> Array:
     return matmul(operand(x1)[..., None, :], _matrices("vecmat", x2))[..., 0, :]
 
 
@@ -157,7 +157,7 @@ if hasattr(np, "matvec"):  # NumPy 2.2
 
 
 @implements(np.kron)
-def kron(a: Any, b: Any) -> Any:
+def kron(a: Array, b: Array) -> Array:
     a, b = operand(a), operand(b)
     blocks, within = (1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape
     a = a.reshape([n for length in blocks for n in (length, 1)])
@@ -167,8 +167,8 @@ def kron(a: Any, b: Any) -> Any:
 
 @implements(np.cross)
 def cross(
-    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
-) -> Any:
+    a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
     if axis is not None:
         axisa = axisb = axisc = axis
     u, v = list(np.moveaxis(operand(a), axisa, 0)), list(np.moveaxis(operand(b), axisb, 0))
@@ -181,13 +181,13 @@ def cross(
     return np.stack([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], z], axisc)
 
 
-def _sliding_sums(a: Any, v: Any, mode: Any) -> np.ndarray:
+def _sliding_sums(a: Array, v: Array, mode: Any) -> np.ndarray:
     dtype = np.result_type(a, v)
     wide = precision.sum_dtype(dtype, min(a.size, v.size))
     return np.convolve(np.asarray(a, wide), np.asarray(v, wide), mode).astype(dtype, copy=False)
 
 
-def _convolve_share(g: Any, own: Any, other: Any, mode: str) -> Any:
+def _convolve_share(g: Array, own: Array, other: Array, mode: str) -> Array:
     grows = mode == "valid" and own.size >= other.size
     return _convolve(g, other[::-1], mode="full" if grows else "valid")
 
@@ -201,7 +201,7 @@ _convolve = builtin(
 )
 
 
-def _convolution(a: Any, v: Any, mode: str, lean: int) -> Any:
+def _convolution(a: Array, v: Array, mode: str, lean: int) -> Array:
     """`lean` is 1 if the middle of an even overhang is to be taken one place later."""
     require_choice("convolve or correlate", "mode", mode, "full", "same", "valid")
     if mode != "same":
@@ -211,11 +211,11 @@ def _convolution(a: Any, v: Any, mode: str, lean: int) -> Any:
 
 
 @implements(np.convolve)
-def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+def convolve(a: Array, v: Array, mode: str = "full") -> Array:
     return _convolution(np.atleast_1d(a), np.atleast_1d(v), mode, 0)
 
 
 @implements(np.correlate)
-def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
     a, v = operand(a), operand(v)
     return _convolution(a, v[::-1], mode, a.size < v.size)

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from autograd_nn.protocols import Array
 
-def up_to_here(used: np.ndarray, x: Any, axis: int) -> list[Any]:
+
+def up_to_here(used: np.ndarray, x: Array, axis: int) -> list[Any]:
     """For a running total."""
     return [np.flip(np.logical_or.accumulate(np.flip(used, axis), axis), axis)]
 
 
-def rows_and_columns(used: np.ndarray, a: Any, b: Any) -> list[Any]:
+def rows_and_columns(used: np.ndarray, a: Array, b: Array) -> list[Any]:
     """For `a @ b`."""
     if b.ndim == 1:
         return [used[..., None], used.any()]

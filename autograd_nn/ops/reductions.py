@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import Form, Op, Tensor, as_tensor, builtin, implements, primitives, value_of
 from autograd_nn.core.primitives import restore_axes, widened
@@ -13,16 +15,17 @@ from autograd_nn.ops.arguments import as_float, axes_of, cast, count_along, oper
 from autograd_nn.ops.scans import can_divide_out, products_before
 from autograd_nn.ops.selection import is_chosen
 from autograd_nn.ops.shapes import merge_axes
+from autograd_nn.protocols import Array, ArrayLike, Axes, AxisLike, Operand
 
 
-def masked(a: Any, where: Any, fill: Any) -> Any:
+def masked(a: Array, where: ArrayLike, fill: ArrayLike) -> Array:
     """`a` with `fill` in place of the elements that a reduction's `where` leaves out."""
     if where is True:
         return a
     return np.where(np.broadcast_to(where, a.shape), a, cast(operand(fill), a.dtype))
 
 
-def count_kept(a: Any, axes: Any, keepdims: bool, where: Any) -> Any:
+def count_kept(a: Array, axes: Axes, keepdims: bool, where: ArrayLike) -> Any:
     """How many elements go into each result of a reduction."""
     if where is True:
         return count_along(a.shape, axes)
@@ -31,14 +34,14 @@ def count_kept(a: Any, axes: Any, keepdims: bool, where: Any) -> Any:
 
 @implements(np.sum)
 def sum_(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    a: Array,
+    axis: AxisLike = None,
+    dtype: DTypeLike | None = None,
     *,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
+    initial: Operand | None = None,
+    where: ArrayLike = True,
+) -> Array:
     if dtype is not None or where is not True:
         a = masked(cast(a, dtype), where, 0)
     total = primitives.sum_(a, axis=None if axis is None else axes_of(a, axis), keepdims=keepdims)
@@ -49,8 +52,13 @@ def sum_(
 
 @implements(np.mean)
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
-) -> Any:
+    a: Array,
+    axis: AxisLike = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike = True,
+) -> Array:
     a = as_float(a) if dtype is None else cast(a, dtype)
     if a.dtype == np.float16:  # The sum, or the count, could overflow.
         return mean(widened(a), axis, keepdims=keepdims, where=where).astype(a.dtype)
@@ -64,7 +72,7 @@ _divide_out = Op(
 )
 
 
-def _factor_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
+def _factor_share(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
     """`g` times the product of all the other factors."""
     g = restore_axes(g, x.shape, axis)
     if not isinstance(x, Tensor) and can_divide_out(out):
@@ -87,14 +95,14 @@ _prod = builtin(
 
 @implements(np.prod)
 def prod(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    a: Array,
+    axis: AxisLike = None,
+    dtype: DTypeLike | None = None,
     *,
     keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
+    initial: Operand | None = None,
+    where: ArrayLike = True,
+) -> Array:
     a = masked(cast(a, dtype), where, 1)
     product = _prod(widened(a), axis=axes_of(a, axis), keepdims=keepdims)
     if initial is not None:
@@ -102,13 +110,13 @@ def prod(
     return cast(product, a.dtype if a.dtype.kind == "f" else dtype)
 
 
-def extreme_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
+def extreme_share(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
     chosen = is_chosen(x, restore_axes(value_of(out), x.shape, axis))
     ties = chosen.astype(np.promote_types(g.dtype, np.float32)).sum(axis, keepdims=True)
     return restore_axes(g, x.shape, axis) / ties * chosen
 
 
-def _extreme(name: str, ufunc: np.ufunc, *functions: Any) -> Any:
+def _extreme(name: str, ufunc: np.ufunc, *functions: Callable[..., object]) -> Callable[..., Array]:
     op: Op = builtin(
         name,
         lambda x, axis, keepdims: ufunc.reduce(x, axis, keepdims=keepdims),
@@ -120,8 +128,13 @@ def _extreme(name: str, ufunc: np.ufunc, *functions: Any) -> Any:
 
     @implements(*functions)
     def extreme(
-        a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
-    ) -> Any:
+        a: Array,
+        axis: AxisLike = None,
+        *,
+        keepdims: bool = False,
+        initial: Operand | None = None,
+        where: ArrayLike = True,
+    ) -> Array:
         axes = axes_of(a, axis)
         if initial is None:
             if where is not True:
@@ -142,5 +155,5 @@ nanmin = _extreme("nanmin", np.fmin, np.nanmin)
 
 
 @implements(np.ptp)
-def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def ptp(a: Array, axis: AxisLike = None, *, keepdims: bool = False) -> Array:
     return max_(a, axis, keepdims=keepdims) - min_(a, axis, keepdims=keepdims)

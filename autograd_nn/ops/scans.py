@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from autograd_nn.core import Form, Op, ShapeError, Tensor, all_values, builtin, implements, value_of
 from autograd_nn.core.primitives import widened
@@ -13,13 +14,14 @@ from autograd_nn.kernels import precision, tuned
 from autograd_nn.ops.arguments import cast, flat_or_axis
 from autograd_nn.ops.reach import up_to_here
 from autograd_nn.ops.selection import is_chosen
+from autograd_nn.protocols import Array
 
 
-def _sums_from_here(g: Any, axis: int) -> Any:
+def _sums_from_here(g: Array, axis: int) -> Array:
     return np.flip(_cumsum(np.flip(g, axis), axis=axis), axis)
 
 
-def _linked_sums_from_here(g: Any, links: Any) -> Any:
+def _linked_sums_from_here(g: Array, links: Array) -> Array:
     """s[i] = g[i] + links[i] * s[i + 1] along the last axis, by doubling the reach of each term."""
     reach = 1
     while reach < g.shape[-1]:
@@ -38,20 +40,20 @@ def can_divide_out(products: np.ndarray) -> bool:
     return limits.tiny <= sizes.min(initial=1) and sizes.max(initial=1) <= limits.max
 
 
-def products_before(x: Any) -> Any:
+def products_before(x: Array) -> Array:
     """For each element, the product of those before it along the last axis."""
     shifted = np.concatenate([np.ones((*x.shape[:-1], 1), x.dtype), x], -1)[..., :-1]
     return _cumprod(shifted, axis=x.ndim - 1)
 
 
-def _cumprod_share(g: Any, out: Any, x: Any, axis: int) -> Any:
+def _cumprod_share(g: Array, out: Array, x: Array, axis: int) -> Array:
     if not isinstance(x, Tensor) and can_divide_out(out):
         return _sums_from_here(g * out, axis) / x
     g, x = np.swapaxes(g, axis, -1), np.swapaxes(x, axis, -1)
     return np.swapaxes(products_before(x) * _linked_sums_from_here(g, x[..., 1:]), axis, -1)
 
 
-def _record_share(g: Any, out: Any, x: Any, axis: int) -> Any:
+def _record_share(g: Array, out: Array, x: Array, axis: int) -> Array:
     """Each running extreme's gradient goes in equal parts to the elements that have reached it."""
     g, out, x = (np.swapaxes(array, axis, -1) for array in (g, value_of(out), value_of(x)))
     chosen, stands = is_chosen(x, out), is_chosen(out[..., :-1], out[..., 1:])
@@ -61,7 +63,7 @@ def _record_share(g: Any, out: Any, x: Any, axis: int) -> Any:
     return np.swapaxes(_linked_sums_from_here(g / ties, stands) * chosen, axis, -1)
 
 
-def _scan(name: str, ufunc: np.ufunc, rule: Callable[..., Any], **traits: Any) -> Op:
+def _scan(name: str, ufunc: np.ufunc, rule: Callable[..., Any], **traits: object) -> Op:
     def accumulate(x: np.ndarray, axis: int) -> np.ndarray:
         dtype = precision.sum_dtype(x.dtype, x.shape[axis]) if ufunc is np.add else x.dtype
         if dtype == x.dtype:
@@ -88,22 +90,34 @@ RUNNING_EXTREMES = {
 }
 
 
-def _cumulative(op: Op, identity: int, classic: Any, skipping_nan: Any, standard: str) -> None:
+def _cumulative(
+    op: Op,
+    identity: int,
+    classic: Callable[..., object],
+    skipping_nan: Callable[..., object],
+    standard: str,
+) -> None:
     """Register NumPy's three spellings of one running total."""
 
     @implements(classic)
-    def total(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    def total(a: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
         a, axis = flat_or_axis(a, axis)
         a = cast(a, dtype)
         return cast(op(widened(a), axis=axis), a.dtype if a.dtype.kind == "f" else dtype)
 
     @implements(skipping_nan)
-    def total_without_nan(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    def total_without_nan(
+        a: Array, axis: int | None = None, dtype: DTypeLike | None = None
+    ) -> Array:
         return total(np.where(np.isnan(a), a.dtype.type(identity), a), axis, dtype)
 
     def total_from_identity(
-        x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
-    ) -> Any:
+        x: Array,
+        *,
+        axis: int | None = None,
+        dtype: DTypeLike | None = None,
+        include_initial: bool = False,
+    ) -> Array:
         if axis is None and x.ndim > 1:
             raise ShapeError(f"{standard} needs axis= for a tensor of shape {x.shape}.")
         x, axis = flat_or_axis(x, axis)

@@ -14,6 +14,7 @@ import numpy as np
 from autograd_nn.core import (
     Form,
     Op,
+    Tensor,
     all_values,
     as_tensor,
     builtin,
@@ -22,23 +23,24 @@ from autograd_nn.core import (
     value_of,
 )
 from autograd_nn.ops.arguments import cast, needs_grad, operand
+from autograd_nn.protocols import Array, ArrayLike, Operand
 
 
 @implements(np.where)
-def where(condition: Any, *branches: Any) -> Any:
+def where(condition: ArrayLike, *branches: ArrayLike) -> Array | tuple[Array, ...]:
     if not branches:
         return np.nonzero(condition)
     return primitives.where(condition != 0 if needs_grad(condition) else condition, *branches)
 
 
-def is_chosen(x: Any, out: Any) -> Any:
+def is_chosen(x: Array, out: Array) -> Array:
     """Where a maximum or minimum `out` took its value from `x`, be that value NaN."""
     x, out = value_of(x), value_of(out)
     return (x == out) | ((out != out) & (x != x))
 
 
 def _extreme(ufunc: np.ufunc, skips_nan: bool) -> Op:
-    def share(g: Any, out: Any, own: Any, other: Any) -> Any:
+    def share(g: Array, out: Array, own: Array, other: Array) -> Array:
         mine = (own == out) | (out != out if skips_nan else own != own)
         theirs = (other == out) | (out != out if skips_nan else other != other)
         return np.where(mine & theirs, g / 2, g) * mine
@@ -58,7 +60,7 @@ maximum, minimum = _extreme(np.maximum, False), _extreme(np.minimum, False)
 fmax, fmin = _extreme(np.fmax, True), _extreme(np.fmin, True)
 
 
-def _clip_share(g: Any, out: Any, x: Any, low: float, high: float) -> Any:
+def _clip_share(g: Array, out: Array, x: Array, low: float, high: float) -> Array:
     return np.where((x == low) | (x == high), g / 2, g) * ~((x < low) | (x > high))
 
 
@@ -75,7 +77,14 @@ _clip = builtin(
 
 
 @implements(np.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def clip(
+    a: Array,
+    a_min: Operand | None = None,
+    a_max: Operand | None = None,
+    *,
+    min: Operand | None = None,
+    max: Operand | None = None,
+) -> Array:
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise ValueError("clip got both a_min or a_max, and min or max. Pass one pair.")
     low, high = (min, max) if a_min is None and a_max is None else (a_min, a_max)
@@ -90,8 +99,12 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 @implements(np.nan_to_num)
 def nan_to_num(
-    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
-) -> Any:
+    x: Tensor,
+    copy: bool = True,
+    nan: ArrayLike = 0.0,
+    posinf: Operand | None = None,
+    neginf: Operand | None = None,
+) -> Array:
     stand_ins = x
     if x.dtype.kind == "f":
         largest = np.finfo(x.dtype).max
@@ -106,7 +119,7 @@ def nan_to_num(
 
 
 @implements(np.select)
-def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Any:
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: ArrayLike = 0) -> Array:
     if len(condlist) != len(choicelist):
         raise ValueError(
             f"select got {len(condlist)} conditions and {len(choicelist)} choices; it needs one "
@@ -124,7 +137,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 
 @implements(np.choose)
-def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
+def choose(a: Array, choices: Sequence[ArrayLike], *, mode: Any = "raise") -> Array:
     picks, count = as_tensor(a), len(choices)
     np.choose(all_values(picks), np.arange(count), mode=mode)  # for its errors
     if mode != "raise":
@@ -134,7 +147,9 @@ def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
 
 
 @implements(np.piecewise)
-def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Any:
+def piecewise(
+    x: Array, condlist: ArrayLike, funclist: Sequence[Any], *args: object, **kw: object
+) -> Array:
     x = as_tensor(x)
     masks = np.array(condlist, bool, ndmin=x.ndim + 1)
     if len(funclist) == len(masks) + 1:

@@ -18,9 +18,10 @@ from autograd_nn.core.op import Rule
 from autograd_nn.core.primitives import restore_axes, widened
 from autograd_nn.kernels import FUSED
 from autograd_nn.ops.arguments import axes_of, cast
+from autograd_nn.protocols import Array, ArrayLike, Axes, AxisLike
 
 
-def logsumexp(a: Any, axis: Any = None, keepdims: bool = False) -> Any:
+def logsumexp(a: ArrayLike, axis: AxisLike = None, keepdims: bool = False) -> Any:
     """`log(sum(exp(a), axis))`, without overflow. Its gradient is the softmax of `a`.
 
     An element of -inf adds nothing. Where the result is infinite, the elements that equal it
@@ -34,7 +35,7 @@ def logsumexp(a: Any, axis: Any = None, keepdims: bool = False) -> Any:
 
 
 @implements(("scipy.special", "expit"))
-def sigmoid(x: Any) -> Any:
+def sigmoid(x: ArrayLike) -> Any:
     """`1 / (1 + exp(-x))`, without overflow.
 
     >>> sigmoid([-1000, 0, 1000])
@@ -43,7 +44,7 @@ def sigmoid(x: Any) -> Any:
     return sigmoid_op(_floating(x))
 
 
-def softplus(x: Any) -> Any:
+def softplus(x: ArrayLike) -> Any:
     """`log(1 + exp(x))`, without overflow.
 
     >>> softplus([-1000, 1000])
@@ -68,22 +69,22 @@ def xlogy(x: Any, y: Any) -> Any:
 
 
 @implements(("scipy.special", "erf"))
-def erf(x: Any) -> Any:
+def erf(x: ArrayLike) -> Any:
     """The error function: the integral of `2 / √π * exp(-t²)` from 0 to x."""
     return erf_op(_floating(x))
 
 
 @implements(("scipy.special", "log_expit"))
-def _log_sigmoid(x: Any) -> Any:
+def _log_sigmoid(x: Array) -> Array:
     return -softplus(-_floating(x))
 
 
-def _floating(x: Any) -> Any:
+def _floating(x: ArrayLike) -> Any:
     x = x if isinstance(x, Tensor | np.generic) else as_real(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 
-def _cast(x: Any, dtype: np.dtype) -> Any:
+def _cast(x: Any, dtype: np.dtype) -> Array:
     return x.astype(dtype, copy=False) if hasattr(x, "astype") else dtype.type(x)
 
 
@@ -112,12 +113,12 @@ _softplus = builtin(
 )
 
 
-def difference(a: Any, b: Any) -> Any:
+def difference(a: Array, b: Array) -> Array:
     """a - b, where equal infinities are a tie like any other."""
     return np.where(np.isinf(a) & (a == b), 0, a - b)
 
 
-def log_of_total(shifted: Any, axis: int | tuple[int, ...] | None) -> Any:
+def log_of_total(shifted: Array, axis: int | tuple[int, ...] | None) -> Array:
     """log(sum(exp(shifted))), keeping the axis, for values whose maximum is 0."""
     # The maximum's own term of 1 stays out of the sum, where it would round away the small ones.
     at_peak = (shifted == 0).astype(shifted.dtype)
@@ -126,7 +127,7 @@ def log_of_total(shifted: Any, axis: int | tuple[int, ...] | None) -> Any:
 
 
 @quiet
-def _logsumexp_forward(x: Any, axis: tuple[int, ...] | None, keepdims: bool) -> Any:
+def _logsumexp_forward(x: np.ndarray, axis: tuple[int, ...] | None, keepdims: bool) -> Array:
     # Subtracting the maximum keeps exp() from overflowing.
     peak = np.maximum.reduce(x, axis, keepdims=True, initial=-np.inf)
     out = peak + log_of_total(difference(x, peak), axis)
@@ -134,7 +135,7 @@ def _logsumexp_forward(x: Any, axis: tuple[int, ...] | None, keepdims: bool) -> 
     return out if keepdims else out.reshape(kept)
 
 
-def _logsumexp_share(g: Any, out: Any, x: Any, axis: Any, keepdims: bool) -> Any:
+def _logsumexp_share(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
     shifted = difference(x, restore_axes(constant(out), x.shape, axis))
     # The weights would add up to 1 already, had a large `out` not been rounded.
     weights = np.exp(shifted)
@@ -168,7 +169,7 @@ _ratio: Op = builtin(
 
 
 def _from_scipy(name: str) -> Callable[..., Any]:
-    def forward(x: Any, **settings: Any) -> Any:
+    def forward(x: Array, **settings: Any) -> Array:
         from scipy import special
 
         result = getattr(special, name)(*settings.values(), x)
@@ -177,7 +178,7 @@ def _from_scipy(name: str) -> Callable[..., Any]:
     return forward
 
 
-def _polynomial(coefficients: tuple[float, ...], x: Any) -> Any:
+def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
     return functools.reduce(lambda total, c: total * x + c, coefficients)
 
 
@@ -189,11 +190,11 @@ _ERF_FIT = (
 
 
 @quiet
-def _erf_by_tanh(x: Any) -> Any:
+def _erf_by_tanh(x: Array) -> Array:
     return np.tanh(x * _polynomial(_ERF_FIT, x * x))
 
 
-def _bell(x: Any) -> Any:
+def _bell(x: Array) -> Array:
     return 2 / math.sqrt(math.pi) * np.exp(-x * x)
 
 
@@ -205,12 +206,12 @@ _TAIL_FIT = (
 )
 
 
-def normal_density(x: Any) -> Any:
+def normal_density(x: Array) -> Array:
     return np.exp(-0.5 * x * x) * (2 * math.pi) ** -0.5
 
 
 @quiet
-def _normal_cdf_by_fit(x: Any) -> Any:
+def _normal_cdf_by_fit(x: Array) -> Array:
     size = np.minimum(abs(x), 15)
     inverse = 1 / (size + 3)
     tail = _polynomial(_TAIL_FIT, size * inverse) * (3 * inverse) * np.exp(-0.5 * size * size)

@@ -6,6 +6,7 @@ waiting thread sees it within a microsecond; waking a sleeping thread takes abou
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -22,12 +23,16 @@ _PAUSES = 64 if IS_X86 else 1024  # polls between two offers of the core to othe
 _PATIENCE = 1500  # offers before a worker goes to sleep: a few milliseconds
 
 
-def _on_words(count: int, returns: Any = types.int64) -> Any:
+def _on_words(count: int, returns: types.Type = types.int64) -> Callable[..., Any]:
     """Make an intrinsic of `count` integers from a function that writes its instructions."""
 
-    def decorate(write: Any) -> Any:
-        def typer(context: Any, a: Any, b: Any = None, c: Any = None) -> Any:
-            def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def decorate(write: Callable[..., ir.Value]) -> Callable[..., int]:
+        def typer(
+            context: object, a: types.Type, b: types.Type | None = None, c: types.Type | None = None
+        ) -> tuple:
+            def generate(
+                context: object, builder: ir.IRBuilder, signature: object, args: Sequence[ir.Value]
+            ) -> ir.Value:
                 return write(builder, *args[:count])
 
             given = [types.int64] * count + [types.none] * (3 - count)
@@ -39,46 +44,46 @@ def _on_words(count: int, returns: Any = types.int64) -> Any:
     return decorate
 
 
-def _pointer(builder: Any, address: Any) -> Any:
+def _pointer(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     return builder.inttoptr(address, _WORD.as_pointer())
 
 
 @_on_words(1, types.CPointer(types.int64))
-def _words(builder: Any, address: Any) -> Any:
+def _words(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     return _pointer(builder, address)
 
 
 @_on_words(1)
-def _peek(builder: Any, address: Any) -> Any:
+def _peek(builder: ir.IRBuilder, address: ir.Value) -> ir.Value:
     return builder.load_atomic(_pointer(builder, address), "acquire", 8)
 
 
 @_on_words(2)
-def _add(builder: Any, address: Any, amount: Any) -> Any:
+def _add(builder: ir.IRBuilder, address: ir.Value, amount: ir.Value) -> ir.Value:
     return builder.atomic_rmw("add", _pointer(builder, address), amount, "acq_rel")
 
 
 @_on_words(2)
-def _post(builder: Any, address: Any, value: Any) -> Any:
+def _post(builder: ir.IRBuilder, address: ir.Value, value: ir.Value) -> ir.Value:
     builder.store_atomic(value, _pointer(builder, address), "release", 8)
     return value
 
 
 @_on_words(3, types.boolean)
-def _swap(builder: Any, address: Any, old: Any, new: Any) -> Any:
+def _swap(builder: ir.IRBuilder, address: ir.Value, old: ir.Value, new: ir.Value) -> ir.Value:
     outcome = builder.cmpxchg(_pointer(builder, address), old, new, "acq_rel", "acquire")
     return builder.extract_value(outcome, 1)
 
 
 @_on_words(2)
-def _call(builder: Any, function: Any, argument: Any) -> Any:
+def _call(builder: ir.IRBuilder, function: ir.Value, argument: ir.Value) -> ir.Value:
     kind = ir.FunctionType(ir.VoidType(), [_WORD])
     builder.call(builder.inttoptr(function, kind.as_pointer()), [argument])
     return argument
 
 
 @_on_words(1)
-def _pause(builder: Any, polls: Any) -> Any:
+def _pause(builder: ir.IRBuilder, polls: ir.Value) -> ir.Value:
     if IS_X86:
         kind = ir.FunctionType(ir.VoidType(), [])
         builder.call(

@@ -29,7 +29,7 @@ _loaded: dict[str, Any] = {}  # Machine code lives only as long as its object.
 
 
 def compile_function(
-    function: Callable[..., Any], signature: str, variant: Any = None, **names: Any
+    function: Callable[..., Any], signature: str, variant: object = None, **names: Any
 ) -> Any:
     """`function` as a C function, with `names` added to its globals. `variant` must tell apart,
     by its repr, all the `names` that one function is compiled with."""
@@ -43,7 +43,7 @@ def compile_function(
         return _loaded[name]
 
 
-def _load_or_compile(function: Any, signature: str) -> Any:
+def _load_or_compile(function: Callable[..., object], signature: str) -> Any:
     def build(cache: bool) -> Any:
         return numba.cfunc(signature, cache=cache, error_model="numpy")(function)
 

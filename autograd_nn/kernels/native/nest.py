@@ -68,7 +68,7 @@ def loop_nest(code: Code, nest: Nest) -> None:
         step = strides[own][-1]
         return starts[k] + (offsets[own] + lane * step), step if walk == "strided" else None
 
-    def read(k: int, offsets: list[Int], lane: Int, mask: Any) -> Any:
+    def read(k: int, offsets: list[Int], lane: Int, mask: ir.Value) -> ir.Value:
         if k in fixed:
             return fixed[k]
         address, stride = locate(k, offsets, lane)
@@ -76,11 +76,11 @@ def loop_nest(code: Code, nest: Nest) -> None:
             return code.convert(code.load_one(address, operands[k].dtype))
         return code.convert(code.load(address, mask, operands[k].dtype, stride))
 
-    def write(k: int, offsets: list[Int], lane: Int, mask: Any, value: Any) -> None:
+    def write(k: int, offsets: list[Int], lane: Int, mask: ir.Value, value: ir.Value) -> None:
         address, stride = locate(k, offsets, lane)
         code.store(address, code.convert(value, operands[k].dtype), mask, stride)
 
-    def body(offsets: list[Int], lane: Int, mask: Any, totals: dict[int, Any]) -> None:
+    def body(offsets: list[Int], lane: Int, mask: ir.Value, totals: dict[int, Any]) -> None:
         values: list[Any] = []
         for name, *args in nest.steps:
             if name == "input":
@@ -131,7 +131,7 @@ def loop_nest(code: Code, nest: Nest) -> None:
                     write(k, outer, lane, mask, build.load(total))
 
 
-def _combine(code: Code, mode: str, a: Any, b: Any) -> Any:
+def _combine(code: Code, mode: str, a: ir.Value, b: ir.Value) -> ir.Value:
     build = code.builder
     if mode == "sum":
         return build.fadd(a, b)
@@ -140,14 +140,14 @@ def _combine(code: Code, mode: str, a: Any, b: Any) -> Any:
     return build.select(build.or_(wins, build.fcmp_unordered("uno", a, a)), a, b)
 
 
-def _across_lanes(code: Code, mode: str, vector: Any) -> Any:
+def _across_lanes(code: Code, mode: str, vector: ir.Value) -> ir.Value:
     for level in range(code.lanes.bit_length() - 1):
         partner = code.shuffle(vector, vector, [lane ^ 1 << level for lane in range(code.lanes)])
         vector = _combine(code, mode, vector, partner)
     return vector
 
 
-def _instruction(code: Code, name: str, args: list[Any]) -> Any:
+def _instruction(code: Code, name: str, args: list[Any]) -> ir.Value:
     """One step of a formula. Booleans are vectors of bits until arithmetic needs them."""
     build = code.builder
     if name in _LOGIC:

@@ -7,7 +7,7 @@ a `Code`. Its Python `for` loops are unrolled; `code.loop` makes a loop in the m
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, wraps
 from typing import Any
 
@@ -16,6 +16,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import DTypeLike
 
 from autograd_nn.kernels.native.jit import IS_X86, VECTOR_BYTES, compile_function
 
@@ -23,18 +24,18 @@ BIT, BYTE, INT32, INT64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 _ELEMENTS = {"float32": ir.FloatType(), "float64": ir.DoubleType(), "int64": INT64, "bool": BYTE}
 
 
-def lanes_of(dtype: Any) -> int:
+def lanes_of(dtype: DTypeLike) -> int:
     return VECTOR_BYTES // np.dtype(dtype).itemsize
 
 
 class Int:
     """A run-time integer, or an address, which counts in bytes."""
 
-    def __init__(self, builder: Any, value: Any) -> None:
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
         self.builder = builder
         self.value = value
 
-    def _with(self, instruction: Any, other: Int | int) -> Int:
+    def _with(self, instruction: Callable[..., ir.Value], other: Int | int) -> Int:
         return Int(self.builder, instruction(self.value, _raw(other)))
 
     def __add__(self, other: Int | int) -> Int:
@@ -51,16 +52,16 @@ class Int:
     def __floordiv__(self, other: Int | int) -> Int:
         return self._with(self.builder.udiv, other)
 
-    def __lt__(self, other: Int | int) -> Any:
+    def __lt__(self, other: Int | int) -> ir.Value:
         return self.builder.icmp_signed("<", self.value, _raw(other))
 
-    def __gt__(self, other: Int | int) -> Any:
+    def __gt__(self, other: Int | int) -> ir.Value:
         return self.builder.icmp_signed(">", self.value, _raw(other))
 
     def at_most(self, limit: Int | int) -> Int:
         return Int(self.builder, self.builder.select(self < limit, self.value, _raw(limit)))
 
-    def to(self, kind: Any) -> Any:
+    def to(self, kind: ir.Type) -> ir.Value:
         """This address as a pointer to `kind`."""
         return self.builder.bitcast(self.value, kind.as_pointer())
 
@@ -69,14 +70,14 @@ class Int:
         return Int(self.builder, self.builder.load((self + index * 8).to(INT64)))
 
 
-def _raw(number: Int | int) -> Any:
+def _raw(number: Int | int) -> ir.Value:
     return number.value if isinstance(number, Int) else INT64(number)
 
 
 class Code:
     """The body of one kernel, which computes on vectors of one float dtype."""
 
-    def __init__(self, builder: Any, arguments: Any, dtype: str) -> None:
+    def __init__(self, builder: ir.IRBuilder, arguments: ir.Value, dtype: str) -> None:
         self.builder = builder
         self.dtype = dtype
         self.lanes = lanes_of(dtype)
@@ -125,38 +126,40 @@ class Code:
         if self._saved_control is not None:
             self._control("ldmxcsr", self._saved_control)
 
-    def _control(self, instruction: str, place: Any) -> None:
+    def _control(self, instruction: str, place: ir.Value) -> None:
         kind = ir.FunctionType(ir.VoidType(), [BYTE.as_pointer()])
         name = f"llvm.x86.sse.{instruction}"
         function = cgutils.get_or_insert_function(self.builder.module, kind, name)
         self.builder.call(function, [self.builder.bitcast(place, BYTE.as_pointer())])
 
-    def variable(self, value: Any) -> Any:
+    def variable(self, value: ir.Value) -> ir.Value:
         """A place for a value that a loop updates. LLVM moves it into a register."""
         place = cgutils.alloca_once(self.builder, value.type)
         self.builder.store(value, place)
         return place
 
-    def constant(self, number: Any, element: Any = None) -> Any:
+    def constant(self, number: float, element: ir.Type | None = None) -> ir.Value:
         kind = ir.VectorType(element, self.lanes) if element else self.vector
         return ir.Constant(kind, [kind.element(number)] * self.lanes)
 
-    def splat(self, scalar: Any) -> Any:
+    def splat(self, scalar: ir.Value) -> ir.Value:
         empty = ir.Constant(ir.VectorType(scalar.type, self.lanes), ir.Undefined)
         first = self.builder.insert_element(empty, scalar, INT32(0))
         return self.shuffle(first, empty, [0] * self.lanes)
 
-    def shuffle(self, a: Any, b: Any, order: list[int]) -> Any:
+    def shuffle(self, a: ir.Value, b: ir.Value, order: list[int]) -> ir.Value:
         return self.builder.shuffle_vector(a, b, ir.VectorType(INT32, len(order))(order))
 
-    def mask(self, count: Int | None) -> Any:
+    def mask(self, count: Int | None) -> ir.Value:
         """True in the first `count` lanes, or None for all."""
         if count is None:
             return None
         limit = self.splat(self.builder.trunc(count.value, INT32))
         return self.builder.icmp_signed("<", limit.type(list(range(self.lanes))), limit)
 
-    def call(self, name: str, *args: Any, returns: Any = None, of: Any = None) -> Any:
+    def call(
+        self, name: str, *args: ir.Value, returns: ir.Type | None = None, of: ir.Type | None = None
+    ) -> ir.Value:
         """Call the LLVM intrinsic `name` for the vector type `of`, by default the first arg's."""
         of = of or args[0].type
         stem, _, suffix = name.partition("*")
@@ -165,13 +168,17 @@ class Code:
         function = cgutils.get_or_insert_function(self.builder.module, signature, full_name)
         return self.builder.call(function, args)
 
-    def load_one(self, address: Int, dtype: str | None = None) -> Any:
+    def load_one(self, address: Int, dtype: str | None = None) -> ir.Value:
         """One element, in every lane."""
         return self.splat(self.builder.load(address.to(_ELEMENTS[dtype or self.dtype]), align=1))
 
     def load(
-        self, address: Int, mask: Any = None, dtype: str | None = None, stride: Int | None = None
-    ) -> Any:
+        self,
+        address: Int,
+        mask: ir.Value | None = None,
+        dtype: str | None = None,
+        stride: Int | None = None,
+    ) -> ir.Value:
         """A vector of elements that are adjacent, or `stride` apart. Masked lanes are 0."""
         kind = ir.VectorType(_ELEMENTS[dtype or self.dtype], self.lanes)
         if stride is not None:
@@ -183,7 +190,9 @@ class Code:
             return self.builder.load(address.to(kind), align=1)
         return self.call("masked.load*.p0", address.to(kind), INT32(1), mask, kind(None), of=kind)
 
-    def store(self, address: Int, value: Any, mask: Any = None, stride: Int | None = None) -> None:
+    def store(
+        self, address: Int, value: ir.Value, mask: ir.Value | None = None, stride: Int | None = None
+    ) -> None:
         void = ir.VoidType()
         if stride is not None:
             places = self._places(address, stride, value.type)
@@ -195,14 +204,14 @@ class Code:
             pointer = address.to(value.type)
             self.call("masked.store*.p0", value, pointer, INT32(1), mask, returns=void)
 
-    def _places(self, address: Int, stride: Int, kind: Any) -> Any:
+    def _places(self, address: Int, stride: Int, kind: ir.Type) -> ir.Value:
         builder = self.builder
         start = self.splat(builder.ptrtoint(address.value, INT64))
         offsets = builder.mul(start.type(list(range(self.lanes))), self.splat(stride.value))
         pointers = ir.VectorType(kind.element.as_pointer(), self.lanes)
         return builder.inttoptr(builder.add(start, offsets), pointers)
 
-    def convert(self, value: Any, dtype: str | None = None) -> Any:
+    def convert(self, value: ir.Value, dtype: str | None = None) -> ir.Value:
         """`value` as a vector of `dtype`. Bytes and bits count as booleans."""
         kind = ir.VectorType(_ELEMENTS[dtype or self.dtype], self.lanes)
         source = value.type.element
@@ -219,7 +228,7 @@ class Code:
             value, kind
         )
 
-    def truth(self, value: Any) -> Any:
+    def truth(self, value: ir.Value) -> ir.Value:
         if value.type.element == BIT:
             return value
         if isinstance(value.type.element, ir.IntType):
@@ -227,7 +236,7 @@ class Code:
         return self.builder.fcmp_unordered("!=", value, value.type(None))
 
 
-def _kernel(arguments: Any) -> None:
+def _kernel(arguments: object) -> None:
     _body(arguments)  # type: ignore[name-defined]  # noqa: F821 (given by `kernel`)
 
 
@@ -236,10 +245,12 @@ def kernel(write: Callable[..., None]) -> Callable[..., int]:
 
     @cache
     @wraps(write)
-    def address(dtype: str, *options: Any) -> int:
+    def address(dtype: str, *options: object) -> int:
         @intrinsic
-        def body(context: Any, arguments: Any) -> Any:
-            def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def body(context: object, arguments: types.Type) -> tuple:
+            def generate(
+                context: object, builder: ir.IRBuilder, signature: object, args: Sequence[ir.Value]
+            ) -> ir.Value:
                 code = Code(builder, args[0], dtype)
                 write(code, *options)
                 code.finish()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -15,17 +16,17 @@ BILINEAR = True
 
 
 @cache
-def warp_loop(dtype: np.dtype, bilinear: bool) -> Any:
+def warp_loop(dtype: np.dtype, bilinear: bool) -> Callable[..., int]:
     signature = "void(voidptr, voidptr, voidptr, voidptr, intp, intp, intp, intp, intp, intp)"
     variant = (dtype.name, bilinear)
     return compile_function(_warp, signature, variant, REAL=dtype.type, BILINEAR=bilinear).ctypes
 
 
 def _warp(
-    images_at: Any,
-    maps_at: Any,
-    frame_at: Any,
-    out_at: Any,
+    images_at: int,
+    maps_at: int,
+    frame_at: int,
+    out_at: int,
     count: int,
     channels: int,
     height: int,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 from autograd_nn.core import Form, Op, ShapeError, Tensor, apply
 from autograd_nn.core.primitives import sum_
@@ -13,7 +13,9 @@ from autograd_nn.nn.arguments import as_input, pair, whole_number
 from autograd_nn.nn.functional.dense import as_bias
 from autograd_nn.ops.batching import Flags, batch_size, for_every_item
 from autograd_nn.ops.products import product_op
-from autograd_nn.protocols import Array, Shape
+from autograd_nn.protocols import Array, ArrayLike, Shape
+
+Size = int | Sequence[int]  # one number for both axes of an image, or one for each
 
 
 def _images_of_batch(
@@ -87,14 +89,14 @@ weight_gradient: Op = product_op(
 )
 
 
-def window_for(size: Any, stride: Any = 1, padding: Any = 0, dilation: Any = 1) -> Window:
+def window_for(size: Size, stride: Size = 1, padding: Size | str = 0, dilation: Size = 1) -> Window:
     """Checked settings. Padding is a number, a pair, "valid" or "same"."""
     settings = [tuple(s) if isinstance(s, list) else s for s in (size, stride, padding, dilation)]
     return _window(*settings)
 
 
 @lru_cache(maxsize=256, typed=True)
-def _window(size: Any, stride: Any, padding: Any, dilation: Any) -> Window:
+def _window(size: Size, stride: Size, padding: Size | str, dilation: Size) -> Window:
     window = Window(pair("kernel_size", size), pair("stride", stride))
     window = window._replace(dilation=pair("dilation", dilation))
     if padding == "same":
@@ -123,12 +125,12 @@ def check_images(layer: str, shape: tuple[int, ...], window: Window) -> None:
 
 
 def conv2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
     groups: int = 1,
 ) -> Tensor:
     """Cross-correlate (N, C, H, W) images with (F, C / groups, kh, kw) filters, in their dtype."""

@@ -9,17 +9,18 @@ import numpy as np
 from autograd_nn.core import ShapeError, Tensor, apply, as_tensor
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.arguments import as_input, pair, whole_number
-from autograd_nn.nn.functional.convolution import conv2d, input_gradient, window_for
+from autograd_nn.nn.functional.convolution import Size, conv2d, input_gradient, window_for
 from autograd_nn.nn.functional.dense import as_bias
+from autograd_nn.protocols import ArrayLike
 
 
 def conv1d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
     groups: int = 1,
 ) -> Tensor:
     """Cross-correlate (N, C, L) sequences with (F, C / groups, k) filters, in their dtype."""
@@ -46,10 +47,10 @@ def conv1d(
     return conv2d(images, filters, bias, stride, padding, dilation, groups).squeeze(-2)
 
 
-def along_width(size: Any, stride: Any, padding: Any, dilation: Any) -> list[Any]:
+def along_width(size: Size, stride: Size, padding: Size | str, dilation: Size) -> list[Any]:
     """Settings for sequences, as those for images that are one row high."""
 
-    def across(name: str, value: Any, least: int) -> tuple[int, int]:
+    def across(name: str, value: Size, least: int) -> tuple[int, int]:
         if isinstance(value, tuple | list) and len(value) == 1:
             value = value[0]
         return least, whole_number(name, value, least)
@@ -63,14 +64,14 @@ def along_width(size: Any, stride: Any, padding: Any, dilation: Any) -> list[Any
 
 
 def conv_transpose2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    output_padding: Size = 0,
     groups: int = 1,
-    dilation: Any = 1,
+    dilation: Size = 1,
 ) -> Tensor:
     """The transpose of `conv2d`, for (N, C, H, W) images and (C, F / groups, kh, kw) filters.
 
@@ -108,7 +109,9 @@ def conv_transpose2d(
     return out + as_bias(bias, shape[1] * groups, weight.dtype).reshape(-1, 1, 1)
 
 
-def transposed_size(image: tuple[int, ...], window: Window, output_padding: Any) -> tuple[int, ...]:
+def transposed_size(
+    image: tuple[int, ...], window: Window, output_padding: Size
+) -> tuple[int, ...]:
     extra = pair("output_padding", output_padding, least=0)
     if any(extra[i] >= max(window.stride[i], window.dilation[i]) for i in (0, 1)):
         raise ValueError(

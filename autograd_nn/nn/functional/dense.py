@@ -13,14 +13,14 @@ from autograd_nn.kernels import precision, tuned
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.ops.batching import Flags, aligned
 from autograd_nn.ops.products import matmul, matmul_of_batch, product_op
-from autograd_nn.protocols import Array
+from autograd_nn.protocols import Array, ArrayLike
 
 
-def _rows(x: Any) -> Any:
+def _rows(x: Array) -> Array:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
-def _own_row(used: Any, x: Any, *parameters: Any) -> list[Any]:
+def _own_row(used: Array, x: Array, *parameters: Array) -> list[Any]:
     return [used.any(-1, keepdims=True), *[used.any()] * len(parameters)]
 
 
@@ -53,7 +53,7 @@ linear_op: Op = product_op(
 )
 
 
-def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
+def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Tensor:
     """input @ weight.T + bias, for (..., in), (out, in) and (out,), in the weight's dtype."""
     weight = as_input(weight)
     shape, dtype = weight.shape, weight.dtype
@@ -71,7 +71,7 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     return apply(linear_op, x, weight, as_bias(bias, shape[0], dtype))
 
 
-def as_bias(bias: Any, length: int, dtype: np.dtype, name: str = "bias") -> Tensor:
+def as_bias(bias: ArrayLike, length: int, dtype: np.dtype, name: str = "bias") -> Tensor:
     """One value for each output or channel."""
     bias = as_input(bias, dtype)
     if bias.shape != (length,):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, builtin
 from autograd_nn.kernels import windows
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.arguments import as_input, pair
-from autograd_nn.nn.functional.convolution import check_images, window_for
+from autograd_nn.nn.functional.convolution import Size, check_images, window_for
+from autograd_nn.protocols import ArrayLike
 
 # Between the ops, windows are (N, C, kh, kw, rows, columns): copies then run along image rows.
 _SWAP = (0, 1, 4, 5, 2, 3)
@@ -33,7 +33,11 @@ fold_op: Op = builtin(
 
 
 def unfold(
-    input: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
+    input: ArrayLike,
+    kernel_size: Size,
+    dilation: Size = 1,
+    padding: Size | str = 0,
+    stride: Size = 1,
 ) -> Tensor:
     """(N, C, H, W) images as (N, C * kh * kw, windows), with a column for each window."""
     x = as_input(input)
@@ -45,12 +49,12 @@ def unfold(
 
 
 def fold(
-    input: Any,
-    output_size: Any,
-    kernel_size: Any,
-    dilation: Any = 1,
-    padding: Any = 0,
-    stride: Any = 1,
+    input: ArrayLike,
+    output_size: Size,
+    kernel_size: Size,
+    dilation: Size = 1,
+    padding: Size | str = 0,
+    stride: Size = 1,
 ) -> Tensor:
     """The transpose of `unfold`: each pixel of the (N, C, *output_size) images sums its copies."""
     x = as_input(input)
@@ -70,7 +74,12 @@ def fold(
 
 
 def im2col(
-    input: Any, kernel_size: Any, *, stride: Any = 1, padding: Any = 0, dilation: Any = 1
+    input: ArrayLike,
+    kernel_size: Size,
+    *,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
 ) -> Tensor:
     """(N, C, H, W) images as (N * windows, C * kh * kw), with a row for each window.
 
@@ -84,13 +93,13 @@ def im2col(
 
 
 def col2im(
-    input: Any,
+    input: ArrayLike,
     shape: tuple[int, ...],
-    kernel_size: Any,
+    kernel_size: Size,
     *,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    dilation: Size = 1,
 ) -> Tensor:
     """The transpose of `im2col` for images of `shape`: each pixel gets the sum of its copies."""
     x, shape = as_input(input), tuple(shape)

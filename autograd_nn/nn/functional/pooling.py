@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from autograd_nn.core import Form, Op, Tensor, apply, builtin, constant
 from autograd_nn.kernels import pooling, tuned
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.arguments import as_input
-from autograd_nn.nn.functional.convolution import check_images, window_for
+from autograd_nn.nn.functional.convolution import Size, check_images, window_for
+from autograd_nn.protocols import ArrayLike
 
 max_pool: Op = builtin(
     "max_pool",
@@ -70,11 +70,11 @@ sum_unpool: Op = builtin(
 
 
 def max_pool2d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
+    input: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size | str = 0,
+    dilation: Size = 1,
     ceil_mode: bool = False,
 ) -> Tensor:
     """Each window's maximum. Padding never wins; of equal values the first gets the gradient."""
@@ -86,10 +86,10 @@ def max_pool2d(
 
 
 def avg_pool2d(
-    input: Any,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
+    input: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size | str = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
@@ -113,7 +113,7 @@ def avg_pool2d(
     return total / sum_pool(counted, window=Window(window.size, window.stride))
 
 
-def pooling_window(size: Any, stride: Any, padding: Any, dilation: Any = 1) -> Window:
+def pooling_window(size: Size, stride: Size, padding: Size | str, dilation: Size = 1) -> Window:
     window = window_for(size, size if stride is None else stride, padding, dilation)
     if 2 * window.padding[0][0] > window.size[0] or 2 * window.padding[1][0] > window.size[1]:
         raise ValueError(

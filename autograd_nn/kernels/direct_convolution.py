@@ -113,7 +113,7 @@ def input_gradient(
     return out.transpose(CHANNELS_FIRST)
 
 
-def _phases(window: Window, axis: int, length: int) -> Iterator[tuple[slice, slice, int, int, int]]:
+def _phases(window: Window, axis: int, length: int) -> Iterator[tuple]:
     """For each set of pixels one stride apart: (those pixels, the taps that reach them, the gap
     between the outputs that those taps come from, the first such output, one past the last)."""
     stride, dilation, before = window.stride[axis], window.dilation[axis], window.padding[axis][0]

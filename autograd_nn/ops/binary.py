@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd_nn.core import Form, Op, builtin, constant, implements, primitives, value_of
 from autograd_nn.kernels import Kernel
-from autograd_nn.kernels.fusing.symbols import Untraceable
+from autograd_nn.kernels.fusing.symbols import Symbol, Untraceable
 from autograd_nn.kernels.sizes import FLOATS, LARGE_ARRAY
 from autograd_nn.ops.arguments import cast, operand
 from autograd_nn.ops.elementwise import LN2, ufunc_op
@@ -107,7 +107,7 @@ arctan2 = ufunc_op(
 )
 
 
-def _log_of_sum(a: Array, b: Array) -> Array:
+def _log_of_sum(a: Symbol, b: Symbol) -> Array:
     """`logaddexp` for a loop, in steps that have vector forms."""
     if a.weak or a.dtype not in FLOATS:
         raise Untraceable("there is no vector form of logaddexp for its dtypes")

@@ -15,6 +15,7 @@ from autograd_nn.core import (
     Form,
     Op,
     ShapeError,
+    Tensor,
     all_values,
     as_tensor,
     builtin,
@@ -208,7 +209,7 @@ def extract(condition: ArrayLike, arr: Array) -> Array:
 
 
 @implements(np.trim_zeros)
-def trim_zeros(filt: Array, trim: str = "fb") -> Array:
+def trim_zeros(filt: Tensor, trim: Any = "fb") -> Array:
     if filt.ndim != 1:
         raise ShapeError(f"trim_zeros on a Tensor needs one axis, but got shape {filt.shape}.")
     values = filt.numpy()
@@ -259,7 +260,7 @@ def diagflat(v: Array, k: int = 0) -> Array:
     return primitives.scatter_add(regroup(v, range(v.ndim)), indices=[index], shape=(side, side))
 
 
-def _window_share(g: Array, out: Array, x: Array, **how: object) -> SparseGradient:
+def _window_share(g: Array, out: Array, x: Array, **how: Any) -> SparseGradient:
     return SparseGradient(
         g, tuple(sliding_window_view(places, **how) for places in np.indices(x.shape))
     )

@@ -31,7 +31,7 @@ def _linked_sums_from_here(g: Array, links: Array) -> Array:
     return g
 
 
-def can_divide_out(products: np.ndarray) -> bool:
+def can_divide_out(products: Array) -> bool:
     """Whether a product over one factor gives the product of the others, to full precision.
 
     That is the quick way to a first derivative. Higher ones would cancel, so Tensors never take it.

@@ -27,7 +27,7 @@ from autograd_nn.protocols import Array, ArrayLike, Operand
 
 
 @implements(np.where)
-def where(condition: ArrayLike, *branches: ArrayLike) -> Array | tuple[Array, ...]:
+def where(condition: Array, *branches: ArrayLike) -> Any:
     if not branches:
         return np.nonzero(condition)
     return primitives.where(condition != 0 if needs_grad(condition) else condition, *branches)
@@ -110,8 +110,8 @@ def nan_to_num(
         largest = np.finfo(x.dtype).max
         fills = nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
         nan, posinf, neginf = (cast(operand(fill), x.dtype) for fill in fills)
-        stand_ins = where(np.isnan(x), nan, where(x > 0, posinf, neginf))
-    result = where(np.isfinite(x), x, stand_ins)
+        stand_ins = primitives.where(np.isnan(x), nan, primitives.where(x > 0, posinf, neginf))
+    result = primitives.where(np.isfinite(x), x, stand_ins)
     if copy:
         return result
     x[...] = result
@@ -128,11 +128,11 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: ArrayLik
     conditions = list(map(as_tensor, condlist))
     if any(condition.dtype != bool for condition in conditions):
         raise TypeError("select needs boolean conditions. Compare first, as in `x != 0`.")
-    choices = [c if type(c) in (int, float) else operand(c) for c in (*choicelist, default)]
-    dtype = np.result_type(*[c if type(c) in (int, float) else c.dtype for c in choices])
+    choices = [*choicelist, default]
+    dtype = np.result_type(*[c if type(c) in (int, float) else operand(c).dtype for c in choices])
     *choices, result = (cast(operand(choice), dtype) for choice in choices)
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
-        result = where(condition, choice, result)
+        result = primitives.where(condition, choice, result)
     return result
 
 
@@ -159,7 +159,7 @@ def piecewise(
             f"piecewise got {len(masks)} conditions and {len(funclist)} functions; it needs one "
             "function for each condition, and may have one more for the rest."
         )
-    result = where(False, x, x.dtype.type(0))
+    result = primitives.where(False, x, x.dtype.type(0))
     for mask, piece in zip(masks, funclist, strict=True):
         if mask.any():
             value = piece(x[mask], *args, **kw) if callable(piece) else piece

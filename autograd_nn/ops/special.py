@@ -18,7 +18,7 @@ from autograd_nn.core.op import Rule
 from autograd_nn.core.primitives import restore_axes, widened
 from autograd_nn.kernels import FUSED
 from autograd_nn.ops.arguments import axes_of, cast
-from autograd_nn.protocols import Array, ArrayLike, Axes, AxisLike
+from autograd_nn.protocols import Array, ArrayLike, Axes, AxisLike, Operand
 
 
 def logsumexp(a: ArrayLike, axis: AxisLike = None, keepdims: bool = False) -> Any:
@@ -178,7 +178,7 @@ def _from_scipy(name: str) -> Callable[..., Any]:
     return forward
 
 
-def _polynomial(coefficients: tuple[float, ...], x: Array) -> Array:
+def _polynomial(coefficients: tuple[float, ...], x: Array) -> Operand:
     return functools.reduce(lambda total, c: total * x + c, coefficients)
 
 

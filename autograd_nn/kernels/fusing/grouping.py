@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -162,4 +163,4 @@ def _can_join(
     if len(group.members) + len(tree) > _MOST_MEMBERS:
         return False
     shared = reads & (group.reads | set(group.members))
-    return any(symbol.shape == space[0] for symbol in shared) or np.prod(space[0]) <= _SMALL
+    return any(symbol.shape == space[0] for symbol in shared) or math.prod(space[0]) <= _SMALL

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -34,8 +34,8 @@ from autograd_nn.kernels.loops import READABLE, emit_concatenate, identity
 from autograd_nn.kernels.sizes import FLOATS, Kernel
 from autograd_nn.protocols import AxisLike
 
-_IDENTITIES = {np.add: 0, np.maximum: -math.inf, np.minimum: math.inf}
-_REDUCTIONS = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
+_IDENTITIES: dict[np.ufunc, float] = {np.add: 0, np.maximum: -math.inf, np.minimum: math.inf}
+_REDUCTIONS: dict[np.ufunc, str] = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
 
 
 class Untraceable(TypeError):
@@ -48,7 +48,7 @@ class Graph:
     def __init__(self) -> None:
         self.symbols: list[Symbol] = []
         self.label = ""  # the op that is being traced
-        self._known: dict[Hashable, Symbol] = {}
+        self._known: dict[object, Symbol] = {}
 
     def arguments(
         self, layouts: Sequence[tuple], number_types: Sequence[type]
@@ -74,7 +74,7 @@ class Graph:
         inputs: Sequence[object],
         shape: Sequence[int],
         dtype: DTypeLike,
-        key: Hashable = None,
+        key: object = None,
     ) -> Symbol:
         """A new symbol, or with a `key` for the step, an earlier one that is the same."""
         if 0 in shape and type(step) is not Argument:
@@ -145,7 +145,7 @@ class Symbol(NDArrayOperatorsMixin):
         return self.dtype.itemsize
 
     @property
-    def literal(self) -> np.generic | None:
+    def literal(self) -> np.ndarray | np.generic | None:
         """Its value, if it is a constant with no axes."""
         return self.step.array[()] if type(self.step) is Constant and not self.ndim else None
 
@@ -344,7 +344,7 @@ def product(a: Symbol, b: Symbol, *bias: Symbol) -> Symbol:
         out = emitted(products.emit_matmul, [rows, b, *bias], (len(rows), b.shape[1]))
         return out.reshape(shape)
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    pair = [np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)]
+    pair = [x._view(np.broadcast_to, stack + x.shape[-2:]) for x in (a, b)]
     return emitted(products.emit_stacked_matmul, pair, stack + shape[-2:])
 
 

@@ -249,7 +249,7 @@ def kernel(write: Callable[..., None]) -> Callable[..., int]:
         @intrinsic
         def body(context: object, arguments: types.Type) -> tuple:
             def generate(
-                context: object, builder: ir.IRBuilder, signature: object, args: Sequence[ir.Value]
+                context: Any, builder: ir.IRBuilder, signature: object, args: Sequence[ir.Value]
             ) -> ir.Value:
                 code = Code(builder, args[0], dtype)
                 write(code, *options)

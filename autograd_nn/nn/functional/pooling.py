@@ -113,7 +113,9 @@ def avg_pool2d(
     return total / sum_pool(counted, window=Window(window.size, window.stride))
 
 
-def pooling_window(size: Size, stride: Size, padding: Size | str, dilation: Size = 1) -> Window:
+def pooling_window(
+    size: Size, stride: Size | None, padding: Size | str, dilation: Size = 1
+) -> Window:
     window = window_for(size, size if stride is None else stride, padding, dilation)
     if 2 * window.padding[0][0] > window.size[0] or 2 * window.padding[1][0] > window.size[1]:
         raise ValueError(

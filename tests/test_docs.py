@@ -29,6 +29,15 @@ def test_links_and_pictures_exist(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_engines_tour_quotes_the_source():
+    quotes = re.findall(
+        r"^```py\n(.*?)^```", (ROOT / "docs/engine.md").read_text("utf-8"), re.S | re.M
+    )
+    sources = [path.read_text("utf-8") for path in ROOT.glob("autograd_nn/**/*.py")]
+    assert len(quotes) > 3
+    assert [quote for quote in quotes if not any(quote in source for source in sources)] == []
+
+
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
     assert [p.name for p in ROOT.glob("docs/*.md") if f"docs/{p.name}" not in readme] == []

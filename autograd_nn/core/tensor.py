@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd_nn.core import ownership, primitives
+from autograd_nn.core import ownership
 from autograd_nn.core.array_methods import ArrayMethods
 from autograd_nn.core.arrays import (
     NUMBERS,
@@ -28,6 +28,7 @@ from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
 from autograd_nn.core.mode import MODE, Seeds, Watcher, new_mode, with_recording
 from autograd_nn.core.node import SEVERAL, Node, ancestors
 from autograd_nn.core.op import POINTWISE, SMALL, Op
+from autograd_nn.core.primitives import output
 from autograd_nn.core.totals import unbroadcast
 from autograd_nn.protocols import Array, ArrayLike
 
@@ -69,12 +70,10 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Any:
     # Compute.
     if backend:
         raw = backend.forward(op, values, settings, is_recorded)
+    elif is_large:
+        raw = op.compute(op.forward, values, settings)
     else:
-        raw = (
-            op.compute(op.forward, values, settings)
-            if is_large
-            else op.forward(*values, **settings)
-        )
+        raw = op.forward(*values, **settings)
     out: Any
     if type(raw) is tuple:
         out, shape, dtype = tuple(map(simplest, raw)), (len(raw),), SEVERAL
@@ -121,12 +120,8 @@ def _each_output(arrays: Sequence[Any], whole: Node | None) -> tuple[Tensor, ...
         require_real(x.dtype)
         node = None
         if whole and x.dtype.kind == "f":
-            out, inputs = (
-                x if isinstance(x, np.generic) else None,
-                [ShapeDtype(whole.shape, SEVERAL)],
-            )
-            node = Node(x.shape, x.dtype, primitives.output, [whole], inputs, out, {"index": i})
-            node.scope = whole.scope
+            inputs, kept = [ShapeDtype(whole.shape, SEVERAL)], x if np.isscalar(x) else None
+            node = Node(x.shape, x.dtype, output, [whole], inputs, kept, {"index": i}, whole.scope)
         tensors.append(wrap(x, node, True))
     return tuple(tensors)
 

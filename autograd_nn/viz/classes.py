@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from autograd_nn.core import ShapeError
+from autograd_nn.nn.module import undisturbed
 from autograd_nn.protocols import ArrayLike
 from autograd_nn.viz.axes import Limits, axes_or_new, grid_around, literal, numbers, style
-from autograd_nn.viz.probing import undisturbed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +47,7 @@ def plot_decision_boundary(
     if x.shape != (len(y), 2):
         raise ShapeError(f"x has shape {x.shape}; for {len(y)} labels it needs ({len(y)}, 2).")
     grid = grid_around(x, xlim, ylim, 300)
-    with undisturbed(model, evaluating=True):
+    with undisturbed(model, in_eval_mode=True):
         batches = np.split(grid.reshape(-1, 2), 30)
         outputs = np.concatenate([numbers(model(batch)) for batch in batches])
     if len(outputs) != grid.size // 2:

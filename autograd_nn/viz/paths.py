@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd_nn.core import ShapeError
+from autograd_nn.nn.module import undisturbed
 from autograd_nn.protocols import ArrayLike
 from autograd_nn.viz.axes import Limits, axes_or_new, grid_around, literal, numbers, style
-from autograd_nn.viz.probing import undisturbed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +43,7 @@ def plot_paths(
 
     grid = grid_around(np.concatenate(list(named.values())), xlim, ylim, 80)
     # The grid may reach outside the function's domain, where no contour is drawn.
-    with undisturbed(f, evaluating=True), np.errstate(all="ignore"):
+    with undisturbed(f, in_eval_mode=True), np.errstate(all="ignore"):
         heights = numbers([f(point) for point in grid.reshape(-1, 2).copy()])
     if heights.size != grid.size // 2:
         raise ShapeError(f"f must give one number for a point, but gave shape {heights.shape[1:]}.")

@@ -3,38 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
-from copy import deepcopy
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from autograd_nn.core import Tensor, no_grad
+from autograd_nn.core import Tensor
 from autograd_nn.core.mode import Interceptor, intercept
 from autograd_nn.nn import Module
-from autograd_nn.nn.module import evaluating as in_eval_mode
+from autograd_nn.nn.module import undisturbed
 from autograd_nn.protocols import ArrayLike
-from autograd_nn.random import generator, own_stream
-from autograd_nn.tracing import State
 
 Layer = str | Module | type[Module]
 Layers = Layer | Sequence[Layer]
-
-
-@contextmanager
-def undisturbed(model: object, evaluating: bool = False) -> Iterator[None]:
-    """Record nothing, and then put back the random state, edited tensors and a module's attributes.
-
-    The eval mode and the library's random stream are this thread's own, and only the tensors that
-    it edits are put back, so another thread can go on training the model.
-    """
-    mode = in_eval_mode(model) if evaluating and isinstance(model, Module) else nullcontext()
-    with no_grad(), own_stream(deepcopy(generator())), mode:
-        state = State()
-        for part in model.modules() if isinstance(model, Module) else ():
-            state.keep_attributes(part)
-        with state.undone():
-            yield
 
 
 class _Outputs(Interceptor):

@@ -144,7 +144,7 @@ class Deferring:
         try:
             plans[kinds] = _PLAIN_MODE.run(Plan, recording, [x.slot for x in held])
         except Untraceable as error:
-            plans[kinds] = f"it holds {error}"
+            plans[kinds] = f"it cannot be planned ({error})"
         self._prefixes.count(plans=1)
         return plans[kinds]
 

@@ -72,9 +72,12 @@ def infer(
 
     The dtypes, the strides and the errors are then NumPy's own.
     """
-    indices: list[Array] = []
-    key = (op, *inputs, freeze(settings, indices, array_type), *map(dense, indices))
-    outputs = _inferred.get(key, False)
+    indices = [x for x in tree.leaves(settings) if type(x) is array_type]
+    try:
+        key = (op, *inputs, freeze(settings, [], array_type), *map(dense, indices))
+    except CannotFreeze:  # A rule has made an index of its own.
+        key = None
+    outputs = _inferred.get(key, False) if key else False
     if outputs is False:
         if len(_inferred) > 4096:
             _inferred.clear()

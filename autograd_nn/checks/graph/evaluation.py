@@ -128,7 +128,7 @@ class InFloat64(Interceptor):
             # A checkpoint would compute the values again in narrow floats. This keeps it away.
             for node in nodes_of(_each(result)):
                 whole = node.parents[0] if type(result) is tuple else None
-                (whole or node).recompute = nullcontext
+                (whole or node).recompute = lambda node: nullcontext()
         return result
 
 

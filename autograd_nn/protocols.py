@@ -91,7 +91,7 @@ class Array(Protocol):
 
 Same = TypeVar("Same", bound=Array)  # for a function that gives what it got: a Tensor for a Tensor
 Method: TypeAlias = Callable[..., Any]
-Operand: TypeAlias = Array | np.ndarray | np.generic | float  # an input of an op; numbers stay numbers
+Operand: TypeAlias = Array | np.ndarray | np.generic | float  # an op's input
 ArrayLike: TypeAlias = Operand | Sequence[Any]  # what `Tensor(...)` takes
 IndexPart: TypeAlias = int | slice | EllipsisType | ArrayLike | None
 Index: TypeAlias = IndexPart | tuple[IndexPart, ...]

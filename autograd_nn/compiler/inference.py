@@ -72,7 +72,7 @@ def infer(
 
     The dtypes, the strides and the errors are then NumPy's own.
     """
-    indices = [x for x in tree.leaves(settings) if type(x) is array_type]
+    indices: list[Any] = [x for x in tree.leaves(settings) if type(x) is array_type]
     try:
         key = (op, *inputs, freeze(settings, [], array_type), *map(dense, indices))
     except CannotFreeze:  # A rule has made an index of its own.

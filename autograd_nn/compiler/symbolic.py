@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn import tree
-from autograd_nn.compiler.inference import CannotFreeze, can_wait, dense, infer
+from autograd_nn.compiler.inference import can_wait, dense, infer
 from autograd_nn.compiler.pending import Layout
 from autograd_nn.core import Op
 from autograd_nn.core.arrays import ShapeDtype
@@ -83,16 +83,8 @@ class OpGraph(Graph):
         return self.python(call, list(symbols.values()), likes, why)
 
     def _layouts(self, op: Op, inputs: Sequence[Any], settings: Settings) -> list[Layout]:
-        try:
-            outputs = infer(
-                op,
-                [x.weak or dense(ShapeDtype(x.shape, x.dtype)) for x in map(self.lift, inputs)],
-                settings,
-                Symbol,
-            )
-        except CannotFreeze:
-            raise Untraceable("it has an array as a setting") from None
-        if outputs is None:
+        likes = [x.weak or dense(ShapeDtype(x.shape, x.dtype)) for x in map(self.lift, inputs)]
+        if (outputs := infer(op, likes, settings, Symbol)) is None:
             raise Untraceable(f"the shape of {op.name} is not known")
         return [layout for layout, _ in outputs]
 

@@ -144,5 +144,11 @@ class ConvTranspose2d(_Convolution):
         return self.in_channels, self.out_channels // self.groups
 
     def forward(self, x: ArrayLike) -> Tensor:
-        settings = (self.stride, self.padding, self.output_padding, self.groups, self.dilation)
+        settings: tuple = (
+            self.stride,
+            self.padding,
+            self.output_padding,
+            self.groups,
+            self.dilation,
+        )
         return F.conv_transpose2d(x, self.weight, self.bias, *settings)

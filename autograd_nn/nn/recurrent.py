@@ -90,10 +90,8 @@ class _Recurrent(Module):
 
     def _run(self, x: Tensor, state: State, suffix: str) -> tuple[Any, State]:
         """One layer in one direction."""
-        weight_ih, weight_hh, bias_ih, bias_hh = (
-            getattr(self, name + suffix, None)
-            for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-        )
+        weight_ih, weight_hh = (getattr(self, f"weight_{part}{suffix}") for part in ("ih", "hh"))
+        bias_ih, bias_hh = (getattr(self, f"bias_{part}{suffix}", None) for part in ("ih", "hh"))
         # The input's part needs no state, so one product serves all time steps.
         from_input = F.linear(x, weight_ih, bias_ih)
         direction = -1 if suffix.endswith("_reverse") else 1

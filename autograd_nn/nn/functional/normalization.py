@@ -125,7 +125,7 @@ def batch_norm(
     bias = as_bias(np.zeros(channels) if bias is None else bias, channels, dtype)
     if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
         raise ValueError("batch_norm needs both running statistics or, in training, neither.")
-    if running_mean is not None:
+    if running_mean is not None and running_var is not None:
         mean = as_bias(running_mean, channels, dtype, "running mean")
         variance = as_bias(running_var, channels, dtype, "running variance")
     axis = (0, *range(2, x.ndim))

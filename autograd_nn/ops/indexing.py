@@ -120,7 +120,7 @@ def _add_rows_of_batch(batched: Flags, g: Array, rows: Array, length: int) -> Ar
     size = batch_size(batched, (g, rows))
     every = _rows_of_all_items(batched[1], rows, size, length)
     g = g if batched[0] else np.broadcast_to(g, (size, *g.shape))
-    total = _add_rows(g, every, length=size * length)
+    total = add_rows(g, every, length=size * length)
     return total.reshape(size, length, *total.shape[1:])
 
 
@@ -128,13 +128,13 @@ def _add_rows_of_batch(batched: Flags, g: Array, rows: Array, length: int) -> Ar
 take_rows: Op = builtin(
     "take_rows",
     lambda x, rows: np.take(x, rows, 0),
-    lambda g, out, x, rows: _add_rows(g, rows, length=len(x)),
+    lambda g, out, x, rows: add_rows(g, rows, length=len(x)),
     None,
     drops=True,
     reads="inputs",
     batch=_take_rows_of_batch,
 )
-_add_rows: Op = builtin(
+add_rows: Op = builtin(
     "add_rows",
     lambda g, rows, length: primitives.scatter_add(
         g, indices=[np.asarray(rows)], shape=(length, *g.shape[rows.ndim :])

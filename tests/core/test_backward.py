@@ -100,6 +100,7 @@ def test_a_long_chain_of_views_is_edited_and_freed():
 def test_kept_losses_keep_no_activation_and_need_no_garbage_collector():
     w, losses = leaf(np.ones(10_000)), []
     index = np.arange(10_000)
+    w[index].sum().backward()  # Loading the kernel takes memory too.
     gc.disable()
     tracemalloc.start()
     try:

@@ -247,7 +247,7 @@ class Symbol(NDArrayOperatorsMixin):
 
     # Views
 
-    def _view(self, function: Callable[..., Any], argument: tuple) -> Symbol:
+    def _viewed(self, function: Callable[..., Any], argument: tuple) -> Symbol:
         shape = function(np.broadcast_to(False, self.shape), argument).shape
         self._is_aliased = True
         key = (function, repr(argument))
@@ -257,14 +257,14 @@ class Symbol(NDArrayOperatorsMixin):
         shape = np.broadcast_to(False, self.shape).reshape(*shape).shape
         if type(self.step) is View and self.step.function is np.reshape:
             return self.inputs[0].reshape(shape)
-        return self if shape == self.shape else self._view(np.reshape, shape)
+        return self if shape == self.shape else self._viewed(np.reshape, shape)
 
     def ravel(self) -> Symbol:
         return self.reshape(-1)
 
     def transpose(self, *axes: Any) -> Symbol:
         order = axes[0] if len(axes) == 1 else axes or range(self.ndim)[::-1]
-        return self._view(np.transpose, normalize_axis_tuple(order, self.ndim))
+        return self._viewed(np.transpose, normalize_axis_tuple(order, self.ndim))
 
     @property
     def T(self) -> Symbol:
@@ -277,7 +277,7 @@ class Symbol(NDArrayOperatorsMixin):
     def __getitem__(self, index: object) -> Symbol:
         if (basic := basic_index(index)) is None:
             raise Untraceable("it indexes with an array")
-        return self._view(operator.getitem, basic)
+        return self._viewed(operator.getitem, basic)
 
     def __array_function__(
         self, function: Callable[..., object], types: object, args: tuple, kwargs: dict
@@ -288,7 +288,7 @@ class Symbol(NDArrayOperatorsMixin):
                 np.where, [condition if condition.dtype == bool else condition != 0, *args[1:]]
             )
         if function is np.broadcast_to and len(args) == 2:
-            return self._view(np.broadcast_to, args[1])
+            return self._viewed(np.broadcast_to, args[1])
         if function in (np.concatenate, np.stack):
             return self._join(function, *args, **kwargs)
         if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:
@@ -344,7 +344,7 @@ def product(a: Symbol, b: Symbol, *bias: Symbol) -> Symbol:
         out = emitted(products.emit_matmul, [rows, b, *bias], (len(rows), b.shape[1]))
         return out.reshape(shape)
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    pair = [x._view(np.broadcast_to, stack + x.shape[-2:]) for x in (a, b)]
+    pair = [x._viewed(np.broadcast_to, stack + x.shape[-2:]) for x in (a, b)]
     return emitted(products.emit_stacked_matmul, pair, stack + shape[-2:])
 
 

@@ -300,10 +300,10 @@ def _(draw):
 
     def reference(x):
         x = x.astype(np.float64)
-        return np.linalg.norm(x.ravel(), order), np.linalg.svd(x, compute_uv=False)[0]
+        return np.linalg.norm(x.ravel(), order), np.linalg.norm(x, 2), np.vdot(x, x)
 
-    return Case(
-        lambda x: (utils.gradient_norm(x, order=order), utils.spectral_gradient_norm(x)),
-        draw(arrays(min_dims=2, max_dims=2)),
-        reference=reference,
-    )
+    def norms(x):
+        spectral = utils.spectral_gradient_norm(x)
+        return utils.gradient_norm(x, order=order), spectral, utils.sum_of_squares(x)
+
+    return Case(norms, draw(arrays(min_dims=2, max_dims=2)), reference=reference)

@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from autograd_nn.ops.indexing import gather
+from autograd_nn.ops.indexing import add_rows, gather
 from autograd_nn.transforms.variables import identity
 from tests.ops.rows import (
     WITH_INTEGERS,
@@ -217,12 +217,23 @@ def _(draw):
     )
 
 
-@row("indexing by an array that differs from item to item", "take_rows", "add_rows")
+@row("indexing by an array that differs from item to item", "take_rows")
 def _(draw):
     x = draw(arrays(min_dims=1))
     rows = np.random.default_rng(x.size).integers(-len(x), len(x), size=(2, 3))
     index = draw(st.sampled_from([(rows,), (rows, ...), (rows, None), (None, rows[0])]))
     return Case(lambda x: gather(x, index), x, reference=lambda x: x[index])
+
+
+@row("the rule of that indexing", "add_rows")
+def _(draw):
+    g = draw(arrays(min_dims=1))
+    rows = np.random.default_rng(g.size).integers(0, 3, size=len(g))
+    return Case(
+        lambda g: add_rows(g, rows, length=3),
+        g,
+        reference=lambda g: np.stack([g[rows == i].sum(0) for i in range(3)]),
+    )
 
 
 @row("a transform's hand-over", "identity")

@@ -14,7 +14,7 @@ import numpy as np
 
 from autograd_nn.kernels import buffers, layout
 from autograd_nn.kernels.pool import shared_pool
-from autograd_nn.kernels.schedule import Block, Call, Schedule, Stage, address
+from autograd_nn.kernels.schedule import KernelCall, Memory, Schedule, Stage, address
 
 _LARGEST_KEPT_WORKSPACE = 1 << 30
 _LONGEST_STEP = 0.02  # seconds of native stages, after which Python gets to see a Ctrl-C
@@ -135,7 +135,7 @@ class Program:
             tasks.append(_table([*runs, 0], self._kept))
         return _table(tasks, self._kept), len(tasks) if stage.is_shared else -len(tasks)
 
-    def _words(self, call: Call) -> list[int]:
+    def _words(self, call: KernelCall) -> list[int]:
         words = [call.kernel, len(call.arguments)]
         for block, offset, step in call.arguments:
             slot, start = self._places[block] if block else (layout.ABSOLUTE, 0)
@@ -185,9 +185,9 @@ def _round_up(size: int) -> int:
     return size + -size % 64
 
 
-def _pack(blocks: list[Block], start: int) -> tuple[dict[Block, int], int]:
+def _pack(blocks: list[Memory], start: int) -> tuple[dict[Memory, int], int]:
     """Give each block the lowest offset that is free while it is in use. Also gives the end."""
-    offsets: dict[Block, int] = {}
+    offsets: dict[Memory, int] = {}
     live: list[tuple[int, int, int]] = []  # start, end, last stage
     top = start
     for block in sorted(blocks, key=lambda block: block.first):

@@ -27,7 +27,7 @@ _TASKS_PER_THREAD = 4
 
 
 @dataclass(eq=False)
-class Block:
+class Memory:
     """The memory behind a stand-in and its views."""
 
     kind: str  # "argument", "temporary", "scratch", "constant" or "stop"
@@ -38,20 +38,20 @@ class Block:
     place: int = 0  # a scratch block's offset in its thread's scratch
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     kernel: int
-    arguments: list[tuple[Block | None, int, int]]  # block, offset, step for each item
+    arguments: list[tuple[Memory | None, int, int]]  # block, offset, step for each item
 
 
-class Run(NamedTuple):
+class Repeat(NamedTuple):
     """Calls that are made for each item from `start` up to `stop`."""
 
-    calls: list[Call]
+    calls: list[KernelCall]
     start: int
     stop: int
 
 
-Task = list[Run]  # what one thread does, in order
+Task = list[Repeat]  # what one thread does, in order
 
 
 @dataclass
@@ -91,14 +91,14 @@ class Schedule:
     def __init__(self) -> None:
         load_native()
         self.threads = thread_count()
-        self.arguments: list[Block] = []
+        self.arguments: list[Memory] = []
         self.stages: list[Stage] = []
         self.label: Any = None  # given to the stages that are added
         self.scratch_size = 0
-        self._blocks: dict[int, Block] = {}
+        self._blocks: dict[int, Memory] = {}
         self._constants: dict[Any, np.ndarray] = {}
         self._stage: Stage | None = None
-        self._calls: list[Call] | None = None  # of the task that is being written
+        self._calls: list[KernelCall] | None = None  # of the task that is being written
         self._scratch_used = 0
         self.stop_flag = self._new("stop", (), np.int64, ())  # A kernel sets it to end the run.
 
@@ -134,7 +134,7 @@ class Schedule:
             kept = buffers.aligned(array.nbytes).view(array.dtype).reshape(array.shape)
             kept[...] = array
             memory: Any = kept.base
-            self._blocks[id(memory)] = Block("constant", memory, 0)
+            self._blocks[id(memory)] = Memory("constant", memory, 0)
             self._constants[key] = kept
         return self._constants[key]
 
@@ -143,13 +143,13 @@ class Schedule:
     ) -> np.ndarray:
         stand_in = blank(shape, dtype, strides)
         memory: Any = stand_in.base
-        self._blocks[id(memory)] = Block(kind, memory, address(stand_in))
+        self._blocks[id(memory)] = Memory(kind, memory, address(stand_in))
         return stand_in
 
-    def block_of(self, view: np.ndarray) -> Block:
+    def block_of(self, view: np.ndarray) -> Memory:
         return self._blocks[id(view.base)]
 
-    def locate(self, view: np.ndarray) -> tuple[Block, int]:
+    def locate(self, view: np.ndarray) -> tuple[Memory, int]:
         """A view's block and its offset there. The block is in use in the current stage."""
         block = self.block_of(view)
         block.last = len(self.stages) - 1
@@ -171,11 +171,11 @@ class Schedule:
     def call(self, kernel: int, *arguments: np.ndarray | int) -> None:
         """Note one call of a kernel, inside a loop over `blocks` or `split`."""
         assert self._calls is not None
-        located: list[tuple[Block | None, int, int]] = [
+        located: list[tuple[Memory | None, int, int]] = [
             (*self.locate(item), 0) if isinstance(item, np.ndarray) else (None, int(item), 0)
             for item in arguments
         ]
-        self._calls.append(Call(kernel, located))
+        self._calls.append(KernelCall(kernel, located))
 
     def python(self, function: Callable[..., None], arrays: Sequence[np.ndarray]) -> None:
         """Add a stage that calls `function(context, *arrays)` with the real arrays."""
@@ -239,13 +239,13 @@ class Schedule:
                     ]
                 count = min(tasks, full)
                 edges = [full * i // count for i in range(count + 1)]
-                added = [[Run(calls, *edges[i : i + 2])] for i in range(count)]
+                added = [[Repeat(calls, *edges[i : i + 2])] for i in range(count)]
             if rest:
-                added.append([Run((yield from self._body(slice(length - rest, length))), 0, 1)])
+                added.append([Repeat((yield from self._body(slice(length - rest, length))), 0, 1)])
             self._stage.tasks += added
             self._stage.is_shared |= tasks > 1
 
-    def _body(self, part: slice) -> Generator[slice, None, list[Call]]:
+    def _body(self, part: slice) -> Generator[slice, None, list[KernelCall]]:
         calls = self._calls = []
         self._scratch_used = 0
         yield part
@@ -253,7 +253,7 @@ class Schedule:
         return calls
 
 
-def _interpolate(first: Call, last: Call, distance: int) -> Call:
+def _interpolate(first: KernelCall, last: KernelCall, distance: int) -> KernelCall:
     arguments = []
     for (block, start, _), (other, end, _) in zip(first.arguments, last.arguments, strict=True):
         step, remainder = divmod(end - start, distance)
@@ -261,4 +261,4 @@ def _interpolate(first: Call, last: Call, distance: int) -> Call:
         if remainder or not same or first.kernel != last.kernel:
             raise AssertionError("The body of a loop over blocks must be linear in its slice.")
         arguments.append((block, start, step))
-    return Call(first.kernel, arguments)
+    return KernelCall(first.kernel, arguments)

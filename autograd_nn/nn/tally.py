@@ -21,7 +21,7 @@ from autograd_nn.transforms.batched import Batched
 Loss = TypeVar("Loss", bound=Callable[..., Tensor])
 
 
-class Term(NamedTuple):
+class Tally(NamedTuple):
     """One call of a classification loss."""
 
     value: Tensor
@@ -30,17 +30,19 @@ class Term(NamedTuple):
     ignore_index: int
 
 
-_LISTENER: ContextVar[tuple[list[Term], Sequence[float]] | None] = ContextVar("terms", default=None)
+_LISTENER: ContextVar[tuple[list[Tally], Sequence[float]] | None] = ContextVar(
+    "terms", default=None
+)
 
 
 def with_terms(
     function: Callable[..., Any], args: Sequence[Any], shifts: Sequence[float] = ()
-) -> tuple[Any, list[Term]]:
+) -> tuple[Any, list[Tally]]:
     """`function(*args)` and its terms, of which the first are raised by `shifts`.
 
     A mean over no labels is 0 here instead of NaN, so that the other terms still count.
     """
-    terms: list[Term] = []
+    terms: list[Tally] = []
     outer = _LISTENER.get()
     try:
         _LISTENER.set((terms, shifts))
@@ -68,7 +70,7 @@ def tallied(loss: Loss) -> Loss:
         value = loss(input, target, weight, **settings)
         if len(terms) < len(shifts):
             value = value + shifts[len(terms)]
-        terms.append(Term(value, is_mean, count, ignore_index))
+        terms.append(Tally(value, is_mean, count, ignore_index))
         return value
 
     return cast(Loss, noted)

@@ -18,7 +18,7 @@ from autograd_nn.kernels.fusing.steps import (
     Number,
     Output,
     Reduce,
-    View,
+    ViewOf,
 )
 from autograd_nn.kernels.fusing.symbols import Symbol
 
@@ -137,7 +137,7 @@ def group_symbols(users: Users) -> list[Group]:
         axes = root.step.axes if type(root.step) is Reduce else None
         # Only an elementwise value can be used in the very loop that computes it.
         earliest = max((place[x] + (type(x.step) is not Map) for x in reads), default=0)
-        if isinstance(root.step, Argument | Number | Constant | View):
+        if isinstance(root.step, Argument | Number | Constant | ViewOf):
             place[root] = max((place[source] for source in reads), default=-1)
             continue
         space = _space(root)

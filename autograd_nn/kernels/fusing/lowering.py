@@ -25,7 +25,7 @@ from autograd_nn.kernels.fusing.steps import (
     Output,
     Python,
     Reduce,
-    View,
+    ViewOf,
 )
 from autograd_nn.kernels.fusing.symbols import Symbol
 from autograd_nn.kernels.schedule import Schedule, address, memory_order
@@ -65,7 +65,7 @@ class Lowering:
     def __getitem__(self, symbol: Symbol) -> np.ndarray:
         """The stand-in of an input, or of a symbol whose group has been added."""
         views = []
-        while symbol not in self._stand_ins and type(symbol.step) is View:
+        while symbol not in self._stand_ins and type(symbol.step) is ViewOf:
             views.append((symbol, symbol.step))
             symbol = symbol.inputs[0]
         match symbol.step:
@@ -81,7 +81,7 @@ class Lowering:
             array = self._stand_ins[view] = self._view(array, step)
         return array
 
-    def _view(self, array: np.ndarray, step: View) -> np.ndarray:
+    def _view(self, array: np.ndarray, step: ViewOf) -> np.ndarray:
         function, argument = step
         if function is np.broadcast_to:
             return loops.spread(array, np.broadcast_shapes(argument))

@@ -36,7 +36,7 @@ class Reduce(NamedTuple):
     axes: tuple[int, ...]
 
 
-class View(NamedTuple):
+class ViewOf(NamedTuple):
     """`function(input, argument)`, which copies nothing if the layout allows."""
 
     function: Callable[..., np.ndarray]
@@ -64,4 +64,4 @@ class Output(NamedTuple):
     position: int
 
 
-Step: TypeAlias = Argument | Number | Constant | Map | Reduce | View | Emit | Python | Output
+Step: TypeAlias = Argument | Number | Constant | Map | Reduce | ViewOf | Emit | Python | Output

@@ -28,7 +28,7 @@ from autograd_nn.kernels.fusing.steps import (
     Python,
     Reduce,
     Step,
-    View,
+    ViewOf,
 )
 from autograd_nn.kernels.loops import READABLE, emit_concatenate, identity
 from autograd_nn.kernels.sizes import FLOATS, Kernel
@@ -132,7 +132,7 @@ class Symbol(NDArrayOperatorsMixin):
         self.weak: type | None = None  # the type of a Python number, which has no say in dtypes
         self.label = graph.label
         self.number = len(graph.symbols)
-        self._is_aliased = type(step) is View
+        self._is_aliased = type(step) is ViewOf
         graph.symbols.append(self)
 
     __hash__ = object.__hash__
@@ -251,11 +251,11 @@ class Symbol(NDArrayOperatorsMixin):
         shape = function(np.broadcast_to(False, self.shape), argument).shape
         self._is_aliased = True
         key = (function, repr(argument))
-        return self.graph.add(View(function, argument), [self], shape, self.dtype, key)
+        return self.graph.add(ViewOf(function, argument), [self], shape, self.dtype, key)
 
     def reshape(self, *shape: Any) -> Symbol:
         shape = np.broadcast_to(False, self.shape).reshape(*shape).shape
-        if type(self.step) is View and self.step.function is np.reshape:
+        if type(self.step) is ViewOf and self.step.function is np.reshape:
             return self.inputs[0].reshape(shape)
         return self if shape == self.shape else self._viewed(np.reshape, shape)
 

@@ -44,9 +44,12 @@ huber_op = builtin(
     None,
     form=Form.POINTWISE,
     reads="inputs",
-    formula="d² / 2 for d = prediction − target within ±δ, and δ · (|d| − δ / 2) beyond.",
-    gradient="The prediction gets g · d, with d clipped to ±δ.",
-    input_names=("", "", "δ", ""),
+    formula=(
+        "d² / 2 for d = prediction − target within ±δ, and δ · (|d| − δ / 2) beyond, divided by "
+        "the unit."
+    ),
+    gradient="The prediction gets g · d / unit, with d clipped to ±δ.",
+    input_names=("", "", "δ", "unit"),
 )
 squared_error_op = builtin(
     "squared_error",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from autograd_nn.core import ShapeError, as_tensor, value_of
-from autograd_nn.nn.tally import Term
+from autograd_nn.nn.tally import Tally
 from autograd_nn.protocols import ArrayLike
 from autograd_nn.training.feeding.bad_rows import class_axes
 from autograd_nn.training.measuring.loss import ProbedLoss
@@ -75,7 +75,7 @@ class Accuracy:
         output: ArrayLike,
         target: ArrayLike,
         weights: Weights = None,
-        terms: Sequence[Term] = (),
+        terms: Sequence[Tally] = (),
     ) -> None:
         if isinstance(output, dict) or (isinstance(output, tuple) and hasattr(output[0], "shape")):
             raise TypeError(

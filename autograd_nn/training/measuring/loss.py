@@ -16,7 +16,7 @@ import numpy as np
 from autograd_nn.core import ShapeError, Tensor, no_grad, value_of, wrap
 from autograd_nn.core.mode import changed_mode
 from autograd_nn.nn.module import Module, evaluating
-from autograd_nn.nn.tally import Term, with_terms
+from autograd_nn.nn.tally import Tally, with_terms
 from autograd_nn.random import own_stream
 from autograd_nn.tracing import State
 from autograd_nn.training.feeding.inputs import Minibatch
@@ -29,7 +29,7 @@ class BatchLoss(NamedTuple):
     """The loss of one batch."""
 
     value: Tensor
-    terms: list[Term]
+    terms: list[Tally]
     divisor: float  # what the loss is a mean over
     is_idle: bool  # whether no sample counts, so that there is nothing to learn
 
@@ -136,7 +136,7 @@ class ProbedLoss:
                 return
         self._tries *= undecided
 
-    def _divides_by(self, term: Term) -> bool:
+    def _divides_by(self, term: Tally) -> bool:
         """Whether the loss is a mean over the labels that count, though its term is no mean."""
         labels = np.asarray(value_of(self._targets[0])) if self._targets else np.empty(0)
         is_open = self._divides_by_labels is None and labels.dtype.kind == "i"

@@ -299,8 +299,8 @@ def _(draw):
     order = draw(st.sampled_from([1, 2, 3, np.inf]))
 
     def reference(x):
-        x = x.astype(np.float64)
-        return np.linalg.norm(x.ravel(), order), np.linalg.norm(x, 2), np.vdot(x, x)
+        wide = x.astype(np.float64)
+        return np.linalg.norm(wide.ravel(), order), np.linalg.norm(wide, 2), np.vdot(x, x)
 
     def norms(x):
         spectral = utils.spectral_gradient_norm(x)

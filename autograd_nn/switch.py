@@ -115,9 +115,7 @@ def all_or_nothing(writes: Sequence[Callable[[], object]]) -> None:
         for write in writes:
             write()
             done += 1
-    except Exception:
-        raise
-    except BaseException:
+    except (KeyboardInterrupt, SystemExit):
         all_or_nothing(writes[done:])
         raise
 

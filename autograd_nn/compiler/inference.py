@@ -45,7 +45,7 @@ def freeze(setting: Any, indices: list[Any], array_type: type = np.ndarray) -> o
     if kind is tuple or kind is list:
         return kind, *[x if type(x) in _PLAIN else freeze(x, indices, array_type) for x in setting]
     if kind is slice:
-        return slice, *[freeze(n, indices) for n in (setting.start, setting.stop, setting.step)]
+        return slice, setting.start, setting.stop, setting.step
     if kind is array_type and setting.dtype.kind == "i" and setting.size:
         indices.append(setting)
         return np.ndarray

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from array import ArrayType
 from collections import deque
 from copy import copy as shallow_copy
@@ -136,9 +137,11 @@ def snapshot(setting: Any) -> Any:
     if kind is tuple or kind is list:
         return kind([item if type(item) in _IMMUTABLE else snapshot(item) for item in setting])
     if kind is slice:
-        if _IMMUTABLE.issuperset((type(setting.start), type(setting.stop), type(setting.step))):
+        bounds = setting.start, setting.stop, setting.step
+        if _IMMUTABLE.issuperset(map(type, bounds)):
             return setting
-        return slice(snapshot(setting.start), snapshot(setting.stop), snapshot(setting.step))
+        # They decide the result's shape, so their values are read now.
+        return slice(*[n if n is None else operator.index(n) for n in bounds])
     if kind is dict:
         return {key: snapshot(item) for key, item in setting.items()}
     if hasattr(setting, "__array__") and not isinstance(setting, (np.generic, type)):

@@ -34,6 +34,9 @@ class Interceptor:
     def before_edit(self, target: Any) -> None:
         """See a Tensor that is about to get a new array, or a Node a new `.grad`."""
 
+    def before_change(self, owner: object) -> None:
+        """See a module or an optimizer that is about to change its own state."""
+
     def after_module(self, module: Any, result: object) -> None:
         """See what a module gave."""
 

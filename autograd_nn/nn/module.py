@@ -74,6 +74,8 @@ class Module:
         cls.__init__ = checked  # type: ignore[method-assign, assignment]
 
     def __setattr__(self, name: str, value: object) -> None:
+        for interceptor in MODE.get().interceptors:
+            interceptor.before_change(self)
         if value is not None and not isinstance(value, Parameter):
             if self._is_for_parameter(name):
                 raise TypeError(

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.core import ShapeError, StateError, Tensor, as_tensor, value_of
 from autograd_nn.core.ownership import path_to_root, rebind
 from autograd_nn.nn.module import Module
+from autograd_nn.ops.arguments import operand
 from autograd_nn.protocols import ArrayLike
 from autograd_nn.switch import all_or_nothing
 from autograd_nn.transforms.variables import frozen
+from autograd_nn.tree import Tree
 
 Values = Mapping[str, ArrayLike]
 
@@ -37,30 +42,52 @@ def functional_call(
     Tensor([3.5])
     """
     given = _by_tensor(module, [values] if isinstance(values, Mapping) else values, strict)
-    before, new = list(map(frozen, given)), list(map(frozen, given.values()))
+    new = {own: frozen(as_tensor(value)) for own, value in given.items()}
+    # The module may assign a new tensor to a buffer, instead of editing it.
+    buffers = [
+        (vars(part), name, buffer)
+        for part in module.modules()
+        for name, buffer in part.named_buffers(recurse=False)
+        if buffer in given
+    ]
+    undo = [partial(rebind, own, value_of(own), own.node) for own in given]
+    undo += [partial(operator.setitem, *buffer) for buffer in buffers]
 
-    def own_value(x: object) -> object:
-        """A result that is a weight, or a view of one, must not change back with it."""
-        return frozen(x) if isinstance(x, Tensor) and path_to_root(x)[0] in given else x
+    def is_weight(x: object) -> bool:
+        return isinstance(x, Tensor) and path_to_root(x)[0] in given
 
+    def apart(values: Tree) -> Tree:
+        """An argument or result that is a weight, or a view of one, must not change with it."""
+        if not any(map(is_weight, tree.leaves(values))):
+            return values
+        return tree.map_leaves(lambda x: frozen(x) if is_weight(x) else x, values)
+
+    args, kwargs = tuple(map(apart, args if isinstance(args, tuple) else (args,))), apart(kwargs)
     try:
-        for own, x in zip(given, new, strict=True):
+        for own, x in new.items():
             rebind(own, value_of(x), x.node)
-        result = module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
-        for (own, source), x in zip(given.items(), new, strict=True):
-            if value_of(own) is not value_of(x):
-                source.data = own.detach()
-        return tree.map_leaves(own_value, result)
+        result = module(*args, **(kwargs or {}))
+        present = {buffer: attributes[name] for attributes, name, buffer in buffers}
+        for own in given:
+            if value_of(now := present.get(own, own)) is not value_of(new[own]):
+                _update(given[own], now)
+        return apart(result)
     finally:
-        pairs = zip(given, before, strict=True)
-        all_or_nothing([partial(rebind, own, value_of(x), x.node) for own, x in pairs])
+        all_or_nothing(undo)
 
 
-def _by_tensor(module: Module, dicts: Any, strict: bool) -> dict[Tensor, Tensor]:
+def _update(source: ArrayLike, value: Tensor) -> None:
+    if isinstance(source, Tensor):
+        source.data = value.detach()
+    elif isinstance(source, np.ndarray) and source.flags.writeable:
+        source[...] = value.numpy()
+
+
+def _by_tensor(module: Module, dicts: Any, strict: bool) -> dict[Tensor, ArrayLike]:
     """For each of the module's tensors that is named, the one that takes its place."""
     named, who = module.named_tensors(), type(module).__name__
-    given: dict[Tensor, Tensor] = {}
-    first: dict[Tensor, tuple[str, object]] = {}
+    given: dict[Tensor, ArrayLike] = {}
+    first: dict[Tensor, tuple[str, ArrayLike]] = {}
     for key, value in [item for values in dicts for item in values.items()]:
         if key not in named:
             raise StateError(f"{who} has no parameter or buffer {key!r}. It has {list(named)}.")
@@ -69,9 +96,9 @@ def _by_tensor(module: Module, dicts: Any, strict: bool) -> dict[Tensor, Tensor]
             raise StateError(
                 f"{first[own][0]} and {key} are one tensor in {who}, but got two values. Give one."
             )
-        given[own] = as_tensor(value)
-        if given[own].shape != own.shape:
-            raise ShapeError(f"{key} has shape {own.shape} in {who}, but got {given[own].shape}.")
+        given[own] = value
+        if (shape := operand(value).shape) != own.shape:
+            raise ShapeError(f"{key} has shape {own.shape} in {who}, but got {shape}.")
     if strict and (missing := [key for key, own in named.items() if own not in given]):
         raise StateError(f"With strict=True, {who} also needs {missing}.")
     return given

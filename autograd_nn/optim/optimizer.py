@@ -136,6 +136,9 @@ class Optimizer:
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        mode = MODE.get()
+        for interceptor in mode.interceptors:
+            interceptor.before_change(self)
         cohorts = self._cohorts()
 
         def count() -> None:
@@ -144,7 +147,7 @@ class Optimizer:
                     state["step"] = cohort.step
 
         guard = [] if only_if_finite is None else [value_of(only_if_finite)]
-        backend = cast("Deferring | None", MODE.get().backend)
+        backend = cast("Deferring | None", mode.backend)
         if not (backend and backend.update(_for_plan(cohorts, backend), guard, count)):
             if only_if_finite is not None:
                 _require_finite(only_if_finite, cohorts)

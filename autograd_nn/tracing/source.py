@@ -29,10 +29,15 @@ class Source(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
+def is_library(file: str) -> bool:
+    """Whether a file belongs to this library or to NumPy."""
+    return file.startswith(_LIBRARIES)
+
+
 def calling_line() -> Source:
     """The innermost line being run that belongs neither to this library nor to NumPy."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+    while frame.f_back is not None and is_library(frame.f_code.co_filename):
         frame = frame.f_back
     return Source(frame.f_code.co_filename, frame.f_lineno)
 
@@ -45,7 +50,7 @@ def reading_line(frame: FrameType) -> Source | None:
     while frame.f_back and _passes_on(frame.f_code):
         frame = frame.f_back
     file = frame.f_code.co_filename
-    return None if file.startswith(_LIBRARIES) else Source(file, frame.f_lineno)
+    return None if is_library(file) else Source(file, frame.f_lineno)
 
 
 def _passes_on(code: CodeType) -> bool:

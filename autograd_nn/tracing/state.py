@@ -17,6 +17,7 @@ from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import path_to_root, rebind
 from autograd_nn.protocols import Settings
 from autograd_nn.random import generator
+from autograd_nn.tracing.generators import Generator
 
 Stream = tuple[Callable[[], object], Callable[[Any], None]]  # to get its state, and to set it
 
@@ -30,11 +31,12 @@ class State(Interceptor):
 
     reads_values = False
 
-    def __init__(self, generators: Sequence[np.random.Generator | np.random.RandomState] = ()):
+    def __init__(self, generators: Sequence[Generator] = ()) -> None:
         self._streams: list[Stream] = [_stream_of(x) for x in (generator(), *generators)]
         self._streams += [(_numpy_state, np.random.set_state), (random.getstate, random.setstate)]
         self._states = [get() for get, _ in self._streams]
         self._after_ops = self._states[0]  # the library's stream, if only ops have drawn from it
+        self.made: set[int] = set()  # the ids of the ops' results, which no older tensor can have
         # Weakly, as what nobody else holds needs no putting back.
         self._tensors: dict[int, tuple[weakref.ref[Tensor], object, Node | None]] = {}
         self._grads: weakref.WeakKeyDictionary[Node, Tensor | None] = weakref.WeakKeyDictionary()
@@ -47,6 +49,7 @@ class State(Interceptor):
         follows = op.form is Form.RANDOM and get() == self._after_ops
         result = proceed(op, *inputs, **settings)
         self._after_ops = get() if follows else self._after_ops
+        self.made.add(id(result))
         return result
 
     def keep(self, tensor: Tensor) -> None:
@@ -57,10 +60,8 @@ class State(Interceptor):
         if root.node:
             self.before_edit(root.node)
 
-    def keep_attributes(self, owner: object) -> bool:
-        """Says whether they were new here."""
-        entry = vars(owner), dict(vars(owner))
-        return self._attributes.setdefault(id(vars(owner)), entry) is entry
+    def keep_attributes(self, owner: object) -> None:
+        self._attributes.setdefault(id(vars(owner)), (vars(owner), dict(vars(owner))))
 
     def before_edit(self, target: Tensor | Node) -> None:
         if isinstance(target, Tensor):
@@ -68,10 +69,17 @@ class State(Interceptor):
         else:
             self._grads.setdefault(target, target.grad)
 
-    def edited(self) -> list[Tensor]:
-        """The kept tensors that are still alive, and the present gradients of the kept nodes."""
-        tensors = [reference() for reference, _, _ in self._tensors.values()]
-        return [x for x in (*tensors, *[node.grad for node in self._grads]) if x is not None]
+    def edited(self) -> list[tuple[Tensor, object, Node | None]]:
+        """The kept tensors that are still alive and have changed, each with what it had."""
+        kept = [(reference(), array, node) for reference, array, node in self._tensors.values()]
+        return [
+            (tensor, array, node)
+            for tensor, array, node in kept
+            if tensor is not None and (value_of(tensor) is not array or tensor.node is not node)
+        ]
+
+    def has_new_grads(self) -> bool:
+        return any(node.grad is not grad for node, grad in self._grads.items())
 
     def has_drawn_elsewhere(self) -> bool:
         """Whether a stream has moved, other than by the ops that were intercepted."""
@@ -81,10 +89,8 @@ class State(Interceptor):
     def restore(self) -> None:
         for (_, put), state in zip(self._streams, self._states, strict=True):
             put(state)
-        for reference, array, node in list(self._tensors.values()):
-            tensor = reference()
-            if tensor is not None and (value_of(tensor) is not array or tensor.node is not node):
-                rebind(tensor, array, node)
+        for edit in self.edited():
+            rebind(*edit)
         for node, grad in self._grads.items():
             node.grad = grad
         for present, saved in self._attributes.values():
@@ -108,7 +114,9 @@ class State(Interceptor):
             self.restore()
 
 
-def _stream_of(source: np.random.Generator | np.random.RandomState) -> Stream:
+def _stream_of(source: Generator) -> Stream:
+    if isinstance(source, random.Random):
+        return source.getstate, source.setstate
     if isinstance(source, np.random.RandomState):
         return partial(_numpy_state, source), source.set_state
     bits = source.bit_generator

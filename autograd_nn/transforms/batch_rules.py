@@ -43,7 +43,9 @@ def _looped(op: Op, batched: Flags, inputs: Sequence[Any], settings: Settings) -
     return np.stack(results)
 
 
-def _pointwise(op: Op, batched: Flags, inputs: Sequence[Any], settings: Settings) -> Result:
+def _pointwise(op: Op, batched: Flags, inputs: Sequence[Any], settings: Settings) -> Result | None:
+    if not op.is_builtin and any(map(np.ndim, tree.leaves(settings))):
+        return None  # An array among the settings might be broadcast against the batch's axis.
     return op.bind(aligned(batched, inputs), settings)
 
 

@@ -64,6 +64,8 @@ class Batched(StandIn, ArrayMethods, ArrayAttributes):
 
     def __apply_op__(self, op: Op, /, *inputs: Any, **settings: object) -> Any:
         batch, batched, items = self.batch, [], []
+        if batch.has_ended:
+            self._refuse()
         for x in inputs:
             if type(x) is Batched:
                 batch = x.batch if x.batch.level > batch.level else batch
@@ -154,6 +156,9 @@ class Batch(Interceptor):
     def before_edit(self, target: Tensor | Node) -> None:
         if isinstance(target, Tensor) and target.node:
             self._edited.add(target.node)
+
+    def before_change(self, owner: object) -> None:
+        raise NeedsOneItem(self)  # Each item is to see what the one before it left.
 
     def forward(
         self, proceed: Callable[..., Any], op: Op, inputs: tuple[Any, ...], settings: Settings

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from collections.abc import Callable
+from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,10 @@ from autograd_nn.core.arrays import as_real
 from autograd_nn.core.dispatch import has_own_rules
 from autograd_nn.core.mode import intercept
 from autograd_nn.tracing import State
+from autograd_nn.tracing.generators import generators_in
 from autograd_nn.transforms.batched import Batch, NeedsOneItem
 from autograd_nn.transforms.variables import export, frozen, holds_tensor
-from autograd_nn.transforms.wrapping import require_function
+from autograd_nn.transforms.wrapping import wrapped
 from autograd_nn.tree import Tree
 
 
@@ -36,41 +37,57 @@ def vmap(f: Callable[..., Any], in_axes: Tree = 0, out_axes: Tree = 0) -> Callab
     >>> vmap(np.dot, in_axes=(0, None))(np.array([[1.0, 2.0], [3.0, 4.0]]), np.array([1.0, 10.0]))
     array([21., 43.])
     """
-    require_function(f, "vmap")
+    is_module = hasattr(type(f), "named_parameters")
 
-    @wraps(f, updated=())
-    def mapped(*args: Any, **kwargs: Any) -> Tree:
-        given = tree.leaves((args, kwargs))
-        axes = tree.broadcast_prefix(in_axes, args, "in_axes") + [0] * len(tree.leaves(kwargs))
-        # As a Tensor, an array that the items share can be indexed by them.
-        shared = [
-            Tensor(x) if axis is None and _is_numbers(x) else x
-            for x, axis in zip(given, axes, strict=True)
-        ]
-        batches = {
-            i: _items_first(given[i], axis) for i, axis in enumerate(axes) if axis is not None
-        }
-        if len(sizes := {len(x) for x in batches.values()}) != 1:
-            raise ShapeError(
-                f"vmap needs mapped axes of one length, but with in_axes={in_axes} their lengths "
-                f"are {[len(x) for x in batches.values()]}."
+    def decorate(call: Callable[..., Tree]) -> Callable[..., Tree]:
+        if is_module:
+            return lambda self, /, *args, **kwargs: _mapped(
+                partial(call, self), in_axes, out_axes, args, kwargs
             )
+        return lambda *args, **kwargs: _mapped(call, in_axes, out_axes, args, kwargs)
 
-        def call(item_of: Callable[[Tensor], Tensor]) -> Tree:
-            items = [item_of(batches[i]) if i in batches else x for i, x in enumerate(shared)]
-            own_args, own_kwargs = tree.rebuild((args, kwargs), items)
-            return tree.map_leaves(as_tensor, f(*own_args, **own_kwargs))
+    return wrapped(f, decorate, (vmap, (f, in_axes, out_axes)))
 
-        size, state = sizes.pop(), State(_generators_in([f, *given]))
-        result = _all_at_once(call, size, state) or _one_by_one(call, size)
-        template, outputs, differ = result
-        places = tree.broadcast_prefix(out_axes, template, "out_axes")
-        outputs = list(map(partial(_placed, size), outputs, differ, places))
-        if holds_tensor(given) or any(y.requires_grad for y in outputs):
-            return tree.rebuild(template, map(frozen, outputs))
-        return export(template, outputs, as_tensors=False, connected=False)
 
-    return mapped
+def _mapped(
+    f: Callable[..., Tree], in_axes: Tree, out_axes: Tree, args: tuple, kwargs: dict
+) -> Tree:
+    given = tree.leaves((args, kwargs))
+    axes = tree.broadcast_prefix(in_axes, args, "in_axes") + [0] * len(tree.leaves(kwargs))
+    # As a Tensor, an array that the items share can be indexed by them.
+    shared = [
+        Tensor(x) if axis is None and _is_numbers(x) else x
+        for x, axis in zip(given, axes, strict=True)
+    ]
+    batches = {i: _items_first(given[i], axis) for i, axis in enumerate(axes) if axis is not None}
+    if len(sizes := {len(x) for x in batches.values()}) != 1:
+        raise ShapeError(
+            f"vmap needs mapped axes of one length, but with in_axes={in_axes} their lengths "
+            f"are {[len(x) for x in batches.values()]}."
+        )
+    edited: set[int] = set()
+
+    def call(item_of: Callable[[Tensor], Tensor]) -> tuple[Tree, list[Tensor]]:
+        """The result, and the mapped arguments as the function leaves them."""
+        items = {i: item_of(x) for i, x in batches.items()}
+        before = {i: value_of(x) for i, x in items.items()}
+        own_args, own_kwargs = tree.rebuild((args, kwargs), map(items.get, count(), shared))
+        result = tree.map_leaves(_as_result, f(*own_args, **own_kwargs))
+        edited.update(i for i, x in items.items() if value_of(x) is not before[i])
+        return result, list(items.values())
+
+    size, generators = sizes.pop(), generators_in([f, *given])
+    together = generators is not None and _all_at_once(call, size, State(generators))
+    (template, _), outputs, differ = together or _one_by_one(call, size)
+    places = tree.broadcast_prefix(out_axes, template, "out_axes")
+    for place, i in enumerate(batches, len(places)):
+        if i in edited and isinstance(given[i], Tensor | np.ndarray):
+            new = _placed(size, outputs[place], differ[place], axes[i])
+            given[i][...] = new if isinstance(given[i], Tensor) else new.numpy()
+    outputs = list(map(partial(_placed, size), outputs, differ, places))
+    if holds_tensor(given) or any(y.requires_grad for y in outputs):
+        return tree.rebuild(template, map(frozen, outputs))
+    return export(template, outputs, as_tensors=False, connected=False)
 
 
 Results = tuple[Tree, list[Tensor], list[bool]]  # containers, leaves, and which have a batch axis
@@ -82,10 +99,12 @@ def _all_at_once(call: Callable[..., Tree], size: int, state: State) -> Results 
     try:
         with intercept(state), intercept(batch):
             result = call(batch.enter)
+        own = {*map(id, result[1]), *state.made}
         outputs = tree.leaves(result)
         differ, outputs = list(map(batch.owns, outputs)), list(map(batch.leave, outputs))
         result = tree.map_leaves(lambda _: 0, result)
-        if not (any(map(batch.owns, state.edited())) or state.has_drawn_elsewhere()):
+        has_written = state.has_new_grads() or any(id(x) not in own for x, _, _ in state.edited())
+        if not (has_written or state.has_drawn_elsewhere()):
             return result, outputs, differ
     except NeedsOneItem as need:
         if need.batch is not batch:
@@ -129,6 +148,12 @@ def _is_same(a: Tensor, b: Tensor) -> bool:
     return a.node is b.node and is_real and np.array_equal(*arrays)
 
 
+def _as_result(y: object) -> Tensor:
+    if isinstance(y, str | bytes):
+        raise TypeError(f"vmap stacks numbers, but the function returned {y!r:.40}.")
+    return as_tensor(y)
+
+
 def _is_numbers(x: object) -> bool:
     return type(x) is np.ndarray and x.dtype.kind in "fiub"
 
@@ -151,26 +176,3 @@ def _placed(size: int, y: Any, differs: bool, axis: int | None) -> Tensor:
         return y
     y = y if differs else np.broadcast_to(y, (size, *y.shape)).copy()
     return np.moveaxis(y, 0, normalize_axis_index(axis, y.ndim, "out_axes")) if axis else y
-
-
-def _generators_in(roots: Sequence[object]) -> list[np.random.Generator | np.random.RandomState]:
-    """Those that the roots reach as closures, globals, defaults and attributes."""
-    found, seen = list(roots), set(map(id, roots))
-    for item in found:
-        near: list[object] = []
-        if inspect.isfunction(item):
-            near += [cell.cell_contents for cell in item.__closure__ or () if _is_filled(cell)]
-            near += [*map(item.__globals__.get, item.__code__.co_names), *(item.__defaults__ or ())]
-        elif inspect.ismethod(item):
-            near = [item.__self__, item.__func__]
-        elif isinstance(item, partial):
-            near = [item.func, *item.args, *item.keywords.values()]
-        elif callable(item) and not (isinstance(item, type) or type(item) is np.ufunc):
-            near = list(getattr(item, "__dict__", {}).values())
-        found += [x for x in near if id(x) not in seen]
-        seen.update(map(id, near))
-    return [x for x in found if isinstance(x, (np.random.Generator, np.random.RandomState))]
-
-
-def _is_filled(cell: object) -> bool:
-    return cell != type(cell)()

@@ -158,3 +158,11 @@ def test_checks_and_drawings_work_on_and_in_compiled_functions(calls):
 def test_only_callables_are_accepted():
     with pytest.raises(TypeError, match="function"):
         ag.compile(3)
+
+
+@pytest.mark.parametrize("bound", [ag.Tensor, np.array, lambda n: ag.Tensor(np.eye(6)[n]).argmax()])
+def test_a_slice_follows_a_bound_that_is_an_array(bound):
+    head = ag.compile(ag.value_and_grad(lambda x, n: (x * 2)[: bound(n)].sum()))
+    for n in (1, 2, 3, 4, 1):
+        value, gradient = head(np.arange(6.0), n)
+        assert (value, gradient.tolist()) == (n * (n - 1), [2] * n + [0] * (6 - n))

@@ -98,3 +98,8 @@ def test_leaves_are_copied_with_their_grad_and_computed_tensors_are_refused():
         assert (repr(twin), twin.grad.item(), x.grad.item()) == (repr(x), 5, 3)
     with pytest.raises(ag.GraphCutError, match="detach"):
         copy.deepcopy(x * 2)
+
+
+def test_integers_shift():
+    x = ag.Tensor([1, 2])
+    assert ((x << 1).tolist(), (x >> 1).tolist(), (1 << x).tolist()) == ([2, 4], [0, 1], [2, 4])

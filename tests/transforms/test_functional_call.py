@@ -94,3 +94,32 @@ def test_an_ensemble_of_stacked_weights(no_loop):
     stacked = {key: np.stack([state[key] for state in states]) for key in states[0]}
     found = ag.vmap(lambda weights: nn.functional_call(models[0], weights, x))(stacked)
     assert_allclose(found, [model(x).numpy() for model in models], atol=1e-6)
+
+
+def test_a_parameter_that_is_passed_as_an_argument_keeps_its_own_value():
+    class Distance(nn.Module):
+        def __init__(self):
+            self.w = nn.Parameter(np.ones(2))
+
+        def forward(self, anchor):
+            return ((self.w - anchor) ** 2).sum()
+
+    model = Distance()
+    distance = nn.functional_call(model, {"w": np.full(2, 3.0)}, (model.w[:],))
+    distance.backward()
+    assert (distance.item(), model.w.grad.tolist()) == (8, [-4, -4])
+
+
+@pytest.mark.parametrize("kind", [ag.Tensor, np.array])
+def test_a_buffer_that_is_assigned_anew_goes_to_the_given_one(kind):
+    class Total(nn.Module):
+        def __init__(self):
+            self.register_buffer("total", np.zeros(2))
+
+        def forward(self, x):
+            self.total = self.total + x
+            return self.total
+
+    model, given = Total(), kind([10.0, 10.0])
+    assert nn.functional_call(model, {"total": given}, np.ones(2)).tolist() == [11, 11]
+    assert (model.total.tolist(), given.tolist()) == ([0, 0], [11, 11])

@@ -1,5 +1,6 @@
 """vmap gives what a Python loop gives."""
 
+import copy
 import dataclasses
 import inspect
 import random
@@ -174,7 +175,7 @@ def test_edits_and_views_inside():
         return lambda xs: (mapped(f)(xs) ** 2).sum()
 
     before = XS.copy()
-    assert_allclose(ag.vmap(f)(XS), loop(lambda x: f(ag.Tensor(x)))(XS))
+    assert_allclose(ag.vmap(f)(XS.copy()), loop(lambda x: f(ag.Tensor(x)))(XS))
     by_loop = total(lambda f: loop(lambda x: f(x * 1)))
     assert_allclose(ag.grad(total(ag.vmap))(XS), ag.grad(by_loop)(XS))
     assert_allclose(XS, before)
@@ -320,3 +321,112 @@ def test_a_large_jacobian_takes_bounded_memory(peak_bytes):
     assert_allclose(ag.jacobian(f)(x), expected, atol=1e-8)
     # All the rows at once would take 100 times 20,000 numbers for each gradient on the way.
     assert peak_bytes(lambda: ag.jacobian(f)(x)) < 3.5 * wide.nbytes
+
+
+class Noisy(nn.Module):
+    def forward(self, x):
+        return x + rng.normal()
+
+
+class Holder:
+    def __init__(self):
+        self.sources = {"noise": [np.random.default_rng(0)], "python": random.Random(0)}
+
+    def step(self, x):
+        return x + self.sources["noise"][0].normal()
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        Noisy(),
+        nn.Sequential(Noisy()),
+        Holder().step,
+        lambda x, *, holder=Holder(): x + holder.sources["python"].random(),  # noqa: B008
+        lambda x: x + sum([rng.normal() for _ in range(2)]),
+        lambda x: x + np.random.default_rng().normal(),
+    ],
+)
+def test_each_item_draws_from_a_generator_however_it_is_reached(f):
+    assert len(set(np.asarray(ag.vmap(f)(np.zeros(5))).tolist())) == 5
+
+
+@batched
+@pytest.mark.parametrize("kind", [ag.Tensor, np.array])
+def test_an_edit_of_a_mapped_argument_reaches_it(kind):
+    def centre(column):
+        column -= column.mean()
+        return column.max()
+
+    xs = kind(XS)
+    assert_allclose(ag.vmap(centre, 1)(xs), (XS - XS.mean(0)).max(0))
+    assert_allclose(xs, XS - XS.mean(0))
+
+
+@batched
+def test_an_ensemble_keeps_each_members_statistics():
+    layer, xs = nn.BatchNorm1d(2), rng.normal(size=(3, 5, 2)) + 5
+    buffers = {name: np.stack([buffer] * 3) for name, buffer in layer.named_buffers()}
+    ag.vmap(lambda own, x: nn.functional_call(layer, own, (x,)))(buffers, xs)
+    assert_allclose(buffers["running_mean"], 0.1 * xs.mean(1), rtol=1e-5)
+    assert buffers["num_batches_tracked"].tolist() == [1, 1, 1]
+    assert layer.running_mean.tolist() == [0, 0]
+
+
+def test_a_write_that_is_the_same_for_all_items_is_made_for_each():
+    w, count = ag.Tensor(np.ones(2), requires_grad=True), ag.Tensor([0])
+
+    def f(x):
+        (w * 2).sum().backward()
+        count[0] += 1
+        return x
+
+    ag.vmap(f)(XS)
+    assert (w.grad.tolist(), count.tolist()) == ([8, 8], [4])
+
+
+def test_a_module_and_an_optimizer_change_as_in_a_loop():
+    class Total(nn.Module):
+        def __init__(self):
+            self.w = nn.Parameter([0.0])
+            self.register_buffer("total", np.zeros(3))
+
+        def forward(self, x):
+            self.total = self.total + x
+            return ((self.w - x) ** 2).sum()
+
+    def run(mapped):
+        model = Total()
+        optimizer = ag.optim.Adam(model.parameters(), 0.1)
+
+        def step(x):
+            optimizer.zero_grad()
+            model(x).backward()
+            optimizer.step()
+            return model.w.detach()
+
+        return np.concatenate([mapped(step)(XS).ravel(), model.total])
+
+    assert_allclose(run(ag.vmap), run(loop), rtol=1e-6)
+
+
+def test_a_mapped_module_stays_a_module():
+    model = nn.Sequential(ag.vmap(nn.Linear(3, 2)))
+    assert list(model.state_dict()) == ["0.weight", "0.bias"]
+    twin = copy.deepcopy(model)
+    twin[0].weight.data, twin[0].bias.data = np.zeros((2, 3)), np.zeros(2)
+    assert not twin(XS).any()
+    assert_allclose(model(XS).numpy(), F.linear(XS, *model.parameters()).numpy(), rtol=1e-6)
+
+
+def test_an_item_that_escapes_cannot_be_computed_with():
+    kept = []
+    ag.vmap(lambda x: kept.append(x) or x)(XS)
+    with pytest.raises(ValueError, match="made inside a function under vmap"):
+        kept[0] + 1
+
+
+def test_an_array_among_a_primitives_settings_is_not_lined_up_with_the_items():
+    scale = ag.primitive(lambda x, by: x * by, lambda g, out, x, by: g * by, elementwise=True)
+    xs, by = np.array([1.0, 2.0, 3.0]), np.array([1.0, 10.0, 100.0])
+    assert_allclose(ag.vmap(lambda x: scale(x, by=by))(xs), np.outer(xs, by))

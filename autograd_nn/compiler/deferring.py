@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import threading
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import ref
 
@@ -15,9 +15,10 @@ from autograd_nn.compiler.pending import Pending, computed
 from autograd_nn.compiler.plan import Plan, interpret
 from autograd_nn.compiler.prefixes import Prefixes
 from autograd_nn.compiler.recording import LONGEST, Recording
-from autograd_nn.core import Op
+from autograd_nn.core import Op, Tensor, value_of
 from autograd_nn.core.mode import MODE, Mode, Route, Seeds
 from autograd_nn.core.node import Node
+from autograd_nn.core.ownership import writable_array
 from autograd_nn.kernels.fusing.symbols import Untraceable
 from autograd_nn.kernels.sizes import goes_native
 from autograd_nn.kernels.updates import Operands
@@ -27,6 +28,8 @@ _PLAIN_MODE = Mode()
 
 
 class Deferring:
+    recording_type = Recording
+
     def __init__(self, prefixes: Prefixes) -> None:
         self.log: list[tuple[str, Plan | str]] = []  # why work ran; its plan, or why it had none
         self.missed = False  # whether a trace had to run without a plan
@@ -43,7 +46,7 @@ class Deferring:
                 return None
             if recording is None or recording.room < 0:
                 self.flush("the sequence was long")
-                recording = self._recording = Recording(self, self._prefixes)
+                recording = self._recording = self.recording_type(self, self._prefixes)
             try:
                 return add(recording, *entry)
             except BaseException:
@@ -59,6 +62,9 @@ class Deferring:
         if Pending in map(type, values):
             self.flush(f"{op.name} cannot wait")
             values[:] = computed(values)
+        return self._at_once(op, values, settings)
+
+    def _at_once(self, op: Op, values: list[Any], settings: Settings) -> Any:
         return MODE.get()._replace(backend=None).run(op.compute, op.forward, values, settings)
 
     def keep(self, node: Node) -> None:
@@ -73,9 +79,13 @@ class Deferring:
         is_worthwhile = 1 < len(route) <= LONGEST
         return self._add(Recording.add_backward, route, seeds, wanted) if is_worthwhile else None
 
-    def lent_arrays(self) -> Container[int]:
-        """The ids of the arrays that are held here, once each, until the next update."""
-        return () if self._recording is None else self._recording.known
+    def cohorts_of(self, optimizer: Any) -> list[Any]:
+        return optimizer.cohorts(optimizer.update_for)
+
+    def writable(self, parameter: Tensor) -> np.ndarray:
+        """Its array, for an update that joins the plan. The plan may have read it before."""
+        is_lent = self._recording is not None and id(value_of(parameter)) in self._recording.known
+        return writable_array(parameter, is_lent)
 
     def update(self, updates: Sequence[Operands], guard: list, then: Callable[[], None]) -> bool:
         """Run what is pending and, if they can be part of the plan, the updates. Says if so.
@@ -118,7 +128,7 @@ class Deferring:
         held = [x for x in pending if x is not None]
         plan = recording.prefix.plans.get(kinds) or self._plan(recording, kinds, held)
         try:
-            values = plan.run(recording) if isinstance(plan, Plan) else None
+            values = self._run_plan(plan, recording, reason) if isinstance(plan, Plan) else None
             completed = values is not None
             if values is None:  # There is no plan yet, or it met an inf or NaN and stopped.
                 self.missed |= type(plan) is not Plan
@@ -133,6 +143,9 @@ class Deferring:
                 self._recording = None
             raise
         return completed
+
+    def _run_plan(self, plan: Plan, recording: Recording, reason: str) -> list[Any] | None:
+        return plan.run(recording)
 
     def _plan(self, recording: Recording, kinds: tuple[type, ...], held: list) -> Plan | str:
         """The plan for the trace, or why there is none."""

@@ -33,7 +33,7 @@ def can_wait(op: Op) -> bool:
     return op.is_builtin and not op.can_fail and op.form is not _RANDOM
 
 
-def freeze(setting: Any, indices: list[Any], array_type: type = np.ndarray) -> object:
+def freeze(setting: Any, indices: list[Any], array_type: Any = np.ndarray) -> object:
     """A hashable form of a setting. Integer arrays in it are moved to `indices`."""
     kind = type(setting)
     if kind in _PLAIN:
@@ -46,10 +46,10 @@ def freeze(setting: Any, indices: list[Any], array_type: type = np.ndarray) -> o
         return kind, *[x if type(x) in _PLAIN else freeze(x, indices, array_type) for x in setting]
     if kind is slice:
         return slice, setting.start, setting.stop, setting.step
-    if kind is array_type and setting.dtype.kind == "i" and setting.size:
+    if isinstance(setting, array_type) and setting.dtype.kind == "i" and setting.size:
         indices.append(setting)
         return np.ndarray
-    if not isinstance(setting, Hashable) or kind is array_type:
+    if not isinstance(setting, Hashable) or isinstance(setting, array_type):
         raise CannotFreeze
     return kind, setting  # True, 1 and 1.0 are equal, but are not the same setting.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 from weakref import ref
 
@@ -14,12 +15,14 @@ from autograd_nn.compiler.recording import NUMBERS, Recording
 from autograd_nn.compiler.symbolic import OpGraph
 from autograd_nn.core import Op
 from autograd_nn.core.arrays import simplest
+from autograd_nn.core.mode import Mode
 from autograd_nn.kernels.fusing.lowering import Label, lower
 from autograd_nn.kernels.fusing.symbols import Symbol
 from autograd_nn.kernels.loops import stop_unless_finite
 from autograd_nn.kernels.program import Program
-from autograd_nn.kernels.updates import emit_updates
+from autograd_nn.kernels.updates import emit_updates, prepare_update
 from autograd_nn.protocols import Settings
+from autograd_nn.switch import all_or_nothing
 from autograd_nn.tracing import Call, Slot, replay
 
 
@@ -51,13 +54,19 @@ class Plan:
         np.seterr(all="ignore")
         path, values = recording.prefix.path(), _given(recording)
         literals = {slot for prefix in path for slot in prefix.literals}
+        self._prefix, self._held = recording.prefix, held
+        self._literals = {slot: values[slot] for slot in literals}
         given = {slot: value for slot, value in values.items() if slot not in literals}
-        self._numbers = [slot for slot, value in given.items() if type(value) in NUMBERS]
-        self._arrays = [slot for slot, value in given.items() if type(value) not in NUMBERS]
-        layouts = [(x.shape, x.dtype, x.strides) for x in map(given.__getitem__, self._arrays)]
+        self.number_slots = [slot for slot, value in given.items() if type(value) in NUMBERS]
+        self.array_slots = [slot for slot, value in given.items() if type(value) not in NUMBERS]
+        layouts = [(x.shape, x.dtype, x.strides) for x in map(given.__getitem__, self.array_slots)]
         graph = OpGraph()
-        arrays, numbers = graph.arguments(layouts, [type(given[slot]) for slot in self._numbers])
-        values.update(zip([*self._arrays, *self._numbers], [*arrays, *numbers], strict=True))
+        arrays, numbers = graph.arguments(
+            layouts, [type(given[slot]) for slot in self.number_slots]
+        )
+        values.update(
+            zip([*self.array_slots, *self.number_slots], [*arrays, *numbers], strict=True)
+        )
 
         effect = recording.prefix.effect or Updates([], [])
         gradients = _replay_on_symbols(graph, path, values)
@@ -70,7 +79,7 @@ class Plan:
         own = dict(zip(held, outputs, strict=True))
         updates = []
         for update, settings, slots in effect.updates:
-            first = self._numbers.index(settings[0]) if settings else 0
+            first = self.number_slots.index(settings[0]) if settings else 0
             operands = [own[slot] if slot in own else lowering[values[slot]] for slot in slots]
             updates.append((update, lowering.numbers[first : first + len(settings)], operands))
         if guarded:
@@ -85,18 +94,45 @@ class Plan:
 
     def run(self, recording: Recording) -> list[np.ndarray] | None:
         """The held results, or None if the plan stopped."""
-        self._runs += 1
-        # The first runs are cold, so later ones are timed too, ever more rarely.
-        seconds: list[float] | None = None if self._runs & (self._runs - 1) else []
         value_at = recording.values.__getitem__
-        given = list(map(value_at, self._numbers))
-        numbers = np.array([*given, 1], float)  # The last is cleared along with the update.
-        outputs: list[np.ndarray] = []
-        recording.attempt = numbers, outputs
-        results = self.program.run([*map(value_at, self._arrays), numbers], given, seconds, outputs)
-        if seconds and results is not None:
+        given = list(map(value_at, self.number_slots))
+        numbers = np.array([*given, 1], float)
+        recording.attempt = numbers, []
+        return self.run_on([*map(value_at, self.array_slots), numbers], given, recording.attempt[1])
+
+    def run_on(
+        self, arrays: Sequence[np.ndarray], given: Sequence[float], outputs: list | None = None
+    ) -> list[np.ndarray] | None:
+        """The last of `arrays` has the `given` numbers, and a 1 that is cleared by the update."""
+        self._runs = runs = self._runs + 1
+        if runs & (runs - 1):
+            return self.program.run(arrays, given, None, outputs)
+        # The first runs are cold, so later ones are timed too, ever more rarely.
+        seconds: list[float] = []
+        if (results := self.program.run(arrays, given, seconds, outputs)) is not None:
             self.seconds = seconds
         return results
+
+    def run_by_numpy(
+        self, arrays: Sequence[np.ndarray], given: Sequence[float]
+    ) -> list[np.ndarray]:
+        """What `run_on` would have done, had it not stopped."""
+        path = self._prefix.path()
+        values = self._literals | dict(zip(self.number_slots, given, strict=True))
+        values.update(zip(self.array_slots, map(simplest, arrays), strict=False))
+        inputs, outputs = values.copy(), self.program.new_results()
+        with np.errstate(all="ignore"):
+            Mode().run(replay, _calls(path), values, self._held)
+        for slot, output in zip(self._held, outputs, strict=True):
+            output[...] = values[slot]
+            inputs[slot] = output
+        writes = []
+        for update, numbers, slots in self._prefix.effect.updates if self._prefix.effect else ():
+            n, operands = len(slots) // (2 + len(update.state)), [inputs[slot] for slot in slots]
+            parts = operands[:n], operands[n : 2 * n], operands[2 * n :]
+            writes.append(prepare_update(update, [inputs[slot] for slot in numbers], *parts))
+        all_or_nothing([*writes, partial(arrays[-1].fill, 0)] if writes else [])
+        return outputs
 
 
 def _replay_on_symbols(graph: OpGraph, path: list[Prefix], values: dict[Slot, Any]) -> list[Symbol]:

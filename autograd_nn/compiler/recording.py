@@ -35,7 +35,7 @@ from autograd_nn.core.node import Node
 from autograd_nn.kernels.sizes import FIXED_EXPONENTS
 from autograd_nn.kernels.updates import Operands
 from autograd_nn.ops.binary import power
-from autograd_nn.protocols import Settings
+from autograd_nn.protocols import Settings, Shape
 from autograd_nn.tracing import Call, Slot
 
 LONGEST = 4000  # calls and nodes. A longer trace runs in parts, which bounds a plan's size.
@@ -105,7 +105,7 @@ class Recording:
         """With a value in `guard`, nothing is updated unless it and the gradients are finite."""
         values, sizes = list(guard), []
         for update, numbers, arrays, grads, kept in updates:
-            values += [*map(float, numbers), *arrays, *grads, *kept]
+            values += [*numbers, *arrays, *grads, *kept]
             sizes.append((update, len(numbers), len(arrays)))
         key = (tuple(sizes), len(guard), *self._keys(values))
         prefix = self.prefix.following.get(key)
@@ -161,13 +161,17 @@ class Recording:
         if indices:
             if op is not primitives.getitem:
                 return None, []
-            # An index out of bounds must be refused now, not when the plan runs.
-            np.broadcast_to(False, values[0].shape)[settings["index"]]
+            self._check_index(values[0].shape, settings["index"])
         if op is power and type(exponent := values[1]) in NUMBERS and exponent in FIXED_EXPONENTS:
             key = (op, frozen, *self._keys(values[:1]), (_LITERAL, type(exponent), exponent))
             self.values.append(exponent)
             return key, []
         return (op, frozen, *self._keys([*values, *indices] if indices else values)), indices
+
+    @staticmethod
+    def _check_index(shape: Shape, index: Any) -> None:
+        """An index out of bounds must be refused now, not when the plan runs."""
+        np.broadcast_to(False, shape)[index]
 
     def _keys(self, values: Sequence[Any]) -> list[object]:
         """For each value its slot or, if it gets a new one, what a plan may know of it."""
@@ -239,5 +243,6 @@ def _like(value: Any) -> Like:
 
 
 def _are_plain(values: Sequence[object]) -> bool:
-    """Whether none is another kind of stand-in, as under `vmap`."""
-    return not [x for x in values if isinstance(x, StandIn) and type(x) is not Pending]
+    """Whether each is pending or passes for a real value. Those under `vmap` do not."""
+    others = [x for x in values if isinstance(x, StandIn) and type(x) is not Pending]
+    return all(isinstance(x, np.ndarray | np.generic | float | int) for x in others)

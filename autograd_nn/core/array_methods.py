@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import primitives
-from autograd_nn.core.arrays import as_real, read_only
+from autograd_nn.core.arrays import StandIn, as_real, read_only
 from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc, has_own_rules, refuse_cut
 from autograd_nn.core.op import Op
 from autograd_nn.protocols import ArrayLike, Index
@@ -66,6 +66,10 @@ def _equality(ufunc: np.ufunc) -> Method:
 
 def _attribute(name: str) -> Any:
     return property(operator.attrgetter(f"_array.{name}"), doc=f"As an array's `{name}`.")
+
+
+def _handed_out(array: object) -> np.ndarray:
+    return read_only(np.asarray(array))
 
 
 def _gathered(args: tuple[object, ...]) -> object:
@@ -130,7 +134,8 @@ class ArrayMethods:
 
     def numpy(self) -> np.ndarray:
         """A read-only copy of the present value."""
-        return read_only(np.asarray(self._array))
+        array = self._array
+        return array.through(_handed_out) if isinstance(array, StandIn) else _handed_out(array)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         refuse_cut(

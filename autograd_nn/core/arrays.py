@@ -6,6 +6,7 @@ import math
 import operator
 from array import ArrayType
 from collections import deque
+from collections.abc import Callable
 from copy import copy as shallow_copy
 from typing import Any, TypeVar
 
@@ -53,6 +54,17 @@ class StandIn(ShapeDtype):
     def all_values(self) -> np.ndarray:
         return self.as_array()
 
+    def through(self, function: Callable[[Any], Any]) -> Any:
+        """What a function gives for the real array, or a stand-in for that."""
+        array = self.as_array()
+        if isinstance(array, StandIn):
+            return function(np.asarray(self)) if array is self else array.through(function)
+        return function(array)
+
+    def converted(self, dtype: DTypeLike | None, copy: bool | None) -> Any:
+        """`as_real`, where there is no real array."""
+        return self if dtype is None else self.astype(dtype)  # type: ignore[attr-defined]
+
     def held_by(self, tensor: Holder) -> None:
         """Note a tensor that has this as its array."""
 
@@ -91,7 +103,7 @@ def as_real(data: Any, dtype: DTypeLike | None = None, copy: bool | None = None)
     if type(data) is np.ndarray and dtype is None and data.dtype.kind == "f":
         return data.copy("K") if copy else data
     if isinstance(data, StandIn) and isinstance(data := data.as_array(), StandIn):
-        return data if dtype is None else data.astype(dtype)  # type: ignore[attr-defined]
+        return data.converted(dtype, copy)
     if type(data) is not np.ndarray and isinstance(data, np.ndarray) and hasattr(data, "mask"):
         raise TypeError("A masked array would lose its mask. Use .filled(), or np.where.")
     array = np.asarray(data)
@@ -115,7 +127,7 @@ def require_real(dtype: np.dtype) -> None:
 
 def simplest(array: Any) -> Any:
     """A 0-d array as a NumPy scalar, whose arithmetic is ten times as fast; others as they are."""
-    return array[()] if type(array) is np.ndarray and not array.ndim else array
+    return array[()] if isinstance(array, np.ndarray) and not array.ndim else array
 
 
 def read_only(value: Given) -> Given:
@@ -144,6 +156,8 @@ def snapshot(setting: Any) -> Any:
         return slice(*[n if n is None else operator.index(n) for n in bounds])
     if kind is dict:
         return {key: snapshot(item) for key, item in setting.items()}
+    if isinstance(array := value_of(setting), StandIn):
+        return array.through(np.array)
     if hasattr(setting, "__array__") and not isinstance(setting, (np.generic, type)):
         return np.array(setting)
     if isinstance(setting, _OTHER_SEQUENCES):

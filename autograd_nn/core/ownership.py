@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import sys
 import weakref
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,18 @@ class Owner(Holder):
     _computed: bool  # made by an op
     _view: View | None  # how it looks into its base
     _views: set[weakref.ref[Owner]] | None  # the tensors that look into it
+
+
+parts_of = attrgetter("_array", "_node", "_name", "_computed", "_view", "_views")
+
+
+def twin_of(leaf: Owner, array: object) -> Any:
+    """A tensor like a leaf or a constant, with another array, no .grad and no views."""
+    twin = object.__new__(type(leaf))
+    twin._array, twin._name, twin._computed = array, leaf._name, leaf._computed
+    twin._node = leaf._node and Node(leaf._node.shape, leaf._node.dtype)
+    twin._view = twin._views = None
+    return twin
 
 
 def link(view: Owner, base: Owner, op: Op | None, settings: Settings) -> None:
@@ -145,10 +158,14 @@ def writable_array(tensor: Owner, lent: int = 0) -> np.ndarray:
     That is a graph, a view or a detached tensor, but not the `lent` references that are known.
     """
     announce_edit(tensor)
-    is_shared = _references(tensor) != _SOLE + lent or type(tensor._array) is not np.ndarray
-    if is_shared or not (tensor._array.flags.owndata and tensor._array.flags.writeable):
+    is_own = not is_shared(tensor, lent) and type(tensor._array) is np.ndarray
+    if not (is_own and (flags := tensor._array.flags).owndata and flags.writeable):
         tensor._array = np.array(tensor._array)
     return tensor._array
+
+
+def is_shared(tensor: Owner, lent: int = 0) -> bool:
+    return _references(tensor) != _SOLE + lent
 
 
 def _references(holder: Any) -> int:

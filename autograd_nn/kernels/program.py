@@ -80,6 +80,10 @@ class Program:
             _workspaces.append(workspace)
         return None if stopped else results
 
+    def new_results(self) -> list[np.ndarray]:
+        """Arrays that are laid out as the results are, and not filled."""
+        return list(map(operator.call, self._results))
+
     def _timed_steps(self, seconds: list[float] | None) -> Iterator[Any]:
         seconds = [] if seconds is None else seconds
         for stage in self._stages:

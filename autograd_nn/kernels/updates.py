@@ -76,7 +76,7 @@ def prepare_update(
     # NumPy's time goes on calls here, so all the parameters take each call together.
     states = [kept[i :: len(update.state)] for i in range(len(update.state))]
     joined = [np.concatenate(parts, None) for parts in (arrays, grads, *states)]
-    results = update.run(*joined, *map(float, numbers))
+    results = update.run(*joined, *numbers)
 
     def write() -> None:
         for parts, result in zip((arrays, *states), results, strict=True):

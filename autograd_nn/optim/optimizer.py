@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
@@ -41,15 +41,15 @@ class Cohort(NamedTuple):
     update: Update
     numbers: Sequence[float]
     step: int  # their count after this step
+    group: int  # its place in `param_groups`
     has_loop: bool  # whether a native loop can update this dtype
     in_place: list[Member]  # those that it does update
     others: list[Member]
 
-    def operands(self, lent: Container[int] = ()) -> Operands:
-        """`lent` has the ids of arrays that a compiled step holds, and will be done with."""
+    def operands(self, writable: Callable[[Tensor], np.ndarray] = writable_array) -> Operands:
         arrays, grads, kept = [], [], []
         for parameter, node, state in self.in_place:
-            arrays.append(writable_array(parameter, id(value_of(parameter)) in lent))
+            arrays.append(writable(parameter))
             grads.append(value_of(node.grad))
             for name in self.update.state:
                 kept.append(state[name] if name in state else _start(state, name, parameter))
@@ -139,7 +139,8 @@ class Optimizer:
         mode = MODE.get()
         for interceptor in mode.interceptors:
             interceptor.before_change(self)
-        cohorts = self._cohorts()
+        backend = cast("Deferring | None", mode.backend)
+        cohorts = backend.cohorts_of(self) if backend else self.cohorts(self.update_for)
 
         def count() -> None:
             for cohort in cohorts:
@@ -147,14 +148,14 @@ class Optimizer:
                     state["step"] = cohort.step
 
         guard = [] if only_if_finite is None else [value_of(only_if_finite)]
-        backend = cast("Deferring | None", mode.backend)
         if not (backend and backend.update(_for_plan(cohorts, backend), guard, count)):
             if only_if_finite is not None:
                 _require_finite(only_if_finite, cohorts)
             all_or_nothing([*[write for cohort in cohorts for write in cohort.writes()], count])
         return loss
 
-    def _cohorts(self) -> list[Cohort]:
+    def cohorts(self, update_for: Callable[[Group, int], tuple]) -> list[Cohort]:
+        """The parameters that the next step updates."""
         cohorts: dict[tuple[int, int, np.dtype], Cohort] = {}
         for number, group in enumerate(self.param_groups):
             for parameter in group["params"]:
@@ -164,13 +165,19 @@ class Optimizer:
                 state = self.state.get(parameter) or self.state.setdefault(parameter, {"step": 0})
                 step = state["step"] + 1
                 if not (cohort := cohorts.get(kind := (number, step, node.dtype))):
-                    update, numbers = self.update_for(group, step)
+                    update, numbers = update_for(group, step)
                     cohorts[kind] = cohort = Cohort(
-                        update, numbers, step, node.dtype in FLOATS, [], []
+                        update, [*map(float, numbers)], step, number, node.dtype in FLOATS, [], []
                     )
                 suits_loop = cohort.has_loop and node.shape and not is_linked(parameter)
                 (cohort.in_place if suits_loop else cohort.others).append((parameter, node, state))
         return list(cohorts.values())
+
+    def live_entries(self) -> Iterator[tuple[dict[str, Any], str]]:
+        """The numbers that only `update_for` needs. A replayed step reads them afresh."""
+        for group in self.param_groups:
+            yield from [(group, key) for key, x in group.items() if type(x) in (float, tuple)]
+        yield from [(state, "step") for state in self.state.values()]
 
     def parameters(self) -> list[Tensor]:
         """Those of all groups, in order."""
@@ -253,8 +260,7 @@ def _for_plan(cohorts: list[Cohort], backend: Deferring) -> list[Operands]:
     """The updates as a plan takes them, or none if any must be made by NumPy."""
     if any(cohort.others for cohort in cohorts):
         return []
-    lent = backend.lent_arrays()
-    return [cohort.operands(lent) for cohort in cohorts]
+    return [cohort.operands(backend.writable) for cohort in cohorts]
 
 
 def _prepare_with_numpy(
@@ -263,7 +269,7 @@ def _prepare_with_numpy(
     old, grad = value_of(p), value_of(node.grad)
     values = [old, grad] if old.itemsize > 2 else [old.astype("f4"), grad.astype("f4")]
     values += [state[name] if name in state else _start(state, name, p) for name in update.state]
-    new, *kept = update.run(*values, *map(float, numbers))
+    new, *kept = update.run(*values, *numbers)
 
     def write() -> None:
         for name, array in zip(update.state, kept, strict=True):

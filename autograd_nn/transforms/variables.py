@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from autograd_nn import tree
 from autograd_nn.core import Form, Op, Tensor, apply, builtin, value_of, wrap
-from autograd_nn.core.arrays import StandIn, as_real, simplest
+from autograd_nn.core.arrays import as_real, simplest
 from autograd_nn.core.node import Node
 from autograd_nn.protocols import Array
 from autograd_nn.tree import Tree
@@ -14,6 +16,7 @@ from autograd_nn.tree import Tree
 identity = builtin(
     "identity", lambda x: x, lambda g, out, x: g, form=Form.POINTWISE, reads="shapes"
 )
+_REAL = (np.ndarray, np.generic)
 _argument = Op("argument", lambda: None)
 
 
@@ -39,9 +42,7 @@ def export(template: Tree, values: Sequence[Array], as_tensors: bool, connected:
     return tree.rebuild(
         template,
         [
-            wrap(simplest(x), computed=True)
-            if as_tensors or isinstance(x, StandIn)
-            else simplest(x)
-            for x in arrays
+            x if not as_tensors and isinstance(x, _REAL) else wrap(x, computed=True)
+            for x in map(simplest, arrays)
         ],
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -172,6 +173,37 @@ def _log1p(x: Term) -> Array:
     return np.where((kept == 0) | (x == math.inf), x, _log(rounded) * (x / kept))
 
 
+_HALF_PI = Fraction("1.57079632679489661923132169163975144209858469968755291048747229615")
+
+
+def _half_pi_in_parts(bits: int) -> list[float]:
+    """Numbers that add up to π/2. All but the last have only so many bits."""
+    parts, rest = [], _HALF_PI
+    for _ in range(4):
+        mantissa, exponent = math.frexp(rest)
+        parts.append(math.ldexp(round(mantissa * 2**bits), exponent - bits))
+        rest -= Fraction(parts[-1])
+    return [*parts, float(rest)]
+
+
+def _wave(x: Term, name: str) -> Term:
+    """The sine or cosine, from |x| = k π/2 + r with |r| <= π/4."""
+    # k has so few bits that its products with the parts are exact. A larger x is left to libm.
+    k_bits, part_bits, terms = (14, 10, 5) if x.dtype == np.float32 else (26, 27, 8)
+    k, r = np.rint(abs(x) * (2 / math.pi)), abs(x)
+    for part in _half_pi_in_parts(part_bits):
+        r = multiply_add(k, -part, r)
+    taylor = [(-1) ** (n // 2) / math.factorial(n) for n in range(2 * terms + 2)]
+    sine = multiply_add(r * r * r, _polynomial(r * r, taylor[3::2]), r)
+    cosine = _polynomial(r * r, taylor[::2])
+    quarters = k + 1 if name == "cos" else k
+    halves = np.floor(quarters * 0.5)
+    value = np.where(quarters == 2 * halves, sine, cosine)
+    value = np.where(halves == 2 * np.floor(halves * 0.5), value, -value)
+    value = value * np.copysign(1, x) if name == "sin" else value
+    return x.do(name, x, k > 2**k_bits, value)
+
+
 def _hypot(a: Term, b: Term) -> Array:
     # Scaled, as the squares could overflow or vanish.
     large, small = np.maximum(abs(a), abs(b)), np.minimum(abs(a), abs(b))
@@ -219,4 +251,6 @@ _COMPOSED: dict[np.ufunc, Callable[..., Any]] = {
     np.log: _log,
     np.log1p: _log1p,
     np.hypot: _hypot,
+    np.sin: lambda x: _wave(x, "sin"),
+    np.cos: lambda x: _wave(x, "cos"),
 }

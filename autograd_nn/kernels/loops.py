@@ -14,7 +14,7 @@ from autograd_nn.kernels.precision import LONGEST_SUM, sum_dtype
 from autograd_nn.kernels.schedule import Schedule, memory_order, strided
 from autograd_nn.kernels.sizes import FLOATS
 
-READABLE = (*FLOATS, np.dtype(bool), np.dtype(np.int64))
+READABLE = (*FLOATS, *map(np.dtype, "?" + np.typecodes["AllInteger"]))
 REDUCTIONS = ("sum", "max", "min")
 
 
@@ -243,6 +243,9 @@ def copy(schedule: Schedule, source: np.ndarray, out: np.ndarray) -> None:
     """out[...] = source, for one shape. Inside a task they must be floats or booleans."""
     if not out.size:
         return
+    if source.dtype == out.dtype and out.dtype.kind in "iu" and out.itemsize > 2:
+        # A copy does no arithmetic, so any bits may pass for floats.
+        source, out = source.view(f"f{out.itemsize}"), out.view(f"f{out.itemsize}")
     if source.dtype not in (*FLOATS, bool):
         schedule.python(lambda _, source, out: np.copyto(out, source), [source, out])
         return
@@ -317,6 +320,37 @@ def emit_concatenate(schedule: Schedule, *parts: np.ndarray, axis: int) -> np.nd
         for part, place in zip(parts, places, strict=True):
             copy(schedule, part, place)
     return out
+
+
+def emit_pad(
+    schedule: Schedule, x: np.ndarray, fill: np.ndarray, *, widths: Sequence[tuple[int, int]]
+) -> np.ndarray:
+    shape = [left + n + right for n, (left, right) in zip(x.shape, widths, strict=True)]
+    inside = out = schedule.temporary(shape, x.dtype, leading_order([x]))
+    with schedule.together():
+        for axis, (left, _) in enumerate(widths):
+            before, inside, after = np.split(inside, [left, left + x.shape[axis]], axis)
+            for margin in (before, after):
+                loop(schedule, identity, [fill], [margin])
+        copy(schedule, x, inside)
+    return out
+
+
+def emit_repeat(schedule: Schedule, x: np.ndarray, *, repeats: int, axis: int) -> np.ndarray:
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    shape = (*before, x.shape[axis] * repeats, *after)
+    out = schedule.temporary(shape, x.dtype, leading_order([x]))
+    copies = out.reshape(*before, -1, repeats, *after)
+    loop(schedule, identity, [np.expand_dims(x, axis + 1)], [copies])
+    return out
+
+
+def emit_assign(
+    schedule: Schedule, x: np.ndarray, value: np.ndarray, *, view: tuple[Any, ...]
+) -> np.ndarray:
+    """x[view] = value, for an index that gives a view."""
+    copy(schedule, value, x[view])
+    return x
 
 
 def emit_scatter_add(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -25,21 +25,64 @@ def emit_scan(schedule: Schedule, x: np.ndarray, *, multiplies: bool) -> np.ndar
     return converted(schedule, out, x.dtype)
 
 
-def emit_add_rows(
-    schedule: Schedule, piece: np.ndarray, rows: np.ndarray, *, length: int
-) -> np.ndarray:
-    """So many rows of zeros, with `piece[i]` added to the row `rows[i]`."""
-    from autograd_nn.kernels.native.scalar import add_rows
-
-    piece, rows = _in_c_order(schedule, piece), _in_c_order(schedule, rows)
-    out = schedule.temporary((length, piece.shape[1]), piece.dtype)
-    clear(schedule, out)
-    # Each task owns some of the output's rows, so a row that is named twice is added to in order.
-    tasks = min(schedule.task_count(piece.size / 8), schedule.threads) if out.shape[1] > 8 else 1
-    for part in schedule.blocks(length, math.ceil(length / tasks), tasks):
-        kernel = add_rows(piece.dtype.name)
-        schedule.call(kernel, piece, rows, out, *piece.shape, length, part.start, part.stop)
+def emit_take_rows(schedule: Schedule, table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """table[:, rows], for a stack of matrices. Here and below, no row's number is negative."""
+    table, rows = _in_c_order(schedule, table), _in_c_order(schedule, rows)
+    out = schedule.temporary((len(table), len(rows), table.shape[2]), table.dtype)
+    for stack, part in _shared_out(schedule, out):
+        _move_rows(schedule, table[stack], out[stack, part], rows[part], puts=False)
     return out
+
+
+def emit_put_rows(
+    schedule: Schedule, table: np.ndarray, few: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """table[:, rows] = few. One task takes all the rows of a matrix, as the last write counts."""
+    table, few, rows = (_in_c_order(schedule, x) for x in (table, few, rows))
+    for stack in schedule.split(len(table), few.size / 4):
+        _move_rows(schedule, table[stack], few[stack], rows, puts=True)
+    return table
+
+
+def emit_add_rows(
+    schedule: Schedule, few: np.ndarray, rows: np.ndarray, *, length: int
+) -> np.ndarray:
+    """Matrices of so many rows of zeros, with `few[:, i]` added to the row `rows[i]`.
+
+    The terms of each row are linked up first. Its sum can then be kept in registers, with more
+    digits, and is written once, by one task.
+    """
+    from autograd_nn.kernels.native.scalar import link_repeats, sum_repeats
+
+    few, rows = _in_c_order(schedule, few), _in_c_order(schedule, rows)
+    width = few.shape[2]
+    out = schedule.temporary((len(few), length, width), few.dtype)
+    links = rows, *(schedule.temporary((n,), np.int64) for n in (length, len(rows)))
+    with schedule.together():
+        for _ in schedule.split(1, 0):
+            schedule.call(link_repeats("float64"), *links, len(rows))
+        clear(schedule, out)
+    for stack, part in _shared_out(schedule, few):
+        sizes = len(few[stack]), part.start, len(rows[part]), width, out.strides[0], few.strides[0]
+        kernel = sum_repeats(few.dtype.name, width == 1)
+        schedule.call(kernel, out[stack], few[stack], *links, *sizes)
+    return out
+
+
+def _shared_out(schedule: Schedule, few: np.ndarray) -> Iterator[tuple[slice, slice]]:
+    """Each task's part of the first two axes."""
+    stack, count, width = few.shape
+    for part in schedule.split(max(stack, count), stack * count * (2 + width / 4)):
+        yield (part, slice(0, count)) if stack > count else (slice(0, stack), part)
+
+
+def _move_rows(
+    schedule: Schedule, table: np.ndarray, few: np.ndarray, rows: np.ndarray, puts: bool
+) -> None:
+    from autograd_nn.kernels.native.scalar import move_rows
+
+    kernel = move_rows(table.dtype.name, puts, few.shape[2] == 1)
+    schedule.call(kernel, table, few, rows, *few.shape, table.strides[0], few.strides[0])
 
 
 def emit_along_rows(

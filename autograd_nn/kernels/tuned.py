@@ -11,7 +11,8 @@ import numpy as np
 from numpy import ndarray
 
 from autograd_nn.kernels import direct_convolution, loops, pooling, rows
-from autograd_nn.kernels.fusing.symbols import Symbol, Untraceable, basic_index, emitted, product
+from autograd_nn.kernels.fusing.symbols import Picked, Symbol, Untraceable, emitted, product
+from autograd_nn.kernels.indices import basic_index
 from autograd_nn.kernels.precision import sum_dtype
 from autograd_nn.kernels.schedule import Schedule
 from autograd_nn.kernels.sizes import (
@@ -22,6 +23,7 @@ from autograd_nn.kernels.sizes import (
     Kernel,
 )
 from autograd_nn.kernels.windows import Pair, Window
+from autograd_nn.protocols import Index, Shape
 
 
 def _require(suits: bool) -> None:
@@ -148,23 +150,69 @@ def _place(g: Symbol, picks: Symbol, *, width: int) -> Symbol:
     return total.astype(g.dtype)
 
 
-def _add_rows(piece: Symbol, index: Symbol, *, shape: tuple[int, ...]) -> Symbol:
-    flat, length = piece.reshape(index.size, -1), shape[0]
-    size = (length, flat.shape[1])
-    total = emitted(rows.emit_add_rows, [flat], size, index=index.ravel(), length=length)
-    return total.reshape(shape)
+def _scatter_add(*pieces: Symbol, indices: Sequence[Index], shape: Shape) -> Symbol:
+    viewed: list[tuple[Symbol, Any]] = []
+    alike: dict[str, list[tuple[Picked, Symbol]]] = {}  # Lookups in one table are added together.
+    for piece, index in zip(pieces, indices, strict=True):
+        if (view := basic_index(index)) is not None:
+            viewed.append((piece, view))
+        else:
+            picked = Picked(piece.graph, shape, index)
+            key = repr((picked.view, picked.order, picked.table_shape))
+            alike.setdefault(key, []).append((picked, piece))
+    for pairs in alike.values():
+        picked = pairs[0][0]
+        few = _joined([own.as_rows(piece) for own, piece in pairs], axis=1)
+        numbers = _joined([own.rows for own, _ in pairs], axis=0).astype(np.int64)
+        size = picked.table_shape
+        table = emitted(rows.emit_add_rows, [few], size, index=numbers, length=size[1])
+        viewed.append((picked.view_from(table), picked.view))
+    terms, views = zip(*viewed, strict=True)
+    if alike and len(terms) == 1 and _is_whole(views[0]):
+        return terms[0]
+    return emitted(loops.emit_scatter_add, terms, shape, indices=views, shape=shape)
 
 
-def _add_slices(*pieces: Symbol, indices: Sequence[object], shape: tuple[int, ...]) -> Symbol:
-    views = list(map(basic_index, indices))
-    _require(None not in views)
-    return emitted(loops.emit_scatter_add, pieces, shape, indices=views, shape=shape)
+def _joined(parts: list[Any], axis: int) -> Any:
+    return np.concatenate(parts, axis) if parts[1:] else parts[0]
 
 
-def _cleared_elements(*pieces: ndarray, indices: object, shape: tuple[int, ...]) -> int:
+def _is_whole(view: tuple[Any, ...]) -> bool:
+    return all(part is ... or part == slice(None) for part in view)
+
+
+def _assign(x: Symbol, value: Symbol, *, index: Index) -> Symbol:
+    def fitted(shape: Shape) -> Any:
+        # NumPy lets the value have more axes than its place, if they have length 1.
+        own = value.astype(x.dtype).reshape(value.shape[max(value.ndim - len(shape), 0) :])
+        return np.broadcast_to(own, shape)
+
+    if (view := basic_index(index)) is not None:
+        value = fitted(np.broadcast_to(False, x.shape)[view].shape)
+        return emitted(loops.emit_assign, [x, value], x.shape, edits=True, view=view)
+    picked = Picked(x.graph, x.shape, index)
+    inputs = [picked.table_of(x), picked.as_rows(fitted(picked.shape))]
+    numbers = picked.rows.astype(np.int64)
+    table = emitted(rows.emit_put_rows, inputs, picked.table_shape, index=numbers, edits=True)
+    part = picked.view_from(table)
+    return part if _is_whole(picked.view) else _assign(x, part, index=picked.view)
+
+
+def _pad(x: Symbol, *, widths: Sequence[Pair], fill: float) -> Symbol:
+    shape = [n + sum(pair) for n, pair in zip(x.shape, widths, strict=True)]
+    return emitted(loops.emit_pad, [x, x.graph.lift(fill).astype(x.dtype)], shape, widths=widths)
+
+
+def _repeat(x: Symbol, *, repeats: int, axis: int) -> Symbol:
+    shape = [n * repeats if i == axis else n for i, n in enumerate(x.shape)]
+    return emitted(loops.emit_repeat, [x], shape, repeats=repeats, axis=axis)
+
+
+def _cleared_elements(*pieces: ndarray, indices: Sequence[Index], shape: Shape) -> int:
     """NumPy's zeros cost nothing until they are written, so none count if few will be."""
     size = math.prod(shape)
-    return size if len(pieces) <= 16 and size <= 4 * pieces[0].size else 0
+    is_dense = len(pieces) <= 16 and size <= 4 * pieces[0].size
+    return size if is_dense and None not in map(basic_index, indices) else 0
 
 
 def _copy(schedule: Schedule, x: ndarray) -> ndarray:
@@ -173,6 +221,18 @@ def _copy(schedule: Schedule, x: ndarray) -> ndarray:
 
 PICK = Kernel(_pick, LARGE_ARRAY, lambda x, picks: picks.size)
 PLACE = Kernel(_place, HUGE_ARRAY, lambda g, picks, width: len(g) * width + g.size)
-ADD_ROWS = Kernel(_add_rows, LARGE_ARRAY)
-ADD_SLICES = Kernel(_add_slices, HUGE_ARRAY, _cleared_elements)
+TAKE_ROWS = Kernel(
+    lambda x, rows: x[rows], HUGE_ARRAY, lambda x, rows: np.size(rows) * math.prod(x.shape[1:])
+)
+ADD_ROWS = Kernel(
+    lambda piece, rows, length: _scatter_add(
+        piece, indices=[rows], shape=(length, *piece.shape[rows.ndim :])
+    ),
+    LARGE_ARRAY,
+)
+SCATTER_ADD = Kernel(_scatter_add, HUGE_ARRAY, _cleared_elements)
+# By itself it never pays, as a loop over `x[i] = ...` would need a program for each i.
+ASSIGN = Kernel(_assign, 1, lambda x, value, index: 0)
+PAD = Kernel(_pad, HUGE_ARRAY)
+REPEAT = Kernel(_repeat, HUGE_ARRAY, lambda x, repeats, axis: x.size * repeats)
 COPY = Kernel(lambda x: emitted(_copy, [x], x.shape), HUGE_ARRAY)

@@ -15,21 +15,21 @@ from autograd_nn.nn.parameter import distinct_tensors
 
 Parameters = Module | Tensor | Iterable[Tensor]
 
-sum_of_squares = builtin("sum_of_squares", lambda x: np.square(x).sum(), kernel=FUSED)
 
-
+@np.errstate(over="ignore", under="ignore")
 def _norm(x: np.ndarray, order: float) -> np.floating:
-    if order == 2 and x.itemsize > 2:
-        with np.errstate(over="ignore"):
-            total = sum_of_squares(x).item()
-        if 1e-30 < total < math.inf:
-            return np.float64(math.sqrt(total))
+    """In float64, and with no branch on a value, so that it can be a loop."""
+    if not x.size:
+        return np.float64(0)
+    sizes = abs(x.astype(np.float64, copy=False))
+    if order == math.inf:
+        return sizes.max()
+    if x.itemsize < 8 and order in (1, 2):  # float64 has room for these powers.
+        return (sizes**order).sum() ** (1 / order)
     # An exploding gradient, which is what clipping is for, overflows unless it is scaled first.
-    sizes = np.abs(x, dtype=np.float64)
-    largest = sizes.max(initial=0)
-    if order == math.inf or not 0 < largest < math.inf:
-        return largest
-    return largest * ((sizes / largest) ** order).sum() ** (1 / order)
+    largest = sizes.max()
+    scale = np.where((largest > 0) & (largest < math.inf), largest, 1)
+    return scale * ((sizes / scale) ** order).sum() ** (1 / order)
 
 
 def _spectral_norm(x: np.ndarray) -> np.floating:
@@ -38,7 +38,7 @@ def _spectral_norm(x: np.ndarray) -> np.floating:
     return np.linalg.norm(x.reshape(len(x), -1).astype(np.float64), 2)
 
 
-gradient_norm = builtin("gradient_norm", _norm)
+gradient_norm = builtin("gradient_norm", _norm, kernel=FUSED)
 spectral_gradient_norm = builtin("spectral_gradient_norm", _spectral_norm, can_fail=True)
 
 

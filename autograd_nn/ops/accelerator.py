@@ -65,14 +65,18 @@ def _moved_elements(x: ndarray, shape: Shape) -> int:
 
 
 def _scatter_add(*pieces: ndarray, indices: list[Index], shape: Shape) -> ndarray:
-    dtype, rows = pieces[0].dtype, indices[0]
+    rows = indices[0]
+    if len(pieces) == 1 and type(rows) is ndarray and rows.dtype.kind == "i":
+        return _add_rows(pieces[0], rows, length=shape[0])
+    return _add_with_enough_digits(pieces, indices, shape)
+
+
+def _add_with_enough_digits(pieces: Sequence[ndarray], indices: list[Index], shape: Shape) -> Any:
+    dtype = pieces[0].dtype
     if dtype.itemsize < 8:
         wide = sum_dtype(dtype, sum(map(_most_repeats, indices)))
-        pieces = tuple([piece.astype(wide, copy=False) for piece in pieces])
-    if len(pieces) == 1 and type(rows) is ndarray and rows.dtype == np.int64:
-        total = _add_rows(pieces[0], rows, shape=shape)
-    else:
-        total = primitives.scatter_add.forward(*pieces, indices=indices, shape=shape)
+        pieces = [piece.astype(wide, copy=False) for piece in pieces]
+    total = primitives.scatter_add.forward(*pieces, indices=indices, shape=shape)
     return total.astype(dtype, copy=False)
 
 
@@ -100,7 +104,9 @@ def _setitem(x: ndarray, value: Operand, index: Any) -> ndarray:
 _copy = Op("copy", np.array, kernel=tuned.COPY, is_builtin=True)
 _add_rows = Op(
     "add_rows",
-    lambda piece, rows, shape: primitives.scatter_add.forward(piece, indices=[rows], shape=shape),
+    lambda piece, rows, length: _add_with_enough_digits(
+        [piece], [rows], (length, *piece.shape[rows.ndim :])
+    ),
     kernel=tuned.ADD_ROWS,
     is_builtin=True,
 )
@@ -114,7 +120,7 @@ _CORE_OPS = {
         primitives.reshape, kernel=Kernel(primitives.reshape.forward, HUGE_ARRAY, _moved_elements)
     ),
     primitives.scatter_add: replace(
-        primitives.scatter_add, forward=_scatter_add, kernel=tuned.ADD_SLICES
+        primitives.scatter_add, forward=_scatter_add, kernel=tuned.SCATTER_ADD
     ),
-    primitives.setitem: replace(primitives.setitem, forward=_setitem),
+    primitives.setitem: replace(primitives.setitem, forward=_setitem, kernel=tuned.ASSIGN),
 }

@@ -21,7 +21,7 @@ from autograd_nn.core import (
     primitives,
     value_of,
 )
-from autograd_nn.core.arrays import as_real, snapshot
+from autograd_nn.core.arrays import StandIn, as_real, snapshot
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.mode import MODE, with_recording
 from autograd_nn.core.ownership import (
@@ -32,6 +32,8 @@ from autograd_nn.core.ownership import (
     writable_array,
 )
 from autograd_nn.protocols import ArrayLike, Index
+
+_LARGEST_COPY = 1 << 22  # bytes. Copying more costs more than splitting a compiled plan.
 
 
 @implements(operator.iadd)
@@ -92,18 +94,40 @@ def assign(target: Tensor, index: Index, value: ArrayLike, is_temporary: bool = 
 
 def _edited(root: Tensor, steps: list[View], index: Index, value: ArrayLike) -> Tensor:
     """The root's new value."""
-    if any(step.op for step in steps):
+    moves = [step for step in steps if step.op]
+    if any(step.op is not primitives.getitem for step in moves):
         places = _places(root, steps)[snapshot(index)]
         flat = apply(primitives.reshape, root, shape=(-1,))
         flat = apply(primitives.setitem, flat, value, index=places)
         return apply(primitives.reshape, flat, shape=root.shape)
-    is_alike = isinstance(value, Tensor) and (value.shape, value.dtype) == (root.shape, root.dtype)
-    if index is ... and is_alike:
-        return as_tensor(value)
+    if not (moves or _takes_place_of(root, index, value)) and _may_overwrite(root, value):
+        writable_array(root)[snapshot(index)] = (
+            as_real(value) if np.ndim(value) else value_of(value)
+        )
+        return root
+    # Edit the innermost part, and then put each part back into the one that it was cut from.
+    parts, indices = [root], [step.settings["index"] for step in moves]
+    for cut in indices:
+        parts.append(parts[-1][cut])
+    for part, at in zip(parts[::-1], [index, *indices[::-1]], strict=True):
+        if not _takes_place_of(part, at, value):
+            value = apply(primitives.setitem, part, value, index=at)
+    return as_tensor(value)
+
+
+def _takes_place_of(target: Tensor, index: Index, value: ArrayLike) -> bool:
+    if index is not ... or not isinstance(value, Tensor):
+        return False
+    return (value.shape, value.dtype) == (target.shape, target.dtype)
+
+
+def _may_overwrite(root: Tensor, value: ArrayLike) -> bool:
+    """Whether to write into the root's own array, where an op would make a new one."""
     if is_grad_enabled() or MODE.get().interceptors or type(value_of(root)) is not np.ndarray:
-        return apply(primitives.setitem, root, value, index=index)
-    writable_array(root)[snapshot(index)] = as_real(value) if np.ndim(value) else value_of(value)
-    return root
+        return False
+    # To write a value that is put off, its plan would have to run now.
+    is_put_off = isinstance(value_of(value), StandIn)
+    return not (is_put_off and root.dtype.kind == "f" and root.nbytes <= _LARGEST_COPY)
 
 
 def _is_recorded(steps: list[View]) -> bool:

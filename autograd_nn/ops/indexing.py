@@ -26,6 +26,7 @@ from autograd_nn.core import (
 from autograd_nn.core.arrays import StandIn
 from autograd_nn.core.primitives import SparseGradient
 from autograd_nn.kernels import precision, tuned
+from autograd_nn.kernels.indices import picks_of
 from autograd_nn.ops.arguments import along, cast, flat_or_axis, require_choice
 from autograd_nn.ops.batching import Flags, batch_size
 from autograd_nn.ops.shapes import regroup
@@ -124,15 +125,26 @@ def _add_rows_of_batch(batched: Flags, g: Array, rows: Array, length: int) -> Ar
     return total.reshape(size, length, *total.shape[1:])
 
 
+def _rows_share(g: Array, out: Array, x: Array, rows: Array) -> Array | SparseGradient:
+    # A sparse gradient's index becomes a setting, which neither a batch nor a trace can follow.
+    if isinstance(rows, Tensor | StandIn):
+        return add_rows(g, rows, length=len(x))
+    return SparseGradient(g, rows)
+
+
 # x[rows], where the rows are an input, and so may differ from item to item. They must be in range.
 take_rows: Op = builtin(
     "take_rows",
     lambda x, rows: np.take(x, rows, 0),
-    lambda g, out, x, rows: add_rows(g, rows, length=len(x)),
+    _rows_share,
     None,
     drops=True,
     reads="inputs",
     batch=_take_rows_of_batch,
+    kernel=tuned.TAKE_ROWS,
+    label="take rows",
+    formula="Takes the rows that the indices name, such as each token's embedding.",
+    gradient="Each row gets the sum of g over the places where it was taken.",
 )
 add_rows: Op = builtin(
     "add_rows",
@@ -144,19 +156,17 @@ add_rows: Op = builtin(
     routes=True,
     reads="inputs",
     batch=_add_rows_of_batch,
+    kernel=tuned.ADD_ROWS,
 )
 
 
 def gather(x: Array, parts: Sequence[Any]) -> Array:
     """`x[parts]`, for an index with integer arrays, by ops that take those as inputs."""
-    picks = [i for i, p in enumerate(parts) if not (p is None or p is ... or type(p) is slice)]
-    # Each part but the ellipsis now gives one axis.
-    view = x[tuple([slice(None) if i in picks else part for i, part in enumerate(parts)])]
-    ellipsis = next((i for i, part in enumerate(parts) if part is ...), len(parts))
-    axes = [i if i < ellipsis else view.ndim - len(parts) + i for i in picks]
+    index, every, axes, first = picks_of(parts, x.ndim)
+    view = x[index]
     rows: Any = 0
-    for i, axis in zip(picks, axes, strict=True):
-        places, length = as_tensor(parts[i]), view.shape[axis]
+    for places, axis in zip(map(as_tensor, every), axes, strict=True):
+        length = view.shape[axis]
         if places.dtype.kind not in "iu":
             raise IndexError(f"An index must hold integers, not {places.dtype}.")
         if (
@@ -166,8 +176,6 @@ def gather(x: Array, parts: Sequence[Any]) -> Array:
             raise IndexError(f"An index is out of range for an axis of length {length}.")
         rows = rows * length + places.astype(np.int64) % length
     picked = take_rows(regroup(view, axes, *([i] for i in range(view.ndim) if i not in axes)), rows)
-    # NumPy leaves the picked axes in place if the arrays stand together, and else puts them first.
-    first = axes[0] if picks[-1] - picks[0] < len(picks) else 0
     return (
         np.moveaxis(picked, range(rows.ndim), range(first, first + rows.ndim)) if first else picked
     )

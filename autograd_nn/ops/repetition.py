@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_nn.core import Form, Op, ShapeError, as_tensor, builtin, implements, value_of
 from autograd_nn.core.arrays import StandIn
+from autograd_nn.kernels import tuned
 from autograd_nn.ops.arguments import along, cast, flat_or_axis, operand, require_choice
 from autograd_nn.ops.shapes import with_shape
 from autograd_nn.protocols import (
@@ -39,7 +40,13 @@ def _repeat_share(g: Array, out: Array, x: Array, repeats: int, axis: int) -> Ar
 
 
 _repeat = builtin(
-    "repeat", np.repeat, _repeat_share, form=Form.ALONG_AXIS, routes=True, reads="shapes"
+    "repeat",
+    np.repeat,
+    _repeat_share,
+    form=Form.ALONG_AXIS,
+    routes=True,
+    reads="shapes",
+    kernel=tuned.REPEAT,
 )
 
 
@@ -117,6 +124,7 @@ _pad: Op = builtin(
     lambda g, out, x, widths, fill: g[_interior(x.shape, widths)],
     form=Form.MOVING,
     batch=lambda _, x, widths, fill: _pad(x, widths=((0, 0), *widths), fill=fill),
+    kernel=tuned.PAD,
     routes=True,
     reads="shapes",
 )
@@ -164,6 +172,27 @@ def _margin(x: Array, axis: int, width: int, mode: str, option: Any) -> Array:
     return np.broadcast_to(cast(rounded, x.dtype), shape)
 
 
+def _with_copied_margins(x: Array, axis: int, width: tuple[int, int], mode: Any) -> Array:
+    length = x.shape[axis]
+    places = np.pad(np.arange(length), width, mode)
+    before, after = places[: width[0]], places[width[0] + length :]
+    parts = [_taken(x, axis, before.tolist()), x, _taken(x, axis, after.tolist())]
+    return np.concatenate([part for part in parts if part is not None], axis)
+
+
+def _taken(x: Array, axis: int, places: list[int]) -> Array | None:
+    """x at these places along an axis: if it can be, as a view, whose gradient is cheaper."""
+    if not places:
+        return None
+    first, last, steps = places[0], places[-1], set(np.diff(places).tolist())
+    if steps <= {0}:
+        shape = (*x.shape[:axis], len(places), *x.shape[axis + 1 :])
+        return np.broadcast_to(x[along(axis, slice(first, first + 1))], shape)
+    if steps == {1}:
+        return x[along(axis, slice(first, last + 1))]
+    return x[along(axis, slice(first, last - 1 if last else None, -1) if steps == {-1} else places)]
+
+
 @implements(np.pad)
 def pad(
     array: Array,
@@ -184,9 +213,9 @@ def pad(
     if mode in ("edge", "wrap", "reflect", "symmetric"):
         require_choice("pad", "reflect_type", kwargs.get("reflect_type", "even"), "even")
         for axis, width in enumerate(widths):
-            if any(width) or not axis:
-                array = array[along(axis, np.pad(np.arange(array.shape[axis]), width, mode))]
-        return array
+            if any(width):
+                array = _with_copied_margins(array, axis, width, mode)
+        return array if any(map(any, widths)) else array.copy()
 
     options = np.broadcast_to(option if mode in _STATISTICS else as_tensor(option), (array.ndim, 2))
     for axis, (left, right) in enumerate(widths):

@@ -64,7 +64,7 @@ def _clip_share(g: Array, out: Array, x: Array, low: float, high: float) -> Arra
     return np.where((x == low) | (x == high), g / 2, g) * ~((x < low) | (x > high))
 
 
-_clip = builtin(
+clip_op = builtin(
     "clip",
     lambda x, low, high: x.clip(low, high),
     _clip_share,
@@ -90,7 +90,7 @@ def clip(
     low, high = (min, max) if a_min is None and a_max is None else (a_min, a_max)
     a = as_tensor(a)
     if isinstance(low, int | float) and isinstance(high, int | float) and low < high:
-        return _clip(a, low, high)
+        return clip_op(a, low, high)
     if low is None and high is None:
         return a.copy()
     raised = a if low is None else maximum(a, low)

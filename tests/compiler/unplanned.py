@@ -22,7 +22,7 @@ SPLIT = {
 
 # The backward pass, or some other part of the call, runs op by op.
 FALL_BACK = {
-    "array_split", "bincount", "copyto", "diag", "diagflat", "diff", "divide.reduce", "extract",
+    "array_split", "bincount", "diag", "diagflat", "diff", "divide.reduce", "extract",
     "fill_diagonal", "getitem", "gradient", "linalg.cholesky", "linalg.cond", "linalg.det",
     "linalg.eig", "linalg.eigh", "linalg.eigvalsh", "linalg.inv", "linalg.lstsq",
     "linalg.matrix_power", "linalg.norm of matrices", "linalg.pinv", "linalg.qr", "linalg.slogdet",

@@ -6,6 +6,7 @@ import pytest
 import autograd_nn as ag
 
 UNARY = [np.negative, np.sqrt, np.absolute, np.fabs, np.floor, np.ceil, np.rint, np.trunc, np.sign]
+UNARY += [np.sin, np.cos]
 UNARY += [np.square, np.reciprocal, np.exp, np.expm1, np.tanh, np.log, np.log1p, np.positive]
 UNARY += [np.isnan, np.isinf, np.isfinite]
 BINARY = [np.add, np.subtract, np.multiply, np.divide, np.copysign, np.hypot]

@@ -61,6 +61,7 @@ class Lowering:
         self.numbers = self.schedule.argument((number_count,), np.float64, (8,))
         self._users = users
         self._stand_ins: dict[Symbol, np.ndarray] = {}
+        self._computed: set[Symbol | None] = set()
 
     def __getitem__(self, symbol: Symbol) -> np.ndarray:
         """The stand-in of an input, or of a symbol whose group has been added."""
@@ -117,6 +118,21 @@ class Lowering:
             self._add_kernel(first, first.step, names)
         elif type(first.step) is Python:
             self._add_python(first, first.step, names)
+        self._computed.update(group.members)
+
+    def _is_last_use(self, symbol: Symbol) -> bool:
+        """Whether its first input has memory of its own, which nothing else is yet to read."""
+        source, *others = symbol.inputs
+        is_own = type(source.step) is Map or (type(source.step) is Emit and source.step.edits)
+        if not is_own or source in set(others):
+            return False
+        readers = [user for user in self._users[source] if user is not symbol]
+        for reader in readers:
+            if reader is not None and type(reader.step) is ViewOf:
+                readers += self._users[reader]
+            elif reader not in self._computed:
+                return False
+        return True
 
     def _outputs(self, symbol: Symbol) -> dict[Symbol, int]:
         """Those of its several results that are needed, with their positions."""
@@ -127,6 +143,8 @@ class Lowering:
         inputs = [self[source] for source in symbol.inputs]
         gate = {"gate": inputs.pop()} if step.gated else {}
         self.schedule.label = Label("kernel", names, symbol.shape)
+        if step.edits and not self._is_last_use(symbol):
+            inputs[0] = loops.copied(self.schedule, inputs[0], loops.leading_order(inputs[:1]))
         result = step.emitter(self.schedule, *inputs, **step.settings, **gate)
         results = result if type(result) is tuple else (result,)
         self._stand_ins[symbol] = results[0]

@@ -49,6 +49,7 @@ class Emit(NamedTuple):
     emitter: Callable[..., Any]
     settings: dict[str, Any]
     gated: bool = False  # The last input goes to the emitter as `gate`.
+    edits: bool = False  # The emitter writes to its first input, so it must have one to itself.
 
 
 class Python(NamedTuple):

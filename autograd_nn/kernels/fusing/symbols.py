@@ -16,7 +16,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from autograd_nn.kernels import products
+from autograd_nn.kernels import products, rows
 from autograd_nn.kernels.formula import NotElementwise, read_formula
 from autograd_nn.kernels.fusing.steps import (
     Argument,
@@ -30,9 +30,10 @@ from autograd_nn.kernels.fusing.steps import (
     Step,
     ViewOf,
 )
+from autograd_nn.kernels.indices import basic_index, picks_of
 from autograd_nn.kernels.loops import READABLE, emit_concatenate, identity
 from autograd_nn.kernels.sizes import FLOATS, Kernel
-from autograd_nn.protocols import AxisLike
+from autograd_nn.protocols import AxisLike, Index
 
 _IDENTITIES: dict[np.ufunc, float] = {np.add: 0, np.maximum: -math.inf, np.minimum: math.inf}
 _REDUCTIONS: dict[np.ufunc, str] = {np.add: "sum", np.maximum: "max", np.minimum: "min"}
@@ -202,9 +203,12 @@ class Symbol(NDArrayOperatorsMixin):
         dtype = np.dtype(dtype)
         if dtype == self.dtype and not self.weak:
             return self
-        if dtype not in FLOATS or self.dtype not in READABLE:
+        # Loops compute in floats, and float64 holds any integer that is narrower than itself.
+        is_whole = dtype == np.int64 and (self.dtype in FLOATS or self.itemsize < 8)
+        if not (dtype in FLOATS or is_whole) or self.dtype not in READABLE:
             raise Untraceable(f"it casts {self.dtype} to {dtype}")
-        return self.graph.add(Map(identity, dtype), [self], self.shape, dtype, identity)
+        step = Map(_whole_part, FLOATS[1]) if is_whole else Map(identity, dtype)
+        return self.graph.add(step, [self], self.shape, dtype, step.function)
 
     def copy(self, order: str = "C") -> Symbol:
         return self
@@ -274,10 +278,14 @@ class Symbol(NDArrayOperatorsMixin):
     def mT(self) -> Symbol:
         return self.transpose(*range(self.ndim - 2), -1, -2)
 
-    def __getitem__(self, index: object) -> Symbol:
-        if (basic := basic_index(index)) is None:
-            raise Untraceable("it indexes with an array")
-        return self._viewed(operator.getitem, basic)
+    def __getitem__(self, index: Index) -> Symbol:
+        if (basic := basic_index(index)) is not None:
+            return self._viewed(operator.getitem, basic)
+        picked = Picked(self.graph, self.shape, index)
+        stack, _, width = (table := picked.table_of(self)).shape
+        shape = (stack, picked.rows.size, width)
+        taken = emitted(rows.emit_take_rows, [table], shape, index=picked.rows.astype(np.int64))
+        return taken.reshape(picked.shape)
 
     def __array_function__(
         self, function: Callable[..., object], types: object, args: tuple, kwargs: dict
@@ -309,12 +317,57 @@ class Symbol(NDArrayOperatorsMixin):
         return emitted(emit_concatenate, symbols, shape, axis=axis)
 
 
+class Picked:
+    """An index that holds arrays, as a choice of rows from each of a stack of matrices.
+
+    Whoever gave the index has seen to it that it is in range.
+
+    Attributes:
+        view: The index of the part of the array that the matrices are made of.
+        rows: The rows' numbers, as a vector of float64.
+        shape: That of the indexed array.
+    """
+
+    def __init__(self, graph: Graph, shape: tuple[int, ...], index: Index) -> None:
+        picks = picks_of(index if type(index) is tuple else (index,), len(shape))
+        places = list(map(graph.lift, picks.places))
+        if any(x.dtype.kind not in "iu" for x in places):
+            raise Untraceable("it indexes with a mask")
+        self.view = picks.view
+        lengths = np.broadcast_to(False, shape)[picks.view].shape
+        numbers: Any = None
+        for x, axis in zip(places, picks.axes, strict=True):
+            x = x.astype(np.float64)
+            place = np.where(x < 0, x + lengths[axis], x)
+            numbers = place if numbers is None else numbers * lengths[axis] + place
+        self.rows = numbers.ravel()
+        others = [axis for axis in range(len(lengths)) if axis not in picks.axes]
+        groups = others[: picks.first], picks.axes, others[picks.first :]
+        before, picked, after = ([lengths[axis] for axis in group] for group in groups)
+        self.shape = (*before, *numbers.shape, *after)
+        self.table_shape = (math.prod(before), math.prod(picked), math.prod(after))
+        self.order = (*groups[0], *groups[1], *groups[2])
+        self._ordered_shape = (*before, *picked, *after)
+
+    def table_of(self, x: Symbol) -> Symbol:
+        return x[self.view].transpose(self.order).reshape(self.table_shape)
+
+    def view_from(self, table: Symbol) -> Symbol:
+        return table.reshape(self._ordered_shape).transpose(np.argsort(self.order).tolist())
+
+    def as_rows(self, values: Symbol) -> Symbol:
+        """Values for the indexed elements, as a stack of matrices."""
+        spread: Any = np.broadcast_to(values, self.shape)
+        return spread.reshape(self.table_shape[0], -1, self.table_shape[2])
+
+
 def emitted(
     emitter: Callable[..., object],
     inputs: Sequence[Symbol],
     shape: Sequence[int],
     /,
     index: Symbol | None = None,
+    edits: bool = False,
     **settings: object,
 ) -> Symbol:
     """The result of an emitter, which takes floats of one dtype, and then perhaps an `index`."""
@@ -323,7 +376,7 @@ def emitted(
     if not is_alike or (index is not None and index.dtype != np.int64):
         raise Untraceable("no kernel suits its dtypes or settings")
     every = inputs if index is None else [*inputs, index]
-    return inputs[0].graph.add(Emit(emitter, settings), every, shape, dtype)
+    return inputs[0].graph.add(Emit(emitter, settings, edits=edits), every, shape, dtype)
 
 
 def product(a: Symbol, b: Symbol, *bias: Symbol) -> Symbol:
@@ -338,22 +391,19 @@ def product(a: Symbol, b: Symbol, *bias: Symbol) -> Symbol:
         return product(a[None], b)[..., 0, :]
     shape = (*a.shape[:-1], b.shape[-1])
     if b.ndim == 2:
-        rows = a.reshape(-1, len(b))
+        left = a.reshape(-1, len(b))
         if b.shape[1] == 1:
-            return sum(bias, (rows * b[:, 0]).sum(-1)).reshape(shape)
-        out = emitted(products.emit_matmul, [rows, b, *bias], (len(rows), b.shape[1]))
+            return sum(bias, (left * b[:, 0]).sum(-1)).reshape(shape)
+        out = emitted(products.emit_matmul, [left, b, *bias], (len(left), b.shape[1]))
         return out.reshape(shape)
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     pair = [x._viewed(np.broadcast_to, stack + x.shape[-2:]) for x in (a, b)]
     return emitted(products.emit_stacked_matmul, pair, stack + shape[-2:])
 
 
-def basic_index(index: object) -> tuple[Any, ...] | None:
-    """The index in a form that always gives a view, or None if it holds an array."""
-    parts = index if type(index) is tuple else (index,)
-    if not all(type(part) in (int, slice, type(None), type(...)) for part in parts):
-        return None
-    return parts if ... in parts else (*parts, ...)
+def _whole_part(x: Any) -> Any:
+    """What a cast to int64 gives. LLVM leaves undefined what does not fit, and 0 has no sign."""
+    return np.where(abs(x) < 2.0**63, np.trunc(x) + 0, -(2.0**63))
 
 
 def _loop_dtype(

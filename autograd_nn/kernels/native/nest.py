@@ -50,7 +50,7 @@ def loop_nest(code: Code, nest: Nest) -> None:
     strides = [code.integers(len(lengths) + 1) for _ in range(1 + max(o.strides for o in operands))]
     outputs = list(enumerate(nest.outputs, len(nest.inputs)))
     fixed = {
-        k: code.convert(code.load_one(starts[k], operand.dtype))
+        k: code.number(code.load_one(starts[k], operand.dtype), operand.dtype)
         for k, operand in enumerate(nest.inputs)
         if operand.walk == "fixed"
     }
@@ -72,9 +72,10 @@ def loop_nest(code: Code, nest: Nest) -> None:
         if k in fixed:
             return fixed[k]
         address, stride = locate(k, offsets, lane)
-        if operands[k].walk == "same":
-            return code.convert(code.load_one(address, operands[k].dtype))
-        return code.convert(code.load(address, mask, operands[k].dtype, stride))
+        dtype, walk, _ = operands[k]
+        if walk == "same":
+            return code.number(code.load_one(address, dtype), dtype)
+        return code.number(code.load(address, mask, dtype, stride), dtype)
 
     def write(k: int, offsets: list[Int], lane: Int, mask: ir.Value, value: ir.Value) -> None:
         address, stride = locate(k, offsets, lane)
@@ -156,6 +157,13 @@ def _instruction(code: Code, name: str, args: list[Any]) -> ir.Value:
         return build.xor(code.truth(args[0]), code.constant(1, BIT))
     if name == "where":
         return build.select(code.truth(args[0]), *map(code.convert, args[1:]))
+    if name in ("sin", "cos"):
+        # (x, where it is wanted, the value elsewhere). The C library takes one lane at a time.
+        value, wanted = code.variable(args[2]), args[1]
+        with build.if_then(code.call("vector.reduce.or", wanted, returns=BIT), likely=False):
+            exact = code.call(name, code.convert(args[0]))
+            build.store(build.select(wanted, exact, args[2]), value)
+        return build.load(value)
     args = [code.convert(arg) for arg in args]
     if name in _ARITHMETIC:
         return getattr(build, _ARITHMETIC[name])(*args)

@@ -2,31 +2,70 @@
 
 from __future__ import annotations
 
-from autograd_nn.kernels.native.vectors import Code, Int, kernel
+from collections.abc import Iterator
+
+from llvmlite import ir
+
+from autograd_nn.kernels.native.vectors import BIT, Code, Int, kernel
+
+
+def _along_row(code: Code, width: Int, is_single: bool) -> Iterator[tuple[Int, ir.Value]]:
+    """The offset and the mask of each vector in a row. LLVM makes scalar code of a single lane."""
+    if is_single:
+        yield width * 0, ir.VectorType(BIT, code.lanes)([1] + [0] * (code.lanes - 1))
+    else:
+        for start, rest in code.spans(width):
+            yield start * code.itemsize, code.mask(rest)
 
 
 @kernel
-def add_rows(code: Code) -> None:
-    """out[rows[i]] += piece[i], for the rows from `first` up to `stop`. Negative ones wrap."""
-    build = code.builder
-    piece, rows, out = code.addresses(3)
-    count, width, length, first, stop = code.integers(5)
+def move_rows(code: Code, puts: bool, is_single: bool) -> None:
+    """few[k, i] = table[k, rows[i]], or with `puts`, the other way round."""
+    table, few, rows = code.addresses(3)
+    stack, count, width, table_step, few_step = code.integers(5)
+    for k in code.loop(stack):
+        for i in code.loop(count):
+            row = table + k * table_step + rows[i] * width * code.itemsize
+            item = few + k * few_step + i * width * code.itemsize
+            source, target = (item, row) if puts else (row, item)
+            for at, mask in _along_row(code, width, is_single):
+                code.store(target + at, code.load(source + at, mask), mask)
+
+
+@kernel
+def link_repeats(code: Code) -> None:
+    """firsts[row] is the first i with rows[i] == row, and following[i] the next one, or -1."""
+    rows, firsts, following = code.addresses(3)
+    (count,) = code.integers(1)
     for i in code.loop(count):
-        row = rows[i]
-        row = Int(build, build.select(row < 0, (row + length).value, row.value))
-        with build.if_then(build.and_(row > first - 1, row < stop)):
-            source, target = piece + i * width * code.itemsize, out + row * width * code.itemsize
-            with build.if_else(width > 1) as (wide, single):
-                with wide:
-                    for start, rest in code.spans(width):
-                        at, mask = start * code.itemsize, code.mask(rest)
-                        total = build.fadd(
-                            code.load(target + at, mask), code.load(source + at, mask)
-                        )
-                        code.store(target + at, total, mask)
-                with single:
-                    a, b = (place.to(code.vector.element) for place in (target, source))
-                    build.store(build.fadd(build.load(a), build.load(b, align=1)), a)
+        firsts[rows[i]] = -1
+    for done in code.loop(count):
+        i = count - done - 1
+        following[i] = firsts[rows[i]]
+        firsts[rows[i]] = i
+
+
+@kernel
+def sum_repeats(code: Code, is_single: bool) -> None:
+    """table[k, row] = the sum of all few[k, i] with rows[i] == row, taken in float64.
+
+    It does so for the rows that are first named by one of the `count` places from `start` on.
+    """
+    build = code.builder
+    table, few, rows, firsts, following = code.addresses(5)
+    stack, start, count, width, table_step, few_step = code.integers(6)
+    for k in code.loop(stack):
+        for i in code.loop(count):
+            row = rows[start + i]
+            with build.if_then(firsts[row] > start + i - 1):
+                for at, mask in _along_row(code, width, is_single):
+                    total = code.variable(code.convert(code.constant(0), "float64"))
+                    for j in code.chain(start + i, following):
+                        term = code.load(few + k * few_step + j * width * code.itemsize + at, mask)
+                        term = code.convert(term, "float64")
+                        build.store(build.fadd(build.load(total), term), total)
+                    place = table + k * table_step + row * width * code.itemsize + at
+                    code.store(place, code.convert(build.load(total)), mask)
 
 
 @kernel

@@ -21,7 +21,9 @@ from numpy.typing import DTypeLike
 from autograd_nn.kernels.native.jit import IS_X86, VECTOR_BYTES, compile_function
 
 BIT, BYTE, INT32, INT64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
-_ELEMENTS = {"float32": ir.FloatType(), "float64": ir.DoubleType(), "int64": INT64, "bool": BYTE}
+_ELEMENTS = {"float32": ir.FloatType(), "float64": ir.DoubleType(), "bool": BYTE} | {
+    f"{sign}int{bits}": ir.IntType(bits) for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
 
 
 def lanes_of(dtype: DTypeLike) -> int:
@@ -69,6 +71,9 @@ class Int:
         """An entry of the table of integers at this address."""
         return Int(self.builder, self.builder.load((self + index * 8).to(INT64)))
 
+    def __setitem__(self, index: Int | int, entry: Int | int) -> None:
+        self.builder.store(_raw(entry), (self + index * 8).to(INT64))
+
 
 def _raw(number: Int | int) -> ir.Value:
     return number.value if isinstance(number, Int) else INT64(number)
@@ -100,6 +105,17 @@ class Code:
     def loop(self, count: Int) -> Iterator[Int]:
         with cgutils.for_range(self.builder, count.value) as loop:
             yield Int(self.builder, loop.index)
+
+    def chain(self, first: Int, following: Int) -> Iterator[Int]:
+        """`first`, `following[first]` and so on, up to an entry that is negative."""
+        build, current = self.builder, self.variable(first.value)
+        body, end = build.append_basic_block(), build.append_basic_block()
+        build.branch(body)
+        build.position_at_end(body)
+        yield (link := Int(build, build.load(current)))
+        build.store((link := following[link]).value, current)
+        build.cbranch(link < 0, end, body)
+        build.position_at_end(end)
 
     def spans(self, count: Int) -> Iterator[tuple[Int, Int | None]]:
         """Cover `count` elements with vectors: (start, None) for full ones, (start, rest) last."""
@@ -222,11 +238,14 @@ class Code:
             return self.builder.select(self.truth(value), one, kind(None))
         if dtype == "int64":
             return self.builder.fptosi(value, kind)
-        if source == INT64:
-            return self.builder.sitofp(value, kind)
         return (self.builder.fpext if source == ir.FloatType() else self.builder.fptrunc)(
             value, kind
         )
+
+    def number(self, loaded: ir.Value, dtype: str) -> ir.Value:
+        """Elements that were loaded from an array of `dtype`, in the kernel's own dtype."""
+        to_float = {"i": self.builder.sitofp, "u": self.builder.uitofp}.get(np.dtype(dtype).kind)
+        return to_float(loaded, self.vector) if to_float else self.convert(loaded)
 
     def truth(self, value: ir.Value) -> ir.Value:
         if value.type.element == BIT:

@@ -17,6 +17,7 @@ from autograd_nn.nn.functional.losses import (
     weighted,
 )
 from autograd_nn.nn.functional.rectifiers import exp_of_negatives
+from autograd_nn.ops.selection import clip_op
 from autograd_nn.ops.special import sigmoid_op, softplus
 from autograd_nn.protocols import Array, ArrayLike
 
@@ -128,11 +129,16 @@ def binary_cross_entropy_with_logits(
 
 
 def _is_squashed(p: Tensor) -> bool:
-    """Whether p is what a sigmoid or softmax gave, or a view of that, with no edit since."""
+    """Whether p is what a sigmoid, a softmax or a clip into [0, 1] gave, or a view, unedited."""
     node, array = p.node, value_of(p)
     while node and node.op and node.op.makes_view and node.out is array:
         array, node = node.inputs[0], node.parents[0]
-    return node is not None and node.op in (sigmoid_op, softmax_op) and node.out is array
+    if node is None or node.out is not array:
+        return False
+    if node.op is clip_op:
+        _, low, high = node.inputs
+        return low >= 0 and high <= 1
+    return node.op in (sigmoid_op, softmax_op)
 
 
 def _checked(

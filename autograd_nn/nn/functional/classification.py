@@ -130,10 +130,11 @@ def _label_loss(
     labels = target.astype(np.int64, copy=False)
     if weight is None and ignored is None and not smoothing:
         return reduce_loss(-_at_labels(log_p, labels), reduction)
-    # The check has read the labels. Kept out of ops, they are constants to a compiled plan.
-    values, weight = value_of(labels), _class_weights(weight, log_p)
-    counts = np.full(labels.shape, True) if ignored is None else values != ignored
-    counted, labels = Tensor(counts), Tensor(values * counts)
+    weight = _class_weights(weight, log_p)
+    # As floats, which a compiled loop can compare. No label that counts is negative.
+    numbers = labels.astype(np.float64)
+    counted = numbers != (-1 if ignored is None else ignored)
+    labels = where(counted, numbers, 0).astype(np.int64)
     weights = take_rows(weight, labels) * counted
     own = where(counted, _at_labels(log_p, labels), 0)
     losses = -weighted(own, weights * (1 - smoothing) if smoothing else weights)

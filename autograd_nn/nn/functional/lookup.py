@@ -7,6 +7,7 @@ import numpy as np
 from autograd_nn.core import ShapeError, Tensor, all_values, as_tensor, value_of, wrap
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.nn.functional.classification import LabelError, first_where
+from autograd_nn.ops.indexing import take_rows
 from autograd_nn.protocols import ArrayLike
 
 
@@ -30,11 +31,12 @@ def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: int | None = Non
     if weight.ndim != 2:
         raise ShapeError(f"embedding needs a weight of shape (rows, size), but got {weight.shape}.")
     _check_range("Embedding", indices, len(weight))
-    rows = weight[indices]  # Its gradient is sparse, and under `vmap` it becomes `take_rows`.
+    rows = take_rows(weight, indices.astype(np.int64) if indices.dtype == np.uint64 else indices)
     if padding_idx is None:
         return rows
-    is_padding = value_of(indices)[..., None] == padding_row(padding_idx, len(weight))
-    return np.where(wrap(is_padding), rows.detach(), rows)
+    # A loop compares floats.
+    is_padding = indices == float(padding_row(padding_idx, len(weight)))
+    return np.where(is_padding[..., None], rows.detach(), rows)
 
 
 def padding_row(padding_idx: int, rows: int) -> int:

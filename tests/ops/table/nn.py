@@ -288,22 +288,15 @@ def _(draw):
     return Case(drop, x, reference=lambda x: x * kept / 0.75)
 
 
-@row(
-    "gradient norms",
-    "gradient_norm",
-    "spectral_gradient_norm",
-    "sum_of_squares",
-    differentiable=False,
-)
+@row("gradient norms", "gradient_norm", "spectral_gradient_norm", differentiable=False)
 def _(draw):
     order = draw(st.sampled_from([1, 2, 3, np.inf]))
 
     def reference(x):
         wide = x.astype(np.float64)
-        return np.linalg.norm(wide.ravel(), order), np.linalg.norm(wide, 2), np.vdot(x, x)
+        return np.linalg.norm(wide.ravel(), order), np.linalg.norm(wide, 2)
 
     def norms(x):
-        spectral = utils.spectral_gradient_norm(x)
-        return utils.gradient_norm(x, order=order), spectral, utils.sum_of_squares(x)
+        return utils.gradient_norm(x, order=order), utils.spectral_gradient_norm(x)
 
     return Case(norms, draw(arrays(min_dims=2, max_dims=2)), reference=reference)

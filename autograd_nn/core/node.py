@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache
@@ -85,13 +86,16 @@ class Node(ShapeDtype):
         return shares
 
     def keep_what_rules_read(self) -> None:
-        reads = self.op and self.op.reads
-        self.forget(out=reads in ("inputs", "shapes"), inputs=reads in ("out", "shapes"))
+        op, out = self.op, self.out
+        if op and op.reads != "both":
+            self.forget(out=op.reads != "out", inputs=op.reads != "inputs")
+            if op.residuals and out and not self.out:
+                self.out = (*map(_without_values, out[: op.outputs]), *out[op.outputs :])
 
     def forget(self, out: bool = True, inputs: bool = True) -> None:
         """Let go of arrays. Values of one element stay, for drawings."""
         if out and self.shape:
-            self.out = _without_values(self.out) if self.size == 1 else None
+            self.out = _without_values(self.out) if math.prod(self.shape) == 1 else None
         if inputs:
             self.inputs = list(map(_without_values, self.inputs))
 

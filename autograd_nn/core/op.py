@@ -51,6 +51,7 @@ class Op:
         joint: There is just one rule, which gives a list of all the inputs' shares.
         reads: The values that the rules need; of the rest they get only shape and dtype.
         residuals: So many values follow the outputs in `forward`'s tuple, for the rules alone.
+            They are kept whatever `reads` says.
         routes, drops: The rules only hand `g` on to input elements; with `drops`, not to all.
         reach: Narrows the form: `reach(used, *inputs, **settings)` gives a mask for each input,
             of the elements that the `used` outputs depend on.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -115,12 +114,13 @@ def _copy_callers_arrays(node: Node, given: Sequence[object]) -> None:
 
 
 def _each_output(arrays: Sequence[Any], whole: Node | None) -> tuple[Tensor, ...]:
-    tensors = []
+    tensors, inputs = [], [ShapeDtype((len(arrays),), SEVERAL)]
     for i, x in enumerate(arrays):
-        require_real(x.dtype)
         node = None
-        if whole and x.dtype.kind == "f":
-            inputs, kept = [ShapeDtype(whole.shape, SEVERAL)], x if np.isscalar(x) else None
+        if x.dtype.kind != "f":
+            require_real(x.dtype)
+        elif whole:
+            kept = x if isinstance(x, np.generic) else None
             node = Node(x.shape, x.dtype, output, [whole], inputs, kept, {"index": i}, whole.scope)
         tensors.append(wrap(x, node, True))
     return tuple(tensors)
@@ -369,8 +369,8 @@ def _note_for_drawings(node: Node, g: Any, shares: Sequence[Any]) -> None:
     if isinstance(g, np.generic) and node.op and node.op.form is POINTWISE:
         node.last_grad, node.edge_grads = g, shares
         return
-    for value in (node, *node.parents):
-        if value and math.prod(value.shape) == 1:
+    for gradient in (g, *shares):
+        if getattr(gradient, "size", None) == 1:
             node.last_grad, *node.edge_grads = map(_only_element, (g, *shares))
             return
 

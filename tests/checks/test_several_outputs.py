@@ -123,12 +123,17 @@ def test_the_rounding_that_batch_norm_carries_along_is_not_a_cut():
     ("name", "function"),
     [
         ("slogdet", lambda a: np.linalg.slogdet(a).logabsdet),
-        ("channel_moments", lambda a: ag.nn.functional.batch_norm(a, None, None, training=True)),
+        ("batch_norm", lambda a: ag.nn.functional.batch_norm(a, None, None, training=True)),
     ],
 )
 def test_built_in_ops_with_several_outputs(name, function):
     a = normal(3, 3)
     assert check(function, a, order=2)
     (rule,) = (op := op_named(name)).rules
-    with other_rules(op, [lambda *args, **settings: 2 * rule(*args, **settings)]):
+
+    def doubled(*args, **settings):
+        shares = rule(*args, **settings)
+        return [2 * share for share in shares] if op.joint else 2 * shares
+
+    with other_rules(op, [doubled]):
         assert blamed(check(function, a)) == [name]

@@ -6,22 +6,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, builtin, constant
+from autograd_nn.core import Op, ShapeError, Tensor, apply, builtin, constant
 from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.nn.functional.dense import as_bias
 from autograd_nn.nn.functional.moments import half_moments, standardised
 from autograd_nn.ops.arguments import count_along
-from autograd_nn.ops.batching import for_every_item
+from autograd_nn.ops.batching import Flags, for_every_item
 from autograd_nn.protocols import Array, ArrayLike
 
 # The setting `axis` of these ops names the axes of x that a channel's statistics are taken over.
-# The moments, the weight and the bias have the other axes.
+# The statistics, the weight and the bias have the other axes.
 Reduced = tuple[int, ...]
 
 
-def _against(x: Array, axis: Reduced, vectors: Sequence[Array]) -> Sequence[Array]:
+def _against(x: Array, axis: Reduced, *vectors: Array) -> Sequence[Array]:
     """Values for each channel, shaped to broadcast against x."""
     if axis == (0,):
         return vectors
@@ -29,32 +29,63 @@ def _against(x: Array, axis: Reduced, vectors: Sequence[Array]) -> Sequence[Arra
     return [vector.reshape(shape) for vector in vectors]
 
 
-def _moments(x: Array, axis: Reduced, eps: float) -> tuple[Array, ...]:
-    shape = tuple([n for i, n in enumerate(x.shape) if i not in axis])
-    return tuple([moment.reshape(shape) for moment in half_moments(x, axis, eps)])
-
-
-def _moments_share(
-    g: Sequence[Array | None], out: Sequence[Array], x: Array, axis: Reduced, eps: float
-) -> Array:
-    each, blank = 0.5 / count_along(x.shape, axis), out[0]
-    shares = [np.zeros(blank.shape, blank.dtype) if part is None else part * each for part in g]
-    of_mean, of_spread, *moments = _against(x, axis, [*shares, out[0], out[1], constant(out[2])])
-    return standardised(x, *moments) * of_spread + of_mean
-
-
-def _normalise(x: Array, *vectors: Array, axis: Reduced) -> Array:
-    *moments, weight, bias = _against(x, axis, vectors)
+def _normalise(x: Array, axis: Reduced, *vectors: Array) -> Array:
+    *moments, weight, bias = _against(x, axis, *vectors)
     return standardised(x, *moments) * weight + bias
 
 
-def _normalise_shares(g: Array, out: None, x: Array, *vectors: Array, axis: Reduced) -> list[Array]:
-    mean, spread, rest, weight, _ = vectors
-    scale = weight / spread
-    factor, *moments = _against(x, axis, [scale * 0.5, mean, spread, rest])
-    of_bias, of_weight = g.sum(axis), (g * standardised(x, *moments)).sum(axis)
-    of_mean = -of_bias * scale
-    return [g * factor, of_mean, -of_weight * scale, of_mean, of_weight, of_bias]
+def _moments(x: Array, axis: Reduced, eps: float) -> list[Array]:
+    shape = tuple([n for i, n in enumerate(x.shape) if i not in axis])
+    return [moment.reshape(shape) for moment in half_moments(x, axis, eps)]
+
+
+def _by_batch(x: Array, weight: Array, bias: Array, axis: Reduced, eps: float) -> tuple[Array, ...]:
+    moments = _moments(x, axis, eps)
+    return _normalise(x, axis, *moments[:3], weight, bias), *moments
+
+
+def _by_batch_shares(
+    g: Array, out: Sequence[Array], x: Array, weight: Array, bias: Array, axis: Reduced, eps: float
+) -> list[Array]:
+    # Residuals have no derivative, so a recorded pass computes them again.
+    mean, spread, rest, _ = _moments(x, axis, eps) if not out or isinstance(x, Tensor) else out[1:]
+    unit = standardised(x, *_against(x, axis, mean, spread, rest))
+    of_bias, of_weight, each = g.sum(axis), (g * unit).sum(axis), 1 / count_along(x.shape, axis)
+    level, slope, scale = _against(x, axis, of_bias * each, of_weight * each, weight / spread * 0.5)
+    return [(g - level - unit * slope) * scale, of_weight, of_bias]
+
+
+def _running_moments(mean: Array, variance: Array, eps: float) -> tuple[Array, Array, Array]:
+    """As `half_moments`. A variance of inf would give plausible zeros, so its rest is NaN."""
+    spread = np.sqrt(variance + eps) * 0.5
+    return mean * 0.5, spread, constant(spread) * 0
+
+
+def _by_running(x: Array, *vectors: Array, axis: Reduced, eps: float) -> Array:
+    weight, bias, mean, variance = vectors
+    return _normalise(x, axis, *_running_moments(mean, variance, eps), weight, bias)
+
+
+def _by_running_shares(
+    g: Array, out: None, x: Array, *vectors: Array, axis: Reduced, eps: float
+) -> list[Array]:
+    weight, _, mean, variance = vectors
+    moments = _running_moments(mean, variance, eps)
+    scale = weight / moments[1] * 0.5
+    factor, *shaped = _against(x, axis, scale, *moments)
+    of_bias, of_weight = g.sum(axis), (g * standardised(x, *shaped)).sum(axis)
+    of_variance = of_weight * scale / moments[1] * -0.25
+    return [g * factor, of_weight, of_bias, -of_bias * scale, of_variance]
+
+
+def _own_channel(used: Array, x: Array, *vectors: Array, axis: Reduced, eps: float) -> list[Array]:
+    channels = used.any(axis) if used.ndim == x.ndim else used  # A residual has only the channels.
+    return [*_against(x, axis, channels), *[channels] * len(vectors)]
+
+
+def _for_each_item(op: Op, batched: Flags, *inputs: Array, axis: Reduced, eps: float) -> Array:
+    moved = tuple([i + 1 for i in axis])
+    return op.bind(for_every_item(batched, inputs), {"axis": moved, "eps": eps})
 
 
 @np.errstate(over="ignore")
@@ -67,31 +98,33 @@ def _blend(old_mean: Array, old_var: Array, *inputs: Array) -> tuple[Array, Arra
     )
 
 
-# The mean and the spread of x / 2. The other two of `half_moments` have no derivative.
-channel_moments = builtin(
-    "channel_moments",
-    _moments,
-    _moments_share,
-    form=Form.ALONG_AXIS,
-    outputs=2,
-    residuals=2,
-    kernel=FUSED,
-    formula="Half of each channel's mean, and half of its sqrt(variance + eps).",
-    gradient="Each element gets an equal part of the mean's g, and of the other's by its distance.",
-)
 # One rule serves all the inputs, whose gradients share a pass over the batch.
 batch_norm_op: Op = builtin(
     "batch_norm",
-    _normalise,
-    _normalise_shares,
+    _by_batch,
+    _by_batch_shares,
     reads="inputs",
     joint=True,
-    reach=lambda used, x, *vectors, axis: [used, *[used.any(axis)] * len(vectors)],
-    batch=lambda batched, *inputs, axis: batch_norm_op(
-        *for_every_item(batched, inputs), axis=tuple([i + 1 for i in axis])
-    ),
+    residuals=4,  # `half_moments`
+    reach=_own_channel,
+    batch=lambda *call, **how: _for_each_item(batch_norm_op, *call, **how),
     kernel=FUSED,
-    formula="(x − mean) / sqrt(variance + eps) · weight + bias, for each channel.",
+    formula=(
+        "u · weight + bias, where u = (x − mean) / s and s = sqrt(variance + eps) in each channel."
+    ),
+    gradient="x gets (g − mean(g) − u · mean(g · u)) · weight / s.",
+)
+running_norm_op: Op = builtin(
+    "running_norm",
+    _by_running,
+    _by_running_shares,
+    reads="inputs",
+    joint=True,
+    reach=lambda used, *inputs, **how: [used, *_own_channel(used, *inputs, **how)[1:]],
+    batch=lambda *call, **how: _for_each_item(running_norm_op, *call, **how),
+    kernel=FUSED,
+    label="batch_norm",
+    formula="(x − mean) / sqrt(variance + eps) · weight + bias, with the running statistics.",
     gradient="The bias gets the sum of g, and the weight that of g times the standardised x.",
 )
 blend = builtin("blend", _blend, outputs=2)
@@ -125,26 +158,23 @@ def batch_norm(
     bias = as_bias(np.zeros(channels) if bias is None else bias, channels, dtype)
     if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
         raise ValueError("batch_norm needs both running statistics or, in training, neither.")
+    running, axis = [], (0, *range(2, x.ndim))
     if running_mean is not None and running_var is not None:
-        mean = as_bias(running_mean, channels, dtype, "running mean")
-        variance = as_bias(running_var, channels, dtype, "running variance")
-    axis = (0, *range(2, x.ndim))
+        running.append(as_bias(running_mean, channels, dtype, "running mean"))
+        running.append(as_bias(running_var, channels, dtype, "running variance"))
     if not training:
-        mean, spread = mean * 0.5, np.sqrt(variance + eps) * 0.5
-        rest = spread.detach() * 0  # NaN for a variance of inf, which would give plausible zeros
-    elif (count := count_along(x.shape, axis)) < 2:
+        out = apply(running_norm_op, wide, weight, bias, *running, axis=axis, eps=eps)
+        return as_input(out, x.dtype)
+    if (count := count_along(x.shape, axis)) < 2:
         raise ShapeError(
             f"BatchNorm cannot train on input of shape {x.shape}: it needs more than one "
             "value for each channel. Use a larger batch, or call model.eval() to predict."
         )
-    else:
-        mean, spread, rest, part = apply(channel_moments, wide, axis=axis, eps=eps)
-        rest = rest.detach()
-        if running_mean is not None and running_var is not None:
-            # `blend` has no rules, so this is not recorded.
-            running, unbiased = (running_mean, running_var), momentum * count / (count - 1)
-            blended = apply(blend, *running, mean, spread, part, momentum, unbiased)
-            for old, new in zip(running, blended, strict=True):
-                old.data = as_input(new, old.dtype)
-    out = apply(batch_norm_op, wide, mean, spread, rest, weight, bias, axis=axis)
+    out, mean, spread, _, part = apply(batch_norm_op, wide, weight, bias, axis=axis, eps=eps)
+    if running_mean is not None and running_var is not None:
+        # `blend` has no rules, so this is not recorded.
+        statistics = mean, spread, part, momentum, momentum * count / (count - 1)
+        new_mean, new_var = apply(blend, running_mean, running_var, *statistics)
+        running_mean.data = as_input(new_mean, running_mean.dtype)
+        running_var.data = as_input(new_var, running_var.dtype)
     return as_input(out, x.dtype)

@@ -7,7 +7,7 @@ from scipy import special
 import autograd_nn as ag
 from autograd_nn.nn import functional as F
 from autograd_nn.nn import utils
-from autograd_nn.nn.functional import cells, normalization, rectifiers
+from autograd_nn.nn.functional import cells, rectifiers
 from tests.ops.rows import Case, arrays, one_axis, row, several, shapes
 
 small = st.integers(1, 2)
@@ -240,23 +240,20 @@ def _(draw):
     )
 
 
-@row("F.batch_norm", "batch_norm", "channel_moments")
+@row("F.batch_norm", "batch_norm", "running_norm")
 def _(draw):
     channels, rest = draw(small), draw(st.lists(small, max_size=2))
     axes = (0, *range(2, 2 + len(rest)))
 
     def ours(x, weight, bias):
-        moments = normalization.channel_moments(x, axis=axes, eps=0.1)
         running = F.batch_norm(x, bias, weight**2, weight, bias, eps=0.1)
-        return F.batch_norm(x, None, None, weight, bias, training=True, eps=0.1), running, *moments
+        return F.batch_norm(x, None, None, weight, bias, training=True, eps=0.1), running
 
     def reference(x, weight, bias):
         weight, bias = np.expand_dims(weight, axes), np.expand_dims(bias, axes)
         normal = (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 0.1)
-        mean, padded = x.mean(axes), x.var(axes) + 0.1
-        moments = mean / 2, np.sqrt(padded) / 2
         running = (x - bias) / np.sqrt(weight**2 + 0.1) * weight + bias
-        return normal * weight + bias, running, *moments
+        return normal * weight + bias, running
 
     inputs = draw(several([(3, channels, *rest), (channels,), (channels,)]))
     return Case(ours, *inputs, reference=reference)

@@ -1,4 +1,4 @@
-"""Recurrent layers. They share one loop over layers, directions and time, and differ in a step."""
+"""Recurrent layers. They share one loop over layers and directions, and differ in their cell."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd_nn.core import ShapeError, Tensor, apply
+from autograd_nn.core import Op, ShapeError, Tensor, apply
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import as_input, choice, probability, whole_number
-from autograd_nn.nn.functional.cells import blocks, lstm_cell
+from autograd_nn.nn.functional import cells
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import Parameter, uniform_parameter
 from autograd_nn.protocols import ArrayLike
@@ -55,8 +55,7 @@ class _Recurrent(Module):
                         self, name + suffix, uniform_parameter(shape, hidden_size, dtype, order)
                     )
 
-    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        """The next state, from x @ weight_ih.T + bias_ih and h @ weight_hh.T + bias_hh."""
+    def _recurrence(self) -> Op:
         raise NotImplementedError
 
     def forward(self, input: ArrayLike, hx: ArrayLike | None = None) -> tuple[Tensor, Any]:
@@ -92,14 +91,16 @@ class _Recurrent(Module):
         """One layer in one direction."""
         weight_ih, weight_hh = (getattr(self, f"weight_{part}{suffix}") for part in ("ih", "hh"))
         bias_ih, bias_hh = (getattr(self, f"bias_{part}{suffix}", None) for part in ("ih", "hh"))
+        if x.ndim == 2:
+            output, state = self._run(x[:, None], tuple(part[None] for part in state), suffix)
+            return output[:, 0], tuple(part[0] for part in state)
+        is_reversed = suffix.endswith("_reverse")
         # The input's part needs no state, so one product serves all time steps.
-        from_input = F.linear(x, weight_ih, bias_ih)
-        direction = -1 if suffix.endswith("_reverse") else 1
-        outputs = []
-        for t in range(len(x))[::direction]:
-            state = self._step(from_input[t], F.linear(state[0], weight_hh, bias_hh), state)
-            outputs.append(state[0])
-        return np.stack(outputs[::direction]), state
+        from_input = F.linear(x[::-1] if is_reversed else x, weight_ih, bias_ih)
+        rows, dtype = from_input.shape[-1], from_input.dtype
+        bias = np.zeros(rows, dtype) if bias_hh is None else as_input(bias_hh, dtype)
+        *parts, _ = apply(self._recurrence(), from_input, as_input(weight_hh, dtype), bias, *state)
+        return parts[0][::-1] if is_reversed else parts[0], tuple(part[-1] for part in parts)
 
     def _initial_state(self, hx: ArrayLike | None, x: Tensor) -> State:
         names = self._state_names
@@ -150,9 +151,8 @@ class RNN(_Recurrent):
         self.nonlinearity = choice("nonlinearity", nonlinearity, ("tanh", "relu"))
         super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
 
-    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        activation = F.tanh if self.nonlinearity == "tanh" else F.relu
-        return (activation(from_input + from_hidden),)
+    def _recurrence(self) -> Op:
+        return cells.rnn_tanh if self.nonlinearity == "tanh" else cells.rnn_relu
 
 
 class LSTM(_Recurrent):
@@ -166,8 +166,8 @@ class LSTM(_Recurrent):
     _gates = 4
     _state_names = ("h_0", "c_0")
 
-    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        return apply(lstm_cell, from_input, from_hidden, state[1])
+    def _recurrence(self) -> Op:
+        return cells.lstm
 
 
 class GRU(_Recurrent):
@@ -175,7 +175,5 @@ class GRU(_Recurrent):
 
     _gates = 3
 
-    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        (r_x, z_x, n_x), (r_h, z_h, n_h) = blocks(from_input, 3), blocks(from_hidden, 3)
-        new = F.tanh(n_x + F.sigmoid(r_x + r_h) * n_h)
-        return (new + F.sigmoid(z_x + z_h) * (state[0] - new),)
+    def _recurrence(self) -> Op:
+        return cells.gru

@@ -108,11 +108,11 @@ def test_a_loop_folds_although_its_last_repeat_uses_one_output(picture_of):
     assert {"next repeat, output 0", "next repeat, output 1"} <= {e[0] for e in picture.edges if e}
 
 
-def test_an_lstm_folds(picture_of):
+def test_an_lstm_is_one_op_however_long(picture_of):
     states, _ = nn.LSTM(3, 4)(np.ones((30, 30, 3)))
     picture = picture_of(states.sum(), depth=2)
-    assert picture.counts == ["x30"]
-    assert picture.titles.count("lstm_cell") == 1
+    assert picture.counts == []
+    assert picture.titles.count("lstm") == 1
 
 
 def test_a_new_op_is_drawn_from_its_definition():

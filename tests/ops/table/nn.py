@@ -7,7 +7,7 @@ from scipy import special
 import autograd_nn as ag
 from autograd_nn.nn import functional as F
 from autograd_nn.nn import utils
-from autograd_nn.nn.functional import cells, rectifiers
+from autograd_nn.nn.functional import attention, cells, rectifiers
 from tests.ops.rows import Case, arrays, one_axis, row, several, shapes
 
 small = st.integers(1, 2)
@@ -75,16 +75,56 @@ def _(draw):
     return Case(lambda x, w, b: F.layer_norm(x, shape, w, b, 0.1), *inputs, reference=reference)
 
 
-@row("an LSTM's step", "lstm_cell")
+@row("attention", "attention")
 def _(draw):
-    def reference(a, b, c):
-        i, f, g, o = np.split(a + b, 4, -1)
-        c = special.expit(f) * c + special.expit(i) * np.tanh(g)
-        return special.expit(o) * np.tanh(c), c
+    hiding, stack = draw(st.sampled_from([None, "causal", "floats"])), draw(shapes(0, 1, 2, 2))
 
-    batch, size = draw(st.lists(small, max_size=1)), draw(small)
-    inputs = draw(several([(*batch, 4 * size)] * 2 + [(*batch, size)]))
-    return Case(cells.lstm_cell, *inputs, reference=reference)
+    def reference(q, k, v, mask=0):
+        scores = q @ k.mT * 0.7 + mask
+        scores = np.where(np.tri(3, 2, dtype=bool) | (hiding != "causal"), scores, -np.inf)
+        return special.softmax(scores, -1) @ v
+
+    def attend(*inputs):
+        return attention.attention_op(*inputs, scale=0.7, is_causal=hiding == "causal")
+
+    inputs = [(*stack, 3, 2), (2, 2), (*stack, 2, 2)] + [(3, 2)] * (hiding == "floats")
+    return Case(attend, *draw(several(inputs)), reference=reference)
+
+
+def recurrence(op, gates, step):
+    @row(f"a sequence through {op.name}", op.name)
+    def _(draw):
+        def reference(x, weight, bias, *state):
+            history = []
+            for from_input in x:
+                from_hidden = state[0] @ weight.T + bias
+                state = step(from_input, from_hidden, *state)
+                history.append([*state, from_hidden])
+            return tuple(map(np.stack, zip(*history, strict=True)))
+
+        length, rows, size = draw(small), draw(small), draw(small)
+        width = gates * size
+        shapes = [(length, rows, width), (width, size), (width,)]
+        inputs = draw(several(shapes + [(rows, size)] * (op.outputs - 1), -1, 1))
+        return Case(op, *inputs, reference=reference)
+
+
+def lstm_step(a, b, h, c):
+    i, f, g, o = np.split(a + b, 4, -1)
+    c = special.expit(f) * c + special.expit(i) * np.tanh(g)
+    return special.expit(o) * np.tanh(c), c
+
+
+def gru_step(a, b, h):
+    r, z, _ = np.split(special.expit(a + b), 3, -1)
+    n = np.tanh(np.split(a, 3, -1)[2] + r * np.split(b, 3, -1)[2])
+    return ((1 - z) * n + z * h,)
+
+
+recurrence(cells.lstm, 4, lstm_step)
+recurrence(cells.gru, 3, gru_step)
+recurrence(cells.rnn_tanh, 1, lambda a, b, h: (np.tanh(a + b),))
+recurrence(cells.rnn_relu, 1, lambda a, b, h: (np.maximum(a + b, 0),))
 
 
 @row("F.relu's rule", "gate")

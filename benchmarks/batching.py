@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -49,6 +50,14 @@ def compare_gradients():
         print_row(name, size, f"{own:.3g}", f"{peer:.3g}", f"{peer / own:.2f}x")
 
 
+def peak_megabytes():
+    """The most memory that this process has held. On Linux, `ru_maxrss` starts at its parent's."""
+    if (status := Path("/proc/self/status")).exists():
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
 def measure_blocks(wrap):
     """Megabytes that a step adds to the process's peak, and its milliseconds."""
     model = nn.Sequential(*[wrap(nn.MLP([128] * 11, activation="tanh")) for _ in range(20)])
@@ -56,14 +65,10 @@ def measure_blocks(wrap):
     def step(rows):
         model(np.ones((rows, 128), np.float32)).sum().backward()
 
-    def peak():
-        unit = 1 if sys.platform == "darwin" else 1024
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
-
     step(512)  # This loads the kernels.
-    before = peak()
+    before = peak_megabytes()
     ms = median_ms(lambda: step(8192), 2)
-    print(peak() - before, ms)
+    print(peak_megabytes() - before, ms)
 
 
 def compare_memory():
@@ -77,5 +82,5 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         measure_blocks(ag.checkpoint if sys.argv[1] == "checkpointed" else lambda block: block)
     else:
+        compare_memory()  # first, so that the children cannot inherit a large peak
         compare_gradients()
-        compare_memory()

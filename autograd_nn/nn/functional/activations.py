@@ -15,7 +15,10 @@ from autograd_nn.protocols import Array, ArrayLike
 
 def below_peak(x: Array, axis: int) -> Array:
     """x minus its maximum, which keeps exp() from overflowing and cancels in a softmax."""
-    return np.where(x == np.inf, 0, x - np.maximum.reduce(x, axis, keepdims=True))
+    # NumPy takes longer to start on a short row than to search it, so it gets all rows at once.
+    is_short = type(x) is np.ndarray and axis == x.ndim - 1 and x.shape[axis] <= 32
+    peak = np.maximum.reduce(np.asfortranarray(x) if is_short else x, axis, keepdims=True)
+    return np.where(x == np.inf, 0, x - peak)
 
 
 @np.errstate(all="ignore")

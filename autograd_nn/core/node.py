@@ -76,13 +76,14 @@ class Node(ShapeDtype):
         if op.joint:
             every = op.compute(op.rules[0], arguments, settings)
             return [parent and share for parent, share in zip(parents, every, strict=True)]
-        is_plain = self.is_small and not settings  # The direct call halves a scalar rule's cost.
         shares: list[Any] = []
         for parent in parents:
-            rule = op.rules[len(shares)]
-            shares.append(
-                parent and (rule(*arguments) if is_plain else op.compute(rule, arguments, settings))
-            )
+            if parent is None:
+                shares.append(None)
+            elif self.is_small and not settings:  # The direct call halves a scalar rule's cost.
+                shares.append(op.rules[len(shares)](*arguments))
+            else:
+                shares.append(op.compute(op.rules[len(shares)], arguments, settings))
         return shares
 
     def keep_what_rules_read(self) -> None:

@@ -102,9 +102,12 @@ class Op:
 
     def compute(self, function: Rule, values: Sequence[Operand], settings: Settings) -> Any:
         """Call `forward` or a rule on arrays. This is the only way from the engine to a kernel."""
+        size = SMALL
         for value in values:
-            if type(value) is ndarray and value.size > SMALL and _accelerators:
-                return _accelerators[-1](self, function, values, settings)
+            if type(value) is ndarray and value.size > size:
+                size = value.size
+        if size > SMALL and _accelerators:
+            return _accelerators[-1](self, function, values, settings, size)
         return function(*values, **settings)
 
     def without_residuals(self, results: tuple[Any, ...]) -> Any:
@@ -119,7 +122,10 @@ _accelerators: list[Callable[..., Any]] = []
 
 
 def accelerator(compute: Callable[..., Any]) -> Callable[..., Any]:
-    """Register a faster `Op.compute` for large arrays. The engine is whole without one."""
+    """Register a faster `Op.compute` for large arrays, which is also told the largest one's size.
+
+    The engine is whole without one.
+    """
     _accelerators.append(compute)
     return compute
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import ownership
@@ -77,7 +78,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Any:
     if type(raw) is tuple:
         out, shape, dtype = tuple(map(simplest, raw)), (len(raw),), SEVERAL
     else:
-        out = raw[()] if type(raw) is np.ndarray and not raw.ndim else raw
+        out = raw[()] if type(raw) is ndarray and not raw.ndim else raw
         shape, dtype = out.shape, out.dtype
         if dtype.kind != "f":
             require_real(dtype)

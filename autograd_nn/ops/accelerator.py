@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from autograd_nn.core import Form, Op, primitives
-from autograd_nn.core.op import Rule, accelerator
+from autograd_nn.core import Op, primitives
+from autograd_nn.core.op import POINTWISE, Rule, accelerator
 from autograd_nn.kernels import FUSED, Kernel, tuned
 from autograd_nn.kernels.fusing.functions import run_native
 from autograd_nn.kernels.precision import LONGEST_SUM, sum_dtype
@@ -21,19 +21,21 @@ from autograd_nn.protocols import Axes, Index, Operand, Settings, Shape
 
 
 @accelerator
-def compute(op: Op, function: Rule, values: Sequence[Operand], settings: Settings) -> Any:
+def compute(
+    op: Op, function: Rule, values: Sequence[Operand], settings: Settings, size: int
+) -> Any:
     """Call `function`, which is `op.forward` or a rule, or a native program in its place."""
     out = None
-    if is_forward := function is op.forward:
+    if (is_forward := function is op.forward) and op in _CORE_OPS:
         op = for_large_arrays(op)
         function = op.forward
     if is_forward and type(kernel := op.kernel) is Kernel:
         if goes_native(kernel.work(*values, **settings), kernel.pays_from):
             out = run_native(kernel.emit, values, settings)
-    elif op.kernel is FUSED or (op.form is Form.POINTWISE and op.is_builtin):
-        size = max([value.size for value in values if type(value) is ndarray])
+    elif size >= LARGE_ARRAY and (op.kernel is FUSED or (op.form is POINTWISE and op.is_builtin)):
         # A ufunc or an operator makes one pass, which takes no plan to tell.
-        if goes_native(size, LARGE_ARRAY if type(function) is FunctionType else HUGE_ARRAY):
+        pays_from = LARGE_ARRAY if type(function) is FunctionType else HUGE_ARRAY
+        if goes_native(size, pays_from):
             out = run_native(function, values, settings, least_passes=1 + (size < HUGE_ARRAY))
     return function(*values, **settings) if out is None else out
 

@@ -6,23 +6,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from autograd_nn.kernels.loops import clear, converted, copied
+from autograd_nn.kernels.loops import clear, converted, copied, copy
 from autograd_nn.kernels.precision import sum_dtype
 from autograd_nn.kernels.schedule import Schedule
+
+_CACHED = 4096  # elements that fit in a core's first cache
 
 
 def emit_scan(schedule: Schedule, x: np.ndarray, *, multiplies: bool) -> np.ndarray:
     """The running sum or product of each row."""
     from autograd_nn.kernels.native.scalar import scan_rows
 
-    dtype = x.dtype if multiplies else sum_dtype(x.dtype, x.shape[1])
-    is_ready = x.dtype == dtype and abs(x.strides[1]) in (0, x.itemsize)
-    rows = x if is_ready else copied(schedule, x, dtype=dtype)
-    out = schedule.temporary(x.shape, dtype)
+    is_long = not multiplies and sum_dtype(x.dtype, x.shape[1]) != x.dtype
+    rows = x if abs(x.strides[1]) in (0, x.itemsize) else copied(schedule, x)
+    out = schedule.temporary(x.shape, x.dtype)
     for part in schedule.split(len(x), x.size):
-        kernel = scan_rows(dtype.name, multiplies)
+        kernel = scan_rows(x.dtype.name, multiplies, is_long)
         schedule.call(kernel, rows[part], out[part], *rows[part].shape, *rows.strides)
-    return converted(schedule, out, x.dtype)
+    return out
 
 
 def emit_take_rows(schedule: Schedule, table: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -85,21 +86,36 @@ def _move_rows(
     schedule.call(kernel, table, few, rows, *few.shape, table.strides[0], few.strides[0])
 
 
-def emit_along_rows(
-    schedule: Schedule, x: np.ndarray, picks: np.ndarray, *, width: int | None
-) -> np.ndarray:
-    """x[i, picks[i, j]]. With a `width`, its transpose: zeros, with each of x added at its pick."""
+def emit_pick(schedule: Schedule, x: np.ndarray, picks: np.ndarray) -> np.ndarray:
+    """x[i, picks[i, j]]."""
+    x, picks = _in_c_order(schedule, x), _in_c_order(schedule, picks)
+    out = schedule.temporary(picks.shape, x.dtype)
+    for rows in schedule.split(len(x), picks.size + out.size / 8):
+        _along_rows(schedule, x[rows], out[rows], picks[rows], adds=False)
+    return out
+
+
+def emit_place(schedule: Schedule, x: np.ndarray, picks: np.ndarray, *, width: int) -> np.ndarray:
+    """The transpose of `emit_pick`: rows of so many zeros, with each of x added at its pick."""
+    x, picks = _in_c_order(schedule, x), _in_c_order(schedule, picks)
+    out, dtype = schedule.temporary((len(x), width), x.dtype), sum_dtype(x.dtype, x.shape[1])
+    # A few rows at a time, so that sums which need more digits never leave the cache.
+    height = max(1, _CACHED // (width + x.shape[1]))
+    for rows in schedule.blocks(len(x), height, schedule.task_count(picks.size + out.size / 8)):
+        sums = out[rows] if dtype == x.dtype else schedule.temporary(out[rows].shape, dtype)
+        clear(schedule, sums)
+        _along_rows(schedule, sums, converted(schedule, x[rows], dtype), picks[rows], adds=True)
+        if dtype != x.dtype:
+            copy(schedule, sums, out[rows])
+    return out
+
+
+def _along_rows(
+    schedule: Schedule, wide: np.ndarray, few: np.ndarray, picks: np.ndarray, adds: bool
+) -> None:
     from autograd_nn.kernels.native.scalar import along_rows
 
-    x, picks = _in_c_order(schedule, x), _in_c_order(schedule, picks)
-    out = schedule.temporary(picks.shape if width is None else (len(x), width), x.dtype)
-    wide, few = (x, out) if width is None else (out, x)
-    for rows in schedule.split(len(x), picks.size + out.size / 8):
-        if width is not None:
-            clear(schedule, out[rows])
-        kernel = along_rows(x.dtype.name, width is not None)
-        schedule.call(kernel, wide[rows], few[rows], picks[rows], *wide[rows].shape, few.shape[1])
-    return out
+    schedule.call(along_rows(wide.dtype.name, adds), wide, few, picks, *wide.shape, few.shape[1])
 
 
 def _in_c_order(schedule: Schedule, x: np.ndarray) -> np.ndarray:

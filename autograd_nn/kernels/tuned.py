@@ -13,7 +13,6 @@ from numpy import ndarray
 from autograd_nn.kernels import direct_convolution, loops, pooling, rows
 from autograd_nn.kernels.fusing.symbols import Picked, Symbol, Untraceable, emitted, product
 from autograd_nn.kernels.indices import basic_index
-from autograd_nn.kernels.precision import sum_dtype
 from autograd_nn.kernels.schedule import Schedule
 from autograd_nn.kernels.sizes import (
     HUGE_ARRAY,
@@ -141,13 +140,11 @@ PRODUCT = Kernel(_product_of_rows, HUGE_ARRAY, lambda x, **how: _scanned_element
 
 
 def _pick(x: Symbol, picks: Symbol) -> Symbol:
-    return emitted(rows.emit_along_rows, [x], picks.shape, index=picks, width=None)
+    return emitted(rows.emit_pick, [x], picks.shape, index=picks)
 
 
 def _place(g: Symbol, picks: Symbol, *, width: int) -> Symbol:
-    wide = g.astype(sum_dtype(g.dtype, g.shape[1]))
-    total = emitted(rows.emit_along_rows, [wide], (len(g), width), index=picks, width=width)
-    return total.astype(g.dtype)
+    return emitted(rows.emit_place, [g], (len(g), width), index=picks, width=width)
 
 
 def _scatter_add(*pieces: Symbol, indices: Sequence[Index], shape: Shape) -> Symbol:

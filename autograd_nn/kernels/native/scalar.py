@@ -69,18 +69,20 @@ def sum_repeats(code: Code, is_single: bool) -> None:
 
 
 @kernel
-def scan_rows(code: Code, multiplies: bool) -> None:
-    """The running sum or product of each row."""
+def scan_rows(code: Code, multiplies: bool, is_long: bool) -> None:
+    """The running sum or product of each row. With `is_long`, it runs in float64."""
     build, element = code.builder, code.vector.element
+    wide = ir.DoubleType() if is_long else element
     source, out = code.addresses(2)
     rows, length, row_step, step = code.integers(4)
     for row in code.loop(rows):
-        total = code.variable(element(1.0 if multiplies else -0.0))
+        total = code.variable(wide(1.0 if multiplies else -0.0))
         for i in code.loop(length):
-            value = build.load((source + row * row_step + i * step).to(element))
+            value = build.fpext(build.load((source + row * row_step + i * step).to(element)), wide)
             value = (build.fmul if multiplies else build.fadd)(build.load(total), value)
             build.store(value, total)
-            build.store(value, (out + (row * length + i) * code.itemsize).to(element))
+            place = out + (row * length + i) * code.itemsize
+            build.store(build.fptrunc(value, element), place.to(element))
 
 
 @kernel

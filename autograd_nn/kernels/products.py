@@ -15,6 +15,7 @@ from autograd_nn.kernels.schedule import Schedule, strided
 from autograd_nn.protocols import Array
 
 _PANEL_BYTES = 1 << 18  # of b that a tile walks through: a part of the second-level cache
+_WORTH_NOT_TURNING = 1 << 16  # elements of b
 _DEEPEST = 1 << 16  # terms: as many of the tile's blocks as a block has terms
 
 
@@ -67,7 +68,20 @@ def emit_matmul(
     gate: np.ndarray | None = None,
 ) -> np.ndarray:
     out = schedule.temporary((len(a), b.shape[1]), a.dtype)
-    contract(schedule, a, b, out, finishing(schedule, out, bias, relu, gate))
+    finish = finishing(schedule, out, bias, relu, gate)
+    # The tile reads b by rows. Turning b round, as a layer's weights need, takes longer than
+    # multiplying it by a few rows of a.
+    lies_by_columns = b.strides[0] == b.itemsize != b.strides[1]
+    if lies_by_columns and len(a) == 1:
+        loop(schedule, np.multiply, [b.T, a], [out.T], "sum")
+        finish.apply(schedule, out, out)
+    elif lies_by_columns and b.size >= _WORTH_NOT_TURNING and 8 * len(a) <= min(b.shape):
+        turned = schedule.temporary(out.T.shape, a.dtype)
+        contract(schedule, b.T, a.T, turned)
+        copy(schedule, turned.T, out)
+        finish.apply(schedule, out, out)
+    else:
+        contract(schedule, a, b, out, finish)
     return out
 
 

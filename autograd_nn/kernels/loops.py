@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd_nn.kernels.formula import Formula, cached_formula
+from autograd_nn.kernels.indices import bands_of
 from autograd_nn.kernels.precision import LONGEST_SUM, sum_dtype
 from autograd_nn.kernels.schedule import Schedule, memory_order, strided
 from autograd_nn.kernels.sizes import FLOATS
@@ -45,6 +46,8 @@ def loop(
         for k, array in enumerate(inputs):
             arrays[k] = spread(_facing(schedule, array, shape, order), shape)
     arrays = merge_axes([array.transpose(order) for array in arrays])
+    if len(reducing) == len(outputs) and _reduces_pairs(arrays):
+        arrays = [array.swapaxes(-1, -2) for array in arrays]
     shape = arrays[0].shape
     reduced = [
         axis
@@ -85,6 +88,14 @@ def loop(
     axis = even[0] if even else max(kept, key=shape.__getitem__)
     for part in schedule.split(shape[axis], work, lanes if axis == len(shape) - 1 else 1):
         call([array[(slice(None),) * axis + (part,)] for array in arrays])
+
+
+def _reduces_pairs(arrays: Sequence[np.ndarray]) -> bool:
+    """Whether the last axis is reduced, and so short that vectors had better cross the pairs."""
+    out = arrays[-1]
+    if out.ndim < 2 or out.shape[-1] != 2 or out.strides[-1]:
+        return False
+    return all(x.strides[-2] in (0, x.itemsize, 2 * x.itemsize) for x in arrays)
 
 
 def _in_two_rounds(
@@ -137,6 +148,8 @@ def _call_nest(
         is_input = k < len(arrays) - len(modes)
         if is_input and not strides[-1]:
             walk = "same" if any(strides) else "fixed"
+        elif strides[-1] == 2 * array.itemsize and array.dtype == dtype:
+            walk = "alternate"
         else:
             walk = "adjacent" if strides[-1] in (0, array.itemsize) else "strided"
         number = stride_sets.setdefault(strides, len(stride_sets))
@@ -231,12 +244,12 @@ def identity(x: Any) -> Any:
     return x
 
 
-def _zero() -> int:
-    return 0
+def _total(*terms: Any) -> Any:
+    return sum(terms)
 
 
 def clear(schedule: Schedule, out: np.ndarray) -> None:
-    loop(schedule, _zero, [], [out], dtype=out.dtype if out.dtype in FLOATS else FLOATS[0])
+    loop(schedule, _total, [], [out], dtype=out.dtype if out.dtype in FLOATS else FLOATS[0])
 
 
 def copy(schedule: Schedule, source: np.ndarray, out: np.ndarray) -> None:
@@ -358,7 +371,14 @@ def emit_scatter_add(
 ) -> np.ndarray:
     """Zeros, with each piece added at its index, which is a tuple that gives a view."""
     dtype = pieces[0].dtype
-    out = schedule.temporary(shape, sum_dtype(dtype, len(pieces)))
+    order = result_order(pieces[:1]) if pieces[0].ndim == len(shape) == 4 else None
+    if (bands := bands_of(indices, shape)) and all(len(band.terms) <= 8 for band in bands):
+        out = schedule.temporary(shape, dtype, order)
+        for place, terms in bands:
+            parts = [spread(pieces[k], out[indices[k]].shape)[own] for k, own in terms]
+            loop(schedule, _total, parts, [out[place]])
+        return out
+    out = schedule.temporary(shape, sum_dtype(dtype, len(pieces)), order)
     clear(schedule, out)
     for piece, index in zip(pieces, indices, strict=True):
         loop(schedule, identity, [piece], [out[index]], "add")

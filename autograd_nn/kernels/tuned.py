@@ -200,6 +200,14 @@ def _pad(x: Symbol, *, widths: Sequence[Pair], fill: float) -> Symbol:
     return emitted(loops.emit_pad, [x, x.graph.lift(fill).astype(x.dtype)], shape, widths=widths)
 
 
+def _roll(x: Any, *, shift: tuple[int, ...], axis: tuple[int, ...]) -> Symbol:
+    for by, own in np.broadcast(shift, axis):
+        if cut := int(-by % x.shape[own]):
+            lead = (slice(None),) * own
+            x = np.concatenate([x[*lead, cut:], x[*lead, :cut]], own)
+    return x
+
+
 def _repeat(x: Symbol, *, repeats: int, axis: int) -> Symbol:
     shape = [n * repeats if i == axis else n for i, n in enumerate(x.shape)]
     return emitted(loops.emit_repeat, [x], shape, repeats=repeats, axis=axis)
@@ -228,8 +236,9 @@ ADD_ROWS = Kernel(
     LARGE_ARRAY,
 )
 SCATTER_ADD = Kernel(_scatter_add, HUGE_ARRAY, _cleared_elements)
-# By itself it never pays, as a loop over `x[i] = ...` would need a program for each i.
-ASSIGN = Kernel(_assign, 1, lambda x, value, index: 0)
 PAD = Kernel(_pad, HUGE_ARRAY)
+# By themselves these never pay, as a loop would need a program for each index or shift.
+ASSIGN = Kernel(_assign, 1, lambda x, value, index: 0)
+ROLL = Kernel(_roll, 1, lambda x, shift, axis: 0)
 REPEAT = Kernel(_repeat, HUGE_ARRAY, lambda x, repeats, axis: x.size * repeats)
 COPY = Kernel(lambda x: emitted(_copy, [x], x.shape), HUGE_ARRAY)

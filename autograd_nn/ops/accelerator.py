@@ -66,8 +66,24 @@ def _moved_elements(x: ndarray, shape: Shape) -> int:
     return x.size if into_rows and shape[0] == len(x) else 0
 
 
+def _is_large_mask(index: Any, shape: Shape) -> bool:
+    """NumPy branches on each element of a mask, and is many times as fast with its positions."""
+    is_mask = type(index) is ndarray and index.dtype == bool
+    return is_mask and index.shape == shape and index.size >= LARGE_ARRAY
+
+
+def _getitem(x: ndarray, index: Any) -> ndarray:
+    if type(x) is ndarray and _is_large_mask(index, x.shape) and x.flags.c_contiguous:
+        return x.take(np.flatnonzero(index))
+    return x[index]
+
+
 def _scatter_add(*pieces: ndarray, indices: list[Index], shape: Shape) -> ndarray:
-    rows = indices[0]
+    rows: Any = indices[0]
+    if len(pieces) == 1 and _is_large_mask(rows, shape):
+        total = np.zeros(shape, pieces[0].dtype)
+        total.ravel()[np.flatnonzero(rows)] = pieces[0]
+        return total
     if len(pieces) == 1 and type(rows) is ndarray and rows.dtype.kind == "i":
         return _add_rows(pieces[0], rows, length=shape[0])
     return _add_with_enough_digits(pieces, indices, shape)
@@ -121,6 +137,7 @@ _CORE_OPS = {
     primitives.reshape: replace(
         primitives.reshape, kernel=Kernel(primitives.reshape.forward, HUGE_ARRAY, _moved_elements)
     ),
+    primitives.getitem: replace(primitives.getitem, forward=_getitem),
     primitives.scatter_add: replace(
         primitives.scatter_add, forward=_scatter_add, kernel=tuned.SCATTER_ADD
     ),

@@ -69,6 +69,7 @@ _roll: Op = builtin(
     "roll",
     lambda x, shift, axis: np.roll(x, shift, axis),
     lambda g, out, x, shift, axis: _roll(g, shift=tuple([-n for n in shift]), axis=axis),
+    kernel=tuned.ROLL,
     form=Form.ALONG_AXIS,
     routes=True,
     reads="shapes",

@@ -58,6 +58,11 @@ def edited_after_use(x):
     return x + 2 * before
 
 
+def two_layers(x):
+    weight, bias = normal(300, 260) / 16, normal(300)
+    return F.relu(F.linear(x, weight, bias)) + F.relu(F.linear(x[:1], weight, bias))
+
+
 STEPS = {
     "embedding": (lambda w: F.embedding(TOKENS, w), (6, 20)),
     "embedding of int32": (lambda w: F.embedding(TOKENS.astype(np.int32), w, 2), (6, 20)),
@@ -78,6 +83,12 @@ STEPS = {
     },
     "upsampling": (lambda x: x.transpose(0, 3, 1, 2).repeat(2, 2).repeat(3, 3), (2, 3, 4, 5)),
     "rotation": (lambda x: np.sin(x) * np.cos(3 * x), (4, 5)),
+    "pairs of neighbours": (lambda x: x[:, ::2] * x[:, 1::2] ** 2, (3, 38)),
+    "sums of pairs": (lambda x: x.sum(-1), (3, 19, 2)),
+    "overlapping slices": (lambda x: x[:, 2:-1] * x[:, 1:-2] + x[..., -2, :, None].mT, (3, 7, 4)),
+    "rolling": (lambda x: np.roll(x, (1, -7, 4), (0, 1, 0)), (4, 5)),
+    "running sum": (lambda x: np.cumsum(x, 1), (4, 5)),
+    "few rows by large weights": (two_layers, (3, 260)),
     "filling a buffer": (filled, (4, 5)),
     "editing what was used": (edited_after_use, (4, 5)),
 }
@@ -108,6 +119,15 @@ def indices(draw, shape):
 @given(indices((3, 3, 3)))
 def test_any_index_of_arrays(index):
     check_step(lambda x: x[index], normal(3, 3, 3))
+
+
+def test_a_large_mask_picks_in_c_order_and_sends_the_gradient_back():
+    values = normal(100, 90)
+    mask = np.asfortranarray(values > 0)
+    x = ag.Tensor(values, requires_grad=True)
+    (picked := x[mask]).backward(values[mask] * 2)
+    assert np.array_equal(picked.numpy(), values[mask])
+    assert np.array_equal(x.grad.numpy(), 2 * values * mask)
 
 
 def test_a_cache_takes_new_keys_without_a_split():

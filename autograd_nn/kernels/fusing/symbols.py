@@ -278,6 +278,10 @@ class Symbol(NDArrayOperatorsMixin):
     def mT(self) -> Symbol:
         return self.transpose(*range(self.ndim - 2), -1, -2)
 
+    def _flipped(self, axis: AxisLike = None) -> Symbol:
+        axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
+        return self[tuple([slice(None, None, -1 if i in axes else 1) for i in range(self.ndim)])]
+
     def __getitem__(self, index: Index) -> Symbol:
         if (basic := basic_index(index)) is not None:
             return self._viewed(operator.getitem, basic)
@@ -297,6 +301,8 @@ class Symbol(NDArrayOperatorsMixin):
             )
         if function is np.broadcast_to and len(args) == 2:
             return self._viewed(np.broadcast_to, args[1])
+        if function is np.flip:
+            return self._flipped(*args[1:], **kwargs)
         if function in (np.concatenate, np.stack):
             return self._join(function, *args, **kwargs)
         if function in (np.shape, np.ndim, np.size) and len(args) == 1 and not kwargs:

@@ -20,7 +20,8 @@ _IDENTITIES = {"sum": 0.0, "max": float("-inf"), "min": float("inf")}
 
 class Operand(NamedTuple):
     dtype: str
-    walk: str  # along the vector axis: "adjacent", "strided", "same", or "fixed" on every axis
+    # Along the vector axis: "adjacent", "alternate", "strided", "same", or "fixed" on every axis.
+    walk: str
     strides: int  # which of the kernel's sets of strides it has
 
 
@@ -75,11 +76,17 @@ def loop_nest(code: Code, nest: Nest) -> None:
         dtype, walk, _ = operands[k]
         if walk == "same":
             return code.number(code.load_one(address, dtype), dtype)
+        if walk == "alternate":
+            return code.load_alternate(address, mask)
         return code.number(code.load(address, mask, dtype, stride), dtype)
 
     def write(k: int, offsets: list[Int], lane: Int, mask: ir.Value, value: ir.Value) -> None:
         address, stride = locate(k, offsets, lane)
-        code.store(address, code.convert(value, operands[k].dtype), mask, stride)
+        value = code.convert(value, operands[k].dtype)
+        if operands[k].walk == "alternate":
+            code.store_alternate(address, value, mask)
+        else:
+            code.store(address, value, mask, stride)
 
     def body(offsets: list[Int], lane: Int, mask: ir.Value, totals: dict[int, Any]) -> None:
         values: list[Any] = []

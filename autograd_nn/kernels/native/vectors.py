@@ -220,6 +220,23 @@ class Code:
             pointer = address.to(value.type)
             self.call("masked.store*.p0", value, pointer, INT32(1), mask, returns=void)
 
+    def load_alternate(self, address: Int, mask: ir.Value | None) -> ir.Value:
+        """Every second element. Two masked loads take a fraction of a gather's time."""
+        low, high = (self.load(*half) for half in self._halves(address, mask))
+        return self.shuffle(low, high, list(range(0, 2 * self.lanes, 2)))
+
+    def store_alternate(self, address: Int, value: ir.Value, mask: ir.Value | None) -> None:
+        for half, (place, own) in enumerate(self._halves(address, mask)):
+            order = [(half * self.lanes + lane) // 2 for lane in range(self.lanes)]
+            self.store(place, self.shuffle(value, value, order), own)
+
+    def _halves(self, address: Int, mask: ir.Value | None) -> Iterator[tuple[Int, ir.Value]]:
+        """The two vectors that hold alternate elements, each with the mask of those."""
+        mask, off = mask or self.constant(1, BIT), self.constant(0, BIT)
+        for start in (0, self.lanes):
+            order = [self.lanes if i % 2 else i // 2 for i in range(start, start + self.lanes)]
+            yield address + start * self.itemsize, self.shuffle(mask, off, order)
+
     def _places(self, address: Int, stride: Int, kind: ir.Type) -> ir.Value:
         builder = self.builder
         start = self.splat(builder.ptrtoint(address.value, INT64))

@@ -44,7 +44,8 @@ def tile(code: Code, height: int, vectors: int, ragged: bool, in_blocks: bool) -
         for tap in code.loop(taps[1]):
             a_tap = a_taps[taps[0] + tap] + span[0] * a_step
             b_tap = b + b_taps[taps[0] + tap] + span[0] * b_step
-            for j in code.loop(span[1]):
+            # Unrolled, it would need a register for each row twice over, and spill them.
+            for j in code.loop(span[1], may_unroll=False):
                 right = [code.load(b_tap + j * b_step + column, mask) for column, mask in columns]
                 offset = a_tap + j * a_step
                 for a_start, row_sums in zip(a_starts, sums, strict=True):

@@ -102,9 +102,17 @@ class Code:
         pointers = [self.builder.inttoptr(n.value, BYTE.as_pointer()) for n in self.integers(count)]
         return [Int(self.builder, pointer) for pointer in pointers]
 
-    def loop(self, count: Int) -> Iterator[Int]:
+    def loop(self, count: Int, may_unroll: bool = True) -> Iterator[Int]:
         with cgutils.for_range(self.builder, count.value) as loop:
             yield Int(self.builder, loop.index)
+            last_block = self.builder.block
+        if not may_unroll:
+            # LLVM wants a loop's hints in a list that begins with itself.
+            module = self.builder.module
+            hint = module.add_metadata(["llvm.loop.unroll.disable"])
+            hints = ir.MDValue(module, [], name=str(len(module.metadata)))
+            hints.operands = (hints, hint)
+            last_block.terminator.set_metadata("llvm.loop", hints)
 
     def chain(self, first: Int, following: Int) -> Iterator[Int]:
         """`first`, `following[first]` and so on, up to an entry that is negative."""

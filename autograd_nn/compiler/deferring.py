@@ -10,6 +10,7 @@ from weakref import ref
 
 import numpy as np
 
+from autograd_nn.compiler.explanation import Reason
 from autograd_nn.compiler.inference import can_wait
 from autograd_nn.compiler.pending import Pending, computed
 from autograd_nn.compiler.plan import Plan, interpret
@@ -23,6 +24,7 @@ from autograd_nn.kernels.fusing.symbols import Untraceable
 from autograd_nn.kernels.sizes import goes_native
 from autograd_nn.kernels.updates import Operands
 from autograd_nn.protocols import Settings
+from autograd_nn.tracing.source import calling_line
 
 _PLAIN_MODE = Mode()
 
@@ -133,7 +135,7 @@ class Deferring:
             if values is None:  # There is no plan yet, or it met an inf or NaN and stopped.
                 self.missed |= type(plan) is not Plan
                 values = interpret(recording, [x.slot for x in held])
-            self.log.append((reason, plan))
+            self.log.append((Reason(reason, calling_line()), plan))
             _deliver(held, values, recording.let_go)
             self._recording = None
         except BaseException:

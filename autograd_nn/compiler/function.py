@@ -9,8 +9,11 @@ from typing import Any
 from autograd_nn.compiler.deferring import Deferring
 from autograd_nn.compiler.explanation import describe
 from autograd_nn.compiler.prefixes import Prefixes
+from autograd_nn.compiler.replay.repertoire import Repertoire, is_debugged
+from autograd_nn.compiler.replay.script import Stale
 from autograd_nn.core.mode import MODE, new_mode
 from autograd_nn.kernels.sizes import goes_native
+from autograd_nn.tracing.listeners import is_listened_to
 from autograd_nn.transforms.wrapping import wrapped
 
 # A call that cannot use a plan costs about twice a plain one. Each spends a unit of patience, and
@@ -19,14 +22,17 @@ _PATIENCE = 4.0
 _EARNED_BY_PLAIN_CALL = 1 / 16
 _EARNED_BY_PLANNED_CALL = 1 / 2
 
+_WATCHED = Stale("a debugger, a transform or a loss's tally is watching it")
+
 
 def compile(function: Callable[..., Any], at_once: bool = False) -> Any:
     """A faster `function` with the same results, up to rounding.
 
-    Its Python runs on every call, so branches, counters and learning rates stay live. Its ops
-    wait until the function returns, an optimizer steps or a value is needed, and then run as one
+    Its ops wait until it returns, an optimizer steps or a value is needed, and then run as one
     fused plan. A sequence of ops gets its plan the second time that it is seen, or with `at_once`
-    the first, which makes every call round alike. `.explain()` describes the latest call.
+    the first, which makes every call round alike. From then on its Python is skipped wherever that
+    provably changes nothing, so branches, counters and learning rates stay live. `.explain()`
+    describes the latest call.
 
     A Module gives a Module that shares all its attributes, and so its parameters, keys and mode.
 
@@ -42,32 +48,49 @@ def compile(function: Callable[..., Any], at_once: bool = False) -> Any:
 
 def _compiled(at_once: bool, function: Callable[..., object]) -> Callable[..., object]:
     prefixes = Prefixes(at_once)
+    repertoire = Repertoire(function, prefixes)
     patience = _PATIENCE
     latest: list | None = None
+    why_python_ran: Stale | None = None
 
     def compiled(*args: object, **kwargs: object) -> object:
-        nonlocal patience, latest
+        nonlocal patience, latest, why_python_ran
         recording, interceptors, scope, outer_backend = outer = MODE.get()
         is_watched = interceptors and any(x.reads_values for x in interceptors)
         if outer_backend or is_watched or not goes_native():
             return function(*args, **kwargs)
+        if may_replay := not (interceptors or is_listened_to() or is_debugged()):
+            result = repertoire.replay(args, kwargs)
+            if type(result) is not Stale:
+                latest, why_python_ran = repertoire.log, None
+                return result
         if patience < 1 and not at_once:
             patience += _EARNED_BY_PLAIN_CALL
+            latest, why_python_ran = [], Stale("it keeps changing its ops or their shapes")
             return function(*args, **kwargs)
+
+        rehearsed = repertoire.rehearse(args, kwargs) if may_replay else None
         backend = Deferring(prefixes)
         try:
             MODE.set(new_mode((recording, interceptors, scope, backend)))
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
         except KeyboardInterrupt:
             backend.is_open = False  # Nobody wants to wait for the pending ops. They run if needed.
             raise
         finally:
             MODE.set(outer)
             backend.close()
-            latest = backend.log
-            patience = min(
-                patience + (-1 if backend.missed else _EARNED_BY_PLANNED_CALL), _PATIENCE
-            )
+            latest, why_python_ran = backend.log, repertoire.reason if may_replay else _WATCHED
+            earned = -1 if backend.missed else _EARNED_BY_PLANNED_CALL
+            patience = min(patience + earned, _PATIENCE)
+        if may_replay:
+            repertoire.note_call(backend, rehearsed, result)
+            why_python_ran = repertoire.reason
+        return result
 
-    compiled.explain = lambda: describe(latest)  # type: ignore[attr-defined]
+    def explain() -> str:
+        """How the latest call ran, and where its time went."""
+        return describe(latest, why_python_ran and why_python_ran.reason)
+
+    vars(compiled).update(explain=explain, __uncompiled__=function)
     return compiled

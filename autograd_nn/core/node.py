@@ -24,7 +24,7 @@ Parents = Sequence["Node | None"]  # one for each input; None where the input is
 # The dtype of a node that stands for all the outputs of an op. Each has a node that points to it.
 SEVERAL = np.dtype(object)
 
-_next_number = itertools.count().__next__
+next_number = itertools.count().__next__
 
 
 class Node(ShapeDtype):
@@ -60,7 +60,7 @@ class Node(ShapeDtype):
         self.shape, self.dtype = shape, dtype
         self.op, self.parents, self.settings, self.scope = op, parents, settings, scope
         self.inputs, self.out = inputs, out
-        self.number = _next_number()  # always higher than the parents' numbers
+        self.number = next_number()  # always higher than the parents' numbers
 
     def shares(self, g: Any, parents: Parents, saved: Sequence[Any] | None = None) -> list[Any]:
         """Run the rule of each input that has a parent in `parents`. Others get None.

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from autograd_nn.core import Tensor, as_tensor, value_of
+from autograd_nn.core import Tensor, all_values, as_tensor, value_of
 from autograd_nn.protocols import ArrayLike, Shape
+from autograd_nn.tracing.listeners import listener
 from autograd_nn.transforms.batched import Batched
 
 Loss = TypeVar("Loss", bound=Callable[..., Tensor])
@@ -30,9 +31,7 @@ class Tally(NamedTuple):
     ignore_index: int
 
 
-_LISTENER: ContextVar[tuple[list[Tally], Sequence[float]] | None] = ContextVar(
-    "terms", default=None
-)
+_LISTENER: ContextVar[tuple[list[Tally], Sequence[float]] | None] = listener("terms")
 
 
 def with_terms(
@@ -83,9 +82,10 @@ def _is_mapped(*arguments: object) -> bool:
 def _count(shape: Shape, target: Tensor, weight: ArrayLike | None, ignore_index: int) -> float:
     if target.shape == shape:  # probabilities
         return math.prod(shape[:1] + shape[2:]) if len(shape) > 1 else 1
-    labels = np.asarray(value_of(target))
+    labels = all_values(target)
+    counts = labels != ignore_index
     if weight is None:
-        return int(np.count_nonzero(labels != ignore_index))
+        return np.count_nonzero(counts)  # type: ignore[return-value]
     # The loss itself refuses labels that are out of range.
-    counted = labels[labels != ignore_index].astype(np.intp)
-    return float(np.take(as_tensor(weight).numpy(), counted, mode="clip").sum(dtype=float))
+    weights = np.take(all_values(as_tensor(weight)), labels.astype(np.intp), mode="clip")
+    return np.where(counts, weights, 0).sum(dtype=float).item()

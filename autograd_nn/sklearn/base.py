@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ from autograd_nn.nn.arguments import as_input
 from autograd_nn.protocols import ArrayLike
 from autograd_nn.random import generator, own_stream
 from autograd_nn.sklearn.lbfgs import minimise
+from autograd_nn.sklearn.losses import mean_loss
 from autograd_nn.sklearn.progress import Progress
 from autograd_nn.sklearn.settings import Settings
 from autograd_nn.tracing import State
@@ -47,10 +49,6 @@ class BaseMLP(Settings):
 
     def _encode(self, y: Matrix, first: bool, classes: ArrayLike | None) -> np.ndarray:
         """The targets as the loss takes them. On the `first` call it sets `n_outputs_`."""
-        raise NotImplementedError
-
-    def _losses(self, output: Tensor, target: Tensor, reduction: str) -> Tensor:
-        """The mean loss, or with "none" the loss of each row, or of each of its outputs."""
         raise NotImplementedError
 
     def _validation_score(self, output: np.ndarray, target: np.ndarray, weights: Weights) -> float:
@@ -189,12 +187,6 @@ class BaseMLP(Settings):
         self._optimizer = None
         self._epochs_without_progress, self._best_weights, self._split_seed = 0, None, None
 
-    def _loss(self, output: Tensor, target: Tensor, weights: Tensor | None = None) -> Tensor:
-        if weights is None:
-            return self._losses(output, target, "mean")
-        losses = self._losses(output, target, "none")
-        return (losses * (weights if losses.ndim == 1 else weights[:, None])).sum() / len(losses)
-
     def _solve(self, X: Matrix, target: np.ndarray, weights: Weights) -> None:
         targets, mean_weight = _with_weights(target, weights, X.dtype)
         x = Tensor(dense(X))
@@ -203,7 +195,7 @@ class BaseMLP(Settings):
         def objective() -> Tensor:
             squares = sum((layer.weight**2).sum() for layer in layers)
             penalty = squares * (self.alpha / (2 * mean_weight * len(x)))
-            return self._loss(self.network_(x), *tensors) + penalty
+            return mean_loss(self.out_activation_, self.network_(x), *tensors) + penalty
 
         parameters = list(self.network_.parameters())
         limits = {"maxiter": self.max_iter, "maxfun": self.max_fun, "gtol": self.tol}
@@ -237,7 +229,7 @@ class BaseMLP(Settings):
         training.fit(
             self.network_,
             self._optimizer,
-            self._loss,
+            partial(mean_loss, self.out_activation_),
             _loader(X, targets, batch_size, self.shuffle),
             epochs,
             metrics=self._metrics(),

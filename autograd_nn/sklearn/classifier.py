@@ -13,7 +13,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 
 from autograd_nn.core import Tensor, value_of
-from autograd_nn.nn import functional as F
 from autograd_nn.protocols import ArrayLike
 from autograd_nn.sklearn.base import BaseMLP, Matrix, Weights, dense
 from autograd_nn.training.measuring.metrics import PerSample
@@ -100,13 +99,6 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             )
         labels = np.searchsorted(self.classes_, y)
         return labels if self.out_activation_ == "softmax" else labels[:, None].astype(float)
-
-    def _losses(self, output: Tensor, target: Tensor, reduction: str) -> Tensor:
-        if self.out_activation_ == "softmax":
-            return F.cross_entropy(output, target, reduction=reduction)
-        # The labels' losses add up, as their probabilities multiply.
-        reduction = "batchmean" if reduction == "mean" else reduction
-        return F.binary_cross_entropy_with_logits(output, target, reduction=reduction)
 
     def _choose(self, logits: np.ndarray) -> np.ndarray:
         """The predictions, encoded as the targets are."""

@@ -6,16 +6,12 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from scipy import special
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
-from autograd_nn.core import Tensor
-from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import choice
-from autograd_nn.nn.functional.losses import reduce_loss
 from autograd_nn.protocols import ArrayLike
 from autograd_nn.sklearn.base import BaseMLP, Matrix, Weights, dense
 
@@ -62,15 +58,6 @@ class MLPRegressor(RegressorMixin, BaseMLP):
                 "Give the same targets, or fit a new estimator."
             )
         return y
-
-    def _losses(self, output: Tensor, target: Tensor, reduction: str) -> Tensor:
-        reduction = "batchmean" if reduction == "mean" else reduction
-        if self.out_activation_ == "identity":
-            return F.half_sum_of_squares(output, target, reduction=reduction)
-        # Half the Poisson deviance, written in the log of the prediction.
-        counts = target.numpy()
-        offset = special.xlogy(counts, counts) - counts
-        return reduce_loss(np.exp(output) - target * output + offset, reduction)
 
     def _reported(self, loss: float) -> float:
         # scikit-learn descends on the sum of the targets' squared errors, but reports their mean.

@@ -14,6 +14,7 @@ from types import CodeType, FunctionType, ModuleType
 import numpy as np
 
 from autograd_nn.core import Tensor
+from autograd_nn.core.arrays import StandIn
 from autograd_nn.tracing.source import is_library
 
 Generator = np.random.Generator | np.random.RandomState | random.Random
@@ -42,7 +43,7 @@ def generators_in(roots: Iterable[object]) -> list[Generator] | None:
                 near = [*near, *_named(item.__globals__, names)]
         elif isinstance(item, type):
             near = [x for kind in item.__mro__ if _is_users(kind) for x in vars(kind).values()]
-        elif not isinstance(item, Tensor | ModuleType | Generator):
+        elif not isinstance(item, Tensor | StandIn | ModuleType | Generator):
             near = gc.get_referents(item)
         for x in near:
             if (gc.is_tracked(x) or type(x) in (dict, tuple)) and id(x) not in seen:
@@ -71,7 +72,7 @@ def _named(space: dict[str, object], names: set[str]) -> list[object]:
     """The entries with these names, and those of the user's modules among them."""
     found = [space[name] for name in names & space.keys()]
     for item in found:
-        if isinstance(item, ModuleType) and _is_users(item):
+        if type(item) is ModuleType and _is_users(item):
             found += [x for x in map(vars(item).get, names) if not isinstance(x, ModuleType)]
     return found
 

@@ -11,6 +11,8 @@ from unittest import mock
 
 from autograd_nn.compiler.deferring import Deferring
 from autograd_nn.compiler.plan import Plan
+from autograd_nn.compiler.replay.repertoire import Repertoire
+from autograd_nn.compiler.replay.script import Stale
 from autograd_nn.core.mode import MODE
 
 # The files whose lines run in a call that already has its plan.
@@ -24,6 +26,7 @@ class Call:
     plans: int = 0  # that ran to their end
     splits: list = field(default_factory=list)  # why work ran before the return or the update
     fallbacks: list = field(default_factory=list)  # why work ran op by op
+    is_replayed: bool = False
 
     @property
     def is_planned(self):
@@ -38,7 +41,7 @@ class Call:
 def watching():
     """A list that gains a `Call` as each compiled call ends. A call that runs plain adds none."""
     calls, stopped = [], []
-    run, close = Plan.run, Deferring.close
+    run, close, replay = Plan.run, Deferring.close, Repertoire.replay
 
     def watched_run(plan, recording):
         results = run(plan, recording)
@@ -48,8 +51,16 @@ def watching():
 
     def watched_close(backend):
         close(backend)
-        call = Call()
-        for place, (reason, plan) in enumerate(backend.log):
+        if type(backend) is Deferring:  # and no rehearsal
+            note(Call(), backend.log, backend)
+
+    def watched_replay(repertoire, args, kwargs):
+        if type(result := replay(repertoire, args, kwargs)) is not Stale:
+            note(Call(is_replayed=True), repertoire.log)
+        return result
+
+    def note(call, log, backend=None):
+        for place, (reason, plan) in enumerate(log):
             if reason == "a backward pass could not wait":
                 call.fallbacks.append(reason)
             elif reason not in ("the function returned", "the optimizer stepped"):
@@ -65,8 +76,17 @@ def watching():
     with (
         mock.patch.object(Plan, "run", watched_run),
         mock.patch.object(Deferring, "close", watched_close),
+        mock.patch.object(Repertoire, "replay", watched_replay),
     ):
         yield calls
+
+
+def has_replayed(compiled):
+    return compiled.explain().startswith("The latest call was replayed")
+
+
+def without_replay():
+    return mock.patch.object(Repertoire, "rehearse", return_value=None)
 
 
 def plans_alive():

@@ -22,7 +22,7 @@ def test_explain_shows_what_was_fused_and_why_the_rest_was_not():
     function(ag.Tensor([3.0, 1.0]))
     assert "op by op" in function.explain()
     function(ag.Tensor([3.0, 1.0]))
-    _, fused, unfused, _ = function.explain().splitlines()
+    fused, unfused, _ = function.explain().splitlines()[-3:]
     assert "µs" in fused
     assert fused.endswith("multiply, exp, add")
     assert "sort (not fused: it uses sort)" in unfused

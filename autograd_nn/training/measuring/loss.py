@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, no_grad, value_of, wrap
+from autograd_nn.core import ShapeError, Tensor, all_values, no_grad, value_of, wrap
 from autograd_nn.core.mode import changed_mode
 from autograd_nn.nn.module import Module, evaluating
 from autograd_nn.nn.tally import Tally, with_terms
+from autograd_nn.protocols import Shape
 from autograd_nn.random import own_stream
 from autograd_nn.tracing import State
 from autograd_nn.training.feeding.inputs import Minibatch
@@ -32,6 +33,15 @@ class BatchLoss(NamedTuple):
     terms: list[Tally]
     divisor: float  # what the loss is a mean over
     is_idle: bool  # whether no sample counts, so that there is nothing to learn
+    output: Tree  # the containers of the model's output. Its Tensors would keep their graph alive.
+    shapes: tuple[Shape, ...]  # of those Tensors
+
+
+class _Sample:
+    """A batch to try the loss on."""
+
+    def __init__(self, output: Tree, shapes: Sequence[Shape], targets: Sequence[Tensor]) -> None:
+        self.output, self.shapes, self.targets = output, shapes, targets
 
 
 class ProbedLoss:
@@ -50,20 +60,25 @@ class ProbedLoss:
         self._weights_at: int | None = None  # their place among the targets
         self._divides_by_weights = False
         self._divides_by_labels: bool | None = None
-        # The latest arguments. The output itself would keep its graph and its memory alive.
-        self._output: Tree = None
-        self._targets: Sequence[Tensor] = ()
+        self._sample = _Sample(None, (), ())
+
+    def note(self, loss: BatchLoss, batch: Minibatch) -> None:
+        """Take this as the latest batch. A call does so only if it must, so it can be replayed."""
+        self._sample = _Sample(loss.output, loss.shapes, batch.targets)
 
     def __call__(self, output: Tree, batch: Minibatch) -> BatchLoss:
-        targets = self._targets = batch.targets
-        self._output = _Shape(output) if type(output) is Tensor else map_leaves(_Shape, output)
+        targets, total = batch.targets, None
+        shapes = tuple([getattr(part, "shape", ()) for part in leaves(output)])
+        idle = BatchLoss(wrap(np.float64(0)), [], 0, True, map_leaves(lambda _: 0, output), shapes)
         if len(targets) > 1 and self._tries:
+            self.note(idle, batch)
             self._look_for_weights()
-        total = None
         if self._weights_at is not None:
-            total = float(value_of(targets[self._weights_at]).sum(dtype=float))
-        if total == 0 and math.isnan(self._response(targets)):
-            return BatchLoss(wrap(np.float64(0)), [], 0, True)
+            total = value_of(targets[self._weights_at]).sum(dtype=float).item()
+        if total == 0:
+            self.note(idle, batch)
+            if math.isnan(self._response(targets)):
+                return idle
         loss, terms = with_terms(self.function, (output, *targets))
         if getattr(loss, "size", None) != 1:
             found = f"shape {loss.shape}" if hasattr(loss, "shape") else f"a {type(loss).__name__}"
@@ -74,32 +89,39 @@ class ProbedLoss:
         elif len(terms) == 1 and not terms[0].is_mean:
             if terms[0].value is loss and not loss.ndim:
                 self.is_sum = True
-            elif self._divides_by(terms[0]):
+            elif self._divides_by(terms[0], idle, batch):
                 # In rows, like the batches before the first ignored label.
-                count *= float(np.mean(value_of(targets[0]) != terms[0].ignore_index))
+                count *= (value_of(targets[0]) != terms[0].ignore_index).mean().item()
         is_empty = total == 0 or (bool(terms) and not any(term.divisor for term in terms))
+        if is_empty:
+            self.note(idle, batch)
         # Another part of the loss, such as a reconstruction, may still learn from the batch.
         is_idle = is_empty and not abs(self._response(targets)) > 0
-        return BatchLoss(loss, terms, count, is_idle)
+        return BatchLoss(loss, terms, count, is_idle, idle.output, shapes)
 
     def weights(self) -> np.ndarray | None:
         """The latest batch's sample weights or mask, with as many axes as its target."""
         if self._weights_at is None:
             return None
-        weights, ndim = np.asarray(value_of(self._targets[self._weights_at])), self._targets[0].ndim
+        weights, ndim = (
+            np.asarray(value_of(self._sample.targets[self._weights_at])),
+            self._sample.targets[0].ndim,
+        )
         return weights.reshape((*weights.shape, *[1] * ndim)[:ndim])
 
     def change(self, shifts: Sequence[float]) -> float:
         """How much the loss rises if its terms rise by `shifts`."""
         output = self._made_up(0)
-        change = self._try(output, self._targets, shifts) - self._try(output, self._targets)
+        change = self._try(output, self._sample.targets, shifts) - self._try(
+            output, self._sample.targets
+        )
         return sum(shifts) if math.isnan(change) else change
 
     def class_axis(self, axes: Sequence[int], label: float) -> int | None:
         """Along which of `axes` a high score for `label` lowers the loss most, if there is one."""
         losses = []
         for axis in axes:
-            scores = np.full(self._output.shape, 0.1)
+            scores = np.full(self._sample.shapes[0], 0.1)
             np.moveaxis(scores, axis, 0)[int(label)] = 0.9
             losses.append(self._try(wrap(scores), self._targets_all(label)))
         best, second = np.argsort(losses)[:2]
@@ -109,7 +131,7 @@ class ProbedLoss:
         """0 if the loss takes a single score for a logit, and 0.5 if for a probability."""
 
         def rises(start: float, end: float, label: int) -> bool:
-            scores = (wrap(np.full(self._output.shape, score)) for score in (start, end))
+            scores = (wrap(np.full(self._sample.shapes[0], score)) for score in (start, end))
             before, after = (self._try(s, self._targets_all(label)) for s in scores)
             return before < after < math.inf
 
@@ -121,8 +143,8 @@ class ProbedLoss:
     def _look_for_weights(self) -> None:
         """An array holds weights if zeros in half of it take that half out of the loss."""
         self._tries -= 1
-        shape, undecided = self._targets[0].shape, False
-        for place, array in enumerate(map(value_of, self._targets[1:]), 1):
+        shape, undecided = self._sample.targets[0].shape, False
+        for place, array in enumerate(map(value_of, self._sample.targets[1:]), 1):
             if not array.ndim or array.shape not in (shape[: array.ndim], (*shape[:1], 1)):
                 continue
             ones, zeros = np.ones_like(array), np.zeros_like(array)
@@ -136,11 +158,12 @@ class ProbedLoss:
                 return
         self._tries *= undecided
 
-    def _divides_by(self, term: Tally) -> bool:
+    def _divides_by(self, term: Tally, loss: BatchLoss, batch: Minibatch) -> bool:
         """Whether the loss is a mean over the labels that count, though its term is no mean."""
-        labels = np.asarray(value_of(self._targets[0])) if self._targets else np.empty(0)
+        labels = all_values(batch.targets[0]) if batch.targets else np.empty(0)
         is_open = self._divides_by_labels is None and labels.dtype.kind == "i"
         if is_open and (is_ignored := labels == term.ignore_index).any():
+            self.note(loss, batch)
             kept = np.where(is_ignored, int(not term.ignore_index), labels)
             half = self._response_twice(0, kept, np.full_like(kept, term.ignore_index))
             self._divides_by_labels = _is_close(half, self._response_twice(0, kept, kept))
@@ -148,7 +171,9 @@ class ProbedLoss:
 
     def _response_twice(self, place: int, first: np.ndarray, second: np.ndarray) -> float:
         """The response to the latest batch twice over, with these two as its array at `place`."""
-        targets = [np.concatenate([t, t]) if t.ndim else t for t in map(value_of, self._targets)]
+        targets = [
+            np.concatenate([t, t]) if t.ndim else t for t in map(value_of, self._sample.targets)
+        ]
         targets[place] = np.concatenate([first, second])
         return self._response(list(map(wrap, targets)), copies=2)
 
@@ -160,15 +185,15 @@ class ProbedLoss:
     def _made_up(self, seed: int, copies: int = 1) -> Tree:
         """An output like the latest, whose values suit logits and probabilities alike."""
         rng = np.random.default_rng(seed)
-        parts = [rng.uniform(0.1, 0.9, part.shape) for part in leaves(self._output)]
+        parts = [rng.uniform(0.1, 0.9, shape) for shape in self._sample.shapes]
         parts = [np.concatenate([part] * copies) if part.ndim else part * 0 for part in parts]
-        return rebuild(self._output, map(wrap, parts))
+        return rebuild(self._sample.output, map(wrap, parts))
 
     def _targets_all(self, label: float) -> list[Tensor]:
         values = {0: label, self._weights_at: 1}
         return [
             wrap(np.full_like(value_of(target), values[place])) if place in values else target
-            for place, target in enumerate(self._targets)
+            for place, target in enumerate(self._sample.targets)
         ]
 
     def _try(self, output: Tree, targets: Sequence[Tensor], shifts: Sequence[float] = ()) -> float:
@@ -181,11 +206,6 @@ class ProbedLoss:
                     return float(loss.item())
             except Exception:
                 return math.nan
-
-
-class _Shape:
-    def __init__(self, array: object) -> None:
-        self.shape = getattr(array, "shape", ())
 
 
 def _is_close(a: float, b: float) -> bool:

@@ -77,7 +77,7 @@ class EpochMeans:
         self._metrics = [(name, m, _mean_for(m, loss)) for name, m in metrics.items()]
 
     def add(self, loss: BatchLoss, output: Tree, batch: Minibatch) -> None:
-        """Add the batch that the loss was last called on."""
+        self._loss.note(loss, batch)
         value = loss.value.item()
         self._mean.add(value, 1 if self._loss.is_sum else loss.divisor)
         self._is_idle &= loss.is_idle

@@ -79,3 +79,12 @@ def test_a_residual_reaches_the_rules_alone_and_has_no_derivative():
 def test_the_wrong_number_of_outputs_is_named(forward, outputs, words):
     with pytest.raises((TypeError, ValueError), match=words):
         ag.primitive(forward, lambda g, out, x: g[0], outputs=outputs)(ag.Tensor(X))
+
+
+@pytest.mark.parametrize("rows", [4, 400])
+def test_residuals_outlive_an_output_that_no_rule_reads(rows):
+    x = ag.Tensor(np.arange(2.0 * rows).reshape(rows, 2), requires_grad=True)
+    (call,) = ag.nn.functional.batch_norm(x, None, None, training=True).node.parents
+    out, half_mean, *_ = call.out
+    assert isinstance(out, np.ndarray) == (rows == 4)  # Small arrays are not worth letting go of.
+    assert_allclose(half_mean, x.numpy().mean(0) / 2)

@@ -47,7 +47,7 @@ def _by_batch(x: Array, weight: Array, bias: Array, axis: Reduced, eps: float) -
 def _by_batch_shares(
     g: Array, out: Sequence[Array], x: Array, weight: Array, bias: Array, axis: Reduced, eps: float
 ) -> list[Array]:
-    # Residuals have no derivative, so a recorded pass computes them again.
+    # Residuals have no derivative, so a recorded pass computes them again. So does one with none.
     mean, spread, rest, _ = _moments(x, axis, eps) if not out or isinstance(x, Tensor) else out[1:]
     unit = standardised(x, *_against(x, axis, mean, spread, rest))
     of_bias, of_weight, each = g.sum(axis), (g * unit).sum(axis), 1 / count_along(x.shape, axis)

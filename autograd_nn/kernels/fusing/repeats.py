@@ -30,6 +30,7 @@ Place = tuple[np.ndarray, int]  # a stand-in for the first item, and the bytes t
 Arrays = Sequence[Any]  # arrays, Tensors or symbols
 
 _CACHE_LINE = 64
+_MOST_RUNS = 64  # into which the loop over a stack is cut
 
 
 class _Body(NamedTuple):
@@ -97,13 +98,11 @@ def _emit_for_each(
         _calls(schedule, body, [(x[index][0], x.strides[-3]) for x in arrays], len(stacks))
         for index in np.ndindex(*outer)
     ]
+    # Neighbours in the stack follow each other, as they often share cache lines and pages.
+    runs = [[Repeat(calls, x.start, x.stop) for x in _parts(length, _MOST_RUNS)] for calls in lines]
+    in_order = [run for some in (runs if axis else zip(*runs, strict=True)) for run in some]
     count = schedule.task_count(sum(x.size for x in arrays) / 2)
-    if len(lines) > length or length < count:
-        items = [Repeat(calls, i, i + 1) for i in range(length) for calls in lines]
-        stage.tasks += [items[part] for part in _parts(len(items), count)]
-    else:
-        for part in _parts(length, count):
-            stage.tasks.append([Repeat(calls, part.start, part.stop) for calls in lines])
+    stage.tasks += [in_order[part] for part in _parts(len(in_order), count)]
     stage.is_shared = count > 1
     return tuple(outs)
 

@@ -226,8 +226,8 @@ def scaled_dot_product_attention(
     # What is hidden altogether is taken out by selection, so the backward pass knows it is unused.
     length, keys = query.shape[-2], key.shape[-2]
     if attn_mask is None:
-        if is_causal and keys > length > 0:
-            key, value = key[..., :length, :], value[..., :length, :]
+        if is_causal and keys > (stop := max(length, 1)):
+            key, value = key[..., :stop, :], value[..., :stop, :]
         return as_input(attend(query, key, value, is_causal=bool(is_causal)), dtype)
 
     stack = np.broadcast_shapes(query.shape[:-2], key.shape[:-2])

@@ -40,17 +40,20 @@ class _Body(NamedTuple):
     template: tuple
     settings: tuple[tuple[str, object], ...]
 
-    def trace(self, layouts: Sequence[tuple]) -> list[Symbol]:
-        arguments = tree.rebuild(self.template, Graph().arguments(layouts, [])[0])
-        return tree.leaves(self.function(*arguments, **dict(self.settings)))
-
     def results(self, likes: Sequence[Symbol]) -> list[Symbol]:
-        """For their shapes. Raises `Untraceable` unless native loops can do all the work."""
-        results = self.trace([(x.shape, x.dtype) for x in likes])
-        is_native = not any(type(x.step) is Python for x in users_of(results))
-        if not is_native or any(x.dtype not in FLOATS for x in results):
-            raise Untraceable("a part of it has no loop")
-        return results
+        """Symbols of a graph of its own. Raises `Untraceable` unless loops can do all the work."""
+        return _traced(self, tuple([(x.shape, x.dtype) for x in likes]))
+
+
+@lru_cache(maxsize=64)
+def _traced(body: _Body, likes: tuple[tuple, ...]) -> list[Symbol]:
+    arguments = tree.rebuild(body.template, Graph().arguments(likes, [])[0])
+    results = tree.leaves(body.function(*arguments, **dict(body.settings)))
+    users = users_of(results)
+    if any(type(x.step) is Python for x in users) or any(x.dtype not in FLOATS for x in results):
+        raise Untraceable("a part of it has no loop")
+    absorb_into_kernels(users)
+    return results
 
 
 def _body(function: Callable[..., Any], arguments: tuple, settings: dict[str, Any]) -> _Body:
@@ -210,11 +213,10 @@ def _open_stage(schedule: Schedule) -> Stage:
     return schedule.stages[-1]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _planned(body: _Body, layouts: tuple[Layout, ...], inputs: int) -> Schedule:
     """For one thread. The schedule's arguments are the inputs, and then places for the results."""
-    results = body.trace(layouts[:inputs])
-    absorb_into_kernels(users_of(results))
+    results = _traced(body, tuple([layout[:2] for layout in layouts[:inputs]]))
     users = users_of(results)
     lowering = Lowering(layouts[:inputs], 0, users)
     schedule = lowering.schedule

@@ -17,17 +17,19 @@ from autograd_nn.core.primitives import widened
 from autograd_nn.kernels import Kernel
 from autograd_nn.kernels.fusing.repeats import for_each_matrix, stopping_unless_finite
 from autograd_nn.kernels.fusing.symbols import Symbol
+from autograd_nn.kernels.precision import matmul
 from autograd_nn.kernels.sizes import LARGE_PRODUCT
 from autograd_nn.nn.arguments import as_input, check_broadcasts, probability
 from autograd_nn.nn.functional.activations import below_peak, softmax_op
 from autograd_nn.nn.functional.dropping import dropout
 from autograd_nn.ops.batching import aligned
-from autograd_nn.ops.products import matmul
 from autograd_nn.protocols import Array, ArrayLike, Shape
 
+_MOST_KEPT = 1 << 20  # scores of a whole batch that the last-level cache can hold until backward
 _MOST_SCORES = 1 << 16  # at a time: a few such arrays fit the second-level cache
 _FEWEST_QUERIES = 32  # at a time, so that each key is used often enough to repay fetching it
-_MOST_BLOCKS = 8  # of queries. Each has its own calls in a plan.
+_MOST_BLOCKS = 8  # of queries, as each has to be planned
+_CAUSAL_BLOCKS = 4  # skip three quarters of what is hidden
 
 
 def _visible(query: Array, key: Array, mask: Sequence[Array], is_causal: bool, at: int = 0) -> Any:
@@ -46,7 +48,7 @@ def _weights(query: Array, key: Array, mask: Sequence[Array], visible: Array | N
     if mask and mask[0].dtype != bool:
         scores = scores + mask[0]
     scores = _only(visible, scores, -np.inf)
-    if type(scores) is not Symbol or visible is None:
+    if type(scores) is not Symbol:
         return softmax_op(scores, axis=scores.ndim - 1)
     # A vector loop takes three times as long over an exp() that underflows, as the hidden ones do.
     shifted = below_peak(scores, -1)
@@ -85,8 +87,9 @@ def _blocks(
     Under causality a block has no use for the keys after its last query, so small ones save work.
     """
     length = query.shape[-2]
-    size = 0 if is_causal else _MOST_SCORES // max(key.shape[-2], 1)
-    size = max(size, math.ceil(length / _MOST_BLOCKS / _FEWEST_QUERIES) * _FEWEST_QUERIES, 1)
+    count = length * key.shape[-2] / _MOST_SCORES
+    count = min(max(count, _CAUSAL_BLOCKS if is_causal else 1), _MOST_BLOCKS)
+    size = max(math.ceil(length / count / _FEWEST_QUERIES), 1) * _FEWEST_QUERIES
     for at in range(0, max(length, 1), size):
         rows = np.s_[..., at : at + size, :]
         keys = np.s_[..., : at + size if is_causal else None, :]
@@ -142,7 +145,8 @@ def _shares_of_heads(*arrays: Array, **how: Any) -> Sequence[Array]:
 
 
 def _multiply_adds(query: np.ndarray, key: np.ndarray, *others: np.ndarray, **how: Any) -> int:
-    return query.size * key.shape[-2]
+    """None count for a query or two, as in generation: BLAS does as well, and needs no plan."""
+    return query.size * key.shape[-2] if query.shape[-2] > 2 else 0
 
 
 _backward = Op(
@@ -216,22 +220,25 @@ def scaled_dot_product_attention(
             "it needs (..., L, E), (..., S, E) and (..., S, V)."
         )
     scale = query.shape[-1] ** -0.5 if scale is None else float(scale)
+    length, keys = query.shape[-2], key.shape[-2]
+    scores = (*np.broadcast_shapes(query.shape[:-2], key.shape[:-2]), length, keys)
+    # The op spares little where dropout draws for every score anyway, or where there are few
+    # scores and no hidden ones: those are quicker to keep than to compute again.
+    is_plain = attn_mask is None and not is_causal and math.prod(scores) <= _MOST_KEPT
+    is_composed = probability("The dropout probability", dropout_p) or is_plain
 
     def attend(*inputs: Any, is_causal: bool = False) -> Any:
-        if probability("The dropout probability", dropout_p):
-            # Its draws fill an array as large as all the scores, so the op would spare little.
+        if is_composed:
             return _attend(*inputs, scale=scale, is_causal=is_causal, dropout_p=dropout_p)
         return apply(attention_op, *inputs, scale=scale, is_causal=is_causal)
 
     # What is hidden altogether is taken out by selection, so the backward pass knows it is unused.
-    length, keys = query.shape[-2], key.shape[-2]
     if attn_mask is None:
         if is_causal and keys > (stop := max(length, 1)):
             key, value = key[..., :stop, :], value[..., :stop, :]
         return as_input(attend(query, key, value, is_causal=bool(is_causal)), dtype)
 
-    stack = np.broadcast_shapes(query.shape[:-2], key.shape[:-2])
-    mask: Any = np.atleast_2d(_checked_mask(attn_mask, (*stack, length, keys), query.dtype))
+    mask: Any = np.atleast_2d(_checked_mask(attn_mask, scores, query.dtype))
     is_boolean = mask.dtype == bool
     if is_causal:
         earlier = np.tri(length, keys, dtype=bool)

@@ -47,8 +47,10 @@ def twin_of(leaf: Owner, array: object) -> Any:
     """A tensor like a leaf or a constant, with another array, no .grad and no views."""
     twin = object.__new__(type(leaf))
     twin._array, twin._name, twin._computed = array, leaf._name, leaf._computed
-    twin._node = leaf._node and Node(leaf._node.shape, leaf._node.dtype)
-    twin._view = twin._views = None
+    twin._node = twin._view = twin._views = None
+    if leaf._node:
+        twin._node = Node(leaf._node.shape, leaf._node.dtype)
+        twin._node.number = leaf._node.number  # so that a backward pass takes the same order
     return twin
 
 

@@ -34,7 +34,7 @@ class Block(nn.Module):
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
-        self.block1, self.head = Block(4), nn.Linear(4, 3)
+        self.head, self.block1 = reversed([Block(4), nn.Linear(4, 3)])
 
     def forward(self, x):
         return self.head(getattr(self, f"block{1}")(x))

@@ -117,9 +117,9 @@ def is_patch(member: Any) -> bool:
         package = member.__globals__.get("__name__", "").partition(".")[0]
         is_helper = package in sys.stdlib_module_names or package.startswith("namedtuple_")
         return not (is_helper or package in ("autograd_nn", "numpy"))
-    kind = member if isinstance(member, type) else type(member)
-    is_mock = kind.__module__ == "unittest.mock"
-    return callable(member) and (is_mock or kind in (types.MethodType, functools.partial))
+    if type(member) is functools.partial:
+        return is_patch(member.func)
+    return type(member) is types.MethodType or type(member).__module__ == "unittest.mock"
 
 
 def is_ours(module: str) -> bool:

@@ -96,10 +96,15 @@ class Scripting(Deferring):
         self._dropped: list[Tensor] = []  # the first gradients that the script frees
 
     def perform(self, call: Callable[[], Any]) -> Any:
-        with own_stream(self.stream):
-            result = call()
-            self.close()
-        return result
+        try:
+            with own_stream(self.stream):
+                result = call()
+                self.close()
+            return result
+        finally:
+            self.is_open = False
+            if self._recording:  # It has real weights, which the next update would have to copy.
+                self._recording.values.clear()
 
     def require_repeatable(self) -> None:
         self._require_no_other_draws()

@@ -1,32 +1,41 @@
-"""The back end inside a compiled function: it puts off ops, backward passes and updates."""
+"""The back end inside a compiled function: it puts off ops, backward passes and updates.
+
+Learning a sequence costs more than running it. So a call that leaves the known prefixes runs its
+ops at once from there, up to the optimizer's step. The next that leaves them at the same place
+learns the sequence and plans it, unless a length in it shows that it is yet another.
+"""
 
 from __future__ import annotations
 
 import operator
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 from weakref import ref
 
 import numpy as np
 
 from autograd_nn.compiler.explanation import Reason
-from autograd_nn.compiler.inference import can_wait
+from autograd_nn.compiler.inference import Outputs, can_wait
 from autograd_nn.compiler.pending import Pending, computed
 from autograd_nn.compiler.plan import Plan, interpret
-from autograd_nn.compiler.prefixes import Prefixes
+from autograd_nn.compiler.prefixes import Prefix, Prefixes
 from autograd_nn.compiler.recording import LONGEST, Recording
-from autograd_nn.core import Op, Tensor, value_of
-from autograd_nn.core.mode import MODE, Mode, Route, Seeds
+from autograd_nn.core import Op, Tensor, value_of, wrap
+from autograd_nn.core.backward import Gradients, has_builtin_rules, masked_sweep
+from autograd_nn.core.mode import MODE, Mode, Route, Seeds, with_recording
 from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import writable_array
+from autograd_nn.core.tensor import saved_as_tensors
 from autograd_nn.kernels.fusing.symbols import Untraceable
 from autograd_nn.kernels.sizes import goes_native
 from autograd_nn.kernels.updates import Operands
+from autograd_nn.ops.linalg import RULES_CAN_FAIL
 from autograd_nn.protocols import Settings
 from autograd_nn.tracing.source import calling_line
 
 _PLAIN_MODE = Mode()
+_UNSEEN = "this sequence had not been seen before"
 
 
 class Deferring:
@@ -39,6 +48,20 @@ class Deferring:
         self._lock = threading.RLock()  # Another thread may ask for a pending value.
         self._prefixes = prefixes
         self._recording: Recording | None = None
+        self._is_new = False  # The sequence is, so nothing waits.
+        self._is_due = False  # It has been met before, so what is learnt gets its plan at once.
+        self._lengths: set[int] | None = None  # that a new sequence has, or a due one should have
+
+    def learns(self, prefix: Prefix, key: Hashable, inferred: Callable[[], Outputs | None]) -> bool:
+        if self._prefixes.at_once or (self._is_due and self._expects(inferred() or [])):
+            return True
+        sighting, self._is_due = self._prefixes.sight(prefix, key)
+        self._is_new, self._lengths = not self._is_due, sighting.lengths
+        return self._is_due
+
+    def _expects(self, outputs: Outputs) -> bool:
+        lengths = self._lengths
+        return lengths is None or all(lengths.issuperset(like.shape) for like, _ in outputs)
 
     def _add(self, add: Callable[..., Any], *entry: object) -> Any:
         """Call a method of the recording. Gives None if nothing may be put off now."""
@@ -56,17 +79,35 @@ class Deferring:
                 raise
 
     def forward(self, op: Op, values: list[Any], settings: Settings, is_recorded: bool) -> Any:
+        if self._is_new and self.is_open:
+            return self._sighted(op, values, settings)
         # A view of real values costs nothing, and may well be read at once.
         is_free = op.makes_view and not is_recorded and type(values[0]) is not Pending
         waits = can_wait(op) and not is_free
         if waits and (results := self._add(Recording.add_op, op, values, settings)):
             return tuple(results) if results[1:] else results[0]
+        if self._is_new and self.is_open:
+            self.flush("the sequence took a new turn")
+            self.log.append((Reason("each op was called", calling_line()), _UNSEEN))
+            self.missed = True
+            return self._sighted(op, values, settings)
         if Pending in map(type, values):
             self.flush(f"{op.name} cannot wait")
             values[:] = computed(values)
         return self._at_once(op, values, settings)
 
+    def _sighted(self, op: Op, values: list[Any], settings: Settings) -> Any:
+        if Pending in map(type, values):
+            values[:] = computed(values)
+        out = self._at_once(op, values, settings)
+        assert self._lengths is not None
+        for x in out if type(out) is tuple else (out,):
+            self._lengths.update(x.shape)
+        return out
+
     def _at_once(self, op: Op, values: list[Any], settings: Settings) -> Any:
+        if op.is_builtin:  # Only a user's function might apply ops to Tensors of its own.
+            return op.compute(op.forward, values, settings)
         return MODE.get()._replace(backend=None).run(op.compute, op.forward, values, settings)
 
     def keep(self, node: Node) -> None:
@@ -78,8 +119,22 @@ class Deferring:
             node.keep_what_rules_read()
 
     def differentiate(self, route: Route, seeds: Seeds, wanted: set[Node]) -> dict | None:
-        is_worthwhile = 1 < len(route) <= LONGEST
-        return self._add(Recording.add_backward, route, seeds, wanted) if is_worthwhile else None
+        if not (1 < len(route) <= LONGEST and self.is_open and goes_native()):
+            return None
+        if self._is_new or not has_builtin_rules(route):
+            return None
+        self._lengths = None  # The forward pass has fixed them, and a plain pass shows none.
+        if (grads := self._add(Recording.add_backward, route, seeds, wanted)) is None:
+            is_recomputed = any(node.recompute for node in route)
+            return None if is_recomputed else _op_by_op(route, seeds, wanted)
+        if risky := [node.op for node in route if node.op and node.op in RULES_CAN_FAIL]:
+            try:
+                self.flush(f"the gradient of {risky[0].name} may raise an error")
+            except Exception:
+                if self._recording:
+                    self._recording.take_back()
+                raise
+        return grads
 
     def cohorts_of(self, optimizer: Any) -> list[Any]:
         return optimizer.cohorts(optimizer.update_for)
@@ -95,7 +150,7 @@ class Deferring:
         Once the updates are made `then` is called, even after Ctrl-C, and so maybe twice.
         """
         with self._lock:
-            recording = self._recording
+            recording, self._is_new = self._recording, False
             if not (recording and recording.pending and updates and goes_native()):
                 self.flush("the optimizer stepped")
                 return False
@@ -109,6 +164,8 @@ class Deferring:
                     then()
                 recording.mend()
                 raise
+            finally:
+                self._is_due = False
 
     def flush(self, reason: str) -> bool:
         """Give a value to each pending array that is still held. Says if a plan ran to its end."""
@@ -152,16 +209,23 @@ class Deferring:
     def _plan(self, recording: Recording, kinds: tuple[type, ...], held: list) -> Plan | str:
         """The plan for the trace, or why there is none."""
         plans = recording.prefix.plans
-        if kinds not in plans and not self._prefixes.at_once:
+        if kinds not in plans and not (self._prefixes.at_once or self._is_due):
             self._prefixes.count(calls=1)
             plans[kinds] = None
-            return "this sequence had not been seen before"
+            return _UNSEEN
         try:
             plans[kinds] = _PLAIN_MODE.run(Plan, recording, [x.slot for x in held])
         except Untraceable as error:
             plans[kinds] = f"it cannot be planned ({error})"
         self._prefixes.count(plans=1)
         return plans[kinds]
+
+
+def _op_by_op(route: Route, seeds: Seeds, wanted: set[Node]) -> Gradients:
+    """A pass that cannot wait as a whole, such as a batched one. On Tensors, its ops can."""
+    seeds = [(node, wrap(seed)) for node, seed in seeds]
+    grads = with_recording(False).run(masked_sweep, route, seeds, wanted, saved_as_tensors)
+    return {node: value_of(g) for node, g in grads.items()}
 
 
 def _has_updated(recording: Recording) -> bool:

@@ -16,6 +16,8 @@ from autograd_nn.compiler.symbolic import OpGraph
 from autograd_nn.core import Op
 from autograd_nn.core.arrays import simplest
 from autograd_nn.core.mode import Mode
+from autograd_nn.core.unused import finite, masked
+from autograd_nn.kernels import buffers
 from autograd_nn.kernels.fusing.lowering import Label, lower
 from autograd_nn.kernels.fusing.symbols import Symbol
 from autograd_nn.kernels.loops import stop_unless_finite
@@ -52,6 +54,7 @@ class Plan:
 
     def __init__(self, recording: Recording, held: list[Slot]) -> None:
         np.seterr(all="ignore")
+        buffers.trim(0)  # The plan's workspace takes the place of what plain calls left there.
         path, values = recording.prefix.path(), _given(recording)
         literals = {slot for prefix in path for slot in prefix.literals}
         self._prefix, self._held = recording.prefix, held
@@ -60,7 +63,9 @@ class Plan:
         self.number_slots = [slot for slot, value in given.items() if type(value) in NUMBERS]
         self.array_slots = [slot for slot, value in given.items() if type(value) not in NUMBERS]
         layouts = [(x.shape, x.dtype, x.strides) for x in map(given.__getitem__, self.array_slots)]
-        graph = OpGraph()
+        effect = recording.prefix.effect or Updates([], [])
+        leaving = [*held, *[slot for _, _, slots in effect.updates for slot in slots]]
+        graph = OpGraph(needs_masks=not _unchecked(_calls(path)).isdisjoint(leaving))
         arrays, numbers = graph.arguments(
             layouts, [type(given[slot]) for slot in self.number_slots]
         )
@@ -68,7 +73,6 @@ class Plan:
             zip([*self.array_slots, *self.number_slots], [*arrays, *numbers], strict=True)
         )
 
-        effect = recording.prefix.effect or Updates([], [])
         gradients = _replay_on_symbols(graph, path, values)
         checked = list(dict.fromkeys([*gradients, *map(values.__getitem__, effect.must_be_finite)]))
         results = [values[slot] for slot in held]
@@ -135,6 +139,16 @@ class Plan:
         return outputs
 
 
+def _unchecked(calls: list[Call]) -> set[Slot]:
+    """The results that depend on a mask, with no check of a gradient on the way."""
+    found: set[Slot] = set()
+    for op, inputs, _, outputs, *_ in calls:
+        is_checked = op is finite or isinstance(op.forward, BackwardPass)
+        if op is masked or not (is_checked or found.isdisjoint(inputs)):
+            found.update(outputs)
+    return found
+
+
 def _replay_on_symbols(graph: OpGraph, path: list[Prefix], values: dict[Slot, Any]) -> list[Symbol]:
     """Add a symbol for every result to `values`. Returns those that are gradients."""
     gradients: list[Symbol] = []
@@ -149,6 +163,8 @@ def _replay_on_symbols(graph: OpGraph, path: list[Prefix], values: dict[Slot, An
             return found
         graph.label = op.name
         out = graph.apply_op(op, inputs, settings)
+        if op is finite and not graph.needs_masks:
+            gradients.append(out)
         symbols = out if isinstance(out, tuple) else (out,)
         return tuple(x.astype(dtypes[slot]) for x, slot in zip(symbols, slots, strict=True))
 

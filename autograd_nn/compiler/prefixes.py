@@ -13,6 +13,9 @@ from autograd_nn.tracing import Call, Slot
 # When either is passed, all is forgotten, and what is still in use is soon planned again.
 _MOST_CALLS = 50_000
 _MOST_PLANS = 64
+# A plan costs as much as dozens of plain calls. So once a function has taken this many ways, as it
+# does if its lengths vary, a new way must be met as often as there are ways.
+_FEW_WAYS = 8
 
 
 class Updates(NamedTuple):
@@ -21,6 +24,14 @@ class Updates(NamedTuple):
     # Each with the slots of its numbers, and of its parameters, gradients and state.
     updates: list[tuple[Update, list[Slot], list[Slot]]]
     must_be_finite: list[Slot]
+
+
+@dataclass(slots=True)
+class Sighting:
+    """A way on from a prefix that calls have taken, each running its ops at once from there."""
+
+    count: int = 0
+    lengths: set[int] = field(default_factory=set)  # of the axes of those ops' results
 
 
 @dataclass(slots=True, eq=False)
@@ -35,6 +46,7 @@ class Prefix:
     literals: list[Slot] = field(default_factory=list)  # whose values are part of the key
     effect: Updates | None = None
     following: dict[Hashable, Prefix] = field(default_factory=dict)
+    sightings: dict[Hashable, Sighting] = field(default_factory=dict)  # by keys that are not there
     is_linked: bool = False  # whether `previous` leads here yet
     # By which results are still held. None marks a trace that has been seen once.
     plans: dict[tuple[type, ...], Any] = field(default_factory=dict)
@@ -51,7 +63,18 @@ class Prefixes:
 
     def __init__(self, at_once: bool) -> None:
         self.at_once = at_once
+        self._ways = 0
         self.forget()
+
+    def sight(self, prefix: Prefix, key: Hashable) -> tuple[Sighting, bool]:
+        """Note that a call leaves the known prefixes here. Says if that way is due its plans."""
+        if (sighting := prefix.sightings.get(key)) is None:
+            sighting = prefix.sightings[key] = Sighting()
+            self.count(calls=1)
+        is_due = sighting.count >= (1 if self._ways < _FEW_WAYS else self._ways)
+        sighting.count += 1
+        self._ways += is_due
+        return sighting, is_due
 
     def forget(self) -> None:
         self.root = Prefix()

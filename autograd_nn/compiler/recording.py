@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, Protocol
 from weakref import ref
 
 import numpy as np
@@ -20,7 +21,6 @@ from autograd_nn.compiler.inference import (
     CannotFreeze,
     Like,
     Outputs,
-    can_wait,
     dense,
     freeze,
     infer,
@@ -43,8 +43,13 @@ NUMBERS = frozenset({float, int, bool})
 _LITERAL = "literal"
 
 
+class Learner(Backend, Protocol):
+    def learns(self, prefix: Prefix, key: Hashable, inferred: Callable[[], Outputs | None]) -> bool:
+        """Whether an op that is new after `prefix` is to wait all the same."""
+
+
 class Recording:
-    def __init__(self, backend: Backend, prefixes: Prefixes) -> None:
+    def __init__(self, backend: Learner, prefixes: Prefixes) -> None:
         self.backend, self.prefixes, self.prefix = backend, prefixes, prefixes.root
         self.room = LONGEST
         self.values: list[Any] = []  # by slot. A result has a weak reference to its Pending array.
@@ -55,13 +60,17 @@ class Recording:
         self.attempt: Any = None  # the numbers and the outputs of a plan that was started
 
     def add_op(self, op: Op, values: list[Any], settings: Settings) -> list[Pending]:
-        """The op's results, or none if it cannot wait."""
+        """The op's results, or none if it cannot wait or is not worth learning yet."""
         key, indices = self._key_of_call(op, values, settings)
         if key is None:
             return []
         prefix = self.prefix.following.get(key)
         if prefix is None:
-            outputs = infer(op, list(map(_like, values)), settings) or []
+            inferred = partial(infer, op, list(map(_like, values)), settings)
+            if not self.backend.learns(self.prefix, key, inferred):
+                self.mend()
+                return []
+            outputs = inferred() or []
             # Integers gain nothing in a plan, and are often read at once. So they wait only to
             # spare a split, and never in a power, which fails on a negative exponent.
             must_wait = op is not power and any(type(x) is Pending and x.backend for x in values)
@@ -133,10 +142,15 @@ class Recording:
         self.pending = [value for value in self.values if type(value) is ref]
         self.room = -1
 
+    def take_back(self) -> None:
+        """Forget the last entry."""
+        self.prefix = self.prefix.previous or self.prefix
+        self.mend()
+
     def _add_finished(self, node: Node) -> Prefix | None:
         """Add an op that has already run, for the sake of its rules."""
         op, outs = node.op, node.out if type(node.out) is tuple else (node.out,)
-        if op is None or not (can_wait(op) and _are_plain([*node.inputs, *outs])):
+        if op is None or not _are_plain([*node.inputs, *outs]):
             return None
         key, indices = self._key_of_call(op, node.inputs, node.settings)
         if key is None:
@@ -159,9 +173,13 @@ class Recording:
         except CannotFreeze:
             return None, []
         if indices:
-            if op is not primitives.getitem:
+            if op is primitives.scatter_add:
+                for index in settings["indices"]:
+                    self._check_index(settings["shape"], index)
+            elif op is primitives.getitem or op is primitives.setitem:
+                self._check_index(np.shape(values[0]), settings["index"])
+            else:
                 return None, []
-            self._check_index(values[0].shape, settings["index"])
         if op is power and type(exponent := values[1]) in NUMBERS and exponent in FIXED_EXPONENTS:
             key = (op, frozen, *self._keys(values[:1]), (_LITERAL, type(exponent), exponent))
             self.values.append(exponent)

@@ -19,14 +19,22 @@ from autograd_nn.core.mode import Route, Seeds
 from autograd_nn.core.node import Node, Parents
 from autograd_nn.core.primitives import SparseGradient
 from autograd_nn.core.totals import unbroadcast
+from autograd_nn.core.unused import masked
 from autograd_nn.kernels.fusing.symbols import Graph, Symbol, Untraceable
 from autograd_nn.ops.accelerator import for_large_arrays
 from autograd_nn.protocols import Settings
 
 
 class OpGraph(Graph):
+    def __init__(self, needs_masks: bool) -> None:
+        super().__init__()
+        self.needs_masks = needs_masks
+
     def apply_op(self, op: Op, inputs: Sequence[Any], settings: Settings) -> Any:
         """A symbol, or a tuple of them."""
+        if op is masked and not self.needs_masks:
+            x = self.lift(inputs[1])
+            return np.broadcast_to(x, np.broadcast_shapes(x.shape, np.shape(inputs[0])))
         if not can_wait(op):
             raise Untraceable(f"it uses {op.name}")
         native = partial(super().apply_op, for_large_arrays(op), inputs, settings)

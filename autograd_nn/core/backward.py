@@ -75,6 +75,11 @@ def route_to(wanted: set[Node], roots: Sequence[Node]) -> Route:
     return dict(reversed(route.items()))
 
 
+def has_builtin_rules(route: Route) -> bool:
+    """A user's rule may read globals, and may work on real arrays alone."""
+    return all(node.op.is_builtin for node, parents in route.items() if node.op and parents)
+
+
 def differentiate(
     route: Route,
     seeds: Seeds,
@@ -93,20 +98,32 @@ def differentiate(
     if interceptors:
         watchers = [*watchers, *[x.backward for x in interceptors if x.backward]]
     is_ordinary = not (as_tensors or watchers)
+    mode = with_recording(as_tensors is not None)
     if backend and not as_tensors:
         if is_ordinary and (later := backend.differentiate(route, seeds, wanted)) is not None:
             return later
         backend.flush("a backward pass could not wait")
+        mode = mode._replace(backend=None)
 
-    mode = with_recording(as_tensors is not None)
     # Masks can only turn a NaN into a number, so an ordinary pass tries without. A recorded one
     # cannot: the NaN may first show in the next derivative.
     if is_ordinary:
         grads = mode.run(_quiet_sweep, route, seeds, wanted, shares_of, notes)
         if not any(map(_has_nan, grads.values())):
             return grads
-    masked = UsedElements(seeds, as_tensors)
-    return mode.run(_quiet_sweep, route, seeds, wanted, masked.shares, [*watchers, *notes])
+    return mode.run(masked_sweep, route, seeds, wanted, as_tensors, [*watchers, *notes])
+
+
+def masked_sweep(
+    route: Route,
+    seeds: Seeds,
+    wanted: set[Node],
+    as_tensors: Callable[[Node], list[Any]] | None,
+    watchers: Sequence[Watcher] = (),
+) -> Gradients:
+    used = UsedElements(seeds, as_tensors)
+    grads = _quiet_sweep(route, seeds, wanted, used.shares, watchers)
+    return {node: used.result(g) for node, g in grads.items()}
 
 
 # An inf or NaN on the way is dropped again, or shows in the result.

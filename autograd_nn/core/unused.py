@@ -4,10 +4,13 @@ In `where(x > 0, sqrt(x), 0)` a negative x gets the gradient 0 from `where`, and
 that into 0 * NaN. So a mask of the used elements travels beside each gradient. Masks come from
 selection and from the zeros of a constant seed, never from a computed zero: that one may stand
 for a tiny number, which an infinite factor would have made large.
+
+Under `compile` no mask may be read, so one that depends on values is a Tensor like any other.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable
@@ -15,13 +18,24 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core.arrays import ShapeDtype, all_values, value_of
-from autograd_nn.core.mode import Seeds
+from autograd_nn.core.arrays import ShapeDtype, StandIn, all_values, value_of
+from autograd_nn.core.mode import MODE, Seeds
 from autograd_nn.core.node import Node, Parents
 from autograd_nn.core.op import Form, Op
 from autograd_nn.core.primitives import SparseGradient, restore_axes, where
 from autograd_nn.core.totals import Totals, unbroadcast
 from autograd_nn.protocols import Array
+
+# `where(mask, x, 0)`, under a name by which a plan knows it. A plan may take `x` in its place, if
+# all that depends on it passes through `finite` and is found to be so.
+masked: Op = dataclasses.replace(
+    where,
+    name="masked",
+    rules=(where.rules[0], lambda g, out, mask, x, zero: masked(mask, g, 0), where.rules[2]),
+)
+finite = Op(
+    "finite", lambda x: x, (lambda g, out, x: g,), Form.POINTWISE, reads="shapes", is_builtin=True
+)
 
 
 class UsedElements:
@@ -29,10 +43,12 @@ class UsedElements:
 
     def __init__(self, seeds: Seeds, saved_of: Callable[[Node], list[Any]] | None) -> None:
         self._saved_of = saved_of or (lambda node: [node.out, *node.inputs])
+        self._is_put_off = bool(saved_of and MODE.get().backend)
+        self._has_masked = False
         self._uses = Totals()  # Masks add up as gradients do.
         self._wholly_used: set[Node | None] = set()
         for node, seed in seeds:
-            self._send(node, None if getattr(seed, "requires_grad", False) else value_of(seed) != 0)
+            self._send(node, None if getattr(seed, "requires_grad", False) else _nonzero(seed))
 
     def shares(self, node: Node, g: Any, parents: Parents) -> list[Any]:
         """`node.shares`, with zeros for the unused elements. The parents are sent their masks."""
@@ -48,7 +64,7 @@ class UsedElements:
             masks = reach(op, used, node)
             if op.form not in (Form.POINTWISE, Form.PER_MATRIX):  # Their rules spread nothing.
                 masks = list(map(_fitted, masks, node.inputs))
-                saved[1:] = map(_without_unused, saved[1:], masks)
+                saved[1:] = map(self._without_unused, saved[1:], masks)
         shares = node.shares(g, parents, saved)
 
         # Indexing a leaf gives a sparse share, which has no unused elements; the mask ends there.
@@ -56,18 +72,33 @@ class UsedElements:
         if (op.drops or op.routes) and not ends_here:
             # Such a rule only moves its gradient about, so it moves the mask the same way.
             ones = np.ones(node.shape, np.float32) if used is None else used.astype(np.float32)
-            masks = node.shares(ones, parents)
+            masks = node.shares(ones, parents, saved if self._is_put_off else None)
 
         for i, parent in enumerate(parents):
             if parent is not None:
                 mask = masks[i]
                 if type(mask) is SparseGradient:
-                    mask = SparseGradient(mask.values != 0, mask.at)
-                elif mask is not None and not _everywhere(mask := mask != 0):
+                    mask = SparseGradient(_nonzero(mask.values), mask.at)
+                elif mask is not None and not _everywhere(mask := _nonzero(mask)):
                     mask = np.broadcast_to(mask, shares[i].shape)
-                    shares[i] = shares[i] if op.routes else where(mask, shares[i], 0)
+                    shares[i] = shares[i] if op.routes else self._masked(mask, shares[i])
                 self._send(parent, mask)
         return shares
+
+    def result(self, gradient: Array) -> Array:
+        """A gradient as it leaves the pass."""
+        return finite(gradient) if self._has_masked and self._is_put_off else gradient
+
+    def _masked(self, mask: Array, x: Array) -> Array:
+        self._has_masked = True
+        return (masked if self._is_put_off else where)(mask, x, 0)
+
+    def _without_unused(self, x: Any, mask: Array) -> Any:
+        """An input with no inf or NaN that is unused: a rule would spread it."""
+        if type(x) is ShapeDtype or _everywhere(mask):
+            return x
+        is_finite = not _is_pending(x) and np.isfinite(all_values(x)).all()
+        return x if is_finite else self._masked(mask, x)
 
     def _send(self, node: Node, mask: Any) -> None:
         if mask is None or (type(mask) is not SparseGradient and _everywhere(mask)):
@@ -80,7 +111,7 @@ class UsedElements:
             return None
         if type(uses := self._uses.pop(node)) is tuple:
             return uses
-        return None if _everywhere(used := uses != 0) else used
+        return None if _everywhere(used := _nonzero(uses)) else used
 
 
 def reach(op: Op, used: Any, node: Node) -> list[Array]:
@@ -108,20 +139,23 @@ def reach(op: Op, used: Any, node: Node) -> list[Array]:
 
 
 def _everywhere(mask: Array) -> bool:
+    if _is_pending(mask):
+        return False
     values = all_values(mask)
     return values.all() if values.ndim else values  # A scalar's methods are slow.
+
+
+def _is_pending(x: object) -> bool:
+    return isinstance(value_of(x), StandIn) and MODE.get().backend is not None
+
+
+def _nonzero(x: Array) -> Array:
+    return (x if _is_pending(x) else value_of(x)) != 0
 
 
 def _any_beyond(used: Array, kept: int, ndim: int) -> Array:
     """Whether any is used, for each place on the first axes, with axes of length 1 up to `ndim`."""
     return used.any(tuple(range(kept, used.ndim))).reshape(used.shape[:kept] + (1,) * (ndim - kept))
-
-
-def _without_unused(x: Any, mask: Array) -> Any:
-    """An input with no inf or NaN that is unused: a rule would spread it."""
-    if type(x) is ShapeDtype or _everywhere(mask) or np.isfinite(all_values(x)).all():
-        return x
-    return where(mask, x, 0)
 
 
 def _fitted(mask: Array, x: object) -> Array:

@@ -43,12 +43,12 @@ def take(size: int) -> tuple[np.ndarray, int]:
             return memory, entry[1]  # A new tuple, which holds the memory until a view does.
     memory = np.empty(size + 64, np.uint8)
     entry = (memory, -memory.ctypes.data % 64)
-    if _trim() + size <= _MOST_HELD:
+    if trim(_MOST_IDLE) + size <= _MOST_HELD:
         _buffers[size] = [*_buffers.get(size, ())[1 - _MOST_OF_ONE_SIZE :], entry]
     return memory, entry[1]
 
 
-def _trim() -> int:
+def trim(most_idle: int) -> int:
     """Drop idle buffers, oldest sizes first, down to the limit. Returns the bytes still held."""
     idle = held = 0
     for size, entries in reversed(list(_buffers.items())):
@@ -57,7 +57,7 @@ def _trim() -> int:
             memory = entry[0]
             is_idle = getrefcount(memory) == _UNUSED
             idle += size * is_idle
-            if not is_idle or idle <= _MOST_IDLE:
+            if not is_idle or idle <= most_idle:
                 kept.append(entry)
         held += size * len(kept)
         if kept:

@@ -6,6 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -37,11 +38,22 @@ SlogdetResult = type(np.linalg.slogdet(np.empty((0, 0))))
 Gradients = tuple[Array | None, ...]  # one for each output of an op
 
 
+RULES_CAN_FAIL: set[Op] = set()  # so that a backward pass through one of these is not put off
+
+
 def matrix_op(
-    name: str, forward: Callable[..., object], *rules: Rule | None, **traits: object
+    name: str,
+    forward: Callable[..., object],
+    *rules: Rule | None,
+    can_fail: bool = True,
+    rules_can_fail: bool = False,
+    **traits: Any,
 ) -> Op:
-    """An op on each matrix of a stack. LAPACK may refuse the values."""
-    return builtin(name, forward, *rules, form=Form.PER_MATRIX, can_fail=True, **traits)
+    """An op on each matrix of a stack. LAPACK may refuse the values, in `forward` or in a rule."""
+    op = builtin(name, forward, *rules, form=Form.PER_MATRIX, can_fail=can_fail, **traits)
+    if rules_can_fail:
+        RULES_CAN_FAIL.add(op)
+    return op
 
 
 def is_recorded(a: object) -> bool:
@@ -69,6 +81,7 @@ _solve: Op = matrix_op(
     np.linalg.solve,
     _solve_shares,
     joint=True,
+    rules_can_fail=True,
     reach=lambda used, a, b: [used.any((-2, -1), keepdims=True), used.any(-2, keepdims=True)],
 )
 
@@ -149,9 +162,20 @@ def _sizes(a: np.ndarray) -> np.ndarray:
 
 
 _lift = matrix_op("lift", _lift_forward, outputs=2)
-_cofactors = matrix_op("cofactors", _cofactors_forward, _cofactors_share, reads="inputs")
+_cofactors = matrix_op(
+    "cofactors",
+    _cofactors_forward,
+    _cofactors_share,
+    reads="inputs",
+    can_fail=False,
+    rules_can_fail=True,
+)
 det: Op = matrix_op(
-    "det", np.linalg.det, lambda g, out, a: per_matrix(g) * _cofactors(a), reads="inputs"
+    "det",
+    np.linalg.det,
+    lambda g, out, a: per_matrix(g) * _cofactors(a),
+    reads="inputs",
+    can_fail=False,
 )
 implements(np.linalg.det)(det)
 
@@ -192,9 +216,18 @@ _slogdet = matrix_op(
     lambda g, out, a: per_matrix(g[1]) * inv(a).mT,
     outputs=2,
     reads="inputs",
+    can_fail=False,
+    rules_can_fail=True,
 )
 _slogdet_lu = matrix_op(
-    "slogdet_lu", _slogdet_by_lu, _slogdet_share_by_lu, outputs=2, residuals=2, label="slogdet"
+    "slogdet_lu",
+    _slogdet_by_lu,
+    _slogdet_share_by_lu,
+    outputs=2,
+    residuals=2,
+    label="slogdet",
+    can_fail=False,
+    rules_can_fail=True,
 )
 _WORTH_KEEPING = 192  # rows. For smaller matrices, NumPy is as quick although it factors twice.
 

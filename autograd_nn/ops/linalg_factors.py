@@ -68,9 +68,15 @@ def _qr_share(g: Gradients, out: tuple[Array, Array], a: Array) -> Array:
 
 
 _qr = matrix_op(
-    "qr", lambda a: tuple(np.linalg.qr(a)), _qr_share, outputs=2, singular="basis", reads="out"
+    "qr",
+    lambda a: tuple(np.linalg.qr(a)),
+    _qr_share,
+    outputs=2,
+    singular="basis",
+    reads="out",
+    can_fail=False,
 )
-_complete_q = matrix_op("complete_q", lambda a: np.linalg.qr(a, "complete").Q)
+_complete_q = matrix_op("complete_q", lambda a: np.linalg.qr(a, "complete").Q, can_fail=False)
 
 
 @implements(np.linalg.qr)
@@ -127,7 +133,13 @@ def _series_length(a: Array, rcond: Array) -> tuple[int, Array]:
 
 
 _MAX_RATIO = 0.99
-_pinv = matrix_op("pinv", lambda a, rcond: np.linalg.pinv(a, rcond[..., 0, 0]), _pinv_share, None)
+_pinv = matrix_op(
+    "pinv",
+    lambda a, rcond: np.linalg.pinv(a, rcond[..., 0, 0]),
+    _pinv_share,
+    None,
+    rules_can_fail=True,
+)
 _UNSET: Any = object()
 
 

@@ -135,7 +135,9 @@ def _eig_share(g: Gradients, out: tuple[Array, Array], a: Array) -> Array:
     return share * np.where(defective, np.nan, 1).astype(w.dtype)
 
 
-_eig = matrix_op("eig", _eig_forward, _eig_share, outputs=2, singular="basis", reads="out")
+_eig = matrix_op(
+    "eig", _eig_forward, _eig_share, outputs=2, singular="basis", reads="out", rules_can_fail=True
+)
 
 
 @implements(np.linalg.eig)

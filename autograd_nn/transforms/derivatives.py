@@ -54,7 +54,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     def value_and_gradient(*args: Tree, **kwargs: object) -> Tree:
         call = Linearization(f, args, kwargs, argnums, has_aux)
         found = _gradient(call, call.is_connected)
-        call.drop_graph()
+        call.drop_graph(keep_values=True)
         grads = call.export(call.primals, found)
         value = call.export(call.outputs[0], call.outputs)
         return ((value, call.exported_aux()) if has_aux else value), grads
@@ -77,6 +77,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     def jacobian_of_f(*args: Tree, **kwargs: object) -> Tree:
         call = Linearization(f, args, kwargs, argnums)
         blocks = call.derivative().blocks()
+        call.drop_graph()
         return rebuild(call.result, [call.export(call.primals, row) for row in blocks])
 
     return jacobian_of_f
@@ -95,6 +96,8 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
         call = Linearization(f, args, kwargs, argnums)
         first = LinearMap(call.inputs, call.outputs, create_graph=True).blocks()
         second = [LinearMap(call.inputs, row, call.is_connected).blocks() for row in first]
+        del first
+        call.drop_graph()
         exported = [[call.export(call.primals, row) for row in rows] for rows in second]
         return rebuild(call.result, [rebuild(call.primals, rows) for rows in exported])
 
@@ -111,10 +114,10 @@ def jvp(f: Function, primals: Tree, tangents: Tree) -> tuple[Tree, Tree]:
     """
     primals, tangents = _as_arguments(primals), _as_arguments(tangents)
     call = Linearization(f, primals, {}, range(len(primals)))
-    forward = transposed(call.inputs, call.outputs)
-    product = call.product(forward, tangents, "tangents", primals, call.result)
+    product = call.product(transposed(call.inputs, call.outputs), tangents, "tangents", primals)
+    call.drop_graph(keep_values=True)
     call.gives_tensors = holds_tensor((primals, tangents))
-    return call.export(call.result, call.outputs), product
+    return call.export(call.result, call.outputs), product(call.result)
 
 
 def vjp(f: Function, *primals: Tree) -> tuple[Tree, Function]:
@@ -129,8 +132,8 @@ def vjp(f: Function, *primals: Tree) -> tuple[Tree, Function]:
     inputs, outputs = rebuild(primals, call.inputs), rebuild(call.result, call.outputs)
 
     def pullback(cotangent: Tree) -> Tree:
-        return call.product(
-            (call.inputs, call.outputs), cotangent, "the cotangent", outputs, inputs
+        return call.product((call.inputs, call.outputs), cotangent, "the cotangent", outputs)(
+            inputs
         )
 
     return call.export(outputs, call.outputs), pullback
@@ -147,8 +150,9 @@ def hvp(f: Function, primals: Tree, tangents: Tree) -> Tree:
     primals, tangents = _as_arguments(primals), _as_arguments(tangents)
     call = Linearization(f, primals, {}, range(len(primals)))
     # H is symmetric, so a backward pass through the gradient will do.
-    second = call.inputs, _gradient(call, create_graph=True)
-    products = call.product(second, tangents, "tangents", primals, primals)
+    product = call.product((call.inputs, _gradient(call, True)), tangents, "tangents", primals)
+    call.drop_graph()
+    products = product(primals)
     return products[0] if len(products) == 1 else products
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_nn.core import GraphCutError, Tensor, wrap
 from autograd_nn.core.arrays import ShapeDtype, simplest
-from autograd_nn.core.backward import Shares, differentiate, route_to
+from autograd_nn.core.backward import Shares, differentiate, has_builtin_rules, route_to
 from autograd_nn.core.mode import MODE, intercept
 from autograd_nn.core.node import Node
 from autograd_nn.core.tensor import saved_as_tensors, seed_for
@@ -30,7 +30,8 @@ class LinearMap:
     """The Jacobian J of `outputs` by `inputs`.
 
     Vectors are lists with an entry for each input or output. An entry is a Tensor under
-    `create_graph` and otherwise an array that must not be written.
+    `create_graph` and otherwise an array that must not be written. Under `compile` the blocks are
+    Tensors, so that they can be put together without their values.
     """
 
     def __init__(
@@ -76,7 +77,7 @@ class LinearMap:
     def _rows(self, y: Tensor) -> list[Array]:
         """The blocks of the only output."""
         if not y.ndim:
-            return self.pull([seed_for(y, None, self.create_graph)])
+            return list(map(_for_ops, self.pull([seed_for(y, None, self.create_graph)])))
         if not (y.size and y.node):
             return [self._constant(np.zeros(y.shape + x.shape, x.dtype)) for x in self.inputs]
         shapes = {y.shape, *[node.shape for node in self._route]}
@@ -92,15 +93,16 @@ class LinearMap:
         """`vmap` of `pull`. The pass changes nothing, so there is no state to keep."""
         if len(seeds) > _FEW_ROWS and not any(x.reads_values for x in MODE.get().interceptors):
             batch = Batch(len(seeds))
-            batch.reads_values = True  # The pass cannot wait, so neither should anything in it.
+            batch.reads_values = not has_builtin_rules(self._route)
             try:
                 with intercept(batch):
                     grads = self.pull([self._constant(Batched(batch, seeds))], batch.shares)
-                    return list(map(batch.stacked, grads))
+                    grads = list(map(_for_ops, grads))
+                return list(map(batch.stacked, grads))
             except NeedsOneItem as need:
                 if need.batch is not batch:
                     raise
-        rows = [self.pull([self._constant(seed)]) for seed in seeds]
+        rows = [map(_for_ops, self.pull([self._constant(seed)])) for seed in seeds]
         return [np.stack(column) for column in zip(*rows, strict=True)]
 
     def _constant(self, array: Array) -> Array:
@@ -119,6 +121,11 @@ def transposed(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Ends:
 def float_type(x: Array) -> np.dtype:
     """The dtype that derivatives by `x`, or of `x`, have."""
     return x.dtype if x.dtype.kind == "f" else np.dtype(np.float64)
+
+
+def _for_ops(x: Array) -> Array:
+    """An op on a bare pending array would compute it."""
+    return wrap(x) if MODE.get().backend and not isinstance(x, Tensor) else x
 
 
 def _flip(block: Array, x: Tensor) -> Array:

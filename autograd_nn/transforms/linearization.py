@@ -16,7 +16,7 @@ from autograd_nn.core.totals import unbroadcast
 from autograd_nn.protocols import Array
 from autograd_nn.transforms.linear import Ends, LinearMap, float_type
 from autograd_nn.transforms.variables import export, frozen, holds_tensor, identity, variable
-from autograd_nn.tree import Tree, leaves, leaves_like, rebuild
+from autograd_nn.tree import Tree, leaves, leaves_like, map_leaves, rebuild
 
 Argnums = int | tuple[int, ...] | list[int] | range
 _SEVERAL = (tuple, list, range)
@@ -89,10 +89,11 @@ class Linearization:
     def derivative(self) -> LinearMap:
         return LinearMap(self.inputs, self.outputs, self.is_connected)
 
-    def drop_graph(self) -> None:
-        """Keep only the outputs' values, so that a compiled plan need not produce the rest."""
+    def drop_graph(self, keep_values: bool = False) -> None:
+        """Let go of what will not be returned, so that a compiled plan need not produce it."""
         if not self.is_connected:
-            self.outputs, self.result = [y.detach() for y in self.outputs], None
+            self.outputs = [y.detach() for y in self.outputs if keep_values]
+            self.result = map_leaves(lambda _: 0, self.result)
 
     def export(self, template: Tree, values: Sequence[Array]) -> Tree:
         """`values` as the caller gets them, in containers like `template`'s."""
@@ -104,15 +105,19 @@ class Linearization:
             self.aux, [self.export(x, [x]) if isinstance(x, Tensor) else x for x in found]
         )
 
-    def product(self, ends: Ends, vector: Tree, name: str, like: Tree, result_like: Tree) -> Tree:
-        """A user's `vector`, with containers like `like`'s, pulled back from outputs to inputs."""
+    def product(self, ends: Ends, vector: Tree, name: str, like: Tree) -> Callable[[Tree], Tree]:
+        """A user's `vector`, with containers like `like`'s, pulled back from outputs to inputs.
+
+        It gives the function that exports the result like a template, once the graph has gone.
+        """
         given = leaves_like(like, vector, name)
         create_graph = is_grad_enabled() and (
             self.is_connected or any(getattr(v, "requires_grad", False) for v in given)
         )
         seeds = checked_seeds(given, ends[1], name, create_graph)
         pulled = LinearMap(*ends, create_graph).pull(seeds)
-        return export(result_like, pulled, self.gives_tensors or holds_tensor(given), create_graph)
+        as_tensors = self.gives_tensors or holds_tensor(given)
+        return lambda template: export(template, pulled, as_tensors, create_graph)
 
 
 def checked_seeds(

@@ -31,7 +31,7 @@ def test_explain_shows_what_was_fused_and_why_the_rest_was_not():
 def test_explain_names_what_interrupted_the_plan():
     cube = ag.primitive(lambda x: x**3, lambda g, out, x: 3 * x**2 * g, name="cube")
     function = ag.compile(lambda x: (cube(x + 1) * 2).sum().item())
-    assert function(ag.Tensor([1.0])) == 16
+    assert [function(ag.Tensor([1.0])) for _ in range(2)] == [16, 16]
     assert "cube cannot wait" in function.explain()
     assert "Python asked for a value" in function.explain()
 
@@ -59,6 +59,15 @@ def test_a_function_that_never_repeats_is_soon_left_alone(calls):
     for length in range(1, 200):
         function(ag.Tensor(np.ones(length)))
     assert 0 < len(calls) < 20
+
+
+def test_a_length_that_grows_is_never_planned_and_one_that_returns_is(calls):
+    function = ag.compile(lambda token, cache: np.concatenate([cache, token * 2]) + 1)
+    for length in (2, 3, 4, 4):
+        assert function(ag.Tensor([1.0]), np.zeros(length)).tolist() == [1] * length + [3]
+    assert [call.plans for call in calls[:2]] == [0, 0]
+    assert not calls[2].is_planned
+    assert calls[3].is_whole
 
 
 def test_a_long_sequence_runs_in_parts(calls):

@@ -9,28 +9,23 @@ SPLIT = {
     "array_equiv", "array_repr", "array_split", "array_str", "average", "bincount",
     "constants of linear algebra", "copyto", "cov", "diag", "diagflat", "diff", "digitize",
     "divide.reduce", "extract", "fill_diagonal", "flatnonzero", "geomspace", "getitem", "gradient",
-    "gradient norms", "interp", "linalg.cholesky", "linalg.cond", "linalg.det", "linalg.eig",
-    "linalg.eigh", "linalg.eigvalsh", "linalg.inv", "linalg.lstsq", "linalg.matrix_power",
-    "linalg.matrix_rank", "linalg.norm of matrices", "linalg.pinv", "linalg.qr", "linalg.slogdet",
-    "linalg.solve", "linalg.svd", "linalg.svdvals", "linalg.tensorinv", "linalg.tensorsolve",
-    "linspace", "max with where and initial", "min with where and initial", "min_scalar_type",
-    "nanargmax", "nanargmin", "nonzero", "piecewise", "place", "prod with where and initial",
-    "put", "put_along_axis", "quantile in q", "scatter_add", "setitem",
-    "slogdet that keeps its factors", "split", "subtract.reduce", "sum with where and initial",
-    "take", "tensordot", "tile", "trace", "trim_zeros", "unique", "where without branches",
+    "gradient norms", "interp", "linalg.cholesky", "linalg.cond", "linalg.eig", "linalg.eigh",
+    "linalg.eigvalsh", "linalg.inv", "linalg.lstsq", "linalg.matrix_power", "linalg.matrix_rank",
+    "linalg.norm of matrices", "linalg.pinv", "linalg.slogdet", "linalg.solve", "linalg.svd",
+    "linalg.svdvals", "linalg.tensorinv", "linalg.tensorsolve", "linspace",
+    "max with where and initial", "min with where and initial", "min_scalar_type", "nanargmax",
+    "nanargmin", "nonzero", "piecewise", "place", "prod with where and initial", "put",
+    "put_along_axis", "quantile in q", "scatter_add", "setitem", "slogdet that keeps its factors",
+    "split", "subtract.reduce", "sum with where and initial", "take", "tensordot", "tile", "trace",
+    "trim_zeros", "unique", "where without branches",
 }  # fmt: skip
 
 # The backward pass, or some other part of the call, runs op by op.
 FALL_BACK = {
-    "array_split", "bincount", "diag", "diagflat", "diff", "divide.reduce", "extract",
-    "fill_diagonal", "getitem", "gradient", "linalg.cholesky", "linalg.cond", "linalg.det",
-    "linalg.eig", "linalg.eigh", "linalg.eigvalsh", "linalg.inv", "linalg.lstsq",
-    "linalg.matrix_power", "linalg.norm of matrices", "linalg.pinv", "linalg.qr", "linalg.slogdet",
-    "linalg.solve", "linalg.svd", "linalg.svdvals", "linalg.tensorinv", "linalg.tensorsolve",
-    "linspace", "marks of non-smooth elements", "max with where and initial",
-    "min with where and initial", "piecewise", "prod with where and initial", "put",
-    "put_along_axis", "scatter_add", "setitem", "slogdet that keeps its factors", "split",
-    "subtract.reduce", "sum with where and initial", "take", "tensordot", "tile", "trace",
+    "array_split", "diff", "divide.reduce", "getitem", "gradient", "linalg.lstsq", "linspace",
+    "marks of non-smooth elements", "max with where and initial", "min with where and initial",
+    "prod with where and initial", "split", "subtract.reduce", "sum with where and initial",
+    "tensordot", "tile", "trace",
 }  # fmt: skip
 
 # Of those that fall back, these get no plan for any part of the call.

@@ -6,18 +6,18 @@ A row that is listed here and no longer splits or falls back fails too, so the l
 # They read a value, or use an op that cannot wait, so what is pending has to run first.
 SPLIT = {
     "F.avg_pool2d's rule", "F.max_pool2d", "allclose", "argwhere", "array2string", "array_equal",
-    "array_equiv", "array_repr", "array_split", "array_str", "average", "bincount",
-    "constants of linear algebra", "copyto", "cov", "diag", "diagflat", "diff", "digitize",
-    "divide.reduce", "extract", "fill_diagonal", "flatnonzero", "geomspace", "getitem", "gradient",
-    "gradient norms", "interp", "linalg.cholesky", "linalg.cond", "linalg.eig", "linalg.eigh",
-    "linalg.eigvalsh", "linalg.inv", "linalg.lstsq", "linalg.matrix_power", "linalg.matrix_rank",
-    "linalg.norm of matrices", "linalg.pinv", "linalg.slogdet", "linalg.solve", "linalg.svd",
-    "linalg.svdvals", "linalg.tensorinv", "linalg.tensorsolve", "linspace",
-    "max with where and initial", "min with where and initial", "min_scalar_type", "nanargmax",
-    "nanargmin", "nonzero", "piecewise", "place", "prod with where and initial", "put",
-    "put_along_axis", "quantile in q", "scatter_add", "setitem", "slogdet that keeps its factors",
-    "split", "subtract.reduce", "sum with where and initial", "take", "tensordot", "tile", "trace",
-    "trim_zeros", "unique", "where without branches",
+    "array_equiv", "array_repr", "array_split", "array_str", "average",
+    "constants of linear algebra", "copyto", "cov", "diff", "digitize", "divide.reduce", "extract",
+    "fill_diagonal", "flatnonzero", "geomspace", "getitem", "gradient", "gradient norms", "interp",
+    "linalg.cholesky", "linalg.cond", "linalg.eig", "linalg.eigh", "linalg.eigvalsh", "linalg.inv",
+    "linalg.lstsq", "linalg.matrix_power", "linalg.matrix_rank", "linalg.norm of matrices",
+    "linalg.pinv", "linalg.slogdet", "linalg.solve", "linalg.svd", "linalg.svdvals",
+    "linalg.tensorinv", "linalg.tensorsolve", "linspace", "max with where and initial",
+    "min with where and initial", "min_scalar_type", "nanargmax", "nanargmin", "nonzero",
+    "piecewise", "place", "prod with where and initial", "put", "quantile in q", "scatter_add",
+    "setitem", "slogdet that keeps its factors", "split", "subtract.reduce",
+    "sum with where and initial", "take", "tensordot", "tile", "trace", "trim_zeros", "unique",
+    "where without branches",
 }  # fmt: skip
 
 # The backward pass, or some other part of the call, runs op by op.

@@ -52,8 +52,8 @@ class Deferring:
         self._is_due = False  # It has been met before, so what is learnt gets its plan at once.
         self._lengths: set[int] | None = None  # that a new sequence has, or a due one should have
 
-    def learns(self, prefix: Prefix, key: Hashable, inferred: Callable[[], Outputs | None]) -> bool:
-        if self._prefixes.at_once or (self._is_due and self._expects(inferred() or [])):
+    def learns(self, prefix: Prefix, key: Hashable, outputs: Outputs) -> bool:
+        if self._prefixes.at_once or (self._is_due and self._expects(outputs)):
             return True
         sighting, self._is_due = self._prefixes.sight(prefix, key)
         self._is_new, self._lengths = not self._is_due, sighting.lengths

@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from collections.abc import Hashable, Sequence
 from typing import Any, Protocol
 from weakref import ref
 
@@ -44,7 +43,7 @@ _LITERAL = "literal"
 
 
 class Learner(Backend, Protocol):
-    def learns(self, prefix: Prefix, key: Hashable, inferred: Callable[[], Outputs | None]) -> bool:
+    def learns(self, prefix: Prefix, key: Hashable, outputs: Outputs) -> bool:
         """Whether an op that is new after `prefix` is to wait all the same."""
 
 
@@ -66,16 +65,15 @@ class Recording:
             return []
         prefix = self.prefix.following.get(key)
         if prefix is None:
-            inferred = partial(infer, op, list(map(_like, values)), settings)
-            if not self.backend.learns(self.prefix, key, inferred):
-                self.mend()
-                return []
-            outputs = inferred() or []
+            outputs = infer(op, list(map(_like, values)), settings) or []
             # Integers gain nothing in a plan, and are often read at once. So they wait only to
             # spare a split, and never in a power, which fails on a negative exponent.
             must_wait = op is not power and any(type(x) is Pending and x.backend for x in values)
             is_worthwhile = must_wait or all(layout.dtype.kind in "fb" for layout, _ in outputs)
             prefix, slots = self._learn(key[2:], outputs if is_worthwhile else [])
+            if not self.backend.learns(self.prefix, key, outputs):
+                self.mend()
+                return []
             prefix.call = _call(op, slots, settings, indices, [x.slot for x in prefix.results])
         return self._advance(key, prefix)
 

@@ -48,7 +48,7 @@ class UsedElements:
         self._uses = Totals()  # Masks add up as gradients do.
         self._wholly_used: set[Node | None] = set()
         for node, seed in seeds:
-            self._send(node, None if getattr(seed, "requires_grad", False) else _nonzero(seed))
+            self._send(node, None if getattr(seed, "requires_grad", False) else self._nonzero(seed))
 
     def shares(self, node: Node, g: Any, parents: Parents) -> list[Any]:
         """`node.shares`, with zeros for the unused elements. The parents are sent their masks."""
@@ -78,8 +78,8 @@ class UsedElements:
             if parent is not None:
                 mask = masks[i]
                 if type(mask) is SparseGradient:
-                    mask = SparseGradient(_nonzero(mask.values), mask.at)
-                elif mask is not None and not _everywhere(mask := _nonzero(mask)):
+                    mask = SparseGradient(self._nonzero(mask.values), mask.at)
+                elif mask is not None and not _everywhere(mask := self._nonzero(mask)):
                     mask = np.broadcast_to(mask, shares[i].shape)
                     shares[i] = shares[i] if op.routes else self._masked(mask, shares[i])
                 self._send(parent, mask)
@@ -89,6 +89,11 @@ class UsedElements:
         """A gradient as it leaves the pass."""
         return finite(gradient) if self._has_masked and self._is_put_off else gradient
 
+    def _nonzero(self, x: Array) -> Array:
+        """A real array counts as unknown too, so that the ops do not depend on its values."""
+        waits = self._is_put_off and (x.ndim or _is_pending(x))
+        return (x if waits else value_of(x)) != 0
+
     def _masked(self, mask: Array, x: Array) -> Array:
         self._has_masked = True
         return (masked if self._is_put_off else where)(mask, x, 0)
@@ -97,7 +102,7 @@ class UsedElements:
         """An input with no inf or NaN that is unused: a rule would spread it."""
         if type(x) is ShapeDtype or _everywhere(mask):
             return x
-        is_finite = not _is_pending(x) and np.isfinite(all_values(x)).all()
+        is_finite = not self._is_put_off and np.isfinite(all_values(x)).all()
         return x if is_finite else self._masked(mask, x)
 
     def _send(self, node: Node, mask: Any) -> None:
@@ -111,7 +116,7 @@ class UsedElements:
             return None
         if type(uses := self._uses.pop(node)) is tuple:
             return uses
-        return None if _everywhere(used := _nonzero(uses)) else used
+        return None if _everywhere(used := self._nonzero(uses)) else used
 
 
 def reach(op: Op, used: Any, node: Node) -> list[Array]:
@@ -147,10 +152,6 @@ def _everywhere(mask: Array) -> bool:
 
 def _is_pending(x: object) -> bool:
     return isinstance(value_of(x), StandIn) and MODE.get().backend is not None
-
-
-def _nonzero(x: Array) -> Array:
-    return (x if _is_pending(x) else value_of(x)) != 0
 
 
 def _any_beyond(used: Array, kept: int, ndim: int) -> Array:

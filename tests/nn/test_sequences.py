@@ -133,3 +133,24 @@ def test_an_infinite_value_spoils_only_the_later_queries_in_its_column(compiled)
     attend = ag.compile(F.scaled_dot_product_attention, at_once=True)
     out = (attend if compiled else F.scaled_dot_product_attention)(q, k, v, is_causal=True)
     assert np.argwhere(~np.isfinite(out.numpy())).tolist() == [[1, i, 2] for i in range(50, 70)]
+
+
+@both_ways
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_dropout_scales_the_weights_that_it_keeps_and_the_gradients_follow(is_causal, compiled):
+    visible = np.tri(70, dtype=bool) | (not is_causal)
+    # These values make the result the weights themselves.
+    inputs = normal(8, 70, 8), normal(8, 70, 8, seed=1), np.eye(70)
+
+    def attend(*inputs):
+        return F.scaled_dot_product_attention(*inputs, dropout_p=0.25, is_causal=is_causal)
+
+    found = results(attend, inputs, compiled=compiled)
+    kept = found[0] != 0
+    assert kept[:, visible].mean() == pytest.approx(0.75, abs=0.02)
+
+    def with_those_kept(q, k, v):
+        return by_hand(q, k, np.eye(70), visible) * kept / 0.75 @ v
+
+    with numpy_only():
+        assert_same(found, results(with_those_kept, inputs))

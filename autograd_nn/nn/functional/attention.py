@@ -1,14 +1,15 @@
 """Attention, as one op whose kernel takes one head at a time, so that the scores stay in the cache.
 
-The op takes the query, the key, the value and perhaps a mask, of booleans or of floats. Every query
-must see some key, and causality goes with no mask. The rule computes the weights again.
+The op takes the query, the key and the value; then perhaps a mask, of booleans or of floats; and
+with dropout, which weights are kept. Every query must see some key, and causality goes with no
+mask. The rule computes the weights again.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +22,9 @@ from autograd_nn.kernels.precision import matmul
 from autograd_nn.kernels.sizes import LARGE_PRODUCT
 from autograd_nn.nn.arguments import as_input, check_broadcasts, probability
 from autograd_nn.nn.functional.activations import below_peak, softmax_op
-from autograd_nn.nn.functional.dropping import dropout
+from autograd_nn.nn.functional.dropping import dropout_op
 from autograd_nn.ops.batching import aligned
+from autograd_nn.ops.sampling import bernoulli
 from autograd_nn.protocols import Array, ArrayLike, Shape
 
 _MOST_KEPT = 1 << 20  # scores of a whole batch that the last-level cache can hold until backward
@@ -30,6 +32,29 @@ _MOST_SCORES = 1 << 16  # at a time: a few such arrays fit the second-level cach
 _FEWEST_QUERIES = 32  # at a time, so that each key is used often enough to repay fetching it
 _MOST_BLOCKS = 8  # of queries, as each has to be planned
 _CAUSAL_BLOCKS = 4  # skip three quarters of what is hidden
+
+
+class _Options(NamedTuple):
+    scale: float
+    is_causal: bool
+    boost: float = 0  # of the weights that dropout keeps, or 0 for no dropout
+
+    def mask(self, others: Sequence[Array]) -> Sequence[Array]:
+        """Of the inputs after the value, the mask if there is one."""
+        return others[:-1] if self.boost else others
+
+    def dropped(self, weights: Array, others: Sequence[Array]) -> Array:
+        return dropout_op(weights, others[-1], self.boost) if self.boost else weights
+
+
+class _Block(NamedTuple):
+    """A few queries, and the keys that they may see."""
+
+    rows: tuple
+    keys: tuple
+    others: Sequence[Array]  # their parts of the inputs after the value
+    visible: Array | None
+    weights: Array
 
 
 def _visible(query: Array, key: Array, mask: Sequence[Array], is_causal: bool, at: int = 0) -> Any:
@@ -57,18 +82,10 @@ def _weights(query: Array, key: Array, mask: Sequence[Array], visible: Array | N
     return weights * (1 / weights.sum(-1, keepdims=True))
 
 
-def _attend(
-    query: Array,
-    key: Array,
-    value: Array,
-    *mask: Array,
-    scale: float,
-    is_causal: bool,
-    dropout_p: float = 0,
-) -> Array:
-    visible = _visible(query, key, mask, is_causal)
-    weights: Any = _weights(query * scale, key, mask, visible)
-    weights = dropout(weights, dropout_p) if dropout_p else weights
+def _attend(query: Array, key: Array, value: Array, *others: Array, how: _Options) -> Array:
+    mask = how.mask(others)
+    visible = _visible(query, key, mask, how.is_causal)
+    weights = how.dropped(_weights(query * how.scale, key, mask, visible), others)
     if visible is None:
         return matmul(weights, value)
     # An inf or NaN among the values reaches only the queries that see it, as NaN.
@@ -79,23 +96,19 @@ def _attend(
     return matmul(weights, np.where(finite, value, 0)) * np.where(spoilt, np.nan, one)
 
 
-def _blocks(
-    query: Array, key: Array, mask: Sequence[Array], is_causal: bool
-) -> Iterator[tuple[tuple, tuple, Array, Array | None]]:
-    """For a few queries at a time: their index, their keys' index, the weights, what is visible.
-
-    Under causality a block has no use for the keys after its last query, so small ones save work.
-    """
+def _blocks(query: Array, key: Array, others: Sequence[Array], how: _Options) -> Iterator[_Block]:
+    """Under causality a block has no use for the keys after its last query, which saves work."""
     length = query.shape[-2]
     count = length * key.shape[-2] / _MOST_SCORES
-    count = min(max(count, _CAUSAL_BLOCKS if is_causal else 1), _MOST_BLOCKS)
+    count = min(max(count, _CAUSAL_BLOCKS if how.is_causal else 1), _MOST_BLOCKS)
     size = max(math.ceil(length / count / _FEWEST_QUERIES), 1) * _FEWEST_QUERIES
     for at in range(0, max(length, 1), size):
-        rows = np.s_[..., at : at + size, :]
-        keys = np.s_[..., : at + size if is_causal else None, :]
-        own = [x if x.shape[-2] == 1 else x[rows] for x in mask]
-        visible = _visible(query[rows], key[keys], own, is_causal, at)
-        yield rows, keys, _weights(query[rows], key[keys], own, visible), visible
+        rows, seen = slice(at, at + size), slice(at + size if how.is_causal else None)
+        own = [x[..., rows if x.shape[-2] > 1 else slice(None), seen] for x in others]
+        pair = query[..., rows, :], key[..., seen, :]
+        visible = _visible(*pair, how.mask(own), how.is_causal, at)
+        weights = _weights(*pair, how.mask(own), visible)
+        yield _Block(np.s_[..., rows, :], np.s_[..., seen, :], own, visible, weights)
 
 
 def _joined(blocks: Sequence[Array]) -> Array:
@@ -114,37 +127,37 @@ def _added(blocks: Sequence[Array]) -> Array:
 
 
 def _attend_to_finite(
-    query: Array, key: Array, value: Array, *mask: Array, scale: float, is_causal: bool
+    query: Array, key: Array, value: Array, *others: Array, how: _Options
 ) -> list[Array]:
-    blocks = _blocks(query * scale, key, mask, is_causal)
-    return [_joined([matmul(weights, value[keys]) for _, keys, weights, _ in blocks])]
+    blocks = _blocks(query * how.scale, key, others, how)
+    return [_joined([matmul(how.dropped(x.weights, x.others), value[x.keys]) for x in blocks])]
 
 
-def _kernel(*inputs: Symbol, scale: float, is_causal: bool) -> Symbol:
+def _kernel(*inputs: Any, how: _Options) -> Symbol:
     """A hidden value that is inf or NaN shows in the result, and is then left to `_attend`."""
-    (out,) = for_each_matrix(_attend_to_finite, *inputs, scale=scale, is_causal=is_causal)
-    return stopping_unless_finite(out) if inputs[3:] or is_causal else out
+    (out,) = for_each_matrix(_attend_to_finite, *inputs, how=how)
+    return stopping_unless_finite(out) if how.is_causal or how.mask(inputs[3:]) else out
 
 
 def _shares_of_head(
-    query: Array, key: Array, value: Array, g: Array, *mask: Array, scale: float, is_causal: bool
+    query: Array, key: Array, value: Array, g: Array, *others: Array, how: _Options
 ) -> list[Array]:
-    query, shares = query * scale, []
-    for rows, keys, weights, visible in _blocks(query, key, mask, is_causal):
-        of_weights = _only(visible, matmul(g[rows], value[keys].mT), 0)
+    query, shares = query * how.scale, []
+    for rows, keys, own, visible, weights in _blocks(query, key, others, how):
+        of_weights = _only(visible, how.dropped(matmul(g[rows], value[keys].mT), own), 0)
         of_scores = _only(visible, softmax_op.rules[0](of_weights, weights, None, axis=-1), 0)
         of_query, of_key = matmul(of_scores, key[keys]), matmul(of_scores.mT, query[rows])
-        shares.append((of_query, of_key, matmul(weights.mT, g[rows]), of_scores))
+        shares.append((of_query, of_key, matmul(how.dropped(weights, own).mT, g[rows]), of_scores))
     queries, keys, values, scores = zip(*shares, strict=True)
-    of_mask = [_joined(scores) for x in mask if x.dtype != bool]
-    return [_joined(queries) * scale, _added(keys), _added(values), *of_mask]
+    of_mask = [_joined(scores) for x in others if x.dtype != bool]
+    return [_joined(queries) * how.scale, _added(keys), _added(values), *of_mask]
 
 
-def _shares_of_heads(*arrays: Array, **how: Any) -> Sequence[Array]:
-    return for_each_matrix(_shares_of_head, *arrays, **how)
+def _shares_of_heads(*arrays: Array, how: _Options) -> Sequence[Array]:
+    return for_each_matrix(_shares_of_head, *arrays, how=how)
 
 
-def _multiply_adds(query: np.ndarray, key: np.ndarray, *others: np.ndarray, **how: Any) -> int:
+def _multiply_adds(query: np.ndarray, key: np.ndarray, *others: np.ndarray, how: _Options) -> int:
     """None count for a query or two, as in generation: BLAS does as well, and needs no plan."""
     return query.size * key.shape[-2] if query.shape[-2] > 2 else 0
 
@@ -156,20 +169,23 @@ _backward = Op(
 )
 
 
-def _shares(g: Array, out: None, *inputs: Array, **how: Any) -> list[Array | None]:
-    shares = _backward.compute(_backward.forward, (*inputs[:3], g, *inputs[3:]), how)
-    return [*shares, None][: len(inputs)]  # A mask of booleans has none.
+def _shares(g: Array, out: None, *inputs: Array, how: _Options) -> list[Array | None]:
+    shares = _backward.compute(_backward.forward, (*inputs[:3], g, *inputs[3:]), {"how": how})
+    return [*shares, None, None][: len(inputs)]  # Booleans have none.
 
 
 def _what_is_seen(
-    used: Array, query: Array, key: Array, value: Array, *mask: Array, **how: Any
+    used: Array, query: Array, key: Array, value: Array, *others: Array, how: _Options
 ) -> list[Array]:
-    visible, queries = _visible(query, key, mask, how["is_causal"]), used.any(-1, keepdims=True)
+    visible = _visible(query, key, how.mask(others), how.is_causal)
+    queries = used.any(-1, keepdims=True)
     if visible is None:
-        return [queries, queries.any(-2, keepdims=True), used.any(-2, keepdims=True)]
-    seen = queries & visible & np.ones(key.shape[-2], bool)
-    values = matmul(seen.mT.astype(np.float32), used.astype(np.float32)) > 0
-    return [queries, seen.any(-2)[..., None], values, queries][: 3 + len(mask)]
+        keys, values = queries.any(-2, keepdims=True), used.any(-2, keepdims=True)
+    else:
+        seen = queries & visible & np.ones(key.shape[-2], bool)
+        keys = seen.any(-2)[..., None]
+        values = matmul(seen.mT.astype(np.float32), used.astype(np.float32)) > 0
+    return [queries, keys, values, *[queries] * len(others)]
 
 
 attention_op: Op = builtin(
@@ -179,9 +195,9 @@ attention_op: Op = builtin(
     joint=True,
     reads="inputs",
     reach=_what_is_seen,
-    batch=lambda batched, *inputs, **how: attention_op(*aligned(batched, inputs), **how),
+    batch=lambda batched, *inputs, how: attention_op(*aligned(batched, inputs), how=how),
     kernel=Kernel(_kernel, LARGE_PRODUCT, _multiply_adds),
-    input_names=("query", "key", "value", "mask"),
+    input_names=("query", "key", "value"),
     formula="w @ value, where w = softmax(query @ key.mT · scale) over the keys that a query sees.",
     gradient=(
         "The value gets w.mT @ g. With s, the softmax's share of g @ value.mT, the query gets "
@@ -222,29 +238,30 @@ def scaled_dot_product_attention(
     scale = query.shape[-1] ** -0.5 if scale is None else float(scale)
     length, keys = query.shape[-2], key.shape[-2]
     scores = (*np.broadcast_shapes(query.shape[:-2], key.shape[:-2]), length, keys)
-    # The op spares little where dropout draws for every score anyway, or where there are few
-    # scores and no hidden ones: those are quicker to keep than to compute again.
-    is_plain = attn_mask is None and not is_causal and math.prod(scores) <= _MOST_KEPT
-    is_composed = probability("The dropout probability", dropout_p) or is_plain
+    p = probability("The dropout probability", dropout_p)
+    boost = float(1 / (1 - p)) if p < 1 else 1.0
+    how = _Options(scale, bool(is_causal) and attn_mask is None, boost if p else 0)
 
-    def attend(*inputs: Any, is_causal: bool = False) -> Any:
-        if is_composed:
-            return _attend(*inputs, scale=scale, is_causal=is_causal, dropout_p=dropout_p)
-        return apply(attention_op, *inputs, scale=scale, is_causal=is_causal)
+    def attend(*inputs: Any) -> Any:
+        kept = [apply(bernoulli, shape=scores, p=p)] if p else []
+        # With nothing hidden, a few scores are quicker to keep than to compute again.
+        if attn_mask is None and not is_causal and math.prod(scores) <= _MOST_KEPT:
+            return _attend(*inputs, *kept, how=how)
+        return apply(attention_op, *inputs, *kept, how=how)
 
     # What is hidden altogether is taken out by selection, so the backward pass knows it is unused.
     if attn_mask is None:
         if is_causal and keys > (stop := max(length, 1)):
             key, value = key[..., :stop, :], value[..., :stop, :]
-        return as_input(attend(query, key, value, is_causal=bool(is_causal)), dtype)
+        return as_input(attend(query, key, value), dtype)
 
     mask: Any = np.atleast_2d(_checked_mask(attn_mask, scores, query.dtype))
     is_boolean = mask.dtype == bool
     if is_causal:
         earlier = np.tri(length, keys, dtype=bool)
         mask = mask & earlier if is_boolean else np.where(earlier, mask, -np.inf)
-    visible = _visible(query, key, [mask], False)
-    sees_any, is_seen = visible.any(-1, keepdims=True), visible.any(-2)[..., None]
+    counts = _visible(query, key, [mask], False).astype(np.float32)  # Loops reduce only floats.
+    sees_any, is_seen = counts.sum(-1, keepdims=True) > 0, counts.sum(-2)[..., None] > 0
     # The softmax of nothing but -inf would be NaN.
     mask = mask | ~sees_any if is_boolean else np.where(sees_any, mask, 0)
     seen = [np.where(is_seen, x, 0) for x in (key, value)]

@@ -78,14 +78,17 @@ def _(draw):
 @row("attention", "attention")
 def _(draw):
     hiding, stack = draw(st.sampled_from([None, "causal", "floats"])), draw(shapes(0, 1, 2, 2))
+    boost, kept = draw(st.sampled_from([0, 1.5])), ~np.eye(3, 2, -1, dtype=bool)
 
     def reference(q, k, v, mask=0):
         scores = q @ k.mT * 0.7 + mask
         scores = np.where(np.tri(3, 2, dtype=bool) | (hiding != "causal"), scores, -np.inf)
-        return special.softmax(scores, -1) @ v
+        weights = special.softmax(scores, -1)
+        return (weights * kept * boost if boost else weights) @ v
 
     def attend(*inputs):
-        return attention.attention_op(*inputs, scale=0.7, is_causal=hiding == "causal")
+        how = attention._Options(0.7, hiding == "causal", boost)
+        return attention.attention_op(*inputs, *[kept] * bool(boost), how=how)
 
     inputs = [(*stack, 3, 2), (2, 2), (*stack, 2, 2)] + [(3, 2)] * (hiding == "floats")
     return Case(attend, *draw(several(inputs)), reference=reference)

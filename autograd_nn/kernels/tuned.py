@@ -226,9 +226,6 @@ def _copy(schedule: Schedule, x: ndarray) -> ndarray:
 
 PICK = Kernel(_pick, LARGE_ARRAY, lambda x, picks: picks.size)
 PLACE = Kernel(_place, HUGE_ARRAY, lambda g, picks, width: len(g) * width + g.size)
-TAKE_ROWS = Kernel(
-    lambda x, rows: x[rows], HUGE_ARRAY, lambda x, rows: np.size(rows) * math.prod(x.shape[1:])
-)
 ADD_ROWS = Kernel(
     lambda piece, rows, length: _scatter_add(
         piece, indices=[rows], shape=(length, *piece.shape[rows.ndim :])
@@ -236,9 +233,11 @@ ADD_ROWS = Kernel(
     LARGE_ARRAY,
 )
 SCATTER_ADD = Kernel(_scatter_add, HUGE_ARRAY, _cleared_elements)
-PAD = Kernel(_pad, HUGE_ARRAY)
-# By themselves these never pay, as a loop would need a program for each index or shift.
-ASSIGN = Kernel(_assign, 1, lambda x, value, index: 0)
-ROLL = Kernel(_roll, 1, lambda x, shift, axis: 0)
+# Outside a plan NumPy copies as fast, and needs no program for each index, width or shift.
+_in_plans_only = partial(Kernel, pays_from=1, work=lambda *inputs, **settings: 0)
+TAKE_ROWS = _in_plans_only(lambda x, rows: x[rows])
+ASSIGN = _in_plans_only(_assign)
+PAD = _in_plans_only(_pad)
+ROLL = _in_plans_only(_roll)
 REPEAT = Kernel(_repeat, HUGE_ARRAY, lambda x, repeats, axis: x.size * repeats)
 COPY = Kernel(lambda x: emitted(_copy, [x], x.shape), HUGE_ARRAY)

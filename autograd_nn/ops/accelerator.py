@@ -84,7 +84,7 @@ def _scatter_add(*pieces: ndarray, indices: list[Index], shape: Shape) -> ndarra
         total = np.zeros(shape, pieces[0].dtype)
         total.ravel()[np.flatnonzero(rows)] = pieces[0]
         return total
-    if len(pieces) == 1 and type(rows) is ndarray and rows.dtype.kind == "i":
+    if len(pieces) == 1 and type(rows) is ndarray and rows.dtype.kind in "iu":
         return _add_rows(pieces[0], rows, length=shape[0])
     return _add_with_enough_digits(pieces, indices, shape)
 

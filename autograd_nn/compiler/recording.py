@@ -69,7 +69,7 @@ class Recording:
             # Integers gain nothing in a plan, and are often read at once. So they wait only to
             # spare a split, and never in a power, which fails on a negative exponent.
             must_wait = op is not power and any(type(x) is Pending and x.backend for x in values)
-            is_worthwhile = must_wait or all(layout.dtype.kind in "fb" for layout, _ in outputs)
+            is_worthwhile = must_wait or any(layout.dtype.kind in "fb" for layout, _ in outputs)
             prefix, slots = self._learn(key[2:], outputs if is_worthwhile else [])
             if not self.backend.learns(self.prefix, key, outputs):
                 self.mend()

@@ -35,7 +35,7 @@ class OpGraph(Graph):
         if op is masked and not self.needs_masks:
             x = self.lift(inputs[1])
             return np.broadcast_to(x, np.broadcast_shapes(x.shape, np.shape(inputs[0])))
-        if not can_wait(op):
+        if not (can_wait(op) or (op.is_builtin and op.can_fail and op.kernel)):
             raise Untraceable(f"it uses {op.name}")
         native = partial(super().apply_op, for_large_arrays(op), inputs, settings)
         out, why = _attempt(lambda: tree.map_leaves(self.lift, native()))

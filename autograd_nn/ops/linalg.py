@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,7 +23,10 @@ from autograd_nn.core import (
     implements,
     is_grad_enabled,
 )
+from autograd_nn.core.mode import MODE
 from autograd_nn.core.op import Rule
+from autograd_nn.kernels import Kernel, lapack
+from autograd_nn.kernels.sizes import FLOATS
 from autograd_nn.ops.arguments import detached
 from autograd_nn.ops.shapes import moveaxis
 from autograd_nn.protocols import (
@@ -71,6 +75,10 @@ def require_matrices(a: Array, name: str, square: bool = False) -> None:
         raise LinAlgError(f"{name} got shape {a.shape}; it needs matrices of shape {expected}.")
 
 
+def _any_of(used: Array) -> Array:
+    return used.any((-2, -1), keepdims=True)
+
+
 def _solve_shares(g: Array, x: Array, a: Array, b: Array) -> list[Array]:
     b_share = _solve(a.mT, g)
     return [-b_share @ x.mT, b_share]
@@ -82,16 +90,73 @@ _solve: Op = matrix_op(
     _solve_shares,
     joint=True,
     rules_can_fail=True,
-    reach=lambda used, a, b: [used.any((-2, -1), keepdims=True), used.any(-2, keepdims=True)],
+    reach=lambda used, a, b: [_any_of(used), used.any(-2, keepdims=True)],
 )
 
 
+# With the LU factors of `a` kept, no derivative has to factor it again. They are constants: the ops
+# that use them take `a` too, and their rules give all of the gradient to that.
+
+_WORTH_KEEPING = 192  # rows. For smaller matrices, NumPy is as quick although it factors twice.
+
+
+def _keeps_factors(a: Any) -> bool:
+    """A plan calls LAPACK with no Python in between, so there it pays for a matrix of any size."""
+    if not (is_recorded(a) and a.dtype in FLOATS and a.ndim > 1 and a.size):
+        return False
+    is_planned = a.ndim == 2 and MODE.get().backend is not None
+    return a.shape[-1] == a.shape[-2] and (is_planned or a.shape[-1] >= _WORTH_KEEPING)
+
+
+def _diagonal_of(factors: Array) -> Array:
+    return factors.mT.reshape(*factors.shape[:-2], -1)[..., :: factors.shape[-1] + 1]
+
+
+def _refuse_singular(factors: np.ndarray) -> np.ndarray:
+    if not _diagonal_of(factors).all():
+        raise LinAlgError("Singular matrix")
+    return factors
+
+
+def _lu_solve_shares(g: Array, x: Array, a: Array, b: Array, *lu: Array, transposed: bool) -> list:
+    b_share = _lu_solve(a, g, *lu, transposed=not transposed)
+    return [-x @ b_share.mT if transposed else -b_share @ x.mT, b_share, None, None]
+
+
+_lu = matrix_op("lu", lapack.factor, outputs=2, can_fail=False, kernel=lapack.FACTOR)
+# A rule in a plan divides by the zero instead. That stops the plan, and so the error still comes.
+_nonsingular = matrix_op("nonsingular", _refuse_singular, kernel=Kernel(lambda x: x, sys.maxsize))
+_lu_solve: Op = matrix_op(
+    "lu_solve",
+    lapack.solve,
+    _lu_solve_shares,
+    joint=True,
+    reach=lambda used, a, b, *lu, transposed: [
+        _any_of(used),
+        used.any(-2, keepdims=True),
+        *[_any_of(used)] * 2,
+    ],
+    can_fail=False,
+    kernel=lapack.SOLVE,
+    label="solve",
+)
+
+
+def solve_by_lu(a: Tensor, b: Array) -> Array:
+    factors, pivots = _lu(a.detach())
+    return _lu_solve(a, b, _nonsingular(factors), pivots, transposed=False)
+
+
 @implements(np.linalg.solve)
-def solve(a: ArrayLike, b: ArrayLike) -> Array:
+def solve(a: Any, b: ArrayLike) -> Array:
     b = as_tensor(b)
+    columns = b[:, None] if b.ndim == 1 else b
+    fits = (
+        _keeps_factors(a) and b.dtype in FLOATS and b.size and columns.shape[-2:-1] == a.shape[-1:]
+    )
+    x = (solve_by_lu if fits else _solve)(a, columns)
     if b.ndim == 1:
-        return _solve(a, b[:, None])[..., 0]
-    x = _solve(a, b)
+        return x[..., 0]
     if not is_recorded(a) or np.isfinite(all_values(x)).all():
         return x
     # The share of `a` adds up the columns. A product knows to leave out those that are unused.
@@ -180,36 +245,6 @@ det: Op = matrix_op(
 implements(np.linalg.det)(det)
 
 
-def _slogdet_by_lu(a: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The sign and the logarithm, and then the LU factors of `a.mT` and their pivots."""
-    from scipy.linalg.lapack import dgetrf
-
-    # Like NumPy's, this works in float64. LAPACK takes the transpose of C order without a copy.
-    factors, pivots = np.array(a, np.float64, order="C").mT, np.empty(a.shape[:-1], np.int32)
-    for i in np.ndindex(a.shape[:-2]):
-        factors[i], pivots[i], _ = dgetrf(factors[i], overwrite_a=True)
-    diagonal = factors.diagonal(0, -2, -1)
-    swaps = (pivots != np.arange(a.shape[-1])).sum(-1)
-    sign = (-1.0) ** (swaps + (diagonal < 0).sum(-1))
-    with np.errstate(divide="ignore"):
-        logarithm = np.log(abs(diagonal)).sum(-1)
-    sign = np.where(diagonal.all(-1), sign, 0)
-    return sign.astype(a.dtype), logarithm.astype(a.dtype), factors, pivots
-
-
-def _slogdet_share_by_lu(g: Sequence[Array], out: Sequence[Array], a: Array) -> Array:
-    from scipy.linalg.lapack import dgetri
-
-    sign, _, factors, pivots = out
-    # The factors have no derivative, so a recorded pass goes by `a`. `inv` refuses a singular one.
-    if not (isinstance(factors, np.ndarray) and sign.all()):
-        return per_matrix(g[1]) * inv(a).mT
-    inverse = np.empty(a.shape, a.dtype)
-    for i in np.ndindex(a.shape[:-2]):
-        inverse[i], _ = dgetri(factors[i], pivots[i], lwork=64 * a.shape[-1])
-    return per_matrix(g[1]) * inverse
-
-
 _slogdet = matrix_op(
     "slogdet",
     lambda a: tuple(np.linalg.slogdet(a)),
@@ -219,24 +254,47 @@ _slogdet = matrix_op(
     can_fail=False,
     rules_can_fail=True,
 )
-_slogdet_lu = matrix_op(
-    "slogdet_lu",
-    _slogdet_by_lu,
-    _slogdet_share_by_lu,
-    outputs=2,
-    residuals=2,
-    label="slogdet",
+
+
+def _log_determinant(a: Array, factors: Array, pivots: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.log(abs(_diagonal_of(factors))).sum(-1).astype(a.dtype)
+
+
+def _log_determinant_shares(g: Array, out: Array, a: Array, factors: Array, pivots: Array) -> list:
+    identity = np.eye(a.shape[-1], dtype=a.dtype)
+    inverse = _lu_solve(a, identity, _nonsingular(factors), pivots, transposed=True)
+    return [per_matrix(g) * inverse, None, None]
+
+
+def _sign_forward(factors: np.ndarray, pivots: np.ndarray) -> np.ndarray:
+    diagonal = _diagonal_of(factors)
+    swaps = (pivots[..., 0, :] != np.arange(1, pivots.shape[-1] + 1)).sum(-1)
+    return np.where(diagonal.all(-1), (-1.0) ** (swaps + (diagonal < 0).sum(-1)), 0)
+
+
+_lu_sign = matrix_op("lu_sign", _sign_forward, can_fail=False)
+_lu_logdet = matrix_op(
+    "lu_logdet",
+    _log_determinant,
+    _log_determinant_shares,
+    joint=True,
+    reads="inputs",
     can_fail=False,
     rules_can_fail=True,
+    label="slogdet",
 )
-_WORTH_KEEPING = 192  # rows. For smaller matrices, NumPy is as quick although it factors twice.
+
+
+def slogdet_by_lu(a: Tensor) -> tuple[Tensor, Tensor]:
+    factors = _lu(a.detach())
+    return _lu_sign(*factors).astype(a.dtype), _lu_logdet(a, *factors)
 
 
 @implements(np.linalg.slogdet)
-def slogdet(a: Array) -> tuple[Array, Array]:
+def slogdet(a: Any) -> tuple[Array, Array]:
     require_matrices(a, "slogdet", square=True)
-    keeps_factors = is_recorded(a) and a.shape[-1] >= _WORTH_KEEPING and a.itemsize in (4, 8)
-    sign, logarithm = (_slogdet_lu if keeps_factors else _slogdet)(a)
+    sign, logarithm = slogdet_by_lu(a) if _keeps_factors(a) else _slogdet(a)
     return SlogdetResult(sign.detach(), logarithm)
 
 

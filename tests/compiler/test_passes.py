@@ -105,3 +105,17 @@ def test_a_singular_matrix_is_refused_at_the_line_that_needs_its_inverse(calls):
     assert calls[-1].is_planned
     for _ in range(3):
         assert attempt([[1.0, 1], [1, 1]]) == (["backward", "solve"], None, [[2, 2], [2, 2]])
+
+
+def test_solve_and_slogdet_are_planned_with_their_factors(calls):
+    def evidence(a):
+        return W[0] @ np.linalg.solve(a, W[1]) + np.linalg.slogdet(a).logabsdet
+
+    plain = ag.hessian(evidence)
+    compiled = ag.compile(plain)
+    for a in (W, W.T.copy(), W + np.eye(4), W[::-1].copy()):
+        assert_close([compiled(a)], [plain(a)], 1e-10)
+    assert calls[-1].is_planned
+    assert "not fused" not in compiled.explain()
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        compiled(np.ones((4, 4)))

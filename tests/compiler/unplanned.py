@@ -17,7 +17,7 @@ SPLIT = {
     "piecewise", "place", "prod with where and initial", "put", "quantile in q", "scatter_add",
     "setitem", "slogdet that keeps its factors", "split", "subtract.reduce",
     "sum with where and initial", "take", "tensordot", "tile", "trace", "trim_zeros", "unique",
-    "where without branches",
+    "solve that keeps its factors", "where without branches",
 }  # fmt: skip
 
 # The backward pass, or some other part of the call, runs op by op.

@@ -4,6 +4,8 @@ import numpy as np
 from hypothesis import strategies as st
 from numpy import linalg
 
+from autograd_nn.core import as_tensor
+from autograd_nn.ops.linalg import slogdet_by_lu, solve_by_lu
 from autograd_nn.ops.linalg_limits import with_cusps, without_slope
 from tests.ops.rows import WITH_INTEGERS, Case, arrays, axes, one_axis, op_named, row, several
 
@@ -65,13 +67,17 @@ def _(draw):
     return Case(linalg.slogdet, draw(squares()))
 
 
-@row("slogdet that keeps its factors", "slogdet_lu")
+@row("slogdet that keeps its factors", "lu", "lu_sign", "lu_logdet")
 def _(draw):
-    def by_lu(a):
-        sign, logarithm = op_named("slogdet_lu")(a)
-        return sign.detach(), logarithm
+    return Case(slogdet_by_lu, draw(squares()), reference=linalg.slogdet)
 
-    return Case(by_lu, draw(squares()), reference=linalg.slogdet)
+
+@row("solve that keeps its factors", "lu_solve", "nonsingular")
+def _(draw):
+    a = draw(squares())
+    n = a.shape[-1]
+    b = draw(arrays(draw(one_of((n, 1), (n, 2), (2, n, n)))))
+    return Case(lambda a, b: solve_by_lu(as_tensor(a), b), a, b, reference=linalg.solve)
 
 
 @row("linalg.matrix_power", linalg.matrix_power)

@@ -27,6 +27,7 @@ from autograd_nn.core.mode import MODE, Mode, Route, Seeds, with_recording
 from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import writable_array
 from autograd_nn.core.tensor import saved_as_tensors
+from autograd_nn.kernels import buffers
 from autograd_nn.kernels.fusing.symbols import Untraceable
 from autograd_nn.kernels.sizes import goes_native
 from autograd_nn.kernels.updates import Operands
@@ -213,10 +214,12 @@ class Deferring:
             self._prefixes.count(calls=1)
             plans[kinds] = None
             return _UNSEEN
+        buffers.release()  # The plan's workspace takes the place of what plain calls have left,
         try:
             plans[kinds] = _PLAIN_MODE.run(Plan, recording, [x.slot for x in held])
         except Untraceable as error:
             plans[kinds] = f"it cannot be planned ({error})"
+        buffers.release()  # and of what planning has.
         self._prefixes.count(plans=1)
         return plans[kinds]
 

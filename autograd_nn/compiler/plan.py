@@ -17,7 +17,6 @@ from autograd_nn.core import Op
 from autograd_nn.core.arrays import simplest
 from autograd_nn.core.mode import Mode
 from autograd_nn.core.unused import finite, masked
-from autograd_nn.kernels import buffers
 from autograd_nn.kernels.fusing.lowering import Label, lower
 from autograd_nn.kernels.fusing.symbols import Symbol
 from autograd_nn.kernels.loops import stop_unless_finite
@@ -54,7 +53,6 @@ class Plan:
 
     def __init__(self, recording: Recording, held: list[Slot]) -> None:
         np.seterr(all="ignore")
-        buffers.trim(0)  # The plan's workspace takes the place of what plain calls left there.
         path, values = recording.prefix.path(), _given(recording)
         literals = {slot for prefix in path for slot in prefix.literals}
         self._prefix, self._held = recording.prefix, held

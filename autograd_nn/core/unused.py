@@ -26,6 +26,8 @@ from autograd_nn.core.primitives import SparseGradient, restore_axes, where
 from autograd_nn.core.totals import Totals, unbroadcast
 from autograd_nn.protocols import Array
 
+_SMALL_COPY = 4096  # elements
+
 # `where(mask, x, 0)`, under a name by which a plan knows it. A plan may take `x` in its place, if
 # all that depends on it passes through `finite` and is found to be so.
 masked: Op = dataclasses.replace(
@@ -92,7 +94,8 @@ class UsedElements:
     def _nonzero(self, x: Array) -> Array:
         """A real array counts as unknown too, so that the ops do not depend on its values."""
         waits = self._is_put_off and (x.ndim or _is_pending(x))
-        return (x if waits else value_of(x)) != 0
+        values = x if waits else value_of(x)
+        return values if x.dtype == bool else values != 0
 
     def _masked(self, mask: Array, x: Array) -> Array:
         self._has_masked = True
@@ -102,8 +105,8 @@ class UsedElements:
         """An input with no inf or NaN that is unused: a rule would spread it."""
         if type(x) is ShapeDtype or _everywhere(mask):
             return x
-        is_finite = not self._is_put_off and np.isfinite(all_values(x)).all()
-        return x if is_finite else self._masked(mask, x)
+        looks = not self._is_put_off or _is_worth_a_look(value_of(x), value_of(mask))
+        return x if looks and np.isfinite(all_values(x)).all() else self._masked(mask, x)
 
     def _send(self, node: Node, mask: Any) -> None:
         if mask is None or (type(mask) is not SparseGradient and _everywhere(mask)):
@@ -152,6 +155,15 @@ def _everywhere(mask: Array) -> bool:
 
 def _is_pending(x: object) -> bool:
     return isinstance(value_of(x), StandIn) and MODE.get().backend is not None
+
+
+def _is_worth_a_look(x: Any, mask: Any) -> bool:
+    """A mask for each item of a batch would make a copy for each of an input that they share.
+
+    That is better than to split a plan only if the input is small, or a vector.
+    """
+    is_shared = hasattr(mask, "batch") and not hasattr(x, "batch")
+    return is_shared and not (getattr(x, "backend", None) and (x.ndim < 2 or x.size <= _SMALL_COPY))
 
 
 def _any_beyond(used: Array, kept: int, ndim: int) -> Array:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 from sys import getrefcount
 
 import numpy as np
@@ -43,12 +45,19 @@ def take(size: int) -> tuple[np.ndarray, int]:
             return memory, entry[1]  # A new tuple, which holds the memory until a view does.
     memory = np.empty(size + 64, np.uint8)
     entry = (memory, -memory.ctypes.data % 64)
-    if trim(_MOST_IDLE) + size <= _MOST_HELD:
+    if _trim(_MOST_IDLE) + size <= _MOST_HELD:
         _buffers[size] = [*_buffers.get(size, ())[1 - _MOST_OF_ONE_SIZE :], entry]
     return memory, entry[1]
 
 
-def trim(most_idle: int) -> int:
+def release() -> None:
+    """Give all idle memory back to the system. glibc would keep much of it for later."""
+    _trim(0)
+    if sys.platform == "linux" and (malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        malloc_trim(0)
+
+
+def _trim(most_idle: int) -> int:
     """Drop idle buffers, oldest sizes first, down to the limit. Returns the bytes still held."""
     idle = held = 0
     for size, entries in reversed(list(_buffers.items())):

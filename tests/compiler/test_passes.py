@@ -119,3 +119,14 @@ def test_solve_and_slogdet_are_planned_with_their_factors(calls):
     assert "not fused" not in compiled.explain()
     with pytest.raises(np.linalg.LinAlgError, match="Singular"):
         compiled(np.ones((4, 4)))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_shared_matrix_that_turns_infinite_spoils_only_the_rows_that_use_it():
+    matrix = W.copy()
+    compiled = ag.compile(ag.jacobian(lambda x: matrix @ x))
+    for _ in range(6):
+        assert_close([compiled(W[0])], [W], 1e-12)
+    matrix[1, 2] = np.inf
+    for _ in range(3):
+        np.testing.assert_array_equal(compiled(W[0]), matrix)

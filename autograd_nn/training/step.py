@@ -32,16 +32,15 @@ class TrainingStep:
         compile: bool | None,
     ) -> None:
         """`sources` has the training data, and then any other whose labels are to be checked."""
-        self._model, self._optimizer, self._loss = run.model, run.optimizer, loss
-        self._sources, self._team, self._keep_output = sources, team, keep_output
-        self._clip = _as_function(clip)
+        self._data = sources[0]
         modules = list(run.model.modules())
         self.needs_two_rows = any(isinstance(module, BatchNorm) for module in modules)
         # By name, as a layer may assign a new tensor to its buffer.
         self._buffers = [
             (m, name) for m in modules for name, _ in m.named_buffers() if "." not in name
         ]
-        self._update = compiled_if(compile, self._plain_update, run.model, sources[0], USUAL_EPOCHS)
+        update = _update_of(run, loss, sources, team, clip, keep_output, self.needs_two_rows)
+        self._update = compiled_if(compile, update, run.model, sources[0], USUAL_EPOCHS)
         if set(run.optimizer.parameters()).isdisjoint(own := list(run.model.parameters())) and own:
             raise ValueError(
                 "The optimizer has none of the model's parameters, so nothing would be learnt. "
@@ -56,7 +55,7 @@ class TrainingStep:
         except Exception as error:
             self._restore(before)
             if isinstance(error, FloatingPointError):
-                self._sources[0].refuse_nan()
+                self._data.refuse_nan()
             raise
         if loss.is_idle:
             self._restore(before)
@@ -68,20 +67,36 @@ class TrainingStep:
             if buffer.shape == value.shape:
                 buffer.data = value
 
-    def _plain_update(self, batch: Minibatch) -> tuple[BatchLoss, Tree]:
-        self._optimizer.zero_grad()
-        output = self._team.forward(self._model, batch, 2 if self.needs_two_rows else 1)
-        for source in self._sources:
-            source.check_labels_once(self._loss.function, output, batch)
-        loss = self._loss(output, batch)
+
+def _update_of(
+    run: Run,
+    loss_of: ProbedLoss,
+    sources: Sequence[BatchSource],
+    team: Team,
+    clip: Clip,
+    keep_output: bool,
+    needs_two_rows: bool,
+) -> Callable[[Minibatch], tuple[BatchLoss, Tree]]:
+    """The step itself. It reaches no more than it needs, as a replay has to watch all that."""
+    model, optimizer, clipped = run.model, run.optimizer, _as_function(clip)
+    unchecked = list(sources)
+
+    def update(batch: Minibatch) -> tuple[BatchLoss, Tree]:
+        optimizer.zero_grad()
+        output = team.forward(model, batch, 2 if needs_two_rows else 1)
+        while unchecked:
+            unchecked.pop(0).check_labels_once(loss_of.function, output, batch)
+        loss = loss_of(output, batch)
         # Even with no gradient, momentum and weight decay would move the weights.
         if not loss.is_idle:
-            parameters = self._optimizer.parameters()  # A callback may have added a group.
-            self._team.backward(loss.value, parameters)
-            if self._clip:
-                self._clip(parameters)
-            self._optimizer.step(only_if_finite=loss.value)
-        return loss, output if self._keep_output else None
+            parameters = optimizer.parameters()  # A callback may have added a group.
+            team.backward(loss.value, parameters)
+            if clipped:
+                clipped(parameters)
+            optimizer.step(only_if_finite=loss.value)
+        return loss, output if keep_output else None
+
+    return update
 
 
 def _as_function(clip: Clip) -> Callable[[list[Tensor]], object] | None:

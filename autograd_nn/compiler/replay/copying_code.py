@@ -183,8 +183,9 @@ def _is_opaque(member: object) -> bool:
 
 
 def _is_unpatched(box: Sandbox, kind: type) -> bool:
-    """Of a class of the library, and of the modules that its methods call."""
-    if not is_ours(kind.__module__) or issubclass(kind, Tensor) or issubclass(Tensor, kind):
+    """Of a layer or an optimizer of the library, and of the modules that its methods call."""
+    is_public = kind.__module__.startswith(("autograd_nn.nn", "autograd_nn.optim"))
+    if not is_public or issubclass(kind, Tensor | tuple):
         return True
     named = vars(sys.modules[kind.__module__]).values()
     spaces = [vars(x) for x in named if type(x) is ModuleType and is_ours(x.__name__)]

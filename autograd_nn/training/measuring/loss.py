@@ -44,6 +44,9 @@ class _Sample:
         self.output, self.shapes, self.targets = output, shapes, targets
 
 
+_NO_SAMPLE = _Sample(None, (), ())
+
+
 class ProbedLoss:
     """A run's loss function. Call it with the model's output and the batch."""
 
@@ -60,11 +63,15 @@ class ProbedLoss:
         self._weights_at: int | None = None  # their place among the targets
         self._divides_by_weights = False
         self._divides_by_labels: bool | None = None
-        self._sample = _Sample(None, (), ())
+        self._sample = _NO_SAMPLE
 
     def note(self, loss: BatchLoss, batch: Minibatch) -> None:
-        """Take this as the latest batch. A call does so only if it must, so it can be replayed."""
+        """Take this as the latest batch."""
         self._sample = _Sample(loss.output, loss.shapes, batch.targets)
+
+    def forget(self) -> None:
+        """Between steps it holds no batch, so that a replayed step finds it unchanged."""
+        self._sample = _NO_SAMPLE
 
     def __call__(self, output: Tree, batch: Minibatch) -> BatchLoss:
         targets, total = batch.targets, None

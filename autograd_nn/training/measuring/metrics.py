@@ -77,7 +77,7 @@ class EpochMeans:
         self._metrics = [(name, m, _mean_for(m, loss)) for name, m in metrics.items()]
 
     def add(self, loss: BatchLoss, output: Tree, batch: Minibatch) -> None:
-        self._loss.note(loss, batch)
+        self._latest = loss, batch
         value = loss.value.item()
         self._mean.add(value, 1 if self._loss.is_sum else loss.divisor)
         self._is_idle &= loss.is_idle
@@ -88,6 +88,12 @@ class EpochMeans:
                 mean = value if term.value is loss.value else term.value.item()
                 by_batch.add(mean, loss.divisor)
                 by_labels.add(mean, term.divisor)
+        if self._metrics:
+            self._loss.note(loss, batch)
+            self._add_to_metrics(loss, output, batch)
+        self._loss.forget()
+
+    def _add_to_metrics(self, loss: BatchLoss, output: Tree, batch: Minibatch) -> None:
         for _, metric, tally in self._metrics:
             if isinstance(tally, Accuracy):
                 tally.add(output, self._target(batch), self._loss.weights(), loss.terms)
@@ -118,7 +124,10 @@ class EpochMeans:
         shifts = [0 if math.isclose(a, b, rel_tol=1e-12) else b - a for a, b in pairs]
         if self._is_one_term or not any(shifts):
             return self._mean.result() + sum(shifts)
-        return self._mean.result() + self._loss.change(shifts)
+        self._loss.note(*self._latest)
+        change = self._loss.change(shifts)
+        self._loss.forget()
+        return self._mean.result() + change
 
 
 def _mean_for(metric: Metric, loss: ProbedLoss) -> Mean | Accuracy:

@@ -121,6 +121,8 @@ class Batch(Interceptor):
     def __init__(self, size: int) -> None:
         self.size, self.level = size, _next_level()
         self._outside: WeakKeyDictionary[Node, Node] = WeakKeyDictionary()  # by the node inside
+        # For an op with several outputs, those of them all: a recorded pass makes their nodes anew.
+        self._outputs: WeakKeyDictionary[Node, list[Node | None]] = WeakKeyDictionary()
         self.dispatching: set[object] = set()  # the NumPy functions that are at work on stand-ins
         self._edited: set[Node | None] = set()
 
@@ -136,9 +138,16 @@ class Batch(Interceptor):
     def leave(self, x: Any) -> Any:
         """The items of a stand-in, and anything else as it is."""
         node, is_own = x.node if isinstance(x, Tensor) else None, self.owns(x)
-        if node and node in self._edited and is_own != (node in self._outside):
+        outside = node and self._outside_of(node)
+        if node and node in self._edited and is_own != (outside is not None):
             raise NeedsOneItem(self)  # An unrecorded edit has parted the array from its node.
-        return wrap(value_of(x).items, node and self._outside.get(node), True) if is_own else x
+        return wrap(value_of(x).items, outside, True) if is_own else x
+
+    def _outside_of(self, node: Node) -> Node | None:
+        whole = node.parents[0] if node.op is primitives.output else None
+        if whole and whole in self._outputs:
+            return self._outputs[whole][node.settings["index"]]
+        return self._outside.get(node)
 
     def stacked(self, x: Array) -> Array:
         """A result for each item, along a first axis, even if they all have the same."""
@@ -180,7 +189,9 @@ class Batch(Interceptor):
         known = _Known(tuple(items) if results is outside else items[0])
         inside = new_mode((recording, (), scope, known)).run(apply, op, *inputs, **settings)
         if results is outside:
-            return tuple(map(self._paired, inside, results))
+            for whole in {x.node.parents[0] for x in inside if x.node}:
+                self._outputs[whole] = [x.node for x in results]
+            return inside
         return self._paired(inside, outside)
 
     def _paired(self, inside: Tensor, outside: Tensor) -> Tensor:

@@ -63,6 +63,12 @@ def test_unused_elements_and_integer_outputs():
     assert (x.grad.tolist(), flags.requires_grad) == ([0.25, 0], False)
 
 
+def test_a_gradient_under_vmap_is_differentiated_through_the_outputs_that_its_rule_reads():
+    slopes = ag.vmap(ag.grad(lambda x: sincos()(x)[0]))
+    assert_allclose(ag.grad(lambda x: slopes(x).sum())(X), -np.sin(X))
+    assert_allclose(ag.grad(lambda x: ag.vmap(slopes)(x).sum())(X[None]), -np.sin(X[None]))
+
+
 def test_a_residual_reaches_the_rules_alone_and_has_no_derivative():
     sine = ag.primitive(lambda x: (np.sin(x), np.cos(x)), lambda g, out, x: g * out[1], residuals=1)
     assert_allclose(sine(X), np.sin(X))

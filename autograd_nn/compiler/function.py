@@ -11,6 +11,7 @@ from autograd_nn.compiler.explanation import describe
 from autograd_nn.compiler.prefixes import Prefixes
 from autograd_nn.compiler.replay.repertoire import Repertoire, is_debugged
 from autograd_nn.compiler.replay.script import Stale
+from autograd_nn.compiler.replay.scripting import Witnessed
 from autograd_nn.core.mode import MODE, new_mode
 from autograd_nn.kernels.sizes import goes_native
 from autograd_nn.tracing.listeners import is_listened_to
@@ -70,7 +71,7 @@ def _compiled(at_once: bool, function: Callable[..., object]) -> Callable[..., o
             return function(*args, **kwargs)
 
         rehearsed = repertoire.rehearse(args, kwargs) if may_replay else None
-        backend = Deferring(prefixes)
+        backend = (Witnessed if rehearsed else Deferring)(prefixes)
         try:
             MODE.set(new_mode((recording, interceptors, scope, backend)))
             result = function(*args, **kwargs)

@@ -169,7 +169,9 @@ class Optimizer:
                     cohorts[kind] = cohort = Cohort(
                         update, [*map(float, numbers)], step, number, node.dtype in FLOATS, [], []
                     )
-                suits_loop = cohort.has_loop and node.shape and not is_linked(parameter)
+                # NumPy is quicker on a scalar, but would keep the whole step out of a plan.
+                is_worthwhile = node.shape or MODE.get().backend
+                suits_loop = cohort.has_loop and is_worthwhile and not is_linked(parameter)
                 (cohort.in_place if suits_loop else cohort.others).append((parameter, node, state))
         return list(cohorts.values())
 

@@ -13,6 +13,7 @@ from autograd_nn.compiler.deferring import Deferring
 from autograd_nn.compiler.plan import Plan
 from autograd_nn.compiler.replay.repertoire import Repertoire
 from autograd_nn.compiler.replay.script import Stale
+from autograd_nn.compiler.replay.scripting import Scripting
 from autograd_nn.core.mode import MODE
 
 # The files whose lines run in a call that already has its plan.
@@ -51,7 +52,7 @@ def watching():
 
     def watched_close(backend):
         close(backend)
-        if type(backend) is Deferring:  # and no rehearsal
+        if type(backend) is not Scripting:
             note(Call(), backend.log, backend)
 
     def watched_replay(repertoire, args, kwargs):

@@ -24,11 +24,11 @@ class Block(nn.Module):
     def __init__(self, width):
         super().__init__()
         self.layers = [nn.Linear(width, width), nn.BatchNorm1d(width), nn.Dropout(0.25)]
-        self.scale = 0.5
+        self.scale, self.gain = 0.5, nn.Parameter(1.0)
 
     def forward(self, x):
         y = functools.reduce(lambda y, layer: layer(y), self.layers, x)
-        return x + self.scale * np.tanh(y)
+        return x + self.scale * self.gain * np.tanh(y)
 
 
 class Net(nn.Module):

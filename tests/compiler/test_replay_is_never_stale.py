@@ -1,6 +1,7 @@
 """Functions reach state in every way that Python has. Once they have settled, it changes."""
 
 import collections
+import contextlib
 import contextvars
 import dataclasses
 import enum
@@ -13,6 +14,7 @@ import sys
 import threading
 import time
 import types
+import warnings
 import weakref
 from typing import NamedTuple
 from unittest import mock
@@ -564,3 +566,92 @@ def test_a_change_of_the_model_or_the_optimizer_is_seen(name):
         return np.concatenate([losses, *[p.numpy().ravel() for p in model.parameters()]])
 
     assert_allclose(run(ag.compile), run(lambda function: function), 1e-3, 1e-5)
+
+
+def with_jitter(x, n):
+    matrix = np.eye(3) * (n - 5.5) ** 2 - np.eye(3)
+    try:
+        return np.linalg.cholesky(ag.Tensor(matrix)) @ x
+    except np.linalg.LinAlgError:
+        return x * 1
+
+
+def with_reciprocal(x, n):
+    try:
+        return x * (1 / (n - 5))
+    except ZeroDivisionError:
+        return x * 1.0
+
+
+def with_a_sort(x, n):
+    array = np.array([3.0, 1.0, 2.0]) * n
+    with contextlib.suppress(ValueError):
+        array.sort()
+    return x * array
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        with_jitter,
+        with_reciprocal,
+        with_a_sort,
+        lambda x, n: x * sum([0.5] * n),
+        lambda x, n: x * np.array(([1.0] * (n % 4) + [0.0] * 3)[:3]),
+        lambda x, n: x * n * (0.5 if hasattr(n, "__len__") else 2.0),
+        lambda x, n: x * getattr(n, "value", n),
+        lambda x, n: (x * 2)[n % 3] * x ** (n % 3),
+    ],
+)
+def test_a_number_that_changes_in_each_call_acts_as_a_number(function):
+    compiled = ag.compile(function)
+    for n in range(1, 16):
+        assert_allclose(compiled(X, n), function(X, n), 1e-6)
+
+
+def test_an_optimizer_that_counts_its_own_steps_counts_each_once():
+    class Decaying(optim.SGD):
+        steps = 0
+
+        def update_for(self, group, step):
+            self.steps += 1
+            return super().update_for(group | {"lr": group["lr"] / self.steps}, step)
+
+    w = nn.Parameter(np.ones(2))
+    optimizer = Decaying([w], 0.1)
+
+    @ag.compile
+    def step():
+        optimizer.zero_grad()
+        w.sum().backward()
+        optimizer.step()
+
+    for _ in range(8):
+        step()
+    assert_allclose(w.numpy(), 1 - 0.1 * np.sum(1 / np.arange(1, 9)), 1e-5)
+
+
+def test_a_view_of_an_optimizers_state_follows_the_update():
+    w = nn.Parameter(np.ones(2))
+    optimizer = optim.SGD([w], 0.1, momentum=0.5)
+
+    @ag.compile
+    def step(view):
+        optimizer.zero_grad()
+        (w * w).sum().backward()
+        optimizer.step()
+        return view * 1
+
+    for _ in range(SETTLED):
+        step(np.zeros(2, np.float32))
+    for _ in range(SETTLED):
+        velocity = optimizer.state[w]["momentum_buffer"]
+        assert_allclose(step(velocity[:]), velocity)
+
+
+def test_the_callers_errstate_holds_for_arrays_in_a_replay():
+    compiled = ag.compile(lambda x, array: x * np.log(np.asarray(array, np.float32)))
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="error"):
+        for n in range(SETTLED):
+            assert compiled(X, np.array([0.0, 1.0, n + 1]))[0] == -np.inf
+    assert has_replayed(compiled)

@@ -42,7 +42,7 @@ def _compare(here: Evaluation, nudged: Evaluation) -> Cut | None:
     grads = here.gradients(weights(here.output.shape, 1))
     suspects: list[tuple[float, Call, int]] = []
     total = scale = 0.0
-    # The library's residuals have no derivative to lose. BatchNorm's is the rounding of its mean.
+    # The library's residuals have no derivative to lose.
     residuals = {x for c in here.trace.calls if c.op.is_builtin for x in c.outputs[c.op.outputs :]}
     for call, other in zip(here.trace.calls, nudged.trace.calls, strict=True):
         if call.node is None or call.node not in here.route:

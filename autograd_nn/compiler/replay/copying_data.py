@@ -7,7 +7,6 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Collection
 from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
-from weakref import ref
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from autograd_nn.compiler.replay.given import layout_of
 from autograd_nn.compiler.replay.purity import has_plain_state, is_atom, is_ours
 from autograd_nn.compiler.replay.sandbox import MISSING, Place, Sandbox, contents, is_tripwire
 from autograd_nn.compiler.replay.script import Stale
+from autograd_nn.compiler.replay.tensors import is_sole
 from autograd_nn.compiler.replay.tripwire import tripwire
 from autograd_nn.core import Tensor, value_of
 from autograd_nn.core.arrays import StandIn
@@ -35,7 +35,8 @@ def copy_array(box: Sandbox, value: np.ndarray, place: Place) -> Any:
         return box.tripwire(value, place)
     if id(value) in box.live_arrays:
         name = script.load(place.code, place.changed)
-        script.check(f"{name} is {c(ref(value))}()", Stale(place.changed.reason))
+        stale = Stale(f"{place.path} has changed, or somebody else holds it")
+        script.check(is_sole(script, name, value), stale)
         box.fixed.add(id(value))
     else:
         name = box.by_kind(value, place)

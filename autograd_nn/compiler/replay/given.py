@@ -7,6 +7,7 @@ the script. What Python learns of its value becomes a guard.
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -19,6 +20,7 @@ from autograd_nn import tree
 from autograd_nn.compiler.pending import Pending, computed
 from autograd_nn.compiler.replay.purity import is_atom, is_pure
 from autograd_nn.compiler.replay.script import Script, at_line
+from autograd_nn.compiler.replay.tripwire import Globals
 from autograd_nn.core import Form, Op, Tensor, apply
 from autograd_nn.core.arrays import StandIn, as_real, snapshot
 from autograd_nn.kernels.sizes import handles_float_errors
@@ -32,6 +34,14 @@ _STATIC_METHODS = frozenset(
     {"all", "any", "argmax", "argmin", "astype", "copy", "max", "mean", "min", "sum"}
     | {"flatten", "ravel", "reshape", "squeeze", "swapaxes", "transpose"}
 )
+# NumPy looks these up from whatever frame has called it.
+_FOR_ANYONE = (
+    "__class__",
+    "__array__",
+    "__array_struct__",
+    "__array_interface__",
+    "__array_priority__",
+)
 _STATIC_OPERATORS = "add sub mul neg abs invert and or xor eq ne lt le gt ge matmul"
 _OTHER_OPERATORS = "truediv floordiv mod pow lshift rshift pos"
 
@@ -42,19 +52,28 @@ class Steps:
     def __init__(self, script: Script) -> None:
         self.script = script
         self._made: list[ref[Given]] = []
-        self._errors = np.geterr()
+        self.errors = np.geterr()
         self.handed_out: list[tuple[np.ndarray, bytes]] = []  # copies, and what they held
 
     def given(self, name: str, value: Any, is_early: bool) -> Given:
         self._made.append(ref(given := Given(self, name, value, is_early)))
         return given
 
+    def converting(self, convert: Callable[..., Any]) -> Callable[..., Any]:
+        """`np.asarray` or its like as a step. NumPy gives a stand-in no say in those."""
+
+        def call(x: object, *args: object, **kwargs: object) -> object:
+            if is_given(x):
+                return self.call(convert, [x, *args], kwargs, may_write=False)
+            return convert(x, *args, **kwargs)
+
+        return call
+
     def require_no_edits(self) -> None:
         if any(array.tobytes() != before for array, before in self.handed_out):
             self.script.doubt("it edits an array in place", has_line=False)
 
     def let_go(self) -> None:
-        """Drop the real arrays now. The sandbox has cycles, and so may linger."""
         for given in filter(lambda x: x is not None, map(operator.call, self._made)):
             given.value = given.base = None  # type: ignore[union-attr]
 
@@ -79,15 +98,22 @@ class Steps:
         is_early = not is_draw and all(given.is_early for given in found)
         if script.has_updated and not (is_early or is_static):
             script.doubt("it computes with values after the optimizer's step")
-        if (errors := np.geterr()) != self._errors:
+        if (errors := np.geterr()) != self.errors:
             function = _method(function) if isinstance(function, str) else function
             function = np.errstate(**errors)(function)
         if isinstance(function, str):
             callee, texts, function = f"{texts[0]}.{function}", texts[1:], _method(function)
         else:
             callee = script.constant(function)
-        with np.errstate(all="ignore"):
-            result = function(*values, **{key: value for key, (_, value) in named.items()})
+        try:
+            with np.errstate(all="ignore"):
+                result = function(*values, **{key: value for key, (_, value) in named.items()})
+        except Exception as error:  # If the function caught it, no guard would say why.
+            is_edit = "read-only" in str(error)
+            script.doubt("it edits an array in place" if is_edit else f"it meets {error!r:.200}")
+        for x in tree.leaves((args, kwargs)) if may_write else ():
+            if type(x) is np.ndarray and _views_a_constant(result, found):
+                script.doubt("NumPy gives a view of an array that the function has made")
 
         name = script.variable()
         keywords = [f"**{{{script.constant(key)}: {text}}}" for key, (text, _) in named.items()]
@@ -161,6 +187,11 @@ class Steps:
                 x for x in inputs if not np.ndim(x.value) or np.may_share_memory(x.value, value)
             ]
         return given
+
+
+def _views_a_constant(result: object, inputs: list[Given]) -> bool:
+    views = [x for x in tree.leaves(result) if type(x) is np.ndarray and not x.flags.writeable]
+    return not all(any(np.may_share_memory(x, given.value) for given in inputs) for x in views)
 
 
 def _compute(op: Op, values: list[Any], settings: Settings) -> Any:
@@ -264,6 +295,16 @@ class Given(StandIn):
 
     # What NumPy and Python ask of an array
 
+    def __getattribute__(self, name: str) -> Any:
+        """The user's code sees the attributes of the value, and none of the stand-in's own."""
+        if name not in _FOR_ANYONE and type(sys._getframe(1).f_globals) is Globals:
+            getattr(self.value, name)
+            if not name.startswith("_") and name not in ("shape", "dtype", "ndim", "size"):
+                return self.__getattr__(name)
+            if not hasattr(Given, name):
+                self.steps.script.doubt(f"it reads {name} of an array or number")
+        return object.__getattribute__(self, name)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not name.isidentifier():
             raise AttributeError(name)
@@ -272,10 +313,10 @@ class Given(StandIn):
             self.use()
         if name == "flags":
             return SimpleNamespace(c_contiguous=found.c_contiguous, f_contiguous=found.f_contiguous)
-        if name in ("strides", "nbytes"):
+        if name in ("strides", "nbytes", "itemsize"):
             return found
-        if name in ("tofile", "dump", "resize", "setflags"):
-            self.steps.script.doubt(f"it calls an array's {name}")
+        if name in ("tofile", "dump", "resize", "setflags", "base"):
+            self.steps.script.doubt(f"it uses an array's {name}")
         if not callable(found):
             return self.steps.call(getattr, [self, name], is_static=True)
 
@@ -341,9 +382,9 @@ def _operator(name: str, is_reflected: bool = False) -> Callable[..., Any]:
         operands = [*other, self] if is_reflected else [self, *other]
         # Only Python's own numbers raise an error for a division by 0.
         divides = name == "truediv" and (hasattr(self, "dtype") or not is_given(operands[1]))
-        return self.steps.call(
-            function, operands, None, divides or name in _STATIC_OPERATORS.split()
-        )
+        is_static = divides or name in _STATIC_OPERATORS.split()
+        repeats = any(type(x) in (list, tuple) for x in other)  # as in [0.5] * n
+        return self.steps.call(function, operands, None, is_static and not repeats)
 
     return method
 

@@ -13,6 +13,7 @@ import operator
 import sys
 import sysconfig
 import types
+import typing
 from enum import Enum, EnumType
 from typing import Any
 
@@ -44,7 +45,7 @@ _PURE = {
     *[getattr(operator, name) for name in operator.__all__],
     *[functools.partial, functools.reduce, abc.ABC, types.SimpleNamespace, np.linalg.LinAlgError],
     *[collections.deque, collections.defaultdict, collections.OrderedDict, tuple.__new__],
-    *[object.__new__, dataclasses.replace, dataclasses.is_dataclass],
+    *[object.__new__, dataclasses.replace, dataclasses.is_dataclass, typing.cast],
 } - {operator.attrgetter, operator.methodcaller}
 _PURE_IDS = frozenset(map(id, _PURE))
 _FIELD_OF_A_TUPLE = type(vars(collections.namedtuple("Pair", "a b"))["a"])
@@ -56,7 +57,7 @@ _PARTS = """
 """
 _PURE_PARTS = tuple(f"autograd_nn.{part}" for part in _PARTS.split())
 # These are written in Python and keep no state, so they can be followed like the user's own code.
-_FOLLOWED = ("collections", "contextlib")
+_FOLLOWED = ("argparse", "collections", "contextlib")
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("purelib", "platlib")})
 # Code that names one of these could get out of the sandbox, or write a file.
 WAYS_OUT = frozenset(
@@ -73,10 +74,9 @@ def is_atom(value: Any) -> bool:
     if kind is slice:
         return is_atom((value.start, value.stop, value.step))
     if issubclass(kind, Enum):
-        has_methods = any(
-            name[0] != "_" and not isinstance(x, Enum) for name, x in vars(kind).items()
-        )
-        return not has_methods and is_atom(value.value)
+        members = vars(kind) | vars(value)
+        has_more = any(name[0] != "_" and type(x) is not kind for name, x in members.items())
+        return not has_more and is_atom(value.value)
     return kind in (tuple, frozenset) and all(map(is_atom, value))
 
 

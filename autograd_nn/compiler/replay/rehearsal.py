@@ -40,6 +40,7 @@ class Rehearsed(NamedTuple):
 
     replay: Callable[[tuple, dict], Any]
     log: list[tuple[str, Plan | str]]
+    inputs: list[object]  # of its plans
     result: list[tuple]  # as `described`
 
 
@@ -59,9 +60,8 @@ def rehearse(
 ) -> Rehearsed | Stale:
     """Write the script for a call, or say why there can be none. Nothing real changes."""
     script = Script()
-    steps = Steps(script)
+    sandbox = Sandbox(Steps(script), _COPIERS, changing)
     try:
-        sandbox = Sandbox(steps, _COPIERS, changing)
         backend = Scripting(prefixes, sandbox)
         call = _copied_call(sandbox, function, args, kwargs)
         mode = Mode(is_grad_enabled(), (WeakNumbers(),), None, backend)
@@ -74,11 +74,11 @@ def rehearse(
         backend.require_repeatable()
         description = described(result)
         sandbox.write_last_guards()
-        return Rehearsed(script.finish(name), backend.log, description)
+        return Rehearsed(script.finish(name), backend.log, backend.inputs, description)
     except (Doubt, Exception) as error:
         return script.doubt_found or Stale(f"a copy of it raised {error!r:.200}")
     finally:
-        steps.let_go()
+        sandbox.let_go()
 
 
 def _copied_call(

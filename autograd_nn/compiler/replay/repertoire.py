@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from autograd_nn.compiler.deferring import Deferring
 from autograd_nn.compiler.prefixes import Prefixes
 from autograd_nn.compiler.replay.rehearsal import Rehearsed, described, rehearse
 from autograd_nn.compiler.replay.script import NO_PLAN_YET, Stale
@@ -72,7 +71,7 @@ class Repertoire:
             self._wait -= self._wait > 0
             return None
         found = rehearse(self._function, args, kwargs, self._prefixes, self._changing)
-        if type(found) is Stale and self._changing and found != NO_PLAN_YET:
+        if type(found) is Stale and self._changing:
             # It may need just what was left out. A new script for each value is the next best.
             left_out = {found.path} & self._changing or self._changing
             again = rehearse(
@@ -87,10 +86,10 @@ class Repertoire:
         self.reason = NOT_YET if found == NO_PLAN_YET and self._patience < 8 else found
         return None
 
-    def note_call(self, backend: Deferring, rehearsed: Rehearsed | None, result: object) -> None:
+    def note_call(self, backend: Any, rehearsed: Rehearsed | None, result: object) -> None:
         """Keep the script if the real call has borne it out."""
         self._is_planned = bool(backend.log) and not backend.missed
-        if rehearsed and (rehearsed.log, rehearsed.result) == (backend.log, described(result)):
+        if rehearsed and rehearsed[1:] == (backend.log, backend.inputs, described(result)):
             self.entries = [Entry(rehearsed.replay, rehearsed.log), *self.entries][:_MOST_SCRIPTS]
         elif rehearsed:
             self.reason = Stale("a copy of it does not act as it does")

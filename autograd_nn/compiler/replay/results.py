@@ -56,6 +56,9 @@ class Results:
         c, kind = self._script.constant, type(value)
         if kind is Tensor:
             return self._tensor(value)
+        handed_out = [array for array, _ in self._sandbox.steps.handed_out]
+        if kind is np.ndarray and any(np.may_share_memory(value, x) for x in handed_out):
+            self._script.doubt("it returns a view of an array", has_line=False)
         if kind is np.ndarray and not value.dtype.hasobject:
             return f"{c(value.copy('K'))}.copy('K')"
         if kind is dict:

@@ -19,6 +19,7 @@ from autograd_nn.compiler.replay.tensors import Tensors
 from autograd_nn.compiler.replay.tripwire import Tripwire, tripwire
 
 MISSING = object()
+_CONVERTERS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
 
 
 class Place(NamedTuple):
@@ -99,6 +100,8 @@ class Sandbox:
             return copy
         if is_changing:
             return self.tripwire(value, place, "keeps changing")
+        if any(value is convert for convert in _CONVERTERS):
+            return self.note(value, self.steps.converting(value), self.by_identity(value, place))
         if is_pure(value):
             self.by_identity(value, place)
             return value
@@ -161,6 +164,11 @@ class Sandbox:
     def original(self, copy: object) -> Any:
         """What `copy` is a copy of, or itself if it was made in the sandbox."""
         return self.originals.get(id(copy), [copy])[0]
+
+    def let_go(self) -> None:
+        """Drop the real arrays now. The sandbox has cycles, and so may linger."""
+        self.originals.clear()
+        self.steps.let_go()
 
     def require_unchanged(self) -> None:
         for path, read, saved in self._snapshots:

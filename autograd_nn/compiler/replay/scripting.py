@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from autograd_nn.compiler.plan import Plan
 from autograd_nn.compiler.prefixes import Prefixes
 from autograd_nn.compiler.recording import Recording
 from autograd_nn.compiler.replay.given import Given, is_given
+from autograd_nn.compiler.replay.purity import is_atom
 from autograd_nn.compiler.replay.sandbox import Sandbox
 from autograd_nn.compiler.replay.script import NO_PLAN_YET
 from autograd_nn.core import Form, Op, Tensor, value_of, wrap
@@ -29,6 +31,8 @@ from autograd_nn.kernels.sizes import LARGE_ARRAY
 from autograd_nn.kernels.updates import Operands
 from autograd_nn.protocols import Settings, Shape
 from autograd_nn.random import generator, own_stream
+
+_SAMPLE = 1024  # elements of each array
 
 
 class WeakNumbers(Interceptor):
@@ -83,7 +87,29 @@ class _Following(Recording):
         self.backend.script.doubt(NO_PLAN_YET.reason, has_line=False)
 
 
-class Scripting(Deferring):
+class Witnessed(Deferring):
+    """A back end that notes what its plans are given, up to the first update.
+
+    A script is trusted only if its rehearsal and the real call after it agree in that.
+    """
+
+    def __init__(self, prefixes: Prefixes) -> None:
+        super().__init__(prefixes)
+        self.inputs: list[object] = []
+        self._has_updated = False
+
+    def _run_plan(self, plan: Plan, recording: Recording, reason: str) -> list[Any] | None:
+        self._note_inputs(plan, recording)
+        return super()._run_plan(plan, recording, reason)
+
+    def _note_inputs(self, plan: Plan, recording: Recording) -> None:
+        if not self._has_updated:
+            values = [recording.values[slot] for slot in (*plan.array_slots, *plan.number_slots)]
+            self.inputs += [np.asarray(x).flat[:_SAMPLE].tobytes() for x in values]
+        self._has_updated |= recording.prefix.effect is not None
+
+
+class Scripting(Witnessed):
     recording_type = _Following  # type: ignore[assignment]
 
     def __init__(self, prefixes: Prefixes, sandbox: Sandbox) -> None:
@@ -97,7 +123,7 @@ class Scripting(Deferring):
 
     def perform(self, call: Callable[[], Any]) -> Any:
         try:
-            with own_stream(self.stream):
+            with own_stream(self.stream), np.errstate(**self.steps.errors):
                 result = call()
                 self.close()
             return result
@@ -143,6 +169,7 @@ class Scripting(Deferring):
 
     def _run_plan(self, plan: Plan, recording: Any, reason: str) -> list[Any]:
         script, effect = self.script, recording.prefix.effect
+        self._note_inputs(plan, recording)
         # Nothing may ask for these values any more, and an update must not be made.
         is_blind = effect or script.has_updated or not self.is_open
         values = plan.program.new_results() if is_blind else plan.run(recording)
@@ -208,23 +235,29 @@ class Scripting(Deferring):
         if id(optimizer) not in self.sandbox.originals:
             self.script.doubt("it makes an optimizer")
         self.sandbox.require_unchanged()
-        real = self.sandbox.original(optimizer)
         counts = {id(state): state["step"] for state in optimizer.state.values()}
         if not all(map(is_given, counts.values())):
             self.script.doubt("it uses the optimizer's state")
-        for state in optimizer.state.values():
-            state["step"] = state["step"].value
-        cohorts = optimizer.cohorts(
-            lambda group, step: real.update_for(self.sandbox.original(group), step)
-        )
-        for state in optimizer.state.values():
-            state["step"] = counts.get(id(state), 0)
+        self._set_counts(optimizer, {key: count.value for key, count in counts.items()})
+        cohorts = optimizer.cohorts(partial(self._update_for, optimizer))
+        self._set_counts(optimizer, counts)
         if any(cohort.others for cohort in cohorts):
-            self.script.doubt("it updates a parameter that is a scalar, a view or float16")
+            self.script.doubt("it updates a parameter that is float16 or has a view")
         if len(counts) < len(optimizer.state):
             self.script.doubt(NO_PLAN_YET.reason, has_line=False)
         self._counts = []
         return [self._with_live_numbers(cohort, optimizer) for cohort in cohorts]
+
+    def _set_counts(self, optimizer: Any, counts: dict[int, object]) -> None:
+        for state in optimizer.state.values():
+            state["step"] = self.sandbox.live[id(state), "step"] = counts.get(id(state), 0)
+
+    def _update_for(self, optimizer: Any, group: dict, step: int) -> Any:
+        """The real optimizer's, once the copy has shown that asking changes nothing."""
+        real = self.sandbox.original(group)
+        optimizer.update_for(group | {key: x for key, x in real.items() if is_atom(x)}, step)
+        self.sandbox.require_unchanged()
+        return self.sandbox.original(optimizer).update_for(real, step)
 
     def _with_live_numbers(self, cohort: Any, optimizer: Any) -> Any:
         script, states = self.script, [state for _, _, state in cohort.in_place]
@@ -247,7 +280,7 @@ class Scripting(Deferring):
         entry = self.sandbox.tensors.reached[id(parameter)]
         sources = getattr(self._recording, "sources", {})
         is_lent = any(x is value_of(parameter) for x in sources.values())
-        if entry.is_replaced or is_shared(parameter, is_lent):
+        if entry.is_replaced or entry.is_shared or is_shared(parameter, is_lent):
             replace_array(parameter, value_of(parameter).through(np.array))
         else:
             entry.is_updated = True

@@ -10,10 +10,10 @@ from weakref import ref
 import numpy as np
 
 from autograd_nn.compiler.replay.given import Given, Steps, layout_of
-from autograd_nn.compiler.replay.script import NO_PLAN_YET, Line, Stale
+from autograd_nn.compiler.replay.script import NO_PLAN_YET, Line, Script, Stale
 from autograd_nn.core import Tensor, value_of, wrap
 from autograd_nn.core.node import Node
-from autograd_nn.core.ownership import parts_of, twin_of, writable_array
+from autograd_nn.core.ownership import is_shared, parts_of, twin_of, writable_array
 
 
 @dataclass(eq=False)
@@ -30,6 +30,7 @@ class Reached:
     before: tuple[Any, ...]  # its other parts then
     grad: Any = None  # the copy's at first
     is_grad: bool = False  # Its shape and dtype are its owner's, so it needs guards only if used.
+    is_shared: bool = False  # the real one's array, so that an update has to copy it
     is_updated: bool = False  # in place
 
     @property
@@ -47,6 +48,7 @@ class Tensors:
 
     def add(self, real: Tensor, name: str, path: str, is_grad: bool = False) -> Reached:
         array, node = self.script.variable(), self.script.variable()
+        is_held = is_shared(real)
         known = self._arrays.get(id(value_of(real)))
         if known is not None and (given := known()) is not None and not is_grad:
             self._alike.append((array, given.use()))  # A plan counts on which arrays are one.
@@ -56,7 +58,7 @@ class Tensors:
         copy = twin_of(real, given)
         before = parts_of(copy)[1:]
         entry = Reached(real, copy, path, name, array, node, ref(given), before, None, is_grad)
-        self.reached[id(copy)] = entry
+        self.reached[id(copy)], entry.is_shared = entry, is_held
         if copy.node:
             self.leaves[copy.node] = node
         return entry
@@ -92,8 +94,7 @@ class Tensors:
             fits += f" and {c(layout_of)}({x.array}) == {c(layout_of(array))}"
         if x.is_updated and array.flags.owndata:
             # Nobody can change the layout of a Tensor's array, or take its memory away.
-            is_own = f"{x.array} is {c(ref(array))}() and {c(getrefcount)}({x.array}) == {_SOLE}"
-            script.checks.append(Line(f"if not ({is_own}):", stale))
+            script.checks.append(Line(f"if not ({is_sole(script, x.array, array)}):", stale))
             script.checks.append(
                 Line(f" del {x.array}; {x.array} = {c(writable_array)}({x.name})", stale)
             )
@@ -111,6 +112,12 @@ class Tensors:
         if x.is_updated or x.is_replaced:
             same += ["not (view or views)"]
         script.check(" and ".join(same), Stale(f"the graph, .grad or views of {x.path} differ"))
+
+
+def is_sole(script: Script, name: str, array: np.ndarray) -> str:
+    """The condition that a variable holds this very array, and that only its owner does too."""
+    c = script.constant
+    return f"{name} is {c(ref(array))}() and {c(getrefcount)}({name}) == {_SOLE}"
 
 
 def _references_when_sole() -> int:

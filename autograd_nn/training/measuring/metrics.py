@@ -114,7 +114,10 @@ class EpochMeans:
                 f"Nothing in the {self._name} counts: every label is ignored or has the weight 0. "
                 "Check the labels against the loss's ignore_index and weights."
             )
-        return {"loss": self._whole_loss()} | {n: mean.result() for n, _, mean in self._metrics}
+        self._loss.note(*self._latest)
+        values = {"loss": self._whole_loss()} | {n: mean.result() for n, _, mean in self._metrics}
+        self._loss.forget()
+        return values
 
     def _whole_loss(self) -> float:
         if self._loss.is_sum:
@@ -124,10 +127,7 @@ class EpochMeans:
         shifts = [0 if math.isclose(a, b, rel_tol=1e-12) else b - a for a, b in pairs]
         if self._is_one_term or not any(shifts):
             return self._mean.result() + sum(shifts)
-        self._loss.note(*self._latest)
-        change = self._loss.change(shifts)
-        self._loss.forget()
-        return self._mean.result() + change
+        return self._mean.result() + self._loss.change(shifts)
 
 
 def _mean_for(metric: Metric, loss: ProbedLoss) -> Mean | Accuracy:

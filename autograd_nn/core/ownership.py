@@ -120,18 +120,30 @@ def replace_array(root: Owner, array: Any, node: Node | None = None) -> None:
     announce_edit(root)
     if node:
         _adopt(root, node)
-    root._array = array.as_array() if root._views and isinstance(array, StandIn) else array
-    if isinstance(root._array, StandIn):
-        root._array.held_by(root)
+    _hold(root, array)
     bases = [root] if root._views else []
     for base in bases:
         for view in [reference() for reference in base._views or ()]:
             if view is not None and view._view:
                 _, op, settings, tracked = view._view
-                view._array = simplest(op(base._array, **settings)) if op else base._array
+                _hold(view, _taken_again(op, base._array, settings) if op else base._array)
                 if node and op and tracked and base._node:
                     _adopt(view, op(base, **settings)._node)
                 bases.append(view)
+
+
+def _hold(tensor: Owner, array: Any) -> None:
+    tensor._array = array
+    if isinstance(array, StandIn):
+        array.held_by(tensor)
+
+
+def _taken_again(op: Op, array: Any, settings: Settings) -> Any:
+    """A view of an array that is yet to be computed is put off too."""
+    _, interceptors, _, backend = MODE.get()
+    if backend and not interceptors:
+        return simplest(backend.forward(op, [array], settings, False))
+    return simplest(op(array, **settings))
 
 
 def _adopt(tensor: Owner, node: Node) -> None:

@@ -137,7 +137,10 @@ def _scaled(value: Term, k: Term) -> Term:
 
 def _exp(x: Term) -> Term:
     k, m = _split_exp(x)
-    return _scaled(1 + m, k)
+    # A product that underflows takes three times as long, and masked scores make many.
+    vanishes = x < math.log(np.finfo(x.dtype).smallest_subnormal) - 1
+    value: Any = np.where(vanishes, 0, 1 + m)
+    return _scaled(value, k)
 
 
 def _expm1(x: Term) -> Any:

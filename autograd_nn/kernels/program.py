@@ -106,7 +106,7 @@ class Program:
         blocks = [block for block in dict.fromkeys(used) if block not in self._places]
 
         start = _round_up(8 * (layout.FRAME_BASES + layout.FIRST_ARRAY + array_count))
-        offsets, end = _pack([block for block in blocks if block.kind == "temporary"], start)
+        offsets, end = pack([block for block in blocks if block.kind == "temporary"], start)
         argument_space = _round_up(8 * max((len(call.arguments) for call in calls), default=0))
         for block in blocks:
             if block.kind == "temporary":
@@ -189,7 +189,7 @@ def _round_up(size: int) -> int:
     return size + -size % 64
 
 
-def _pack(blocks: list[Memory], start: int) -> tuple[dict[Memory, int], int]:
+def pack(blocks: list[Memory], start: int) -> tuple[dict[Memory, int], int]:
     """Give each block the lowest offset that is free while it is in use. Also gives the end."""
     offsets: dict[Memory, int] = {}
     live: list[tuple[int, int, int]] = []  # start, end, last stage

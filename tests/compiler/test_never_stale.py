@@ -367,7 +367,6 @@ SPLIT = {
     values_are_read_in_mid_step,
     the_step_catches_its_own_errors,
     a_custom_rule_reads_a_global,
-    views_follow_edits_inside_and_afterwards,
     one_weight_is_edited_and_another_kept_before_the_update,
     an_operand_is_a_list_of_results,
     copies_and_pickles_are_made_in_mid_step,

@@ -47,13 +47,14 @@ def filled(x):
     out = np.zeros_like(x)
     for i in range(1, len(x)):
         out[i] = out[i - 1] * 0.5 + x[i]
-    out[1, ::2] = x[0, 0]
+    out[1][::2] = x[0, 0]
+    out[:, 1:] += x[:, :1]
     return out
 
 
 def edited_after_use(x):
     before = x.copy()
-    x[1:] = before[:-1]
+    x[1:] = x[:-1]
     x[0] = 3
     return x + 2 * before
 
@@ -143,6 +144,29 @@ def test_a_cache_takes_new_keys_without_a_split():
     assert np.array_equal(earlier, expected)
     expected[:, 3] = keys.numpy() * 2
     assert_close([cache, total], [expected, expected[:, :4].sum(1)], 1e-6)
+
+
+@settings(max_examples=settings.default.max_examples // 2)
+@given(indices((3, 3, 3)))
+def test_assigning_at_any_index_of_arrays(index):
+    expected = normal(3, 3, 3)
+    x, values = ag.Tensor(expected), normal(*expected[index].shape, seed=1)
+    expected[index] = values * 2
+    natively(ag.no_grad()(lambda new: x.__setitem__(index, new * 2)), ag.Tensor(values))
+    assert np.array_equal(x.numpy(), expected)
+
+
+def test_an_update_by_hand_joins_the_plan_and_reaches_views():
+    start = normal(3, 4)
+    weight = ag.Tensor(start, requires_grad=True)
+    row = weight.data[1]
+
+    def step():
+        (weight * weight).sum().backward()
+        weight.data -= 0.25 * weight.grad
+
+    natively(step)
+    assert_close([weight, row], [start / 2, start[1] / 2], 1e-6)
 
 
 def test_a_clip_beyond_the_unit_interval_is_still_checked():

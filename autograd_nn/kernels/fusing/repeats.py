@@ -21,7 +21,7 @@ from autograd_nn.kernels.fusing.lowering import Lowering
 from autograd_nn.kernels.fusing.steps import Emit, Output, Python
 from autograd_nn.kernels.fusing.symbols import Graph, Symbol, Untraceable, emitted
 from autograd_nn.kernels.pool import thread_count
-from autograd_nn.kernels.program import _pack
+from autograd_nn.kernels.program import pack
 from autograd_nn.kernels.schedule import KernelCall, Memory, Repeat, Schedule, Stage, Task
 from autograd_nn.kernels.sizes import FLOATS
 
@@ -242,7 +242,7 @@ def _calls(schedule: Schedule, body: _Body, places: list[Place], inputs: int) ->
     tasks: list[Task] = [task for stage in inner.stages for task in stage.tasks]
     repeats = [repeat for task in tasks for repeat in task]
     used = dict.fromkeys(x[0] for run in repeats for call in run.calls for x in call.arguments)
-    offsets, end = _pack([x for x in used if x and x.kind == "temporary"], inner.scratch_size)
+    offsets, end = pack([x for x in used if x and x.kind == "temporary"], inner.scratch_size)
     for block, offset in offsets.items():
         moved[block] = (Memory("scratch", block.memory, block.origin, place=offset), 0, 0)
     schedule.scratch_size = max(schedule.scratch_size, end)

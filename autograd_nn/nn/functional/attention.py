@@ -21,7 +21,7 @@ from autograd_nn.kernels.fusing.symbols import Symbol
 from autograd_nn.kernels.precision import matmul
 from autograd_nn.kernels.sizes import LARGE_PRODUCT
 from autograd_nn.nn.arguments import as_input, check_broadcasts, probability
-from autograd_nn.nn.functional.activations import below_peak, softmax_op
+from autograd_nn.nn.functional.activations import softmax_op
 from autograd_nn.nn.functional.dropping import dropout_op
 from autograd_nn.ops.batching import aligned
 from autograd_nn.ops.sampling import bernoulli
@@ -72,14 +72,7 @@ def _weights(query: Array, key: Array, mask: Sequence[Array], visible: Array | N
     scores = matmul(query, key.mT)
     if mask and mask[0].dtype != bool:
         scores = scores + mask[0]
-    scores = _only(visible, scores, -np.inf)
-    if type(scores) is not Symbol:
-        return softmax_op(scores, axis=scores.ndim - 1)
-    # A vector loop takes three times as long over an exp() that underflows, as the hidden ones do.
-    shifted = below_peak(scores, -1)
-    vanishes = shifted < math.log(np.finfo(scores.dtype).smallest_subnormal) - 1
-    weights = np.where(vanishes, 0, np.exp(np.where(vanishes, 0, shifted)))
-    return weights * (1 / weights.sum(-1, keepdims=True))
+    return softmax_op(_only(visible, scores, -np.inf), axis=scores.ndim - 1)
 
 
 def _attend(query: Array, key: Array, value: Array, *others: Array, how: _Options) -> Array:

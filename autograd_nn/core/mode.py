@@ -44,6 +44,9 @@ class Interceptor:
 class Backend(Protocol):
     """Works on arrays, below the door, in place of `Op.compute`. It may give stand-ins."""
 
+    def operand(self, value: object) -> Any:
+        """An input that is no Tensor. The caller may write to its array before the op has run."""
+
     def forward(self, op: Op, values: list[Any], settings: Settings, is_recorded: bool) -> Any: ...
 
     def keep(self, node: Node) -> None:

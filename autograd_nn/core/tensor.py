@@ -59,8 +59,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Any:
             if x.size > SMALL:
                 is_large = True
         elif type(x) not in NUMBERS:
-            # The caller may still write to its array before a back end gets round to it.
-            x = as_real(x, copy=True if backend else None)
+            x = backend.operand(x) if backend else as_real(x)
             has_arrays = is_large = True
         values.append(x)
         parents.append(parent)

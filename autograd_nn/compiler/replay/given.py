@@ -255,12 +255,6 @@ class Given(StandIn):
         self.steps.handed_out.append((copy := value.copy("K"), content))
         return copy
 
-    def as_operand(self) -> Given:
-        """A number that a Tensor can hold on its way through the door."""
-        operand = self.steps.given(self.use(), self.value, self.is_early)
-        operand.shape, operand.dtype = (), np.result_type(self.value)
-        return operand
-
     # What the library asks of a stand-in
 
     @property  # type: ignore[misc]

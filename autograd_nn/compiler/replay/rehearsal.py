@@ -17,7 +17,7 @@ from autograd_nn.compiler.replay.given import Steps
 from autograd_nn.compiler.replay.results import Results
 from autograd_nn.compiler.replay.sandbox import Copier, Place, Sandbox
 from autograd_nn.compiler.replay.script import Doubt, Script, Stale
-from autograd_nn.compiler.replay.scripting import Scripting, WeakNumbers
+from autograd_nn.compiler.replay.scripting import Scripting
 from autograd_nn.core import Tensor, is_grad_enabled
 from autograd_nn.core.mode import MODE, Mode
 
@@ -64,7 +64,7 @@ def rehearse(
     try:
         backend = Scripting(prefixes, sandbox)
         call = _copied_call(sandbox, function, args, kwargs)
-        mode = Mode(is_grad_enabled(), (WeakNumbers(),), None, backend)
+        mode = Mode(is_grad_enabled(), (), None, backend)
         result = Context().run(mode.run, backend.perform, call)
         if script.doubt_found:
             raise Doubt

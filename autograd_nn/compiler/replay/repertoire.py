@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,7 +43,7 @@ class Repertoire:
         """The call's result, or a `Stale`. After a success, its script is the first entry."""
         first = None
         for entry in self.entries:
-            result = entry.replay(args, kwargs)
+            result = copy_context().run(entry.replay, args, kwargs)  # as `switch.isolated` does
             if type(result) is not Stale:
                 entry.credit += entry.credit < _MOST_CREDIT
                 self.log = entry.log

@@ -23,8 +23,9 @@ from autograd_nn.compiler.replay.given import Given, is_given
 from autograd_nn.compiler.replay.purity import is_atom
 from autograd_nn.compiler.replay.sandbox import Sandbox
 from autograd_nn.compiler.replay.script import NO_PLAN_YET
-from autograd_nn.core import Form, Op, Tensor, value_of, wrap
-from autograd_nn.core.mode import MODE, Interceptor, Route, Seeds
+from autograd_nn.core import Form, Op, Tensor, value_of
+from autograd_nn.core.arrays import NUMBERS
+from autograd_nn.core.mode import MODE, Route, Seeds
 from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import is_shared, replace_array
 from autograd_nn.kernels.sizes import LARGE_ARRAY
@@ -33,23 +34,6 @@ from autograd_nn.protocols import Settings, Shape
 from autograd_nn.random import generator, own_stream
 
 _SAMPLE = 1024  # elements of each array
-
-
-class WeakNumbers(Interceptor):
-    """Gets a Python number's stand-in through the door, which would make an array of it."""
-
-    reads_values = False
-
-    def forward(
-        self, proceed: Callable[..., Any], op: Op, inputs: tuple[Any, ...], settings: Settings
-    ) -> Any:
-        return proceed(
-            op, *[wrap(x.as_operand()) if _is_number(x) else x for x in inputs], **settings
-        )
-
-
-def _is_number(x: Any) -> bool:
-    return is_given(x) and type(x.value) is not np.ndarray
 
 
 class _Following(Recording):
@@ -144,6 +128,10 @@ class Scripting(Witnessed):
     def _require_no_other_draws(self) -> None:
         if self.stream.bit_generator.state != self._after_draws:
             self.script.doubt("it draws random numbers other than by an op", has_line=False)
+
+    def operand(self, value: Any) -> Any:
+        is_number = is_given(value) and type(value.value) in NUMBERS
+        return value if is_number else super().operand(value)
 
     def _at_once(self, op: Op, values: list[Any], settings: Settings) -> Any:
         is_draw = op.form is Form.RANDOM

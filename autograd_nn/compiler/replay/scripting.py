@@ -152,6 +152,9 @@ class Scripting(Witnessed):
 
     # Plans
 
+    def learns(self, *call: Any) -> bool:
+        self.script.doubt(NO_PLAN_YET.reason, has_line=False)
+
     def _plan(self, *call: Any) -> Any:
         self.script.doubt(NO_PLAN_YET.reason, has_line=False)
 
@@ -160,7 +163,12 @@ class Scripting(Witnessed):
         self._note_inputs(plan, recording)
         # Nothing may ask for these values any more, and an update must not be made.
         is_blind = effect or script.has_updated or not self.is_open
-        values = plan.program.new_results() if is_blind else plan.run(recording)
+        if script.has_updated and reason.endswith("may raise an error"):
+            script.doubt(f"{reason} after the optimizer's step")
+        try:
+            values = plan.program.new_results() if is_blind else plan.run(recording)
+        except Exception as error:
+            script.doubt(f"it meets {error!r:.200}")
         if values is None:
             script.doubt("its plan met an inf or NaN", has_line=False)
         if effect and effect.must_be_finite and script.has_updated:

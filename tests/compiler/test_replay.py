@@ -202,6 +202,22 @@ def test_a_second_step_whose_plan_stops_is_still_taken():
     assert replayed and found[-2] == 0
 
 
+def test_a_scalar_that_a_rule_reads_is_updated_in_a_replay():
+    w, temperature = nn.Parameter(np.ones(2)), nn.Parameter(2.0)
+    optimizer, expected = optim.SGD([temperature], 0.1), 2.0
+
+    @ag.compile
+    def step():
+        optimizer.zero_grad()
+        (w / temperature).sum().backward()
+        optimizer.step()
+
+    for _ in range(7):
+        step()
+        expected += 0.2 / expected**2
+    assert has_replayed(step) and temperature.item() == pytest.approx(expected)
+
+
 def test_a_bad_label_is_refused_and_nothing_changes():
     model = nn.Linear(4, 3)
     step = as_in_the_manual(model, optim.SGD(model.parameters(), 0.1))

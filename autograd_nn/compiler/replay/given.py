@@ -184,7 +184,9 @@ class Steps:
         given = self.given(name, value, is_early)
         if kind is np.ndarray:
             given.base = [
-                x for x in inputs if not np.ndim(x.value) or np.may_share_memory(x.value, value)
+                x
+                for x in inputs
+                if type(x.value) is not np.ndarray or np.may_share_memory(x.value, value)
             ]
         return given
 

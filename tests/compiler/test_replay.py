@@ -256,6 +256,19 @@ def test_a_transform_is_replayed(function):
     assert has_replayed(compiled), compiled.explain()
 
 
+def test_each_array_that_is_handed_out_is_its_own():
+    @ag.compile
+    def function(w):
+        gradient = ag.grad(energy)(ag.Tensor(w))
+        return np.array(ag.grad(energy)(w)), gradient, ag.grad(energy)(w)
+
+    results = [function(w) for w in X[:6, 0]]
+    for w, (first, second, third) in zip(X[:, 0], results, strict=False):
+        first += 1
+        assert_allclose([first - 1, second, third], [ag.grad(energy)(w)] * 3, 1e-9, 1e-12)
+    assert has_replayed(function)
+
+
 def test_a_number_that_keeps_changing_becomes_an_input():
     gradient = ag.compile(ag.grad(energy, (0, 1)))
     w = X[0, 0].astype(np.float32)

@@ -52,6 +52,7 @@ class Steps:
     def __init__(self, script: Script) -> None:
         self.script = script
         self._made: list[ref[Given]] = []
+        self.results: set[str] = set()  # the names of the plans' results
         self.errors = np.geterr()
         self.handed_out: list[tuple[np.ndarray, bytes]] = []  # copies, and what they held
 
@@ -277,6 +278,8 @@ class Given(StandIn):
         result = self.steps.call(as_real, [self, dtype, copy], None, True, may_write=False)
         if is_array and layout_of(result.value) == layout_of(self.value):
             result.original = self.original
+            if self.name in self.steps.results:
+                self.steps.script.copies[result.name] = self.name
         return result
 
     def copy(self, order: str = "C") -> Any:

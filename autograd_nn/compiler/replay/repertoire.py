@@ -18,6 +18,8 @@ _LONGEST_WAIT = 1024  # calls between two rehearsals that come to nothing
 _COST_OF_GIVING_UP, _MOST_CREDIT = 4, 32
 _CREDIT_OF_SUCCESS = 8  # A script that has earned this much has repaid its rehearsal.
 
+_MONITORING = getattr(sys, "monitoring", None)  # from Python 3.12
+
 NOT_YET = Stale("it has not yet repeated itself")
 
 
@@ -96,7 +98,6 @@ class Repertoire:
             self.reason = Stale("a copy of it does not act as it does")
 
 
-def is_debugged() -> bool:
+def is_debugged() -> object:
     """Whether a debugger or a coverage tool wants to see each line."""
-    monitoring = getattr(sys, "monitoring", None)
-    return bool(sys.gettrace() or (monitoring and monitoring.get_tool(monitoring.DEBUGGER_ID)))
+    return sys.gettrace() or (_MONITORING and _MONITORING.get_tool(_MONITORING.DEBUGGER_ID))

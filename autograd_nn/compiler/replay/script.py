@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
@@ -51,6 +52,7 @@ class Script:
         self.body: list[Line] = []
         self.rest: list[Line] = []
         self.undo: list[str] = []  # for when the first update is not made
+        self.copies: dict[str, str] = {}  # of a plan's results, each with its source
         self.has_updated = self.has_drawn = False
         self.doubt_found: Stale | None = None
         self._names: dict[int, str] = {}
@@ -109,6 +111,14 @@ class Script:
         needed: set[str] = set()
         rest = _without_dead_lines([*self.rest, Line(f"return {result}", Stale(""))], needed)
         lines = _without_dead_lines([*self.checks, *self.prelude, *self.body], needed)
+        # A result is new in each call, so it can take the place of its only copy.
+        mentions = Counter(_VARIABLE.findall(" ".join(line.code for line in lines + rest)))
+        moved = {(name,): source for name, source in self.copies.items() if mentions[source] == 2}
+        for part in (lines, rest):
+            part[:] = [
+                x._replace(code=f"{x.defines[0]} = {moved[x.defines]}") if x.defines in moved else x
+                for x in part
+            ]
         rows = [(row, line.stale) for line in lines for row in line.code.splitlines()]
         head = ["def replay(args, kwargs):", " before = has_begun = None", " try:"]
         self._globals["stale_at"] = dict(enumerate([stale for _, stale in rows], len(head) + 1))

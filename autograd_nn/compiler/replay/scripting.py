@@ -177,6 +177,7 @@ class Scripting(Witnessed):
             if slot in recording.sources:
                 self._updated.add(recording.sources[slot].name)
         names = [script.variable() for _ in values]
+        self.steps.results.update(names)
         if effect and not script.has_updated:
             self._drop_unread_grads()
         self._write_plan(plan, recording, names)

@@ -39,6 +39,7 @@ from autograd_nn.tracing import Call, Slot
 
 LONGEST = 4000  # calls and nodes. A longer trace runs in parts, which bounds a plan's size.
 NUMBERS = frozenset({float, int, bool})
+_FLOATS = (np.float32, np.float64)
 _LITERAL = "literal"
 
 
@@ -54,6 +55,7 @@ class Recording:
         self.values: list[Any] = []  # by slot. A result has a weak reference to its Pending array.
         self.pending: list[ref[Pending]] = []  # those references alone
         self.known: dict[int, int] = {}  # the arrays' slots, by id
+        self._scalars: list[np.floating] = []  # kept, so that no other value gets the id of one
         self.nodes: dict[Node, Prefix] = {}  # of the results, each with the end of its call
         self.let_go: list[ref[Node]] = []  # the nodes, once they are not held here
         self.attempt: Any = None  # the numbers and the outputs of a plan that was started
@@ -201,11 +203,14 @@ class Recording:
                     continue
                 value = value.as_array()
                 kind = type(value)
-            if kind is np.ndarray:
+            if kind is np.ndarray or kind in _FLOATS:
                 if (slot := known.get(identity := id(value))) is not None:
                     keys.append(slot)
                     continue
                 known[identity] = len(slots)
+                if kind is not np.ndarray:
+                    self._scalars.append(value)
+                    value = np.asarray(value)
                 keys.append((value.shape, value.dtype, value.strides))
             elif kind in NUMBERS:
                 keys.append(kind)

@@ -20,6 +20,8 @@ from autograd_nn.kernels.schedule import Schedule
 from autograd_nn.kernels.sizes import Kernel
 
 _MOST_MATRICES = 256  # of a stack in a plan, where each has a call of its own
+# Rows. LAPACK wakes its threads for any substitution, and they would have to wait for ours.
+_MOST_FOR_OUR_LOOP = 96
 
 
 def factor(a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,14 +84,41 @@ def _emit_factor(schedule: Schedule, a: np.ndarray) -> tuple[np.ndarray, np.ndar
 def _emit_solve(
     schedule: Schedule, b: np.ndarray, factors: np.ndarray, pivots: np.ndarray, transposed: bool
 ) -> np.ndarray:
-    x, (n, columns) = _copied_by_columns(schedule, b), b.shape[-2:]
+    n, columns = b.shape[-2:]
     if n > 1 and factors.strides[-2:] != (8, 8 * n):
         factors = _copied_by_columns(schedule, factors)
     if n > 1 and pivots.strides[-1] != pivots.itemsize:
         pivots = loops.copied(schedule, pivots)
-    letter = b"T" if transposed else b"N"
+    if n <= _MOST_FOR_OUR_LOOP:
+        return _emit_substitutions(schedule, b, factors, pivots, transposed)
+    x, letter = _copied_by_columns(schedule, b), b"T" if transposed else b"N"
     _call_for_each(schedule, "dgetrs", letter, n, columns, factors, n, pivots, x, n)
     return x
+
+
+def _emit_substitutions(
+    schedule: Schedule, b: np.ndarray, factors: np.ndarray, pivots: np.ndarray, transposed: bool
+) -> np.ndarray:
+    """With its rows swapped, a = L @ U. An upper triangle is a lower one, read from the end."""
+    with LOADING:
+        from autograd_nn.kernels.native.factors import substitute, swap_rows
+
+    out = loops.copied(schedule, b, dtype=np.float64)
+    for _ in schedule.split(1, 0):
+        for i in np.ndindex(b.shape[:-2]):
+            x, lu = out[i], factors[i].T if transposed else factors[i]
+            swap = swap_rows("float64", transposed), x, pivots[i], *x.shape
+            if not transposed:
+                schedule.call(*swap)
+            for triangle, rows, divides in (
+                (lu, x, transposed),
+                (lu[::-1, ::-1], x[::-1], not transposed),
+            ):
+                steps = *triangle.strides, rows.strides[0]
+                schedule.call(substitute("float64", divides), triangle, rows, *x.shape, *steps)
+            if transposed:
+                schedule.call(*swap)
+    return out
 
 
 def _copied_by_columns(schedule: Schedule, a: np.ndarray) -> np.ndarray:
@@ -101,7 +130,7 @@ def _call_for_each(schedule: Schedule, name: str, *arguments: np.ndarray | int |
     with LOADING:
         from numba.extending import get_cython_function_address
 
-        from autograd_nn.kernels.native.foreign import call_by_reference
+        from autograd_nn.kernels.native.factors import call_by_reference
 
         routine = get_cython_function_address("scipy.linalg.cython_lapack", name)
     kernel = call_by_reference("float64", len(arguments) + 1)

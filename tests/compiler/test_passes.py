@@ -107,6 +107,15 @@ def test_a_singular_matrix_is_refused_at_the_line_that_needs_its_inverse(calls):
         assert attempt([[1.0, 1], [1, 1]]) == (["backward", "solve"], None, [[2, 2], [2, 2]])
 
 
+@pytest.mark.parametrize("rows", [1, 11, 100])
+def test_a_planned_solve_gives_the_gradients_of_both_sides(rows, calls):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(rows, rows)), rng.normal(size=(2, rows, 9))
+    plain = ag.grad(lambda a, b: (np.linalg.solve(a, b) ** 2).sum(), (0, 1))
+    assert_close(ag.compile(plain, at_once=True)(a, b), plain(a, b), 1e-9)
+    assert calls[-1].is_planned
+
+
 def test_solve_and_slogdet_are_planned_with_their_factors(calls):
     def evidence(a):
         return W[0] @ np.linalg.solve(a, W[1]) + np.linalg.slogdet(a).logabsdet

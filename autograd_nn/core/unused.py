@@ -15,6 +15,7 @@ import functools
 import operator
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -27,6 +28,8 @@ from autograd_nn.core.totals import Totals, unbroadcast
 from autograd_nn.protocols import Array
 
 _SMALL_COPY = 4096  # elements
+# A Jacobian makes many passes over one graph, and no edit reaches what a node has saved.
+_finite_inputs: WeakKeyDictionary[Node, set[int]] = WeakKeyDictionary()
 
 # `where(mask, x, 0)`, under a name by which a plan knows it. A plan may take `x` in its place, if
 # all that depends on it passes through `finite` and is found to be so.
@@ -66,7 +69,9 @@ class UsedElements:
             masks = reach(op, used, node)
             if op.form not in (Form.POINTWISE, Form.PER_MATRIX):  # Their rules spread nothing.
                 masks = list(map(_fitted, masks, node.inputs))
-                saved[1:] = map(self._without_unused, saved[1:], masks)
+                for i, mask in enumerate(masks):
+                    if self._may_spread(node, i, saved[i + 1], mask):
+                        saved[i + 1] = self._masked(mask, saved[i + 1])
         shares = node.shares(g, parents, saved)
 
         # Indexing a leaf gives a sparse share, which has no unused elements; the mask ends there.
@@ -101,12 +106,14 @@ class UsedElements:
         self._has_masked = True
         return (masked if self._is_put_off else where)(mask, x, 0)
 
-    def _without_unused(self, x: Any, mask: Array) -> Any:
-        """An input with no inf or NaN that is unused: a rule would spread it."""
-        if type(x) is ShapeDtype or _everywhere(mask):
-            return x
+    def _may_spread(self, node: Node, i: int, x: Any, mask: Array) -> bool:
+        """Whether the input `x` may have an inf or NaN that is unused: a rule would spread it."""
+        if type(x) is ShapeDtype or _everywhere(mask) or i in _finite_inputs.get(node, ()):
+            return False
         looks = not self._is_put_off or _is_worth_a_look(value_of(x), value_of(mask))
-        return x if looks and np.isfinite(all_values(x)).all() else self._masked(mask, x)
+        if is_finite := looks and np.isfinite(all_values(x)).all():
+            _finite_inputs.setdefault(node, set()).add(i)
+        return not is_finite
 
     def _send(self, node: Node, mask: Any) -> None:
         if mask is None or (type(mask) is not SparseGradient and _everywhere(mask)):

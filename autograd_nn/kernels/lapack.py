@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -107,9 +108,9 @@ def _emit_substitutions(
     for _ in schedule.split(1, 0):
         for i in np.ndindex(b.shape[:-2]):
             x, lu = out[i], factors[i].T if transposed else factors[i]
-            swap = swap_rows("float64", transposed), x, pivots[i], *x.shape
+            swap = partial(schedule.call, swap_rows("float64", transposed), x, pivots[i], *x.shape)
             if not transposed:
-                schedule.call(*swap)
+                swap()
             for triangle, rows, divides in (
                 (lu, x, transposed),
                 (lu[::-1, ::-1], x[::-1], not transposed),
@@ -117,7 +118,7 @@ def _emit_substitutions(
                 steps = *triangle.strides, rows.strides[0]
                 schedule.call(substitute("float64", divides), triangle, rows, *x.shape, *steps)
             if transposed:
-                schedule.call(*swap)
+                swap()
     return out
 
 

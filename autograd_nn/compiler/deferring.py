@@ -130,8 +130,7 @@ class Deferring:
             return None
         self._lengths = None  # The forward pass has fixed them, and a plain pass shows none.
         if (grads := self._add(Recording.add_backward, route, seeds, wanted)) is None:
-            is_recomputed = any(node.recompute for node in route)
-            return None if is_recomputed else _op_by_op(route, seeds, wanted)
+            return _op_by_op(route, seeds, wanted)
         if risky := [node.op for node in route if node.op and node.op in RULES_CAN_FAIL]:
             try:
                 self.flush(f"the gradient of {risky[0].name} may raise an error")

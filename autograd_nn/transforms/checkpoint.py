@@ -11,10 +11,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from autograd_nn.core import Form, is_grad_enabled
-from autograd_nn.core.arrays import ShapeDtype, simplest
-from autograd_nn.core.mode import intercept
+import numpy as np
+
+from autograd_nn import tree
+from autograd_nn.core import Form, Op, apply, is_grad_enabled, value_of, wrap
+from autograd_nn.core.arrays import ShapeDtype, StandIn, simplest
+from autograd_nn.core.mode import MODE, intercept
 from autograd_nn.core.node import Node
+from autograd_nn.protocols import Settings
 from autograd_nn.tracing import Slot, Trace, Tracer, replay
 from autograd_nn.transforms.wrapping import wrapped
 
@@ -86,8 +90,16 @@ class _Block:
         ahead = {node.number: slots for node, slots in self._slots.items() if node.number <= newest}
         wanted = {slot for outs, ins in ahead.values() for slot in (*outs, *ins.values())}
         values = dict(self._kept)
-        replay(self._calls, values, wanted, lambda op, *call: simplest(op.bind(*call)))
+        replay(self._calls, values, wanted, _run_again)
         self._ready = {
             number: ([values[slot] for slot in outs], {i: values[slot] for i, slot in ins.items()})
             for number, (outs, ins) in ahead.items()
         }
+
+
+def _run_again(op: Op, inputs: list[Any], settings: Settings) -> Any:
+    if not MODE.get().backend:
+        return simplest(op.bind(inputs, settings))
+    # Only an op on Tensors can wait.
+    tensors = [wrap(x) if isinstance(x, np.ndarray | StandIn) else x for x in inputs]
+    return tree.map_leaves(value_of, apply(op, *tensors, **settings))

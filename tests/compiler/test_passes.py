@@ -1,4 +1,4 @@
-"""Backward passes that are recorded or batched, or that go through `np.linalg`."""
+"""Backward passes that are recorded, batched or recomputed, or that go through `np.linalg`."""
 
 import numpy as np
 import pytest
@@ -33,6 +33,7 @@ TRANSFORMS = {
     "hessian": ag.hessian(total),
     "third derivative": ag.jacobian(ag.hessian(total)),
     "vmap of grad": lambda x: ag.vmap(ag.grad(total))(np.stack([x, 2 * x])),
+    "checkpoint": ag.grad(ag.checkpoint(total)),
     "comparison of a gradient": lambda x: sign_of_slope(x) * 1.0,
 }
 

@@ -9,6 +9,7 @@ calls on any arrays of that layout. The compiler strings many emitters into one 
 from __future__ import annotations
 
 import math
+import mmap
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -78,7 +79,14 @@ def strided(array: np.ndarray, shape: Sequence[int], strides: Sequence[int]) -> 
 def blank(shape: Sequence[int], dtype: DTypeLike, strides: Sequence[int]) -> np.ndarray:
     """Zeros with any strides. While nobody writes them, the system gives them no pages."""
     reaches = [max(n - 1, 0) * stride for n, stride in zip(shape, strides, strict=True)]
-    memory = np.zeros(sum(map(abs, reaches)) + np.dtype(dtype).itemsize, np.uint8)
+    size = sum(map(abs, reaches)) + np.dtype(dtype).itemsize
+    # malloc would clear memory that it has handed out before, and so bring in its pages.
+    is_large = size >= 1 << 20
+    memory = (
+        np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
+        if is_large
+        else np.zeros(size, np.uint8)
+    )
     return np.ndarray(shape, dtype, memory, -sum(min(reach, 0) for reach in reaches), strides)
 
 

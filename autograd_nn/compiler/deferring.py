@@ -32,7 +32,6 @@ from autograd_nn.kernels import buffers
 from autograd_nn.kernels.fusing.symbols import Untraceable
 from autograd_nn.kernels.sizes import goes_native
 from autograd_nn.kernels.updates import Operands
-from autograd_nn.ops.linalg import RULES_CAN_FAIL
 from autograd_nn.protocols import Settings
 from autograd_nn.tracing.source import calling_line
 
@@ -131,7 +130,7 @@ class Deferring:
         self._lengths = None  # The forward pass has fixed them, and a plain pass shows none.
         if (grads := self._add(Recording.add_backward, route, seeds, wanted)) is None:
             return _op_by_op(route, seeds, wanted)
-        if risky := [node.op for node in route if node.op and node.op in RULES_CAN_FAIL]:
+        if risky := [node.op for node in route if node.op and node.op.rules_can_fail]:
             try:
                 self.flush(f"the gradient of {risky[0].name} may raise an error")
             except Exception:
@@ -141,7 +140,7 @@ class Deferring:
         return grads
 
     def cohorts_of(self, optimizer: Any) -> list[Any]:
-        return optimizer.cohorts(optimizer.update_for)
+        return optimizer._cohorts(optimizer.update_for)
 
     def writable(self, parameter: Tensor) -> np.ndarray:
         """Its array, for an update that joins the plan. The plan may have read it before."""
@@ -154,10 +153,15 @@ class Deferring:
         Once the updates are made `then` is called, even after Ctrl-C, and so maybe twice.
         """
         with self._lock:
-            recording, self._is_new = self._recording, False
-            if not (recording and recording.pending and updates and goes_native()):
+            is_pending, self._is_new = self._recording and self._recording.pending, False
+            # By itself an update gains nothing from a plan, but the step can then be replayed.
+            is_worthwhile = is_pending or (self.log and not self.missed)
+            if not (is_worthwhile and updates and self.is_open and goes_native()):
                 self.flush("the optimizer stepped")
                 return False
+            recording = self._recording = self._recording or self.recording_type(
+                self, self._prefixes
+            )
             try:
                 recording.add_updates(updates, guard)
                 if has_updated := self.flush("the optimizer stepped"):
@@ -174,7 +178,7 @@ class Deferring:
     def flush(self, reason: str) -> bool:
         """Give a value to each pending array that is still held. Says if a plan ran to its end."""
         with self._lock:
-            if self._recording and self._recording.pending:
+            if self._recording and (self._recording.pending or self._recording.prefix.effect):
                 return _PLAIN_MODE.run(self._run, self._recording, reason)
             self._recording = None
             return False

@@ -17,12 +17,6 @@ from autograd_nn.kernels.sizes import goes_native
 from autograd_nn.tracing.listeners import is_listened_to
 from autograd_nn.transforms.wrapping import wrapped
 
-# A call that cannot use a plan costs about twice a plain one. Each spends a unit of patience, and
-# with none left the function runs plain until it has earned some back.
-_PATIENCE = 4.0
-_EARNED_BY_PLAIN_CALL = 1 / 16
-_EARNED_BY_PLANNED_CALL = 1 / 2
-
 _WATCHED = Stale("a debugger, a transform or a loss's tally is watching it")
 
 
@@ -50,12 +44,11 @@ def compile(function: Callable[..., Any], at_once: bool = False) -> Any:
 def _compiled(at_once: bool, function: Callable[..., object]) -> Callable[..., object]:
     prefixes = Prefixes(at_once)
     repertoire = Repertoire(function, prefixes)
-    patience = _PATIENCE
     latest: list | None = None
     why_python_ran: Stale | None = None
 
     def compiled(*args: object, **kwargs: object) -> object:
-        nonlocal patience, latest, why_python_ran
+        nonlocal latest, why_python_ran
         recording, interceptors, scope, outer_backend = outer = MODE.get()
         is_watched = interceptors and any(x.reads_values for x in interceptors)
         if outer_backend or is_watched or not goes_native():
@@ -65,10 +58,6 @@ def _compiled(at_once: bool, function: Callable[..., object]) -> Callable[..., o
             if type(result) is not Stale:
                 latest, why_python_ran = repertoire.log, None
                 return result
-        if patience < 1 and not at_once:
-            patience += _EARNED_BY_PLAIN_CALL
-            latest, why_python_ran = [], Stale("it keeps changing its ops or their shapes")
-            return function(*args, **kwargs)
 
         rehearsed = repertoire.rehearse(args, kwargs) if may_replay else None
         backend = (Witnessed if rehearsed else Deferring)(prefixes)
@@ -82,8 +71,6 @@ def _compiled(at_once: bool, function: Callable[..., object]) -> Callable[..., o
             MODE.set(outer)
             backend.close()
             latest, why_python_ran = backend.log, repertoire.reason if may_replay else _WATCHED
-            earned = -1 if backend.missed else _EARNED_BY_PLANNED_CALL
-            patience = min(patience + earned, _PATIENCE)
         if may_replay:
             repertoire.note_call(backend, rehearsed, result)
             why_python_ran = repertoire.reason

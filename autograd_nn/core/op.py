@@ -57,7 +57,7 @@ class Op:
             of the elements that the `used` outputs depend on.
         batch: Takes the place of the form's batching: `batch(batched, *inputs, **settings)`, where
             the inputs for which `batched` is true have an extra first axis, as the result must.
-        can_fail: `forward` may raise an error for some values, and not only for some shapes.
+        can_fail, rules_can_fail: It may raise an error for some values, not only for some shapes.
         kernel: What the accelerator is to do with large inputs.
         label, symbol, input_names: For drawings, where `name` would say too little.
         formula, gradient: For the page: a sentence on what it computes, and one on its rules.
@@ -80,6 +80,7 @@ class Op:
     batch: Callable[..., Any] | None = None
     makes_view: bool = False
     can_fail: bool = False
+    rules_can_fail: bool = False
     kernel: object = None
     label: str = ""
     symbol: str = ""

@@ -56,7 +56,7 @@ class Module:
     ['layers.0.weight', 'layers.0.bias', 'layers.1.weight']
     """
 
-    set_by_context = (_OWN_MODES, "training")  # what a compiled function cannot see in `vars`
+    _set_by_context = (_OWN_MODES, "training")  # what a compiled function cannot see in `vars`
     _buffer_names: tuple[str, ...] = ()
     _unsaved_buffers: tuple[str, ...] = ()
     _parameter_names: tuple[str, ...] = ()  # registered ones, which may hold None

@@ -42,9 +42,6 @@ SlogdetResult = type(np.linalg.slogdet(np.empty((0, 0))))
 Gradients = tuple[Array | None, ...]  # one for each output of an op
 
 
-RULES_CAN_FAIL: set[Op] = set()  # so that a backward pass through one of these is not put off
-
-
 def matrix_op(
     name: str,
     forward: Callable[..., object],
@@ -54,10 +51,8 @@ def matrix_op(
     **traits: Any,
 ) -> Op:
     """An op on each matrix of a stack. LAPACK may refuse the values, in `forward` or in a rule."""
-    op = builtin(name, forward, *rules, form=Form.PER_MATRIX, can_fail=can_fail, **traits)
-    if rules_can_fail:
-        RULES_CAN_FAIL.add(op)
-    return op
+    traits |= {"can_fail": can_fail, "rules_can_fail": rules_can_fail}
+    return builtin(name, forward, *rules, form=Form.PER_MATRIX, **traits)
 
 
 def is_recorded(a: object) -> bool:

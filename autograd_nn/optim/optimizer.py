@@ -140,7 +140,7 @@ class Optimizer:
         for interceptor in mode.interceptors:
             interceptor.before_change(self)
         backend = cast("Deferring | None", mode.backend)
-        cohorts = backend.cohorts_of(self) if backend else self.cohorts(self.update_for)
+        cohorts = backend.cohorts_of(self) if backend else self._cohorts(self.update_for)
 
         def count() -> None:
             for cohort in cohorts:
@@ -154,7 +154,7 @@ class Optimizer:
             all_or_nothing([*[write for cohort in cohorts for write in cohort.writes()], count])
         return loss
 
-    def cohorts(self, update_for: Callable[[Group, int], tuple]) -> list[Cohort]:
+    def _cohorts(self, update_for: Callable[[Group, int], tuple]) -> list[Cohort]:
         """The parameters that the next step updates."""
         cohorts: dict[tuple[int, int, np.dtype], Cohort] = {}
         for number, group in enumerate(self.param_groups):
@@ -175,7 +175,7 @@ class Optimizer:
                 (cohort.in_place if suits_loop else cohort.others).append((parameter, node, state))
         return list(cohorts.values())
 
-    def live_entries(self) -> Iterator[tuple[dict[str, Any], str]]:
+    def _live_entries(self) -> Iterator[tuple[dict[str, Any], str]]:
         """The numbers that only `update_for` needs. A replayed step reads them afresh."""
         for group in self.param_groups:
             yield from [(group, key) for key, x in group.items() if type(x) in (float, tuple)]

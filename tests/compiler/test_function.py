@@ -54,11 +54,11 @@ def test_the_plans_that_are_kept_are_bounded(calls):
             assert 0 < plans_alive() - before <= 66
 
 
-def test_a_function_that_never_repeats_is_soon_left_alone(calls):
+def test_a_function_that_never_repeats_is_never_planned(calls):
     function = ag.compile(lambda x: x * 2)
     for length in range(1, 200):
         function(ag.Tensor(np.ones(length)))
-    assert 0 < len(calls) < 20
+    assert len(calls) == 199 and not any(call.plans for call in calls)
 
 
 def test_a_length_that_grows_is_never_planned_and_one_that_returns_is(calls):

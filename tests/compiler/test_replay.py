@@ -120,6 +120,18 @@ def with_a_branch_on_the_loss(model, optimizer):
     return step
 
 
+def with_a_look_before_the_update(model, optimizer):
+    @ag.compile
+    def step(x, y):
+        optimizer.zero_grad()
+        (loss := F.cross_entropy(model(x), y)).backward()
+        if np.isfinite(value := loss.item()):
+            optimizer.step()
+        return value
+
+    return step
+
+
 def as_a_method(model, optimizer):
     class Trainer:
         def __init__(self):
@@ -149,6 +161,7 @@ STEPS = [
     with_the_optimizer_outside,
     with_two_steps,
     with_a_branch_on_the_loss,
+    with_a_look_before_the_update,
     as_a_method,
 ]
 

@@ -160,7 +160,7 @@ def copy_object(box: Sandbox, value: Any, place: Place) -> Any:
     copy = box.note(value, (kind if kind is SimpleNamespace else object).__new__(kind), name)
     if not place.is_argument:
         box.script.check(f"type({name}) is {c(real)}", place.changed)
-    if live_entries := _said_by_library(real, "live_entries"):
+    if live_entries := _said_by_library(real, "_live_entries"):
         for entries, key in live_entries(value):
             box.live_keys.add((id(entries), key))
             box.live_arrays.update(map(id, entries.values()))
@@ -190,7 +190,7 @@ def _copy_attributes(box: Sandbox, value: object, copy: object, place: Place) ->
 
 def _set_by_context(box: Sandbox, value: object, place: Place) -> dict[str, object]:
     """The attribute that a context variable may set for this thread, as it does a module's mode."""
-    variable, attribute = _said_by_library(type(value), "set_by_context") or (None, "")
+    variable, attribute = _said_by_library(type(value), "_set_by_context") or (None, "")
     at = place.at(f"{place.code}.{attribute}", f".{attribute}")
     if variable is not None and variable.get() is not None:
         return {attribute: box.copy(getattr(value, attribute), at)}

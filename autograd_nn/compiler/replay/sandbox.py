@@ -58,7 +58,7 @@ class Sandbox:
         self.copies: dict[int, tuple[Any, str]] = {}  # by the id of the original, with its name
         self.originals: dict[int, tuple[Any, str]] = {}  # by the id of the copy
         self.fixed: set[int] = set()  # the ids of the originals that are known by identity
-        self.live_keys: set[tuple[int, str]] = set()  # of an optimizer's `live_entries`
+        self.live_keys: set[tuple[int, str]] = set()  # of an optimizer's `_live_entries`
         self.live_arrays: set[int] = set()  # beside those. Only its updates change them.
         self.live: dict[tuple[int, str], object] = {}  # what the copies hold for those entries
         self.attribute_names: dict[str, list[str]] = {}  # by the name of an object's dict

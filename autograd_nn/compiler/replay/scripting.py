@@ -236,7 +236,7 @@ class Scripting(Witnessed):
         if not all(map(is_given, counts.values())):
             self.script.doubt("it uses the optimizer's state")
         self._set_counts(optimizer, {key: count.value for key, count in counts.items()})
-        cohorts = optimizer.cohorts(partial(self._update_for, optimizer))
+        cohorts = optimizer._cohorts(partial(self._update_for, optimizer))
         self._set_counts(optimizer, counts)
         if any(cohort.others for cohort in cohorts):
             self.script.doubt("it updates a parameter that is float16 or has a view")

@@ -61,8 +61,8 @@ class Op:
         kernel: What the accelerator is to do with large inputs.
         label, symbol, input_names: For drawings, where `name` would say too little.
         formula, gradient: For the page: a sentence on what it computes, and one on its rules.
-        singular: For the checker: the rule imposes a slope at a "kink", or the output's "basis"
-            is arbitrary.
+        singular: For the checker: the rule imposes a slope at a "kink", the output's "basis" is
+            arbitrary, or `forward` reads its matrix only through "factors" that are other inputs.
     """
 
     name: str
@@ -87,7 +87,7 @@ class Op:
     formula: str = ""
     gradient: str = ""
     input_names: tuple[str, ...] = ()
-    singular: Literal["", "kink", "basis"] = ""
+    singular: Literal["", "kink", "basis", "factors"] = ""
     is_builtin: bool = False
 
     def __call__(self, *inputs: Any, **settings: Any) -> Any:

@@ -134,6 +134,7 @@ _lu_solve: Op = matrix_op(
     can_fail=False,
     kernel=lapack.SOLVE,
     label="solve",
+    singular="factors",
 )
 
 
@@ -278,6 +279,7 @@ _lu_logdet = matrix_op(
     can_fail=False,
     rules_can_fail=True,
     label="slogdet",
+    singular="factors",
 )
 
 

@@ -75,7 +75,7 @@ class Tracer(Interceptor):
         """The slot of a Tensor's present value. What is new to the trace is captured."""
         if isinstance(x, Tensor) and id(value_of(x)) in self._slots:
             return self._slots[id(value_of(x))]
-        is_fixed = isinstance(x, Tensor) or type(x) in NUMBERS
+        is_fixed = isinstance(x, Tensor) or x.__class__ in NUMBERS
         slot = self._add(value_of(x) if is_fixed else as_real(x, copy=True))
         self.trace.captured[slot] = x if isinstance(x, Tensor) else None
         return slot

@@ -5,7 +5,7 @@ A row that is listed here and no longer splits or falls back fails too, so the l
 
 # They read a value, or use an op that cannot wait, so what is pending has to run first.
 SPLIT = {
-    "F.avg_pool2d's rule", "F.max_pool2d", "allclose", "argwhere", "array2string", "array_equal",
+    "F.avg_pool2d's rule", "allclose", "argwhere", "array2string", "array_equal",
     "array_equiv", "array_repr", "array_split", "array_str", "average",
     "constants of linear algebra", "cov", "diff", "digitize", "divide.reduce", "extract",
     "flatnonzero", "geomspace", "getitem", "gradient", "gradient norms", "interp",

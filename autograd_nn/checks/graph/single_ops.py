@@ -56,7 +56,7 @@ def check_ops(evaluation: Evaluation, state: State, thorough: bool, tolerate_nan
             break
         findings.checked += 1
         op = call.op
-        if (op, call.source) in blamed:
+        if (op, call.source) in blamed or op.singular == "factors":
             continue
         if op.singular == "kink":
             findings.kinks.append(Culprit(op.name, "kink", call.source, call.node, 0))

@@ -71,7 +71,7 @@ def with_fit(x, y, epochs, compile):
 def overhead():
     x, y = noise(60_000, 784)
     epochs, steps = 2, 1200
-    print("| two_layer | bare loop, µs a step | fit | extra (target: 10% at most) |")
+    print("| two_layer | bare loop, µs a step | fit | extra |")
     print("| --- | --- | --- | --- |")
     for compile in (False, True):
         contestants = [partial(run, x, y, epochs, compile) for run in (bare_loop, with_fit)]
@@ -105,7 +105,7 @@ def compare_estimators(name, x, x_test, y, y_test, repeats, **settings):
 
 def estimators(mnist):
     warnings.simplefilter("ignore", ConvergenceWarning)
-    print("\n| data | estimator | scikit-learn | autograd_nn | speed-up (target: 2x) |")
+    print("\n| data | estimator | scikit-learn | autograd_nn | speed-up |")
     print("| --- | --- | --- | --- | --- |")
     x, y = datasets.load_digits(return_X_y=True)
     for dtype in (np.float64, np.float32):

@@ -1,6 +1,6 @@
 """Augmenting a batch of 100 MNIST-sized images, beside PyTorch and a training step of simple_cnn.
 
-Run with `python -m benchmarks.augmentation`. The goal is at most 15% of the step. PyTorch draws a
+Run with `python -m benchmarks.augmentation`. PyTorch draws a
 map for each image and resamples the batch at once, with `affine_grid` and `grid_sample`.
 """
 

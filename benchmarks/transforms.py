@@ -1,7 +1,7 @@
 """grad, hvp and hessian of small programs, beside PyTorch eager and HIPS autograd.
 
 Run with `python -m benchmarks.transforms`. Every library runs the same source on float64, and goes
-from NumPy arrays to NumPy arrays. The goal is at most half the time of the faster peer.
+from NumPy arrays to NumPy arrays.
 """
 
 import time

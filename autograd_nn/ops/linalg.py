@@ -147,10 +147,9 @@ def solve_by_lu(a: Tensor, b: Array) -> Array:
 def solve(a: Any, b: ArrayLike) -> Array:
     b = as_tensor(b)
     columns = b[:, None] if b.ndim == 1 else b
-    fits = (
-        _keeps_factors(a) and b.dtype in FLOATS and b.size and columns.shape[-2:-1] == a.shape[-1:]
-    )
-    x = (solve_by_lu if fits else _solve)(a, columns)
+    fits = b.dtype in FLOATS and b.size and columns.shape[-2:-1] == a.shape[-1:]
+    # Outside a plan, SciPy's threads would compete with NumPy's, which costs more than it saves.
+    x = (solve_by_lu if MODE.get().backend and _keeps_factors(a) and fits else _solve)(a, columns)
     if b.ndim == 1:
         return x[..., 0]
     if not is_recorded(a) or np.isfinite(all_values(x)).all():

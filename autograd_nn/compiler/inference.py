@@ -82,7 +82,9 @@ def infer(
         if len(_inferred) > 4096:
             _inferred.clear()
         settings = with_indices(settings, indices, [blank(*dense(x)) for x in indices])
-        outputs = _inferred[key] = Mode().run(_run_on_zeros, op, inputs, settings)
+        outputs = Mode().run(_run_on_zeros, op, inputs, settings)
+        if key:
+            _inferred[key] = outputs
     return outputs  # type: ignore[return-value]
 
 

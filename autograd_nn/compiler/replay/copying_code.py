@@ -84,7 +84,7 @@ def copy_function(box: Sandbox, value: Any, place: Place) -> Any:
     same = f"{name}.__code__ is {c(value.__code__)}" + f" and not {name}.__dict__" * (
         not vars(value)
     )
-    box.script.check(same, Stale(place.changed.reason))
+    box.script.check(same, place.differs)
     box.snapshot(
         value.__name__,
         lambda: [copy.__code__, copy.__defaults__, copy.__kwdefaults__, *contents(vars(copy))],
@@ -214,7 +214,7 @@ def copy_module(box: Sandbox, value: ModuleType, place: Place) -> Any:
                 f"{c(space)}[{c(name)}]" if name in space else c(found), f"{place.path}.{name}"
             )
             if name not in space:
-                script.check(f"{c(name)} not in {c(space)}", Stale(at.changed.reason))
+                script.check(f"{c(name)} not in {c(space)}", at.differs)
             known[name] = found if found is MISSING else box.copy(found, at)
         if known[name] is MISSING:
             raise AttributeError(name)

@@ -196,7 +196,7 @@ def _set_by_context(box: Sandbox, value: object, place: Place) -> dict[str, obje
         return {attribute: box.copy(getattr(value, attribute), at)}
     if variable is not None and id(variable) not in box.fixed:
         name = box.by_identity(variable, Place(box.script.constant(variable), ""))
-        box.script.check(f"{name}.get() is None", Stale(at.changed.reason))
+        box.script.check(f"{name}.get() is None", at.differs)
     return {}
 
 

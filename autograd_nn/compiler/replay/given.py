@@ -112,9 +112,9 @@ class Steps:
         except Exception as error:  # If the function caught it, no guard would say why.
             is_edit = "read-only" in str(error)
             script.doubt("it edits an array in place" if is_edit else f"it meets {error!r:.200}")
-        for x in tree.leaves((args, kwargs)) if may_write else ():
-            if type(x) is np.ndarray and _views_a_constant(result, found):
-                script.doubt("NumPy gives a view of an array that the function has made")
+        has_constant = may_write and np.ndarray in map(type, tree.leaves((args, kwargs)))
+        if has_constant and _views_a_constant(result, found):
+            script.doubt("NumPy gives a view of an array that the function has made")
 
         name = script.variable()
         keywords = [f"**{{{script.constant(key)}: {text}}}" for key, (text, _) in named.items()]

@@ -10,9 +10,9 @@ from autograd_nn.compiler.replay.given import is_given
 from autograd_nn.core.node import Node, Scope, ancestors, next_number
 from autograd_nn.tracing import Slot
 
-# What a node holds beside its shape and dtype. The last three hold values.
-_PARTS = ("op", "parents", "scope", "settings", "constant_names", "out", "inputs")
-_NOTES = ("last_grad", "edge_grads")
+# What a node holds beside its shape, dtype and name.
+_STRUCTURE = ("op", "parents", "scope", "settings", "constant_names")
+_VALUES = ("out", "inputs", "last_grad", "edge_grads")
 
 
 class Template:
@@ -27,8 +27,8 @@ class Template:
         places = {node: i for i, node in enumerate(nodes)}
         self._nodes = []
         for node in nodes:
-            parts = {key: getattr(node, key) for key in ("name", *_PARTS, *_NOTES)}
-            for key in ("out", "inputs", *_NOTES):
+            parts = {key: getattr(node, key) for key in ("name", *_STRUCTURE, *_VALUES)}
+            for key in _VALUES:
                 parts[key] = tree.map_leaves(self._without_value, parts[key])
             parts["scope"] = _rebuilt(node.scope, scopes, original)
             parts["parents"] = [
@@ -53,12 +53,12 @@ class Template:
             return values[x] if type(x) is Slot else x
 
         for i, (node, (_, _, parts)) in enumerate(zip(nodes, self._nodes, strict=True)):
-            own = parts | {key: tree.map_leaves(filled, parts[key]) for key in _PARTS[-2:] + _NOTES}
+            own = parts | {key: tree.map_leaves(filled, parts[key]) for key in _VALUES}
             own["scope"] = _rebuilt(parts["scope"], scopes, lambda module: module)
             own["parents"] = [nodes[x] if type(x) is int else filled(x) for x in parts["parents"]]
+            own["released"] = True
             # Between the root's number and the one before it, so that all stay in order.
-            own |= {"released": node is root or parts["op"] is not None}
-            own |= {"number": root.number - i / len(nodes)}
+            own["number"] = root.number - i / len(nodes)
             vars(node).update(own | vars(node) if node is root else own)
 
 
@@ -84,8 +84,8 @@ class _Part:
 
 class ReplayedNode(Node):
     released = True
-    op, parents, scope, settings, constant_names, out, inputs = map(_Part, _PARTS)
-    last_grad, edge_grads = map(_Part, _NOTES)
+    op, parents, scope, settings, constant_names = map(_Part, _STRUCTURE)
+    out, inputs, last_grad, edge_grads = map(_Part, _VALUES)
 
     def __init__(self, like: Node, template: Template, values: Sequence[Any]) -> None:
         self.shape, self.dtype, self.name = like.shape, like.dtype, like.name

@@ -45,7 +45,7 @@ class Results:
         if id(value) in self._sandbox.originals:
             if id(value) in self._sandbox.tensors.reached and is_given(value_of(value)):
                 value_of(value).use()
-            return self._sandbox.originals[id(value)][1]
+            return self._sandbox.name_of(value)
         if id(value) not in self._names:
             code, name = self._built(value), self._script.variable()
             self._script.end(f"{name} = {code}")
@@ -64,9 +64,8 @@ class Results:
         if kind is dict:
             pairs = [f"{self.name_of(key)}: {self.name_of(x)}" for key, x in value.items()]
             return f"{{{', '.join(pairs)}}}"
-        real = self._sandbox.originals.get(id(kind), [kind if is_ours(kind.__module__) else None])[
-            0
-        ]
+        is_known = id(kind) in self._sandbox.originals or is_ours(kind.__module__)
+        real = self._sandbox.original(kind) if is_known else None
         if kind in (tuple, list) or (real and issubclass(kind, tuple)):
             items = "".join(f"{self.name_of(x)}, " for x in value)
             if kind in (tuple, list):

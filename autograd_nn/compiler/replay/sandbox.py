@@ -34,7 +34,12 @@ class Place(NamedTuple):
 
     @property
     def changed(self) -> Stale:
-        return Stale(f"{self.path} has changed", self.path)
+        """With the path, so that the next script may do without this value."""
+        return self.differs._replace(path=self.path)
+
+    @property
+    def differs(self) -> Stale:
+        return Stale(f"{self.path} has changed")
 
 
 Copier = Callable[["Sandbox", Any, Place], Any]
@@ -89,14 +94,12 @@ class Sandbox:
             return self.given(value, self.by_kind(value, place, is_distinct=False))
         if is_atom(value):
             # For a flag or a word that changes, the best is a script for each value.
-            self._require_equal(
-                value, place.code, place.changed if is_number else place.changed[:1]
-            )
+            self._require_equal(value, place.code, place.changed if is_number else place.differs)
             return value
         if id(value) in self.copies:
             copy, name = self.copies[id(value)]
             if place.code != name:
-                self.script.check(f"{place.code} is {name}", Stale(place.changed.reason))
+                self.script.check(f"{place.code} is {name}", place.differs)
             return copy
         if is_changing:
             return self.tripwire(value, place, "keeps changing")
@@ -108,13 +111,13 @@ class Sandbox:
         copier = next(copier for kinds, copier in self._copiers if issubclass(kind, kinds))
         return copier(self, value, place)
 
-    def _require_equal(self, atom: object, code: str, stale: tuple) -> None:
+    def _require_equal(self, atom: object, code: str, stale: Stale) -> None:
         name = self.script.constant(atom)
         if atom is None or type(atom) is bool:
-            self.script.check(f"{code} is {name}", Stale(*stale))
+            self.script.check(f"{code} is {name}", stale)
         elif code != name:
             same = f"(x := {code}) is {name} or {self.script.constant(same_atom)}(x, {name})"
-            self.script.check(same, Stale(*stale))
+            self.script.check(same, stale)
 
     # For the copiers
 

@@ -64,6 +64,10 @@ class Script:
         self.doubt_found = self.doubt_found or Stale(at_line(reason) if has_line else reason, path)
         raise Doubt
 
+    def lacks_plan(self) -> NoReturn:
+        """End a rehearsal that has left the ways that real calls have planned."""
+        self.doubt(NO_PLAN_YET.reason, has_line=False)
+
     def constant(self, value: object) -> str:
         """The name under which the script has this very object."""
         if value is None or type(value) is bool:

@@ -22,7 +22,6 @@ from autograd_nn.compiler.recording import Recording
 from autograd_nn.compiler.replay.given import Given, is_given
 from autograd_nn.compiler.replay.purity import is_atom
 from autograd_nn.compiler.replay.sandbox import Sandbox
-from autograd_nn.compiler.replay.script import NO_PLAN_YET
 from autograd_nn.core import Form, Op, Tensor, value_of
 from autograd_nn.core.arrays import NUMBERS
 from autograd_nn.core.mode import MODE, Route, Seeds
@@ -68,7 +67,7 @@ class _Following(Recording):
             self.backend.steps.call(Recording._check_index, [shape, index], may_write=False)
 
     def _learn(self, *entry: Any) -> Any:
-        self.backend.script.doubt(NO_PLAN_YET.reason, has_line=False)
+        self.backend.script.lacks_plan()
 
 
 class Witnessed(Deferring):
@@ -152,11 +151,8 @@ class Scripting(Witnessed):
 
     # Plans
 
-    def learns(self, *call: Any) -> bool:
-        self.script.doubt(NO_PLAN_YET.reason, has_line=False)
-
     def _plan(self, *call: Any) -> Any:
-        self.script.doubt(NO_PLAN_YET.reason, has_line=False)
+        self.script.lacks_plan()
 
     def _run_plan(self, plan: Plan, recording: Any, reason: str) -> list[Any]:
         script, effect = self.script, recording.prefix.effect
@@ -241,7 +237,7 @@ class Scripting(Witnessed):
         if any(cohort.others for cohort in cohorts):
             self.script.doubt("it updates a parameter that is float16 or has a view")
         if len(counts) < len(optimizer.state):
-            self.script.doubt(NO_PLAN_YET.reason, has_line=False)
+            self.script.lacks_plan()
         self._counts = []
         return [self._with_live_numbers(cohort, optimizer) for cohort in cohorts]
 

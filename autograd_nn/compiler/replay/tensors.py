@@ -10,7 +10,7 @@ from weakref import ref
 import numpy as np
 
 from autograd_nn.compiler.replay.given import Given, Steps, layout_of
-from autograd_nn.compiler.replay.script import NO_PLAN_YET, Line, Script, Stale
+from autograd_nn.compiler.replay.script import Line, Script, Stale
 from autograd_nn.core import Tensor, value_of, wrap
 from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import is_shared, parts_of, twin_of, writable_array
@@ -100,7 +100,7 @@ class Tensors:
             )
             script.checks.append(Line(f" if not ({fits}): raise LookupError", stale))
         elif x.is_updated:
-            script.doubt(NO_PLAN_YET.reason, has_line=False)
+            script.lacks_plan()
         else:
             script.check(fits, stale)
         same = [f"name == {c(name)}" if name else "name is None"]

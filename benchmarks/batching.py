@@ -3,18 +3,17 @@
 python -m benchmarks.batching
 """
 
-import resource
 import statistics
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 import autograd_nn as ag
 from autograd_nn import nn
 from benchmarks.timing import median_ms, print_head, print_row
+from benchmarks.training import peak_megabytes
 from benchmarks.workloads import WORKLOADS, batches, build, initial_weights
 
 
@@ -48,14 +47,6 @@ def compare_gradients():
         rounds = [[median_ms(way, 0.6) for way in ways] for _ in range(3)]
         own, peer = map(statistics.median, zip(*rounds, strict=True))
         print_row(name, size, f"{own:.3g}", f"{peer:.3g}", f"{peer / own:.2f}x")
-
-
-def peak_megabytes():
-    """The most memory that this process has held. On Linux, `ru_maxrss` starts at its parent's."""
-    if (status := Path("/proc/self/status")).exists():
-        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
 def measure_blocks(wrap):

@@ -25,6 +25,15 @@ from .core import is_grad_enabled as is_grad_enabled
 from .core import no_grad as no_grad
 from .core import primitive as primitive
 from .core import set_grad_enabled as set_grad_enabled
+from .ops.distributions import bernoulli as bernoulli
+from .ops.distributions import multinomial as multinomial
+from .ops.distributions import normal as normal
+from .ops.distributions import rand as rand
+from .ops.distributions import rand_like as rand_like
+from .ops.distributions import randint as randint
+from .ops.distributions import randn as randn
+from .ops.distributions import randn_like as randn_like
+from .ops.distributions import randperm as randperm
 from .ops.special import erf as erf
 from .ops.special import logsumexp as logsumexp
 from .ops.special import sigmoid as sigmoid

@@ -1,4 +1,4 @@
-"""The one random stream behind initialisation, dropout and shuffling."""
+"""The one random stream behind initialisation, dropout, shuffling and sampling."""
 
 from __future__ import annotations
 

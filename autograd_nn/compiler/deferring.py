@@ -194,12 +194,13 @@ class Deferring:
         kinds = tuple(map(type, pending))
         held = [x for x in pending if x is not None]
         plan = recording.prefix.plans.get(kinds) or self._plan(recording, kinds, held)
+        errors: list[ValueError] = []
         try:
             values = self._run_plan(plan, recording, reason) if isinstance(plan, Plan) else None
             completed = values is not None
             if values is None:  # There is no plan yet, or it met an inf or NaN and stopped.
                 self.missed |= type(plan) is not Plan
-                values = interpret(recording, [x.slot for x in held])
+                values = interpret(recording, [x.slot for x in held], errors)
             self.log.append((Reason(reason, calling_line()), plan))
             _deliver(held, values, recording.let_go)
             self._recording = None
@@ -209,6 +210,8 @@ class Deferring:
                 _deliver(held, recording.attempt[1], recording.let_go)
                 self._recording = None
             raise
+        if errors:
+            raise errors[0]
         return completed
 
     def _run_plan(self, plan: Plan, recording: Recording, reason: str) -> list[Any] | None:

@@ -30,7 +30,12 @@ class CannotFreeze(Exception):
 
 def can_wait(op: Op) -> bool:
     """A user's primitive cannot: it may read globals, which could change before the plan runs."""
-    return op.is_builtin and not op.can_fail and op.form is not _RANDOM
+    return op.is_builtin and (op.fails_late or not op.can_fail) and op.form is not _RANDOM
+
+
+def harmless(op: Op, inputs: Sequence[Any]) -> Sequence[Any]:
+    """The inputs, or for an op that fails late others like them that it does not refuse."""
+    return [np.full_like(x, 0.5) for x in inputs] if op.fails_late else inputs
 
 
 def freeze(setting: Any, indices: list[Any], array_type: Any = np.ndarray) -> object:
@@ -95,7 +100,7 @@ def _run_on_zeros(op: Op, inputs: Sequence[Like], settings: Settings) -> Outputs
     ]
     np.seterr(all="ignore")
     try:
-        outs = tree.leaves(op.bind(samples, settings))
+        outs = tree.leaves(op.bind(harmless(op, samples), settings))
     except Exception:
         return None  # Running it at once raises the error where it belongs.
     if not all(map(np.size, (*outs, *samples))):

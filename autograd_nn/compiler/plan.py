@@ -10,6 +10,7 @@ from weakref import ref
 import numpy as np
 
 from autograd_nn.compiler.backward_call import BackwardPass
+from autograd_nn.compiler.inference import harmless
 from autograd_nn.compiler.prefixes import Prefix, Updates
 from autograd_nn.compiler.recording import NUMBERS, Recording
 from autograd_nn.compiler.symbolic import OpGraph
@@ -27,12 +28,23 @@ from autograd_nn.switch import all_or_nothing
 from autograd_nn.tracing import Call, Slot, replay
 
 
-def interpret(recording: Recording, held: list[Slot]) -> list[np.ndarray]:
-    """The held results, computed as the plain function would. An optimizer's step is left out."""
+def interpret(recording: Recording, held: list[Slot], errors: list[ValueError]) -> list[np.ndarray]:
+    """The held results, computed as the plain function would. An optimizer's step is left out.
+
+    An op that fails late adds to `errors`, so that the other results still get their values.
+    """
+
+    def run(op: Op, inputs: list[Any], settings: Settings) -> Any:
+        try:
+            return op.bind(inputs, settings)
+        except ValueError as error:
+            errors.append(error)
+            return op.bind(harmless(op, inputs), settings)
+
     values = {slot: simplest(value) for slot, value in _given(recording).items()}
     # As in a plan, there are no warnings: they would come at a line that has nothing to do with it.
     np.seterr(all="ignore")
-    replay(_calls(recording.prefix.path()), values, held)
+    replay(_calls(recording.prefix.path()), values, held, run)
     return [values[slot] for slot in held]
 
 
@@ -107,11 +119,13 @@ class Plan:
     ) -> list[np.ndarray] | None:
         """The last of `arrays` has the `given` numbers, and a 1 that is cleared by the update."""
         self._runs = runs = self._runs + 1
-        if runs & (runs - 1):
-            return self.program.run(arrays, given, None, outputs)
         # The first runs are cold, so later ones are timed too, ever more rarely.
-        seconds: list[float] = []
-        if (results := self.program.run(arrays, given, seconds, outputs)) is not None:
+        seconds: list[float] | None = None if runs & (runs - 1) else []
+        try:
+            results = self.program.run(arrays, given, seconds, outputs)
+        except ValueError:  # from an op that fails late, which raises it again when run by itself
+            return None
+        if seconds and results is not None:
             self.seconds = seconds
         return results
 

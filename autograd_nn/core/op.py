@@ -58,6 +58,8 @@ class Op:
         batch: Takes the place of the form's batching: `batch(batched, *inputs, **settings)`, where
             the inputs for which `batched` is true have an extra first axis, as the result must.
         can_fail, rules_can_fail: It may raise an error for some values, not only for some shapes.
+        fails_late: Its error is only a check of arguments, for which halves are always valid. So
+            `compile` may put it off, and raise the error when the plan runs.
         kernel: What the accelerator is to do with large inputs.
         label, symbol, input_names: For drawings, where `name` would say too little.
         formula, gradient: For the page: a sentence on what it computes, and one on its rules.
@@ -81,6 +83,7 @@ class Op:
     makes_view: bool = False
     can_fail: bool = False
     rules_can_fail: bool = False
+    fails_late: bool = False
     kernel: object = None
     label: str = ""
     symbol: str = ""

@@ -6,6 +6,7 @@ from autograd_nn.ops import (  # noqa: F401
     calculus,
     constants,
     creation,
+    distributions,
     edits,
     einsum,
     elementwise,

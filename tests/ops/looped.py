@@ -6,5 +6,5 @@ A row that is listed here and no longer loops fails too, so the list stays true.
 LOOPED = {
     "F.dropout", "allclose", "argwhere", "array2string", "array_equal", "array_equiv",
     "array_repr", "array_str", "extract", "flatnonzero", "min_scalar_type", "nonzero", "piecewise",
-    "trim_zeros", "unique", "where without branches",
+    "trim_zeros", "draws", "unique", "where without branches",
 }  # fmt: skip

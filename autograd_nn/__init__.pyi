@@ -16,6 +16,7 @@ from .checks import taylor_test as taylor_test
 from .compiler import compile as compile
 from .core import GraphCutError as GraphCutError
 from .core import GraphError as GraphError
+from .core import MistakeWarning as MistakeWarning
 from .core import ShapeError as ShapeError
 from .core import StateError as StateError
 from .core import Tensor as Tensor

@@ -14,6 +14,11 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 
+def pytest_configure(config):
+    # Every test, example and page of the manual is a right program, unless it expects the warning.
+    config.addinivalue_line("filterwarnings", "error::autograd_nn.MistakeWarning")
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     ag.manual_seed(0)

@@ -4,6 +4,7 @@ from autograd_nn.core.arrays import all_values, value_of
 from autograd_nn.core.custom import primitive
 from autograd_nn.core.dispatch import implements
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError, StateError
+from autograd_nn.core.mistakes import MistakeWarning
 from autograd_nn.core.mode import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from autograd_nn.core.op import Form, Op, builtin
 from autograd_nn.core.tensor import Tensor, apply, as_tensor, constant, wrap
@@ -13,6 +14,7 @@ __all__ = [
     "Form",
     "GraphCutError",
     "GraphError",
+    "MistakeWarning",
     "Op",
     "ShapeError",
     "StateError",

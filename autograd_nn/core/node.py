@@ -39,6 +39,9 @@ class Node(ShapeDtype):
     constant_names: dict[int, str] | None = None  # by the input's position
     grad: Any = None  # the Tensor that the user sees as `.grad`
     retains_grad = released = False
+    # For a warning: the `.grad` that holds what a step has used, and whether more was added to it.
+    spent: Callable[[], object] | None = None
+    is_carried = False
     is_small = False  # so that no rule of it has use for a kernel
     # From a checkpoint: puts `inputs` and `out` back for the length of a `with` block.
     recompute: Callable[[Node], AbstractContextManager[None]] | None = None

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import DTypeLike
 
-from autograd_nn.core import ownership
+from autograd_nn.core import mistakes, ownership
 from autograd_nn.core.array_methods import ArrayMethods
 from autograd_nn.core.arrays import (
     NUMBERS,
@@ -191,6 +191,7 @@ class Tensor(ArrayMethods, ownership.Owner):
             if node.grad is not None:
                 g = with_recording(create_graph).run(operator.add, g, node.grad)
                 g._computed = False
+                mistakes.note_sum(node, g)
             node.grad = g
 
     @property
@@ -227,7 +228,10 @@ class Tensor(ArrayMethods, ownership.Owner):
     @property
     def grad(self) -> Any:
         """The sum of the gradients from all `backward` calls, as a Tensor, or None."""
-        return self._node and self._node.grad
+        node = self._node
+        if node and node.op and node.grad is None and not node.retains_grad:
+            mistakes.warn_of_missing_grad()
+        return node and node.grad
 
     @grad.setter
     def grad(self, grad: Any) -> None:

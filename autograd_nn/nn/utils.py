@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd_nn.core import Tensor, builtin, no_grad
 from autograd_nn.kernels import FUSED
+from autograd_nn.core.mistakes import note_clipping
 from autograd_nn.nn.arguments import choice, positive
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import distinct_tensors
@@ -78,7 +79,7 @@ def clip_grad_value_(parameters: Parameters, clip_value: float) -> None:
     """Limit each element of each gradient to ±clip_value."""
     limit = positive("clip_value", clip_value)
     for parameter in _with_gradients(parameters):
-        parameter.grad = np.clip(parameter.grad, -limit, limit)
+        _set_clipped(parameter, np.clip(parameter.grad, -limit, limit))
 
 
 @no_grad()
@@ -124,4 +125,10 @@ def _shrink(parameters: list[Tensor], norm: Tensor, max_norm: float) -> None:
     # A float64 factor would widen the product, and a float16 one could round to 0.
     single = factor.astype(np.float32)
     for parameter in parameters:
-        parameter.grad = parameter.grad * (factor if parameter.itemsize > 4 else single)
+        _set_clipped(parameter, parameter.grad * (factor if parameter.itemsize > 4 else single))
+
+
+def _set_clipped(parameter: Tensor, clipped: Tensor) -> None:
+    before, parameter.grad = parameter.grad, clipped
+    assert parameter.node is not None
+    note_clipping(parameter.node, before)

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from autograd_nn.core import StateError, Tensor, enable_grad, value_of
+from autograd_nn.core import StateError, Tensor, enable_grad, mistakes, value_of
 from autograd_nn.core.arrays import as_real
 from autograd_nn.core.mode import MODE
-from autograd_nn.core.node import Node
+from autograd_nn.core.node import Node, next_number
 from autograd_nn.core.ownership import is_linked, replace_array, writable_array
 from autograd_nn.kernels.sizes import FLOATS
 from autograd_nn.kernels.updates import Operands, Update, prepare_update
@@ -70,6 +70,8 @@ class Optimizer:
     `params` is an iterable of parameters, or of dicts with "params" and that group's own settings.
     `param_groups[i]["lr"]` and the other settings may be changed between steps.
     """
+
+    _idle_at: int | None = None  # how many nodes there had been at the last step without gradients
 
     def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor | Mapping) or not isinstance(params, Iterable):
@@ -141,6 +143,8 @@ class Optimizer:
             interceptor.before_change(self)
         backend = cast("Deferring | None", mode.backend)
         cohorts = backend.cohorts_of(self) if backend else self._cohorts(self.update_for)
+        if not cohorts:
+            self._warn_of_no_gradient()
 
         def count() -> None:
             for cohort in cohorts:
@@ -154,6 +158,17 @@ class Optimizer:
             all_or_nothing([*[write for cohort in cohorts for write in cohort.writes()], count])
         return loss
 
+    def _warn_of_no_gradient(self) -> None:
+        # People plot a schedule by stepping with no forward pass between the steps.
+        before, self._idle_at = self._idle_at, next_number()
+        is_preview = "initial_lr" in self.param_groups[0] and before in (None, self._idle_at - 1)
+        if not is_preview and any(parameter.requires_grad for parameter in self.parameters()):
+            mistakes.warn(
+                "step() changes nothing, as none of the optimizer's parameters has a gradient. The "
+                "order is zero_grad(), loss.backward(), step(). If that is what you do, see that "
+                "the optimizer was made from the parameters of the model that computes the loss."
+            )
+
     def _cohorts(self, update_for: Callable[[Group, int], tuple]) -> list[Cohort]:
         """The parameters that the next step updates."""
         cohorts: dict[tuple[int, int, np.dtype], Cohort] = {}
@@ -162,6 +177,7 @@ class Optimizer:
                 node = parameter.node
                 if node is None or node.grad is None:
                     continue
+                mistakes.note_step(node)
                 state = self.state.get(parameter) or self.state.setdefault(parameter, {"step": 0})
                 step = state["step"] + 1
                 if not (cohort := cohorts.get(kind := (number, step, node.dtype))):

@@ -374,6 +374,7 @@ SPLIT = {
 FALL_BACK = {a_custom_rule_reads_a_global, a_step_is_refused_when_the_loss_is_not_finite}
 
 
+@pytest.mark.filterwarnings("ignore:These gradients were added")  # Some scenarios never drop them.
 @pytest.mark.parametrize("run", SCENARIOS, ids=lambda run: run.__name__)
 def test_compiled_equals_plain(run):
     expected = run(lambda function: function)

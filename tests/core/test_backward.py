@@ -52,7 +52,8 @@ def test_only_leaves_and_those_that_ask_keep_a_grad():
     kept, dropped = x * 2, x * 5
     kept.retain_grad()
     (kept * dropped).backward()
-    assert (kept.grad.item(), dropped.grad) == (15, None)
+    with pytest.warns(ag.MistakeWarning, match="not a leaf"):
+        assert (kept.grad.item(), dropped.grad) == (15, None)
 
 
 def test_bad_starts_are_explained():

@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from autograd_nn.core import Op, ShapeError, Tensor, all_values, apply, as_tensor, builtin, value_of
-from autograd_nn.core.primitives import where, widened
+from autograd_nn.core.mistakes import warn
+from autograd_nn.core.node import ancestors
+from autograd_nn.core.primitives import divide, where, widened
 from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import as_input, probability
 from autograd_nn.nn.functional.activations import below_peak, log_softmax, softmax_op
@@ -13,6 +15,7 @@ from autograd_nn.nn.functional.dense import as_bias
 from autograd_nn.nn.functional.losses import check_reduction, check_targets, reduce_loss, weighted
 from autograd_nn.nn.tally import tallied
 from autograd_nn.ops.batching import for_every_item
+from autograd_nn.ops.elementwise import exp
 from autograd_nn.ops.indexing import pick, take_rows
 from autograd_nn.protocols import Array, ArrayLike, Shape
 
@@ -89,6 +92,12 @@ def cross_entropy(
     if not shape:
         raise ShapeError("cross_entropy needs logits of shape (N, C, ...) or (C,), not a scalar.")
     axis, smoothing = _class_axis(shape), probability("label_smoothing", label_smoothing)
+    if _are_probabilities(logits, axis):
+        warn(
+            "cross_entropy got probabilities, but it takes logits and applies the softmax itself. "
+            "After two softmaxes the model learns slowly, and its loss stays high. Remove the "
+            "model's last softmax, and apply it only to show predictions."
+        )
     if target.shape == shape:
         _check_distributions(target, axis)
         log_p, classes = log_softmax(logits, axis), shape[axis]
@@ -115,7 +124,28 @@ def nll_loss(
     """-input[target], for log-probabilities of shape (N, C, ...) and integer labels."""
     log_p, target = widened(as_input(input)), as_tensor(target)
     ignored = _check_labels(target, log_p.shape, ignore_index)
+    if _are_probabilities(log_p, _class_axis(log_p.shape)):
+        warn(
+            "nll_loss got probabilities, but it takes their logarithms. Use log_softmax in place "
+            "of softmax, or give the logits to cross_entropy."
+        )
     return _label_loss(log_p, target, weight, ignored, check_reduction(reduction), 0.0)
+
+
+def _are_probabilities(scores: Tensor, axis: int) -> bool:
+    """Whether a softmax, ours or a hand-written one, has made them. No value is waited for."""
+    node, x = scores.node, value_of(scores)
+    if node is None or node.op is softmax_op:
+        return node is not None and node.settings["axis"] == axis
+    if type(x) is not np.ndarray or not x.size or x.shape[axis] < 2:
+        return False
+    first = x[0] if axis else x
+    if not (0 <= x.item(0) <= 1 and first.min() >= 0):  # Most logits stop here, at little cost.
+        return False
+    if not (x.min() >= 0 and abs(x.sum(axis) - 1).max() < 2e-3):
+        return False
+    # Logits may add up to 1 by chance, as those of a new layer with one-hot inputs do.
+    return any(made.op in (softmax_op, exp, divide) for made in ancestors([node]))
 
 
 def _label_loss(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 import warnings
@@ -10,10 +11,11 @@ from weakref import ref
 import numpy as np
 
 from autograd_nn.core.arrays import value_of
-from autograd_nn.core.node import Node
+from autograd_nn.core.node import Node, next_number
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _given: dict[tuple[str, object, int], object] = {}  # each with the filters that it was given under
+_counts = itertools.count()
 
 
 class MistakeWarning(UserWarning):
@@ -41,6 +43,11 @@ def warn_of_missing_grad() -> None:
         "`w = w - lr * w.grad`, w is such a tensor; write `w -= lr * w.grad` under ag.no_grad(). "
         "To see the gradient of an intermediate value, call its .retain_grad() before backward()."
     )
+
+
+def count_nodes() -> int:
+    """How many have ever been made. Each count takes a node's number too."""
+    return next_number() - next(_counts)
 
 
 def note_step(leaf: Node) -> None:

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from autograd_nn.core import Tensor, builtin, no_grad
-from autograd_nn.kernels import FUSED
 from autograd_nn.core.mistakes import note_clipping
+from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import choice, positive
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import distinct_tensors

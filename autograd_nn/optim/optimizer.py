@@ -13,7 +13,7 @@ import numpy as np
 from autograd_nn.core import StateError, Tensor, enable_grad, mistakes, value_of
 from autograd_nn.core.arrays import as_real
 from autograd_nn.core.mode import MODE
-from autograd_nn.core.node import Node, next_number
+from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import is_linked, replace_array, writable_array
 from autograd_nn.kernels.sizes import FLOATS
 from autograd_nn.kernels.updates import Operands, Update, prepare_update
@@ -160,8 +160,8 @@ class Optimizer:
 
     def _warn_of_no_gradient(self) -> None:
         # People plot a schedule by stepping with no forward pass between the steps.
-        before, self._idle_at = self._idle_at, next_number()
-        is_preview = "initial_lr" in self.param_groups[0] and before in (None, self._idle_at - 1)
+        before, self._idle_at = self._idle_at, mistakes.count_nodes()
+        is_preview = "initial_lr" in self.param_groups[0] and before in (None, self._idle_at)
         if not is_preview and any(parameter.requires_grad for parameter in self.parameters()):
             mistakes.warn(
                 "step() changes nothing, as none of the optimizer's parameters has a gradient. The "

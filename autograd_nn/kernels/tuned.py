@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from autograd_nn.kernels import direct_convolution, loops, pooling, rows
+from autograd_nn.kernels import direct_convolution, loops, pooling, resampling, rows
 from autograd_nn.kernels.fusing.symbols import Picked, Symbol, Untraceable, emitted, product
 from autograd_nn.kernels.indices import basic_index
 from autograd_nn.kernels.schedule import Schedule
@@ -108,6 +108,17 @@ MAX_UNPOOL = Kernel(_max_unpool, LARGE_ARRAY, lambda g, x, window: x.size)
 SUM_UNPOOL = Kernel(
     _sum_unpool, LARGE_ARRAY, lambda g, window, image: g.size * math.prod(window.size)
 )
+
+
+# Resizing
+
+
+def _resample(x: Symbol, *, axis: int, grid: resampling.Grid) -> Symbol:
+    shape = (*x.shape[:axis], grid.outputs, *x.shape[axis + 1 :])
+    return emitted(resampling.emit_resample, [x], shape, axis=axis, grid=grid)
+
+
+RESAMPLE = Kernel(_resample, LARGE_ARRAY)
 
 
 # Scans

@@ -19,15 +19,18 @@ from autograd_nn.nn.activations import (
     Step,
     Tanh,
 )
+from autograd_nn.nn.attention import MultiheadAttention
 from autograd_nn.nn.containers import ModuleDict, ModuleList, Sequential
-from autograd_nn.nn.convolution import Conv1d, Conv2d, ConvTranspose2d
-from autograd_nn.nn.dense import Dropout, Flatten, Identity, Linear
+from autograd_nn.nn.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
+from autograd_nn.nn.dense import Dropout, Dropout2d, Flatten, Identity, Linear
 from autograd_nn.nn.embedding import Embedding
 from autograd_nn.nn.losses import (
     BCELoss,
     BCEWithLogitsLoss,
+    CosineSimilarity,
     CrossEntropyLoss,
     HuberLoss,
+    KLDivLoss,
     L1Loss,
     MSELoss,
     NLLLoss,
@@ -35,12 +38,36 @@ from autograd_nn.nn.losses import (
 )
 from autograd_nn.nn.models import MLP, Ensemble, Lambda
 from autograd_nn.nn.module import Module
-from autograd_nn.nn.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
+from autograd_nn.nn.normalization import (
+    BatchNorm1d,
+    BatchNorm2d,
+    GroupNorm,
+    InstanceNorm1d,
+    InstanceNorm2d,
+    LayerNorm,
+    RMSNorm,
+)
 from autograd_nn.nn.parameter import Parameter
 from autograd_nn.nn.penalties import l1_penalty, l2_penalty, linf_penalty
-from autograd_nn.nn.pooling import AdaptiveAvgPool2d, AvgPool2d, MaxPool2d
-from autograd_nn.nn.recurrent import GRU, LSTM, RNN
+from autograd_nn.nn.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveMaxPool1d,
+    AvgPool1d,
+    AvgPool2d,
+    MaxPool1d,
+    MaxPool2d,
+)
+from autograd_nn.nn.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+from autograd_nn.nn.resizing import PixelShuffle, ReflectionPad2d, Upsample, ZeroPad2d
 from autograd_nn.nn.substitution import functional_call
+from autograd_nn.nn.transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 
 __all__ = [
     "ELU",
@@ -50,7 +77,10 @@ __all__ = [
     "MLP",
     "RNN",
     "SELU",
+    "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
+    "AdaptiveMaxPool1d",
+    "AvgPool1d",
     "AvgPool2d",
     "BCELoss",
     "BCEWithLogitsLoss",
@@ -58,15 +88,24 @@ __all__ = [
     "BatchNorm2d",
     "Conv1d",
     "Conv2d",
+    "ConvTranspose1d",
     "ConvTranspose2d",
+    "CosineSimilarity",
     "CrossEntropyLoss",
     "Dropout",
+    "Dropout2d",
     "Embedding",
     "Ensemble",
     "Flatten",
+    "GRUCell",
+    "GroupNorm",
     "HuberLoss",
     "Identity",
+    "InstanceNorm1d",
+    "InstanceNorm2d",
+    "KLDivLoss",
     "L1Loss",
+    "LSTMCell",
     "Lambda",
     "LayerNorm",
     "LeakyReLU",
@@ -74,16 +113,22 @@ __all__ = [
     "LogSigmoid",
     "LogSoftmax",
     "MSELoss",
+    "MaxPool1d",
     "MaxPool2d",
     "Mish",
     "Module",
     "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
     "NLLLoss",
     "PReLU",
     "Parameter",
+    "PixelShuffle",
+    "RMSNorm",
+    "RNNCell",
     "ReLU",
     "ReLU6",
+    "ReflectionPad2d",
     "Sequential",
     "SiLU",
     "Sigmoid",
@@ -92,6 +137,13 @@ __all__ = [
     "Softplus",
     "Step",
     "Tanh",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
+    "Upsample",
+    "ZeroPad2d",
     "functional",
     "functional_call",
     "init",

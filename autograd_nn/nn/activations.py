@@ -12,11 +12,23 @@ from autograd_nn.nn.parameter import Parameter
 from autograd_nn.protocols import ArrayLike
 
 
-class ReLU(Module):
+class InPlace(Module):
+    """A layer that, with `inplace`, gives its input Tensor the result's values and returns it."""
+
+    inplace = False
+
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
+
+    def extra_repr(self) -> str:
+        return "inplace=True" * self.inplace
+
+
+class ReLU(InPlace):
     """max(x, 0)."""
 
     def forward(self, x: ArrayLike) -> Tensor:
-        return F.relu(x)
+        return F.relu(x, self.inplace)
 
 
 class Sigmoid(Module):
@@ -40,21 +52,22 @@ class Step(Module):
         return F.step(x)
 
 
-class ReLU6(Module):
+class ReLU6(InPlace):
     """min(max(x, 0), 6)."""
 
     def forward(self, x: ArrayLike) -> Tensor:
-        return F.relu6(x)
+        return F.relu6(x, self.inplace)
 
 
-class LeakyReLU(Module):
+class LeakyReLU(InPlace):
     """x where x > 0, and negative_slope * x elsewhere."""
 
-    def __init__(self, negative_slope: float = 0.01) -> None:
+    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
+        super().__init__(inplace)
         self.negative_slope = negative_slope
 
     def forward(self, x: ArrayLike) -> Tensor:
-        return F.leaky_relu(x, self.negative_slope)
+        return F.leaky_relu(x, self.negative_slope, self.inplace)
 
 
 class PReLU(Module):
@@ -69,21 +82,22 @@ class PReLU(Module):
         return F.prelu(x, self.weight)
 
 
-class ELU(Module):
+class ELU(InPlace):
     """x where x > 0, and alpha * (exp(x) - 1) elsewhere."""
 
-    def __init__(self, alpha: float = 1.0) -> None:
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
         self.alpha = alpha
 
     def forward(self, x: ArrayLike) -> Tensor:
-        return F.elu(x, self.alpha)
+        return F.elu(x, self.alpha, self.inplace)
 
 
-class SELU(Module):
+class SELU(InPlace):
     """An ELU, scaled so that it keeps a mean of 0 and a variance of 1."""
 
     def forward(self, x: ArrayLike) -> Tensor:
-        return F.selu(x)
+        return F.selu(x, self.inplace)
 
 
 class GELU(Module):
@@ -96,18 +110,18 @@ class GELU(Module):
         return F.gelu(x, self.approximate)
 
 
-class SiLU(Module):
+class SiLU(InPlace):
     """x * sigmoid(x)."""
 
     def forward(self, x: ArrayLike) -> Tensor:
-        return F.silu(x)
+        return F.silu(x, self.inplace)
 
 
-class Mish(Module):
+class Mish(InPlace):
     """x * tanh(softplus(x))."""
 
     def forward(self, x: ArrayLike) -> Tensor:
-        return F.mish(x)
+        return F.mish(x, self.inplace)
 
 
 class Softplus(Module):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import ShapeError, Tensor
+from autograd_nn.ops.edits import assign
 from autograd_nn.protocols import ArrayLike, Shape
 
 Sizes: TypeAlias = int | Sequence[int]  # one number for all spatial axes, or one for each
@@ -27,6 +28,19 @@ def as_input(x: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     if not x.requires_grad:  # The cast is not recorded, so a drawing would lose the name.
         converted.name = x.name
     return converted
+
+
+def stored(inplace: bool, input: ArrayLike, out: Tensor) -> Tensor:
+    """`out` or, with `inplace`, the input Tensor after it has taken `out`'s values."""
+    if not inplace or not isinstance(input, Tensor):
+        return out
+    if input.dtype != out.dtype:
+        raise TypeError(
+            f"inplace=True cannot store {out.dtype} in a tensor of {input.dtype}. Leave it out, or "
+            "convert the tensor with .astype() first."
+        )
+    assign(input, ..., out, is_temporary=True)
+    return input
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:

@@ -14,17 +14,11 @@ from autograd_nn.kernels.windows import Window
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import Sizes, as_input, choice, pair, whole_number
 from autograd_nn.nn.functional.convolution import window_for
-from autograd_nn.nn.functional.convolution_forms import along_width, transposed_size
+from autograd_nn.nn.functional.convolution_forms import across, along_width, transposed_size
+from autograd_nn.nn.functional.resizing import PADDING_MODES
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import uniform_parameter
 from autograd_nn.protocols import ArrayLike
-
-_PADDING_MODES = {
-    "zeros": "constant",
-    "reflect": "reflect",
-    "replicate": "edge",
-    "circular": "wrap",
-}
 
 
 class _Convolution(Module):
@@ -51,7 +45,7 @@ class _Convolution(Module):
             raise ValueError(
                 f"groups={groups} must divide both {in_channels} and {out_channels} channels."
             )
-        self.padding_mode = choice("padding_mode", padding_mode, _PADDING_MODES)
+        self.padding_mode = choice("padding_mode", padding_mode, ("zeros", *PADDING_MODES))
         self.padding = padding
         self.kernel_size, self.stride, _, self.dilation = (
             setting[-self._axes :]
@@ -76,7 +70,7 @@ class _Convolution(Module):
             x = as_input(x, self.weight.dtype)
             window = self._window(self.kernel_size, self.stride, padding, self.dilation)
             sides = [(0, 0)] * (x.ndim - self._axes) + list(window.padding[-self._axes :])
-            mode: Any = _PADDING_MODES[self.padding_mode]
+            mode: Any = PADDING_MODES[self.padding_mode]
             x, padding = np.pad(x, sides, mode), 0
         return x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
 
@@ -115,12 +109,7 @@ class Conv2d(_Convolution):
         return F.conv2d(*self._arguments(x))
 
 
-class ConvTranspose2d(_Convolution):
-    """The transpose of Conv2d, with filters of shape (in_channels, out_channels / groups, kh, kw).
-
-    With a stride it enlarges images. See `functional.conv_transpose2d` for the output's size.
-    """
-
+class _Transposed(_Convolution):
     def __init__(
         self,
         in_channels: int,
@@ -135,20 +124,40 @@ class ConvTranspose2d(_Convolution):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        settings = (kernel_size, stride, pair("padding", padding, least=0), dilation)
-        transposed_size((1, 1), window_for(*settings), output_padding)
+        both = pair if self._axes == 2 else across
+        settings = (kernel_size, stride, both("padding", padding, 0)[-self._axes :], dilation)
+        transposed_size((1, 1), self._window(*settings), both("output_padding", output_padding, 0))
         super().__init__(in_channels, out_channels, *settings, groups, bias, dtype=dtype)
         self.output_padding = output_padding
 
     def _channel_axes(self) -> tuple[int, int]:
         return self.in_channels, self.out_channels // self.groups
 
+    def _arguments(self, x: ArrayLike) -> tuple[Any, ...]:
+        settings = self.stride, self.padding, self.output_padding, self.groups, self.dilation
+        return x, self.weight, self.bias, *settings
+
+
+class ConvTranspose1d(_Transposed):
+    """The transpose of Conv1d, with filters of shape (in_channels, out_channels / groups, k).
+
+    With a stride it lengthens sequences. See `functional.conv_transpose1d` for the output's length.
+
+    >>> ConvTranspose1d(3, 8, 4, stride=2, padding=1)(np.ones((2, 3, 10))).shape
+    (2, 8, 20)
+    """
+
+    _axes = 1
+
     def forward(self, x: ArrayLike) -> Tensor:
-        settings: tuple = (
-            self.stride,
-            self.padding,
-            self.output_padding,
-            self.groups,
-            self.dilation,
-        )
-        return F.conv_transpose2d(x, self.weight, self.bias, *settings)
+        return F.conv_transpose1d(*self._arguments(x))
+
+
+class ConvTranspose2d(_Transposed):
+    """The transpose of Conv2d, with filters of shape (in_channels, out_channels / groups, kh, kw).
+
+    With a stride it enlarges images. See `functional.conv_transpose2d` for the output's size.
+    """
+
+    def forward(self, x: ArrayLike) -> Tensor:
+        return F.conv_transpose2d(*self._arguments(x))

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from autograd_nn.core import ShapeError, Tensor, as_tensor
 from autograd_nn.nn import functional as F
+from autograd_nn.nn.activations import InPlace
 from autograd_nn.nn.arguments import probability, whole_number
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import uniform_parameter
@@ -63,14 +64,26 @@ class Identity(Module):
         return as_tensor(x)
 
 
-class Dropout(Module):
+class Dropout(InPlace):
     """In training, zero each element with probability p and divide the rest by 1 - p."""
 
-    def __init__(self, p: float = 0.5) -> None:
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__(inplace)
         self.p = probability("The dropout probability", p)
 
     def forward(self, x: ArrayLike) -> Tensor:
-        return F.dropout(x, self.p, self.training)
+        return F.dropout(x, self.p, self.training, self.inplace)
 
     def extra_repr(self) -> str:
-        return f"p={self.p}"
+        return f"p={self.p}" + ", inplace=True" * self.inplace
+
+
+class Dropout2d(Dropout):
+    """Dropout of whole channels of (N, C, H, W) images, each sample's apart.
+
+    >>> Dropout2d(1.0)([[[[1.0, 2.0]]]]).tolist()
+    [[[[0.0, 0.0]]]]
+    """
+
+    def forward(self, x: ArrayLike) -> Tensor:
+        return F.dropout2d(x, self.p, self.training, self.inplace)

@@ -17,7 +17,7 @@ import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor
 from autograd_nn.nn.arguments import choice
-from autograd_nn.nn.convolution import Conv1d, Conv2d, ConvTranspose2d
+from autograd_nn.nn.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
 from autograd_nn.nn.dense import Linear
 from autograd_nn.nn.module import Module
 from autograd_nn.protocols import ArrayLike
@@ -124,7 +124,7 @@ def initialize(model: Module, scheme: str | Initializer = "he_normal") -> Module
     """
     fill = scheme if callable(scheme) else SCHEMES[choice("init", scheme, SCHEMES)]
     for layer in model.modules():
-        if isinstance(layer, Linear | Conv1d | Conv2d | ConvTranspose2d):
+        if isinstance(layer, Linear | Conv1d | Conv2d | ConvTranspose1d | ConvTranspose2d):
             values = fill(layer.weight)
             if values is not None and values is not layer.weight:
                 layer.weight.data = values

@@ -51,6 +51,36 @@ class SmoothL1Loss(_Loss):
         return F.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
 
 
+class KLDivLoss(_Loss):
+    """target * (log(target) - input), for log-probabilities. See `functional.kl_div`.
+
+    >>> KLDivLoss(reduction="batchmean")([[-2.0, -0.1]], [[1.0, 0.0]]).item()
+    2.0
+    """
+
+    def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
+        super().__init__(reduction=reduction)
+        self.log_target = log_target
+
+    def forward(self, input: ArrayLike, target: ArrayLike) -> Tensor:
+        return F.kl_div(input, target, reduction=self.reduction, log_target=self.log_target)
+
+
+class CosineSimilarity(Module):
+    """The cosine of the angle between vectors along `dim`. See `functional.cosine_similarity`.
+
+    >>> CosineSimilarity()([[2.0, 0.0]], [[-4.0, 0.0]]).tolist()
+    [-1.0]
+    """
+
+    def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
+        self.dim = dim
+        self.eps = eps
+
+    def forward(self, x1: ArrayLike, x2: ArrayLike) -> Tensor:
+        return F.cosine_similarity(x1, x2, self.dim, self.eps)
+
+
 class BCELoss(_Loss):
     """The binary cross-entropy of probabilities."""
 

@@ -1,26 +1,38 @@
-"""Recurrent layers. They share one loop over layers and directions, and differ in their cell."""
+"""Recurrent layers, which share one loop over layers and directions, and their single steps."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd_nn.core import Op, ShapeError, Tensor, apply
+from autograd_nn.core import Op, ShapeError, Tensor
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import as_input, choice, probability, whole_number
 from autograd_nn.nn.functional import cells
+from autograd_nn.nn.functional.recurrent import GATES, State, first_state, states
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import Parameter, uniform_parameter
 from autograd_nn.protocols import ArrayLike
 
-State = tuple[Tensor, ...]  # h, and for an LSTM also c
+_WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+
+
+def _new_weights(
+    op: Op, inputs: int, size: int, bias: bool, dtype: DTypeLike | None
+) -> dict[str, Parameter]:
+    """Those of one cell. They lie in memory as `Linear` lays out its weight."""
+    rows = GATES[op] * size
+    shapes = [(rows, inputs), (rows, size), (rows,), (rows,)][: 4 if bias else 2]
+    return {
+        name: uniform_parameter(shape, size, dtype, range(len(shape))[::-1])
+        for name, shape in zip(_WEIGHTS, shapes, strict=False)
+    }
 
 
 class _Recurrent(Module):
-    _gates: ClassVar[int]  # blocks of `hidden_size` rows in each weight
-    _state_names: ClassVar[tuple[str, ...]] = ("h_0",)
     weight_ih_l0: Parameter
 
     def __init__(
@@ -42,18 +54,13 @@ class _Recurrent(Module):
         self.batch_first = batch_first
         self.dropout = probability("dropout", dropout)
         self.bidirectional = bidirectional
-        rows = self._gates * hidden_size
         for layer in range(num_layers):
             suffixes = self._suffixes(layer)
             inputs = hidden_size * len(suffixes) if layer else input_size
-            shapes: dict[str, Any] = {"weight_ih": (rows, inputs), "weight_hh": (rows, hidden_size)}
-            shapes |= {"bias_ih": (rows,), "bias_hh": (rows,)} if bias else {}
             for suffix in suffixes:
-                for name, shape in shapes.items():
-                    order = range(len(shape))[::-1]  # as `Linear` lays out its weight
-                    setattr(
-                        self, name + suffix, uniform_parameter(shape, hidden_size, dtype, order)
-                    )
+                weights = _new_weights(self._recurrence(), inputs, hidden_size, bias, dtype)
+                for name, weight in weights.items():
+                    setattr(self, name + suffix, weight)
 
     def _recurrence(self) -> Op:
         raise NotImplementedError
@@ -73,7 +80,8 @@ class _Recurrent(Module):
                 f"({'N, L' if self.batch_first else 'L, N'}, {self.input_size}) with L above 0."
             )
         x = x.swapaxes(0, 1) if swapped else x
-        initial = self._initial_state(hx, x)
+        shape = (self.num_layers * (1 + self.bidirectional), *x.shape[1:-1], self.hidden_size)
+        initial = first_state(self, self._recurrence(), hx, shape, x.dtype)
         finals: list[State] = []
         for layer in range(self.num_layers):
             if layer:
@@ -89,34 +97,10 @@ class _Recurrent(Module):
 
     def _run(self, x: Tensor, state: State, suffix: str) -> tuple[Any, State]:
         """One layer in one direction."""
-        weight_ih, weight_hh = (getattr(self, f"weight_{part}{suffix}") for part in ("ih", "hh"))
-        bias_ih, bias_hh = (getattr(self, f"bias_{part}{suffix}", None) for part in ("ih", "hh"))
-        if x.ndim == 2:
-            output, state = self._run(x[:, None], tuple(part[None] for part in state), suffix)
-            return output[:, 0], tuple(part[0] for part in state)
+        weights = [getattr(self, name + suffix, None) for name in _WEIGHTS]
         is_reversed = suffix.endswith("_reverse")
-        # The input's part needs no state, so one product serves all time steps.
-        from_input = F.linear(x[::-1] if is_reversed else x, weight_ih, bias_ih)
-        rows, dtype = from_input.shape[-1], from_input.dtype
-        bias = np.zeros(rows, dtype) if bias_hh is None else as_input(bias_hh, dtype)
-        *parts, _ = apply(self._recurrence(), from_input, as_input(weight_hh, dtype), bias, *state)
+        parts = states(self._recurrence(), x[::-1] if is_reversed else x, state, weights)
         return parts[0][::-1] if is_reversed else parts[0], tuple(part[-1] for part in parts)
-
-    def _initial_state(self, hx: ArrayLike | None, x: Tensor) -> State:
-        names = self._state_names
-        shape = (self.num_layers * (1 + self.bidirectional), *x.shape[1:-1], self.hidden_size)
-        if hx is None:
-            return (Tensor(np.zeros(shape, x.dtype)),) * len(names)
-        parts = hx if len(names) > 1 else [hx]
-        if not isinstance(parts, tuple | list) or len(parts) != len(names):
-            raise TypeError(f"{self!r} needs its state as a pair ({', '.join(names)}).")
-        state = tuple(as_input(part, x.dtype) for part in parts)
-        for name, part in zip(names, state, strict=True):
-            if part.shape != shape:
-                raise ShapeError(
-                    f"{self!r} got {name} of shape {part.shape}; for this input it needs {shape}."
-                )
-        return state
 
     def _suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"][: 1 + self.bidirectional]
@@ -136,8 +120,6 @@ class RNN(_Recurrent):
 
     After `nonlinearity` come bias, batch_first, dropout and bidirectional, as for `LSTM`.
     """
-
-    _gates = 1
 
     def __init__(
         self,
@@ -163,9 +145,6 @@ class LSTM(_Recurrent):
     ((2, 5, 8), (1, 2, 8))
     """
 
-    _gates = 4
-    _state_names = ("h_0", "c_0")
-
     def _recurrence(self) -> Op:
         return cells.lstm
 
@@ -173,7 +152,86 @@ class LSTM(_Recurrent):
 class GRU(_Recurrent):
     """n = tanh(n_x + σ(r) * n_h);  h = (1 - σ(z)) * n + σ(z) * h. The weights' rows are r, z, n."""
 
-    _gates = 3
-
     def _recurrence(self) -> Op:
         return cells.gru
+
+
+class _Cell(Module):
+    _op: ClassVar[Op]
+    weight_ih: Parameter
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.input_size = whole_number("input_size", input_size)
+        self.hidden_size = whole_number("hidden_size", hidden_size)
+        self.bias = bias
+        weights = _new_weights(self._op, input_size, hidden_size, bias, dtype)
+        for name in _WEIGHTS:
+            self.register_parameter(name, weights.get(name))
+
+    def _weights(self) -> list[Parameter]:
+        return [getattr(self, name) for name in _WEIGHTS]
+
+    def extra_repr(self) -> str:
+        return f"{self.input_size}, {self.hidden_size}" + ", bias=False" * (not self.bias)
+
+
+class RNNCell(_Cell):
+    """One step of `RNN`: the next h, from (N, input_size) and h, (N, hidden_size) or None.
+
+    >>> RNNCell(3, 8)(np.zeros((2, 3))).shape
+    (2, 8)
+    """
+
+    _op = cells.rnn_tanh
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.nonlinearity = choice("nonlinearity", nonlinearity, ("tanh", "relu"))
+        super().__init__(input_size, hidden_size, bias, dtype=dtype)
+
+    def forward(self, input: ArrayLike, hx: ArrayLike | None = None) -> Tensor:
+        step = F.rnn_tanh_cell if self.nonlinearity == "tanh" else F.rnn_relu_cell
+        return step(input, hx, *self._weights())
+
+
+class LSTMCell(_Cell):
+    """One step of `LSTM`: the next (h, c), from (N, input_size) and the last (h, c) or None.
+
+    >>> cell, state = LSTMCell(3, 8), None
+    >>> for x in np.zeros((5, 2, 3)):
+    ...     state = cell(x, state)
+    >>> state[0].shape
+    (2, 8)
+    """
+
+    _op = cells.lstm
+
+    def forward(self, input: ArrayLike, hx: Sequence[ArrayLike] | None = None) -> State:
+        return F.lstm_cell(input, hx, *self._weights())
+
+
+class GRUCell(_Cell):
+    """One step of `GRU`: the next h, from (N, input_size) and h, (N, hidden_size) or None.
+
+    >>> GRUCell(3, 8)(np.zeros((2, 3))).shape
+    (2, 8)
+    """
+
+    _op = cells.gru
+
+    def forward(self, input: ArrayLike, hx: ArrayLike | None = None) -> Tensor:
+        return F.gru_cell(input, hx, *self._weights())

@@ -76,6 +76,38 @@ SMALL = [
     ),
     case("RNN", (5, 2, 3), 3, 4, 2, "relu", True, True),
     case("GRU", (5, 2, 3), 3, 4, 2, dropout=1.0),
+    *(case(name, (2, 3), 3, 4) for name in ("RNNCell", "LSTMCell", "GRUCell")),
+    case("RNNCell", (3,), 3, 4, False, "relu"),
+    case("ConvTranspose1d", (2, 4, 5), 4, 6, 3),
+    case("ConvTranspose1d", (4, 5), 4, 6, (3,), 3, (2,), 1, 2, False, 2),
+    case("MaxPool1d", (2, 3, 9), 2),
+    case("MaxPool1d", (3, 8), (3,), 2, 1, 2, ceil_mode=True),
+    case("AvgPool1d", (2, 3, 9), 2),
+    case("AvgPool1d", (3, 8), 3, 2, 1, True, False),
+    *(
+        case(name, shape, size)
+        for name in ("AdaptiveAvgPool1d", "AdaptiveMaxPool1d")
+        for shape, size in [((2, 3, 8), 1), ((2, 3, 8), 4), ((3, 8), 3), ((2, 3, 4), (7,))]
+    ),
+    case("Dropout2d", (2, 3, 4, 5), 1.0),
+    case("GroupNorm", (2, 6, 4, 5), 3, 6),
+    case("GroupNorm", (2, 6), 2, 6, 1e-2, False),
+    case("GroupNorm", (2, 6, 3), 1, 6, bias=False),
+    case("InstanceNorm1d", (2, 3, 5), 3),
+    case("InstanceNorm1d", (3, 5), 3, 1e-2, 0.3, True, True),
+    case("InstanceNorm2d", (2, 3, 4, 5), 3, affine=True, track_running_stats=True),
+    case("InstanceNorm2d", (3, 4, 5), 3, momentum=None, track_running_stats=True),
+    case("RMSNorm", (2, 3, 4), 4),
+    case("RMSNorm", (2, 3, 4), [3, 4], 0.1, False),
+    case("Upsample", (2, 3, 4, 5), scale_factor=2),
+    case("Upsample", (2, 3, 4, 5), (7, 3), mode="bilinear"),
+    case("Upsample", (2, 3, 5), None, 1.7, "linear", True),
+    case("PixelShuffle", (2, 8, 3, 5), 2),
+    case("PixelShuffle", (9, 3, 5), 3),
+    case("ZeroPad2d", (2, 3, 4, 5), (1, 2, 0, -1)),
+    case("ReflectionPad2d", (2, 3, 4, 5), 2),
+    case("TransformerEncoderLayer", (5, 2, 6), 6, 2, 7, 0.0),
+    case("TransformerEncoderLayer", (5, 6), 6, 3, 7, 0.0, "gelu", 0.1, True, True, False),
 ]
 # These are past the sizes at which the tuned kernels take over.
 LARGE = [
@@ -93,6 +125,14 @@ LARGE = [
     case("BatchNorm2d", (5, 18, 13, 11), 18),
     case("LayerNorm", (67, 131), 131),
     case("LSTM", (4, 67, 33), 33, 65),
+    case("GRUCell", (67, 33), 33, 65),
+    case("AdaptiveAvgPool2d", (5, 18, 27, 25), (4, 7)),
+    case("AdaptiveMaxPool1d", (5, 18, 131), 1),
+    case("GroupNorm", (5, 18, 13, 11), 3, 18),
+    case("RMSNorm", (67, 131), 131),
+    case("Upsample", (5, 18, 13, 11), scale_factor=2, mode="bilinear"),
+    case("PixelShuffle", (5, 36, 23, 21), 2),
+    case("ReflectionPad2d", (5, 18, 33, 31), 2),
 ]
 
 

@@ -69,6 +69,26 @@ def sum_repeats(code: Code, is_single: bool) -> None:
 
 
 @kernel
+def mix_rows(code: Code, wide: str) -> None:
+    """out[k, i] = the sum of weights[j] * table[k, places[j]], for j from starts[i] to the next."""
+    build = code.builder
+    table, out, starts, places, weights = code.addresses(5)
+    stack, count, width, table_step, out_step = code.integers(5)
+    for k in code.loop(stack):
+        for i in code.loop(count):
+            first, stop = starts[i], starts[i + 1]
+            for at, mask in _along_row(code, width, False):
+                total = code.variable(code.convert(code.constant(0), wide))
+                for j in code.loop(stop - first, may_unroll=False):
+                    row = table + k * table_step + places[first + j] * width * code.itemsize
+                    weight = code.load_one(weights + (first + j) * code.itemsize)
+                    term = code.convert(build.fmul(weight, code.load(row + at, mask)), wide)
+                    build.store(build.fadd(build.load(total), term), total)
+                place = out + k * out_step + i * width * code.itemsize + at
+                code.store(place, code.convert(build.load(total)), mask)
+
+
+@kernel
 def scan_rows(code: Code, multiplies: bool, is_long: bool) -> None:
     """The running sum or product of each row. With `is_long`, it runs in float64."""
     build, element = code.builder, code.vector.element

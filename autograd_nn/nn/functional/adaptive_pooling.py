@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from autograd_nn.core import ShapeError, Tensor
-from autograd_nn.nn.arguments import as_input, pair
-from autograd_nn.nn.functional.pooling import avg_pool2d
-from autograd_nn.protocols import Array, ArrayLike
+from autograd_nn.kernels.resampling import Grid, taps
+from autograd_nn.nn.arguments import Sizes, as_input, pair
+from autograd_nn.nn.functional.convolution_forms import across, as_rows
+from autograd_nn.nn.functional.pooling import avg_pool2d, max_pool1d
+from autograd_nn.nn.functional.resizing import resampled
+from autograd_nn.protocols import ArrayLike
 
 
 def adaptive_avg_pool2d(input: ArrayLike, output_size: int | Sequence[int | None]) -> Tensor:
@@ -30,11 +31,33 @@ def adaptive_avg_pool2d(input: ArrayLike, output_size: int | Sequence[int | None
         return x.mean((-2, -1), keepdims=True)
     if height % rows == width % columns == 0:
         return avg_pool2d(x, (height // rows, width // columns))
-    return _averages(_averages(x, columns).mT, rows).mT
+    sides = {x.ndim - 2: _windows(height, rows), x.ndim - 1: _windows(width, columns)}
+    return resampled(x, {axis: grid for axis, grid in sides.items() if grid.size != grid.length})
 
 
-def _averages(x: Tensor, count: int) -> Array:
-    """`count` means along the last axis, whose windows differ in length and may overlap."""
-    length = x.shape[-1]
-    bounds = [(i * length // count, -(-(i + 1) * length // count)) for i in range(count)]
-    return np.stack([x[..., start:stop].mean(-1) for start, stop in bounds], -1)
+def adaptive_avg_pool1d(input: ArrayLike, output_size: Sizes) -> Tensor:
+    """Average (N, C, L) sequences to `output_size`, over the windows of `adaptive_avg_pool2d`.
+
+    >>> adaptive_avg_pool1d([[1.0, 3.0, 7.0]], 2).tolist()
+    [[2.0, 5.0]]
+    """
+    x = as_rows("AdaptiveAvgPool1d", as_input(input))
+    return adaptive_avg_pool2d(x, across("output_size", output_size, 1)).squeeze(-2)
+
+
+def adaptive_max_pool1d(input: ArrayLike, output_size: Sizes) -> Tensor:
+    """The maximum of each of `adaptive_avg_pool1d`'s windows. Of equal values the first counts.
+
+    >>> adaptive_max_pool1d([[1.0, 3.0, 7.0]], 2).tolist()
+    [[3.0, 7.0]]
+    """
+    x = as_input(input)
+    length = as_rows("AdaptiveMaxPool1d", x).shape[-1]
+    _, size = across("output_size", output_size, 1)
+    if length % size:  # The windows are laid end to end, and a short one repeats its last element.
+        x = x[..., taps(_windows(length, size))[0].ravel()]
+    return max_pool1d(x, x.shape[-1] // size)
+
+
+def _windows(length: int, size: int) -> Grid:
+    return Grid("area", length, size, length / size)

@@ -25,7 +25,7 @@ from autograd_nn.nn.functional.activations import softmax_op
 from autograd_nn.nn.functional.dropping import dropout_op
 from autograd_nn.ops.batching import aligned
 from autograd_nn.ops.sampling import bernoulli
-from autograd_nn.protocols import Array, ArrayLike, Shape
+from autograd_nn.protocols import Array, ArrayLike
 
 _MOST_KEPT = 1 << 20  # scores of a whole batch that the last-level cache can hold until backward
 _MOST_SCORES = 1 << 16  # at a time: a few such arrays fit the second-level cache
@@ -75,10 +75,18 @@ def _weights(query: Array, key: Array, mask: Sequence[Array], visible: Array | N
     return softmax_op(_only(visible, scores, -np.inf), axis=scores.ndim - 1)
 
 
-def _attend(query: Array, key: Array, value: Array, *others: Array, how: _Options) -> Array:
+def _weighed(query: Array, key: Array, others: Sequence[Array], how: _Options) -> tuple[Array, Any]:
+    """The weights after dropout, and where a query sees a key."""
     mask = how.mask(others)
     visible = _visible(query, key, mask, how.is_causal)
-    weights = how.dropped(_weights(query * how.scale, key, mask, visible), others)
+    return how.dropped(_weights(query * how.scale, key, mask, visible), others), visible
+
+
+def _attend(query: Array, key: Array, value: Array, *others: Array, how: _Options) -> Array:
+    return _mixed(value, *_weighed(query, key, others, how))
+
+
+def _mixed(value: Array, weights: Array, visible: Array | None) -> Array:
     if visible is None:
         return matmul(weights, value)
     # An inf or NaN among the values reaches only the queries that see it, as NaN.
@@ -216,6 +224,20 @@ def scaled_dot_product_attention(
     that may see no key gives zeros, and what is hidden plays no part even if it is NaN. `scale`
     defaults to 1 / sqrt(E).
     """
+    return attention(query, key, value, attn_mask, dropout_p, is_causal, scale, False)[0]
+
+
+def attention(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike | None,
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | None,
+    need_weights: bool,
+) -> tuple[Tensor, Tensor | None]:
+    """`scaled_dot_product_attention` and, if they are needed, its weights after dropout."""
     query = as_input(query)
     dtype, query = query.dtype, widened(query)
     key, value = as_input(key, query.dtype), as_input(value, query.dtype)
@@ -235,20 +257,27 @@ def scaled_dot_product_attention(
     boost = float(1 / (1 - p)) if p < 1 else 1.0
     how = _Options(scale, bool(is_causal) and attn_mask is None, boost if p else 0)
 
-    def attend(*inputs: Any) -> Any:
-        kept = [apply(bernoulli, shape=scores, p=p)] if p else []
+    def attend(query: Array, key: Array, value: Array, *mask: Array) -> list[Any]:
+        others = [*mask, apply(bernoulli, shape=scores, p=p)] if p else mask
         # With nothing hidden, a few scores are quicker to keep than to compute again.
-        if attn_mask is None and not is_causal and math.prod(scores) <= _MOST_KEPT:
-            return _attend(*inputs, *kept, how=how)
-        return apply(attention_op, *inputs, *kept, how=how)
+        if need_weights or not (mask or is_causal or math.prod(scores) > _MOST_KEPT):
+            weights, visible = _weighed(query, key, others, how)
+            return [_mixed(value, weights, visible), weights][: 1 + bool(need_weights)]
+        return [apply(attention_op, query, key, value, *others, how=how)]
+
+    def results(out: Array, weights: Array | None = None) -> tuple[Tensor, Tensor | None]:
+        return as_input(out, dtype), None if weights is None else as_input(weights, dtype)
 
     # What is hidden altogether is taken out by selection, so the backward pass knows it is unused.
     if attn_mask is None:
-        if is_causal and keys > (stop := max(length, 1)):
+        if is_causal and keys > (stop := max(length, 1)) and not need_weights:
             key, value = key[..., :stop, :], value[..., :stop, :]
-        return as_input(attend(query, key, value), dtype)
+            scores = (*scores[:-1], stop)
+        return results(*attend(query, key, value))
 
-    mask: Any = np.atleast_2d(_checked_mask(attn_mask, scores, query.dtype))
+    mask: Any = as_mask("attn_mask", attn_mask, query.dtype)
+    check_broadcasts("attn_mask", mask.shape, scores)
+    mask = np.atleast_2d(mask)
     is_boolean = mask.dtype == bool
     if is_causal:
         earlier = np.tri(length, keys, dtype=bool)
@@ -257,16 +286,17 @@ def scaled_dot_product_attention(
     sees_any, is_seen = counts.sum(-1, keepdims=True) > 0, counts.sum(-2)[..., None] > 0
     # The softmax of nothing but -inf would be NaN.
     mask = mask | ~sees_any if is_boolean else np.where(sees_any, mask, 0)
-    seen = [np.where(is_seen, x, 0) for x in (key, value)]
-    return as_input(np.where(sees_any, attend(np.where(sees_any, query, 0), *seen, mask), 0), dtype)
+    key, value = (as_tensor(np.where(is_seen, x, 0)) for x in (key, value))
+    parts = attend(np.where(sees_any, query, 0), key, value, mask)
+    return results(*[np.where(sees_any, part, 0) for part in parts])
 
 
-def _checked_mask(attn_mask: ArrayLike, shape: Shape, dtype: np.dtype) -> Tensor:
-    mask = as_tensor(attn_mask)
+def as_mask(name: str, values: ArrayLike, dtype: np.dtype) -> Tensor:
+    """Booleans, or floats of `dtype`."""
+    mask = as_tensor(values)
     if mask.dtype.kind not in "bf":
         raise TypeError(
-            f"attn_mask must hold booleans, or floats to add to the scores, not {mask.dtype}. "
+            f"{name} must hold booleans, or floats to add to the scores, not {mask.dtype}. "
             "For ones and zeros use .astype(bool)."
         )
-    check_broadcasts("attn_mask", mask.shape, shape)
     return mask if mask.dtype == bool else as_input(mask, dtype)

@@ -29,38 +29,74 @@ def conv1d(
     if weight.ndim != 3:
         raise ShapeError(f"conv1d needs a weight of shape (F, C / groups, k), not {weight.shape}.")
     channels = weight.shape[1] * whole_number("groups", groups)
-    if x.ndim not in (2, 3) or x.shape[-2] != channels:
-        last = x.ndim == 3 and x.shape[-1] == channels
-        raise ShapeError(
-            f"Conv1d({channels}, {len(weight)}) got input of shape {x.shape}; it needs "
-            f"(N, {channels}, L).{' Move the channels with x.transpose(0, 2, 1).' * last}"
-        )
+    images = as_rows(f"Conv1d({channels}, {len(weight)})", x, channels)
     size, *settings = along_width(weight.shape[2], stride, padding, dilation)
-    window = window_for(size, *settings)
-    if window.grid((1, x.shape[-1]))[1] < 1:
-        raise ShapeError(
-            f"Conv1d got sequences of length {x.shape[-1]}, or {window.padded(x.shape[-2:])[1]} "
-            f"with padding; its window covers {window.reach[1]}."
-        )
+    check_length("Conv1d", x, window_for(size, *settings))
     stride, padding, dilation = settings
-    images, filters = np.expand_dims(x, -2), np.expand_dims(weight, -2)
+    filters = np.expand_dims(weight, -2)
     return conv2d(images, filters, bias, stride, padding, dilation, groups).squeeze(-2)
 
 
+def as_rows(layer: str, x: Tensor, channels: int | None = None) -> Tensor:
+    """(N, C, L) or (C, L) sequences, as images that are one row high."""
+    if x.ndim not in (2, 3) or 0 in x.shape[-2:] or channels not in (None, x.shape[-2]):
+        last = x.ndim == 3 and x.shape[-1] == channels
+        raise ShapeError(
+            f"{layer} got input of shape {x.shape}; it needs (N, {channels or 'C'}, L)."
+            f"{' Move the channels with x.transpose(0, 2, 1).' * last}"
+        )
+    return as_tensor(np.expand_dims(x, -2))
+
+
+def check_length(layer: str, x: Tensor, window: Window) -> None:
+    if window.grid((1, x.shape[-1]))[1] < 1:
+        raise ShapeError(
+            f"{layer} got sequences of length {x.shape[-1]}, or {window.padded(x.shape[-2:])[1]} "
+            f"with padding; its window covers {window.reach[1]}."
+        )
+
+
+def across(name: str, value: Size | str, least: int) -> tuple[int, int]:
+    """A setting for sequences, as one for images that are one row high."""
+    if isinstance(value, tuple | list) and len(value) == 1:
+        value = value[0]
+    return least, whole_number(name, value, least)
+
+
 def along_width(size: Size, stride: Size, padding: Size | str, dilation: Size) -> list[Any]:
-    """Settings for sequences, as those for images that are one row high."""
-
-    def across(name: str, value: Size, least: int) -> tuple[int, int]:
-        if isinstance(value, tuple | list) and len(value) == 1:
-            value = value[0]
-        return least, whole_number(name, value, least)
-
     return [
         across("kernel_size", size, 1),
         across("stride", stride, 1),
         padding if isinstance(padding, str) else across("padding", padding, 0),
         across("dilation", dilation, 1),
     ]
+
+
+def conv_transpose1d(
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Size = 1,
+    padding: Size | str = 0,
+    output_padding: Size = 0,
+    groups: int = 1,
+    dilation: Size = 1,
+) -> Tensor:
+    """The transpose of `conv1d`, for (N, C, L) sequences and (C, F / groups, k) filters.
+
+    The length becomes (L - 1) * stride - 2 * padding + dilation * (k - 1) + 1 + output_padding.
+
+    >>> conv_transpose1d([[1.0, 10.0]], [[[1.0, 2.0]]], stride=2).tolist()
+    [[1.0, 2.0, 10.0, 20.0]]
+    """
+    weight = as_input(weight)
+    if len(shape := weight.shape) != 3:
+        raise ShapeError(f"conv_transpose1d needs a weight of (C, F / groups, k), not {shape}.")
+    layer = f"ConvTranspose1d({shape[0]}, {shape[1] * whole_number('groups', groups)})"
+    x = as_rows(layer, as_input(input, weight.dtype), shape[0])
+    _, stride, padding, dilation = along_width(shape[2], stride, padding, dilation)
+    settings = stride, padding, across("output_padding", output_padding, 0), groups, dilation
+    return conv_transpose2d(x, np.expand_dims(weight, -2), bias, *settings).squeeze(-2)
 
 
 def conv_transpose2d(
@@ -97,7 +133,7 @@ def conv_transpose2d(
     image = transposed_size(x.shape[2:], window, output_padding)
     if min(image) < 1:
         raise ShapeError(
-            f"ConvTranspose2d would turn images of {x.shape[2:]} into {image}. Use less padding."
+            f"A transposed convolution would turn {x.shape[2:]} into {image}. Use less padding."
         )
     # An output_padding of a whole stride makes room for windows that the input does not have.
     missing = [(0, fit - has) for fit, has in zip(window.grid(image), x.shape[2:], strict=True)]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from autograd_nn.core import Form, Op, Tensor, apply, builtin
-from autograd_nn.nn.arguments import as_input, probability
+from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, builtin
+from autograd_nn.nn.arguments import as_input, probability, stored
 from autograd_nn.ops.sampling import bernoulli
 from autograd_nn.protocols import ArrayLike
 
@@ -23,7 +23,9 @@ dropout_op: Op = builtin(
 )
 
 
-def dropout(input: ArrayLike, p: float = 0.5, training: bool = True) -> Tensor:
+def dropout(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
     """In training, zero each element with probability p and divide the rest by 1 - p."""
     x = as_input(input)
     if probability("The dropout probability", p) == 0 or not training:
@@ -31,5 +33,25 @@ def dropout(input: ArrayLike, p: float = 0.5, training: bool = True) -> Tensor:
     # Images lie in memory with their channels last, so their mask does too.
     shape = (x.shape[0], *x.shape[2:], x.shape[1]) if x.ndim == 4 else x.shape
     kept = apply(bernoulli, shape=shape, p=p)
-    kept = kept.transpose(0, 3, 1, 2) if x.ndim == 4 else kept
+    return stored(inplace, input, _kept(x, kept.transpose(0, 3, 1, 2) if x.ndim == 4 else kept, p))
+
+
+def dropout2d(
+    input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`dropout` of whole channels of (N, C, H, W). As in PyTorch, three axes are (N, C, L).
+
+    >>> np.ptp(dropout2d(np.ones((1, 3, 4, 4))), (2, 3)).tolist()
+    [[0.0, 0.0, 0.0]]
+    """
+    x = as_input(input)
+    if x.ndim not in (3, 4):
+        raise ShapeError(f"Dropout2d got input of shape {x.shape}; it needs (N, C, H, W).")
+    if probability("The dropout probability", p) == 0 or not training:
+        return x
+    kept = apply(bernoulli, shape=(*x.shape[:2], *[1] * (x.ndim - 2)), p=p)
+    return stored(inplace, input, _kept(x, kept, p))
+
+
+def _kept(x: Tensor, kept: Tensor, p: float) -> Tensor:
     return apply(dropout_op, x, kept, float(1 / (1 - p)) if p < 1 else 1.0)

@@ -16,13 +16,13 @@ from autograd_nn.ops.batching import aligned
 from autograd_nn.protocols import Array, ArrayLike, Shape
 
 
-def _last_axes(x: Array, count: int) -> tuple[int, ...]:
+def last_axes(x: Array, count: int) -> tuple[int, ...]:
     return tuple(range(x.ndim - count, x.ndim))
 
 
 def _standardised(x: Array, ndim: int, eps: float) -> tuple[Array, Array]:
     """(x - mean) * scale over the last `ndim` axes, and the scale: 1 / sqrt(variance + eps)."""
-    mean, spread, rest, _ = half_moments(x, _last_axes(x, ndim), eps)
+    mean, spread, rest, _ = half_moments(x, last_axes(x, ndim), eps)
     return standardised(x, mean, spread, rest), 0.5 / spread
 
 
@@ -30,14 +30,14 @@ def _shares(
     g: Array, out: None, x: Array, weight: Array, bias: Array, ndim: int, eps: float
 ) -> list[Array]:
     unit, scale = _standardised(x, ndim, eps)
-    of_unit, axes = g * weight, _last_axes(g, ndim)
+    of_unit, axes = g * weight, last_axes(g, ndim)
     of_x = (of_unit - mean_along(of_unit, axes) - unit * mean_along(of_unit * unit, axes)) * scale
     # The engine would undo the broadcasting too, but not in the same pass.
     return [of_x, unbroadcast(g * unit, weight), unbroadcast(g, bias)]
 
 
-def _own_sample(used: Array, *inputs: Array, ndim: int, eps: float) -> list[Array]:
-    return [used.any(_last_axes(used, ndim), keepdims=True), used, used]
+def own_sample(used: Array, *inputs: Array, ndim: int, eps: float) -> list[Array]:
+    return [used.any(last_axes(used, ndim), keepdims=True), *[used] * len(inputs[1:])]
 
 
 layer_norm_op: Op = builtin(
@@ -46,7 +46,7 @@ layer_norm_op: Op = builtin(
     _shares,
     reads="inputs",
     joint=True,
-    reach=_own_sample,
+    reach=own_sample,
     batch=lambda batched, *inputs, **how: layer_norm_op(*aligned(batched, inputs), **how),
     kernel=FUSED,
     formula=(
@@ -67,21 +67,32 @@ def layer_norm(
 
     Those axes, `weight` and `bias` all have `normalized_shape`.
     """
+    x, weight, bias = with_affine("LayerNorm", input, normalized_shape, weight, bias)
+    out = apply(layer_norm_op, widened(x), weight, bias, ndim=weight.ndim, eps=float(eps))
+    return as_input(out, x.dtype)
+
+
+def with_affine(
+    layer: str,
+    input: ArrayLike,
+    normalized_shape: int | Iterable[int],
+    weight: ArrayLike | None,
+    bias: ArrayLike | None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The three as Tensors that fit. Weight and bias default to 1 and 0, in float32 or wider."""
     shape = as_shape(normalized_shape)
     x = as_input(input, None if weight is None else as_input(weight).dtype)
     if x.shape[-len(shape) :] != shape:
-        raise ShapeError(f"LayerNorm got input of shape {x.shape}; it must end in {shape}.")
-    wide = widened(x)
+        raise ShapeError(f"{layer} got input of shape {x.shape}; it must end in {shape}.")
+    dtype = np.promote_types(x.dtype, np.float32)
     weight, bias = (
-        as_input(np.full(shape, default) if values is None else values, wide.dtype)
+        as_input(np.full(shape, default) if values is None else values, dtype)
         for values, default in ((weight, 1), (bias, 0))
     )
     for name, values in (("weight", weight), ("bias", bias)):
         if values.shape != shape:
             raise ShapeError(f"The {name} must have shape {shape}, but has {values.shape}.")
-    return as_input(
-        apply(layer_norm_op, wide, weight, bias, ndim=len(shape), eps=float(eps)), x.dtype
-    )
+    return x, weight, bias
 
 
 def as_shape(normalized_shape: int | Iterable[int]) -> Shape:

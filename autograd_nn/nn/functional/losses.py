@@ -20,6 +20,7 @@ from autograd_nn.core import (
 )
 from autograd_nn.core.primitives import where, widened
 from autograd_nn.nn.arguments import as_input, choice, positive
+from autograd_nn.ops.special import xlogy
 from autograd_nn.protocols import Array, ArrayLike
 
 REDUCTIONS = ("mean", "sum", "batchmean", "none")
@@ -161,3 +162,22 @@ def smooth_l1_loss(
         return l1_loss(prediction, target, reduction=reduction)
     beta = positive("beta", beta)
     return reduce_loss(apply(huber_op, prediction, target, beta, beta), reduction)
+
+
+@np.errstate(invalid="ignore")
+def kl_div(
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
+    """target * (log(target) - input), for log-probabilities and probabilities of one shape.
+
+    With `log_target` the target holds logs too. "batchmean" gives the Kullback-Leibler divergence
+    of a row; the default, PyTorch's, also divides by the number of classes. A probability of 0 in
+    the target adds nothing, whatever the input is there.
+
+    >>> kl_div([[-1.0, -np.inf]], [[1.0, 0.0]], reduction="batchmean").item()
+    1.0
+    """
+    log_q, target = matched("kl_div", input, target)
+    if log_target:
+        return reduce_loss(weighted(target - log_q, as_input(np.exp(target))), reduction)
+    return reduce_loss(xlogy(target, target) - weighted(log_q, target), reduction)

@@ -153,15 +153,8 @@ def batch_norm(
     if x.ndim < 2:
         raise ShapeError(f"batch_norm got input of shape {x.shape}; it needs (N, C, ...).")
     wide, eps = widened(x), float(eps)
-    channels, dtype = x.shape[1], wide.dtype
-    weight = as_bias(np.ones(channels) if weight is None else weight, channels, dtype, "weight")
-    bias = as_bias(np.zeros(channels) if bias is None else bias, channels, dtype)
-    if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
-        raise ValueError("batch_norm needs both running statistics or, in training, neither.")
-    running, axis = [], (0, *range(2, x.ndim))
-    if running_mean is not None and running_var is not None:
-        running.append(as_bias(running_mean, channels, dtype, "running mean"))
-        running.append(as_bias(running_var, channels, dtype, "running variance"))
+    weight, bias = channel_affine(wide, weight, bias)
+    running, axis = running_pair(wide, running_mean, running_var, training), (0, *range(2, x.ndim))
     if not training:
         out = apply(running_norm_op, wide, weight, bias, *running, axis=axis, eps=eps)
         return as_input(out, x.dtype)
@@ -178,3 +171,24 @@ def batch_norm(
         running_mean.data = as_input(new_mean, running_mean.dtype)
         running_var.data = as_input(new_var, running_var.dtype)
     return as_input(out, x.dtype)
+
+
+def channel_affine(x: Tensor, weight: ArrayLike | None, bias: ArrayLike | None) -> list[Tensor]:
+    """A weight and a bias for each channel of x, by default 1 and 0."""
+    channels = x.shape[1]
+    return [
+        as_bias(np.ones(channels) if weight is None else weight, channels, x.dtype, "weight"),
+        as_bias(np.zeros(channels) if bias is None else bias, channels, x.dtype),
+    ]
+
+
+def running_pair(
+    x: Tensor, mean: Tensor | None, var: Tensor | None, training: bool
+) -> list[Tensor]:
+    """A running mean and variance for each channel of x or, in training, perhaps neither."""
+    if mean is None and var is None and training:
+        return []
+    if mean is None or var is None:
+        raise ValueError("A normalisation needs both running statistics or, in training, neither.")
+    named = {"running mean": mean, "running variance": var}
+    return [as_bias(values, x.shape[1], x.dtype, name) for name, values in named.items()]

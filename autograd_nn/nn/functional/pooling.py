@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from autograd_nn.kernels import pooling, tuned
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.arguments import as_input
 from autograd_nn.nn.functional.convolution import Size, check_images, window_for
+from autograd_nn.nn.functional.convolution_forms import along_width, as_rows, check_length
 from autograd_nn.protocols import ArrayLike
 
 max_pool: Op = builtin(
@@ -111,6 +113,52 @@ def avg_pool2d(
     )
     counted[..., rows, columns] = 1
     return total / sum_pool(counted, window=Window(window.size, window.stride))
+
+
+def max_pool1d(
+    input: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size | str = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """`max_pool2d` along (N, C, L) or (C, L) sequences.
+
+    >>> max_pool1d([[1.0, 3.0, 2.0, 0.0]], 2).tolist()
+    [[3.0, 2.0]]
+    """
+    x, size, step, sides, gap = _as_2d(
+        "MaxPool1d", input, ceil_mode, kernel_size, stride, padding, dilation
+    )
+    return max_pool2d(x, size, step, sides, gap, ceil_mode).squeeze(-2)
+
+
+def avg_pool1d(
+    input: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size | str = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """`avg_pool2d` along (N, C, L) or (C, L) sequences.
+
+    >>> avg_pool1d([[1.0, 3.0, 2.0, 0.0]], 2).tolist()
+    [[2.0, 1.0]]
+    """
+    x, size, step, sides, _ = _as_2d("AvgPool1d", input, ceil_mode, kernel_size, stride, padding, 1)
+    return avg_pool2d(x, size, step, sides, ceil_mode, count_include_pad).squeeze(-2)
+
+
+def _as_2d(layer: str, input: ArrayLike, ceil_mode: bool, *settings: Any) -> list[Any]:
+    """Sequences, and a window's size, stride, padding and dilation, as those of images."""
+    size, stride, *rest = settings
+    x = as_rows(layer, as_input(input))
+    flat = along_width(size, size if stride is None else stride, *rest)
+    if not ceil_mode:
+        check_length(layer, x, pooling_window(*flat))
+    return [x, *flat]
 
 
 def pooling_window(

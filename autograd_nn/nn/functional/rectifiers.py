@@ -10,7 +10,7 @@ import numpy as np
 from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, as_tensor, builtin, constant
 from autograd_nn.core.primitives import widened
 from autograd_nn.kernels.products import gated, rectify
-from autograd_nn.nn.arguments import as_input, choice, positive
+from autograd_nn.nn.arguments import as_input, choice, positive, stored
 from autograd_nn.ops import special
 from autograd_nn.protocols import Array, ArrayLike, Operand
 
@@ -126,21 +126,21 @@ def step(input: ArrayLike) -> Tensor:
     return as_tensor(np.heaviside(as_input(input), 0))
 
 
-def relu(input: ArrayLike) -> Tensor:
+def relu(input: ArrayLike, inplace: bool = False) -> Tensor:
     """max(input, 0). Its slope at 0 counts as 0."""
-    return apply(relu_op, as_input(input))
+    return stored(inplace, input, apply(relu_op, as_input(input)))
 
 
-def relu6(input: ArrayLike) -> Tensor:
+def relu6(input: ArrayLike, inplace: bool = False) -> Tensor:
     """min(max(input, 0), 6)."""
-    return apply(relu6_op, as_input(input))
+    return stored(inplace, input, apply(relu6_op, as_input(input)))
 
 
-def leaky_relu(input: ArrayLike, negative_slope: float = 0.01) -> Tensor:
+def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """input where it is above 0, and negative_slope * input elsewhere."""
     if negative_slope == 0:  # 0 * -inf would be NaN.
-        return relu(input)
-    return apply(leaky_relu_op, as_input(input), float(negative_slope))
+        return relu(input, inplace)
+    return stored(inplace, input, apply(leaky_relu_op, as_input(input), float(negative_slope)))
 
 
 def prelu(input: ArrayLike, weight: ArrayLike) -> Tensor:
@@ -156,14 +156,14 @@ def prelu(input: ArrayLike, weight: ArrayLike) -> Tensor:
     return as_tensor(_leak(x, x, slope))
 
 
-def elu(input: ArrayLike, alpha: float = 1.0) -> Tensor:
+def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """input where it is above 0, and alpha * (exp(input) - 1) elsewhere."""
-    return apply(elu_op, as_input(input), float(alpha))
+    return stored(inplace, input, apply(elu_op, as_input(input), float(alpha)))
 
 
-def selu(input: ArrayLike) -> Tensor:
+def selu(input: ArrayLike, inplace: bool = False) -> Tensor:
     """An ELU, scaled so that it keeps a mean of 0 and a variance of 1."""
-    return elu(input, _SELU_ALPHA) * _SELU_SCALE
+    return stored(inplace, input, elu(input, _SELU_ALPHA) * _SELU_SCALE)
 
 
 def gelu(input: ArrayLike, approximate: str = "none") -> Tensor:
@@ -175,14 +175,15 @@ def gelu(input: ArrayLike, approximate: str = "none") -> Tensor:
     return _self_gated(x, lambda x: special.sigmoid(slope * x * (1 + 0.044715 * x * x)))
 
 
-def silu(input: ArrayLike) -> Tensor:
+def silu(input: ArrayLike, inplace: bool = False) -> Tensor:
     """input * sigmoid(input)."""
-    return apply(silu_op, as_input(input))
+    return stored(inplace, input, apply(silu_op, as_input(input)))
 
 
-def mish(input: ArrayLike) -> Tensor:
+def mish(input: ArrayLike, inplace: bool = False) -> Tensor:
     """input * tanh(softplus(input))."""
-    return _self_gated(as_input(input), lambda x: np.tanh(special.softplus(x)))
+    out = _self_gated(as_input(input), lambda x: np.tanh(special.softplus(x)))
+    return stored(inplace, input, out)
 
 
 def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:

@@ -75,6 +75,41 @@ def _(draw):
     return Case(lambda x, w, b: F.layer_norm(x, shape, w, b, 0.1), *inputs, reference=reference)
 
 
+@row("F.rms_norm", "rms_norm")
+def _(draw):
+    batch, shape = draw(st.lists(small, max_size=2)), draw(st.sampled_from([(3,), (2, 2)]))
+    axes = tuple(range(-len(shape), 0))
+    return Case(
+        lambda x, w: F.rms_norm(x, shape, w, 0.1),
+        *draw(several([(*batch, *shape), shape])),
+        reference=lambda x, w: x / ((x * x).mean(axes, keepdims=True) + 0.1) ** 0.5 * w,
+    )
+
+
+@row("F.normalize", "normalize")
+def _(draw):
+    x = draw(arrays((draw(small), 3)))
+    eps = draw(st.sampled_from([1e-12, 50.0]))
+    return Case(
+        lambda x: F.normalize(x, eps=eps),
+        x,
+        reference=lambda x: x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), eps),
+    )
+
+
+@row("F.interpolate", "resample")
+def _(draw):
+    length = draw(st.integers(2, 5))
+    size = draw(st.sampled_from([1, length + 1, 2 * length]))
+    places = (np.arange(size) + 0.5) * length / size - 0.5
+    matrix = np.array([np.interp(places, range(length), unit) for unit in np.eye(length)])
+    return Case(
+        lambda x: F.interpolate(x, size, mode="linear"),
+        draw(arrays((draw(small), draw(small), length))),
+        reference=lambda x: x @ matrix.astype(x.dtype),
+    )
+
+
 @row("attention", "attention")
 def _(draw):
     hiding, stack = draw(st.sampled_from([None, "causal", "floats"])), draw(shapes(0, 1, 2, 2))

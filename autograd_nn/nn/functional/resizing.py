@@ -1,0 +1,159 @@
+"""Changing the size of sequences and images: interpolation, padding and the pixel shuffle."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, as_tensor, builtin
+from autograd_nn.kernels import resampling, tuned
+from autograd_nn.kernels.resampling import Grid
+from autograd_nn.nn.arguments import Sizes, as_input, choice, positive, whole_number
+from autograd_nn.protocols import ArrayLike
+
+PADDING_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}  # and NumPy's names
+_LINEAR = {"linear": "(N, C, L)", "bilinear": "(N, C, H, W)", "trilinear": "(N, C, D, H, W)"}
+MODES = ("nearest", "nearest-exact", *_LINEAR, "area")
+
+resample_op: Op = builtin(
+    "resample",
+    resampling.resample,
+    lambda g, out, x, axis, grid: resample_op(g, axis=axis, grid=grid.transposed),
+    form=Form.ALONG_AXIS,
+    drops=True,
+    reads="shapes",
+    kernel=tuned.RESAMPLE,
+    formula="Along one axis, each output is a weighted mean of the inputs nearest to it.",
+    gradient="Each input gets the g of the outputs that read it, times its weight there.",
+)
+
+
+def interpolate(
+    input: ArrayLike,
+    size: Sizes | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+) -> Tensor:
+    """Resize the axes after (N, C) to `size`, or to floor(length * scale_factor).
+
+    With s the inputs' length over the outputs', or 1 / scale_factor, output i is
+
+    - for "nearest", input floor(i s), and for "nearest-exact", input floor((i + 0.5) s);
+    - for "linear", "bilinear" and "trilinear", the straight line between two inputs, read at
+      (i + 0.5) s - 0.5. With `align_corners` the first and last outputs lie on those inputs;
+    - for "area", the mean of a window, as in `adaptive_avg_pool1d`.
+
+    The nearest modes keep integers and booleans as they are, so they can resize labels.
+
+    >>> interpolate([[[0.0, 4.0]]], scale_factor=2, mode="linear").tolist()
+    [[[0.0, 1.0, 3.0, 4.0]]]
+    """
+    is_nearest = choice("mode", mode, MODES).startswith("nearest")
+    x = as_tensor(input) if is_nearest else as_input(input)
+    lengths = x.shape[2:]
+    needed = _LINEAR.get(mode, "(N, C, ...)")
+    if not lengths or 0 in lengths or (mode in _LINEAR and x.ndim != len(needed.split())):
+        raise ShapeError(f"interpolate got input of shape {x.shape}; {mode=} needs {needed}.")
+    if align_corners is not None and mode not in _LINEAR:
+        raise ValueError(f"align_corners is only for the linear modes, but got {mode=}.")
+    if (size is None) == (scale_factor is None):
+        raise ValueError(f"interpolate needs one of {size=} and {scale_factor=}, and not both.")
+    if size is None:
+        factors = [positive("scale_factor", f) for f in _each("scale_factor", scale_factor, x)]
+        sizes = [math.floor(n * factor) for n, factor in zip(lengths, factors, strict=True)]
+        if 0 in sizes:
+            raise ShapeError(f"{scale_factor=} leaves nothing of input of shape {x.shape}.")
+    else:
+        sizes = [whole_number("size", n) for n in _each("size", size, x)]
+
+    kind = mode if mode not in _LINEAR else "linear-corners" if align_corners else "linear"
+    grids = {}
+    for i, (old, new) in enumerate(zip(lengths, sizes, strict=True)):
+        step = 1 / factors[i] if size is None and not recompute_scale_factor else old / new
+        if new != old:
+            step = (old - 1) / max(new - 1, 1) if align_corners else step
+            grids[i + 2] = Grid(kind, old, new, step)
+    return resampled(x, grids)
+
+
+def _each(name: str, setting: Any, x: Tensor) -> Sequence[Any]:
+    settings = setting if isinstance(setting, tuple | list) else [setting] * (x.ndim - 2)
+    if len(settings) != x.ndim - 2:
+        raise ShapeError(
+            f"interpolate got {name}={setting} for input of shape {x.shape}; it needs one number, "
+            "or one for each axis after (N, C)."
+        )
+    return settings
+
+
+def resampled(x: Tensor, grids: dict[int, Grid]) -> Tensor:
+    """A new tensor, with each of these axes resized."""
+    # The last axis costs most for each element, so it is resized while the tensor is small.
+    grows = math.prod([grid.size / grid.length for grid in grids.values()]) > 1
+    for axis in sorted(grids, reverse=grows):
+        if x.dtype.kind == "f":
+            x = apply(resample_op, x, axis=axis, grid=grids[axis])
+        else:
+            x = as_tensor(np.take(x, resampling.taps(grids[axis])[0][:, 0], axis))
+    return x if grids else as_tensor(np.copy(x))
+
+
+def pad(
+    input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    """Add (before, after) elements to the last axis, then to the one before it, and so on.
+
+    They hold `value`, by default 0, or with `mode` they "reflect" the input, "replicate" its edge
+    or are "circular". A negative number takes elements away. The dtype stays as it is.
+
+    >>> pad([1, 2, 3], (2, -1), "reflect").tolist()
+    [3, 2, 1, 2]
+    """
+    x = as_tensor(input)
+    if choice("mode", mode, ("constant", *PADDING_MODES)) != "constant" and value:
+        raise ValueError(f'A value is only for mode="constant", but got {value=} and {mode=}.')
+    if np.ndim(pad) != 1 or len(pad) % 2 or len(pad) > 2 * x.ndim:
+        raise ShapeError(
+            f"pad got {pad} for input of shape {x.shape}; it needs two numbers for each padded "
+            "axis, from the last axis on: (left, right, top, bottom)."
+        )
+    pairs = [*zip(pad[::2], pad[1::2], strict=True), *[(0, 0)] * x.ndim][: x.ndim][::-1]
+    added = [(max(before, 0), max(after, 0)) for before, after in pairs]
+    kept = tuple([slice(max(-before, 0), min(after, 0) or None) for before, after in pairs])
+    crops = min(pad, default=0) < 0
+    # A circle closes around what is left. The other modes may copy from what is then taken away.
+    if crops and mode == "circular":
+        x, pairs, crops = x[kept], added, False
+    for length, pair in zip(x.shape, pairs, strict=True):
+        most = {"reflect": max(length - 1, 0), "circular": length}.get(mode, math.inf)
+        if max(pair) > most or length + sum(pair) < 0:
+            raise ShapeError(
+                f"pad cannot add {pair} to an axis of length {length} with {mode=}. "
+                + (f"Add at most {most} to a side." if max(pair) > most else "Take less away.")
+            )
+    how: Any = {"constant_values": value or 0} if mode == "constant" else {}
+    padded = as_tensor(np.pad(x, added, **how or {"mode": PADDING_MODES[mode]}))
+    return padded[kept] if crops else padded
+
+
+def pixel_shuffle(input: ArrayLike, upscale_factor: int) -> Tensor:
+    """Spread each r² channels over r x r pixels: (..., C r², H, W) to (..., C, H r, W r).
+
+    >>> pixel_shuffle(np.arange(4).reshape(4, 1, 1), 2).tolist()
+    [[[0, 1], [2, 3]]]
+    """
+    x, r = as_tensor(input), whole_number("upscale_factor", upscale_factor)
+    if x.ndim < 3 or x.shape[-3] % r**2:
+        raise ShapeError(
+            f"PixelShuffle({r}) got input of shape {x.shape}; it needs (N, C, H, W) with C a "
+            f"multiple of {r**2}."
+        )
+    *batch, channels, height, width = x.shape
+    squares = x.reshape(math.prod(batch), channels // r**2, r, r, height, width)
+    spread = squares.transpose(0, 1, 4, 2, 5, 3).copy()
+    return spread.reshape(*batch, channels // r**2, height * r, width * r)

@@ -1,0 +1,93 @@
+"""Layers that change the size of sequences and images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from autograd_nn.core import Tensor
+from autograd_nn.nn import functional as F
+from autograd_nn.nn.arguments import Sizes, choice, whole_number
+from autograd_nn.nn.functional.resizing import MODES
+from autograd_nn.nn.module import Module
+from autograd_nn.protocols import ArrayLike
+
+
+class Upsample(Module):
+    """Resize the axes after (N, C) to `size`, or by `scale_factor`. See `functional.interpolate`.
+
+    >>> Upsample(scale_factor=2)([[[1.0, 2.0]]]).tolist()
+    [[[1.0, 1.0, 2.0, 2.0]]]
+    """
+
+    def __init__(
+        self,
+        size: Sizes | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
+    ) -> None:
+        self.size = size
+        self.scale_factor = scale_factor
+        self.mode = choice("mode", mode, MODES)
+        self.align_corners = align_corners
+        self.recompute_scale_factor = recompute_scale_factor
+
+    def forward(self, x: ArrayLike) -> Tensor:
+        how = self.mode, self.align_corners, self.recompute_scale_factor
+        return F.interpolate(x, self.size, self.scale_factor, *how)
+
+    def extra_repr(self) -> str:
+        amount = "scale_factor" if self.size is None else "size"
+        return f"{amount}={getattr(self, amount)}, mode={self.mode!r}"
+
+
+class PixelShuffle(Module):
+    """Trade channels for pixels: (..., C r², H, W) to (..., C, H r, W r).
+
+    >>> PixelShuffle(2)([[[1]], [[2]], [[3]], [[4]]]).tolist()
+    [[[1, 2], [3, 4]]]
+    """
+
+    def __init__(self, upscale_factor: int) -> None:
+        self.upscale_factor = whole_number("upscale_factor", upscale_factor)
+
+    def forward(self, x: ArrayLike) -> Tensor:
+        return F.pixel_shuffle(x, self.upscale_factor)
+
+    def extra_repr(self) -> str:
+        return str(self.upscale_factor)
+
+
+class _Pad2d(Module):
+    _mode: ClassVar[str]
+
+    def __init__(self, padding: Sizes) -> None:
+        self.padding = tuple(padding) if isinstance(padding, Sequence) else (padding,) * 4
+
+    def forward(self, x: ArrayLike) -> Tensor:
+        return F.pad(x, self.padding, self._mode)
+
+    def extra_repr(self) -> str:
+        return str(self.padding)
+
+
+class ZeroPad2d(_Pad2d):
+    """Surround images with zeros. `padding` is a number, or (left, right, top, bottom).
+
+    >>> ZeroPad2d((1, 0, 0, 0))([[[1, 2]]]).tolist()
+    [[[0, 1, 2]]]
+    """
+
+    _mode = "constant"
+
+
+class ReflectionPad2d(_Pad2d):
+    """Mirror images at their edges. `padding` is a number, or (left, right, top, bottom).
+
+    >>> ReflectionPad2d((1, 0, 0, 0))([[[1, 2]]]).tolist()
+    [[[2, 1, 2]]]
+    """
+
+    _mode = "reflect"

@@ -24,6 +24,7 @@ from autograd_nn.compiler.recording import LONGEST, Recording
 from autograd_nn.core import Op, Tensor, value_of, wrap
 from autograd_nn.core.arrays import as_real
 from autograd_nn.core.backward import Gradients, has_builtin_rules, masked_sweep
+from autograd_nn.core.hooks import has_hooks
 from autograd_nn.core.mode import MODE, Mode, Route, Seeds, with_recording
 from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import writable_array
@@ -128,7 +129,10 @@ class Deferring:
         if self._is_new or not has_builtin_rules(route):
             return None
         self._lengths = None  # The forward pass has fixed them, and a plain pass shows none.
-        if (grads := self._add(Recording.add_backward, route, seeds, wanted)) is None:
+        grads = (
+            None if has_hooks(route) else self._add(Recording.add_backward, route, seeds, wanted)
+        )
+        if grads is None:
             return _op_by_op(route, seeds, wanted)
         if risky := [node.op for node in route if node.op and node.op.rules_can_fail]:
             try:
@@ -235,7 +239,7 @@ class Deferring:
 
 
 def _op_by_op(route: Route, seeds: Seeds, wanted: set[Node]) -> Gradients:
-    """A pass that cannot wait as a whole, such as a batched one. On Tensors, its ops can."""
+    """A batched pass, or one with hooks, cannot wait as a whole. On Tensors, its ops can."""
     seeds = [(node, wrap(seed)) for node, seed in seeds]
     grads = with_recording(False).run(masked_sweep, route, seeds, wanted, saved_as_tensors)
     return {node: value_of(g) for node, g in grads.items()}

@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd_nn.core.arrays import all_values
 from autograd_nn.core.errors import GraphError
+from autograd_nn.core.hooks import has_hooks
 from autograd_nn.core.mode import MODE, Route, Seeds, Watcher, with_recording
 from autograd_nn.core.node import Node, Parents, ancestors
 from autograd_nn.core.primitives import sum_
@@ -26,11 +27,14 @@ def sweep(
     wanted: Container[Node],
     shares_of: Shares = Node.shares,
     watchers: Sequence[Watcher] = (),
+    run_hooks: Callable[[Node, Any], Any] | None = None,
 ) -> Gradients:
     """Visit each node after all that use it, and hand its gradient on to its parents."""
     grads, totals = {}, Totals(seeds)
     for node, parents in _with_saved_values(route):
         g = totals.pop(node)
+        if run_hooks and node.hooks:
+            g = run_hooks(node, g)
         if node in wanted:
             grads[node] = g
         shares = shares_of(node, g, parents)
@@ -88,11 +92,12 @@ def differentiate(
     watchers: Sequence[Watcher] = (),
     notes: Sequence[Watcher] = (),
     shares_of: Shares = Node.shares,
+    with_hooks: bool = True,
 ) -> Gradients:
     """The gradients of the `wanted` nodes, to which unused elements add nothing.
 
     With `as_tensors`, which gives a node's saved values as Tensors, the pass is itself recorded.
-    `watchers` see the pass once. `notes` may also see a first try, or nothing if it is put off.
+    Hooks and `watchers` see it once. `notes` may also see a first try, or nothing if it is put off.
     """
     _, interceptors, _, backend = MODE.get()
     if interceptors:
@@ -106,12 +111,12 @@ def differentiate(
         mode = mode._replace(backend=None)
 
     # Masks can only turn a NaN into a number, so an ordinary pass tries without. A recorded one
-    # cannot: the NaN may first show in the next derivative.
-    if is_ordinary:
+    # cannot: the NaN may first show in the next derivative. Nor can one with hooks.
+    if is_ordinary and not has_hooks(route):
         grads = mode.run(_quiet_sweep, route, seeds, wanted, shares_of, notes)
         if not any(map(_has_nan, grads.values())):
             return grads
-    return mode.run(masked_sweep, route, seeds, wanted, as_tensors, [*watchers, *notes])
+    return mode.run(masked_sweep, route, seeds, wanted, as_tensors, [*watchers, *notes], with_hooks)
 
 
 def masked_sweep(
@@ -120,9 +125,12 @@ def masked_sweep(
     wanted: set[Node],
     as_tensors: Callable[[Node], list[Any]] | None,
     watchers: Sequence[Watcher] = (),
+    with_hooks: bool = True,
 ) -> Gradients:
     used = UsedElements(seeds, as_tensors)
-    grads = _quiet_sweep(route, seeds, wanted, used.shares, watchers)
+    grads = _quiet_sweep(
+        route, seeds, wanted, used.shares, watchers, used.hooked if with_hooks else None
+    )
     return {node: used.result(g) for node, g in grads.items()}
 
 

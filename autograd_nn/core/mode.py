@@ -37,8 +37,8 @@ class Interceptor:
     def before_change(self, owner: object) -> None:
         """See a module or an optimizer that is about to change its own state."""
 
-    def after_module(self, module: Any, result: object) -> None:
-        """See what a module gave."""
+    def before_hook(self, tensor: Any) -> None:
+        """See a Tensor that is about to get its first hook."""
 
 
 class Backend(Protocol):

@@ -38,6 +38,7 @@ class Node(ShapeDtype):
     name: str | None = None
     constant_names: dict[int, str] | None = None  # by the input's position
     grad: Any = None  # the Tensor that the user sees as `.grad`
+    hooks: Sequence[Any] = ()  # a list, from the first `register_hook` on
     retains_grad = released = False
     # For a warning: the `.grad` that holds what a step has used, and whether more was added to it.
     spent: Callable[[], object] | None = None

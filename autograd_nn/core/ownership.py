@@ -31,9 +31,10 @@ class View(NamedTuple):
 class Owner(Holder):
     """The part of Tensor that edits concern."""
 
-    __slots__ = ("__weakref__", "_computed", "_name", "_node", "_view", "_views")
+    __slots__ = ("__weakref__", "_computed", "_hooks", "_name", "_node", "_view", "_views")
 
     _node: Node | None  # None unless the tensor requires grad
+    _hooks: list[Any]  # Only a leaf that has had a hook sets it, to hand it to its later nodes.
     _name: str | None
     _computed: bool  # made by an op
     _view: View | None  # how it looks into its base

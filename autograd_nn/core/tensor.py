@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from autograd_nn.core.arrays import (
 from autograd_nn.core.backward import Gradients, differentiate, route_to
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
+from autograd_nn.core.hooks import Hook, RemovableHandle
 from autograd_nn.core.mode import MODE, Seeds, Watcher, new_mode, with_recording
 from autograd_nn.core.node import SEVERAL, Node, ancestors
 from autograd_nn.core.op import POINTWISE, SMALL, Op
@@ -216,6 +218,8 @@ class Tensor(ArrayMethods, ownership.Owner):
         if required and self.dtype.kind != "f":
             raise TypeError(f"Only floats can require grad, not {self.dtype}. Use .astype(float).")
         self._node = Node(self.shape, self.dtype) if required else None
+        if self._node and hasattr(self, "_hooks"):
+            self._node.hooks = self._hooks
         self._computed = False
         self.name = self._name
         if self._view:
@@ -250,6 +254,31 @@ class Tensor(ArrayMethods, ownership.Owner):
         if self._node is None:
             raise GraphError("retain_grad() needs a tensor that requires grad.")
         self._node.retains_grad = True
+
+    def register_hook(self, hook: Callable[[Tensor], ArrayLike | None]) -> RemovableHandle:
+        """Call `hook(grad)` once in each backward pass. It may return a gradient to use instead.
+
+        >>> x = Tensor([1.0, 2.0], requires_grad=True)
+        >>> with x.register_hook(lambda grad: grad.clip(-3, 3)):
+        ...     (x * x).sum().backward()
+        >>> x.grad
+        Tensor([2., 3.])
+        """
+        if (node := self._node) is None:
+            raise GraphError(
+                "register_hook() needs a tensor that requires grad. In code that also runs under "
+                "no_grad(), ask `if tensor.requires_grad` first."
+            )
+        entry = Hook(hook)
+        entry.function = partial(_on_tensor, hook)
+        if not isinstance(hooks := node.hooks, list):
+            hooks = node.hooks = []
+            for interceptor in MODE.get().interceptors:
+                interceptor.before_hook(self)
+        if node.op is None:
+            self._hooks = hooks
+        hooks.append(entry)
+        return RemovableHandle(hooks, entry)
 
     @property
     def name(self) -> str | None:
@@ -366,6 +395,20 @@ def saved_as_tensors(node: Node) -> list[Any]:
         if type(node.out) is tuple:
             saved[0] = _each_output(node.out, node)
     return saved
+
+
+def _on_tensor(hook: Callable[[Tensor], ArrayLike | None], g: Any) -> Any:
+    """A hook gets a Tensor of its own, which it may edit, even in a pass that works on arrays."""
+    given = wrap(simplest(value_of(g)), g._node if isinstance(g, Tensor) else None)
+    new = given if (result := hook(given)) is None else as_tensor(result)
+    if new.shape != g.shape:
+        raise ShapeError(
+            f"A hook got a gradient of shape {g.shape}, but returned one of shape {new.shape}. "
+            "Return the same shape, or None to leave the gradient as it is."
+        )
+    new = new.astype(g.dtype, copy=False)
+    node = new._node if MODE.get().recording else None
+    return wrap(new._array, node, True) if isinstance(g, Tensor) else new._array
 
 
 def _note_for_drawings(node: Node, g: Any, shares: Sequence[Any]) -> None:

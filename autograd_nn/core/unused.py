@@ -20,6 +20,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from autograd_nn.core.arrays import ShapeDtype, StandIn, all_values, value_of
+from autograd_nn.core.hooks import through_hooks
 from autograd_nn.core.mode import MODE, Seeds
 from autograd_nn.core.node import Node, Parents
 from autograd_nn.core.op import Form, Op
@@ -92,8 +93,15 @@ class UsedElements:
                 self._send(parent, mask)
         return shares
 
+    def hooked(self, node: Node, g: Array) -> Array:
+        """The gradient after the node's hooks. An element to which they give one is used."""
+        g = through_hooks(node.hooks, self.result(g))
+        if node.op is not None and node not in self._wholly_used:
+            self._send(node, self._nonzero(g))
+        return g
+
     def result(self, gradient: Array) -> Array:
-        """A gradient as it leaves the pass."""
+        """A gradient as it leaves the pass, or goes to a hook."""
         return finite(gradient) if self._has_masked and self._is_put_off else gradient
 
     def _nonzero(self, x: Array) -> Array:

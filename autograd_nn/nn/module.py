@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import textwrap
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from copy import deepcopy
@@ -18,12 +18,14 @@ from numpy.typing import DTypeLike
 
 from autograd_nn.core import StateError, Tensor, as_tensor, no_grad, value_of, wrap
 from autograd_nn.core.arrays import simplest
+from autograd_nn.core.hooks import RemovableHandle
 from autograd_nn.core.mode import MODE, new_mode
 from autograd_nn.core.ownership import change_dtype
+from autograd_nn.nn.hooks import ModuleHook, forward_with_hooks, register, watching
 from autograd_nn.nn.parameter import Parameter
-from autograd_nn.nn.summary import Summary, summarize
+from autograd_nn.nn.summary import Calls, Summary, summarize
 from autograd_nn.ops.arguments import as_saved
-from autograd_nn.protocols import ArrayLike
+from autograd_nn.protocols import ArrayLike, Method
 from autograd_nn.random import generator, own_stream
 from autograd_nn.switch import Switch, all_or_nothing
 from autograd_nn.tracing import State
@@ -60,6 +62,7 @@ class Module:
     _buffer_names: tuple[str, ...] = ()
     _unsaved_buffers: tuple[str, ...] = ()
     _parameter_names: tuple[str, ...] = ()  # registered ones, which may hold None
+    _hooks: Sequence[ModuleHook] = ()
 
     def __init_subclass__(cls, **settings: object) -> None:
         super().__init_subclass__(**settings)
@@ -107,12 +110,48 @@ class Module:
         recording, interceptors, scope, backend = outer = MODE.get()
         try:
             MODE.set(new_mode((recording, interceptors, (scope, self), backend)))
-            result = self.forward(*args, **kwargs)
-            for interceptor in interceptors:
-                interceptor.after_module(self, result)
-            return result
+            if self._hooks:
+                return forward_with_hooks(self, args, kwargs)
+            return self.forward(*args, **kwargs)
         finally:
             MODE.set(outer)
+
+    def register_forward_pre_hook(
+        self, hook: Method, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(module, args)` before each `forward`. It may return other arguments.
+
+        With `with_kwargs` it is `hook(module, args, kwargs)`, and returns None or both. With
+        `prepend` it runs before the pre-hooks that are already there.
+
+        >>> from autograd_nn import nn
+        >>> layer = nn.ReLU()
+        >>> with layer.register_forward_pre_hook(lambda module, args: -args[0]):
+        ...     layer(Tensor([-1.0, 2.0]))
+        Tensor([1., 0.])
+        """
+        return register(ModuleHook(self, hook, True, bool(with_kwargs), False), prepend)
+
+    def register_forward_hook(
+        self,
+        hook: Method,
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> RemovableHandle:
+        """Call `hook(module, args, output)` after each `forward`. It may return another output.
+
+        With `with_kwargs` it is `hook(module, args, kwargs, output)`. With `prepend` it runs
+        before the hooks that are already there, and with `always_call` even after an error.
+
+        >>> from autograd_nn import nn
+        >>> model = nn.MLP([4, 8, 3])
+        >>> with model[0].register_forward_hook(lambda module, args, output: print(output.shape)):
+        ...     logits = model(np.zeros((2, 4)))
+        (2, 8)
+        """
+        return register(ModuleHook(self, hook, False, bool(with_kwargs), always_call), prepend)
 
     @property
     def training(self) -> bool:
@@ -154,7 +193,8 @@ class Module:
         return vars(self)
 
     def _own(self, kind: type) -> list[tuple[str, Any]]:
-        return _find(kind, self._members().items(), "", ())
+        # A copy, as another thread may add a hook meanwhile.
+        return _find(kind, dict(self._members()).items(), "", ())
 
     def _own_buffers(self) -> Iterator[tuple[str, Tensor]]:
         for name in self._buffer_names:
@@ -321,8 +361,10 @@ class Module:
         ---------------------------------------
         67 parameters, 67 trainable, 0.3 kB
         """
-        with undisturbed(self, in_eval_mode=True):
-            return summarize(self.named_modules(), partial(self, *inputs, **keywords))
+        calls = Calls()
+        with watching(self.modules(), calls.add), undisturbed(self, in_eval_mode=True):
+            self(*inputs, **keywords)
+            return summarize(self.named_modules(), calls)
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows in the brackets."""

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from autograd_nn import tree
-from autograd_nn.core.mode import Interceptor, intercept
 from autograd_nn.nn.parameter import Parameter
 from autograd_nn.tree import Tree
 
@@ -48,29 +47,24 @@ class Summary:
         return "\n".join([lines[0], rule, *lines[1:], rule, f"{total}{self.nbytes / 1e3:,.1f} kB"])
 
 
-class _Calls(Interceptor):
+class Calls(list[tuple[int, Tree]]):
     """Each call of a module, as its key and its output's shape."""
 
-    def __init__(self) -> None:
-        self.seen: list[tuple[int, Tree]] = []
-
-    def after_module(self, module: Part, result: object) -> None:
-        self.seen.append((_key(module), _shape_of(result)))
+    def add(self, module: Part, output: Tree) -> None:
+        self.append((_key(module), _shape_of(output)))
 
 
-def summarize(named_parts: Iterable[tuple[str, Part]], run: Callable[[], object]) -> Summary:
-    """The summary of a model that has these modules, from the calls that `run` makes."""
+def summarize(named_parts: Iterable[tuple[str, Part]], calls: Calls) -> Summary:
+    """The summary of a model that has these modules, and made these calls."""
     rows: dict[int, tuple[str, str, set[Parameter]]] = {}
     for name, part in named_parts:
         own = {parameter for _, parameter in part.named_parameters(recurse=False)}
         if own or not list(part.children()):  # A module that only holds others has no row.
             rows.setdefault(_key(part), (name, type(part).__name__, own))
-    with intercept(calls := _Calls()):
-        run()
-    called = dict(calls.seen)
+    called = dict(calls)
     counted: set[Parameter] = set()
     layers = []
-    for key, shape in [*calls.seen, *[(key, None) for key in rows if key not in called]]:
+    for key, shape in [*calls, *[(key, None) for key in rows if key not in called]]:
         if key in rows:
             name, kind, own = rows[key]
             layers.append(Layer(name, kind, shape, sum(p.size for p in own - counted)))

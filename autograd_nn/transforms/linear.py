@@ -11,6 +11,7 @@ import numpy as np
 from autograd_nn.core import GraphCutError, Tensor, wrap
 from autograd_nn.core.arrays import ShapeDtype, simplest
 from autograd_nn.core.backward import Shares, differentiate, has_builtin_rules, route_to
+from autograd_nn.core.hooks import has_hooks
 from autograd_nn.core.mode import MODE, intercept
 from autograd_nn.core.node import Node
 from autograd_nn.core.tensor import saved_as_tensors, seed_for
@@ -43,11 +44,15 @@ class LinearMap:
         self._wanted = set(self._targets)
         self._route = route_to(self._wanted, list(filter(None, self._roots)))
 
-    def pull(self, seeds: Sequence[Array], shares_of: Shares = Node.shares) -> list[Any]:
+    def pull(
+        self, seeds: Sequence[Array], shares_of: Shares = Node.shares, with_hooks: bool = True
+    ) -> list[Any]:
         """`seeds @ J`, from one backward pass."""
         seeded = [(root, seed) for root, seed in zip(self._roots, seeds, strict=True) if root]
         as_tensors = saved_as_tensors if self.create_graph else None
-        grads = differentiate(self._route, seeded, self._wanted, as_tensors, (), (), shares_of)
+        grads = differentiate(
+            self._route, seeded, self._wanted, as_tensors, (), (), shares_of, with_hooks
+        )
         return [
             grads[node] if node in grads else self._constant(np.zeros(node.shape, node.dtype))
             for node in self._targets
@@ -56,7 +61,8 @@ class LinearMap:
     def blocks(self) -> list[list[Any]]:
         """J itself: `blocks[i][j]` has the axes of output i and then those of input j."""
         columns, rows = sum([x.size for x in self.inputs]), sum([y.size for y in self.outputs])
-        if columns + _COST_OF_TRANSPOSING >= rows:
+        # Forward mode would pass hooks by, and a result must not depend on the mode.
+        if columns + _COST_OF_TRANSPOSING >= rows or has_hooks(self._route):
             return self._blocks_by_rows()
         try:
             flipped = LinearMap(
@@ -91,7 +97,8 @@ class LinearMap:
 
     def _pull_each(self, seeds: np.ndarray) -> list[Array]:
         """`vmap` of `pull`. The pass changes nothing, so there is no state to keep."""
-        if len(seeds) > _FEW_ROWS and not any(x.reads_values for x in MODE.get().interceptors):
+        is_watched = any(x.reads_values for x in MODE.get().interceptors) or has_hooks(self._route)
+        if len(seeds) > _FEW_ROWS and not is_watched:
             batch = Batch(len(seeds))
             batch.reads_values = not has_builtin_rules(self._route)
             try:
@@ -113,9 +120,10 @@ def transposed(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Ends:
     """The ends of the map whose `pull(tangents)` is `J @ tangents`. This is forward mode.
 
     `seeds @ J` is linear in the seeds, so its Jacobian by them is Jᵀ whatever their values.
+    A hook need not be linear, and has no use for the gradients of made-up seeds.
     """
     seeds = [variable(simplest(np.ones(y.shape, float_type(y)))) for y in outputs]
-    return seeds, LinearMap(inputs, outputs, create_graph=True).pull(seeds)
+    return seeds, LinearMap(inputs, outputs, create_graph=True).pull(seeds, with_hooks=False)
 
 
 def float_type(x: Array) -> np.dtype:

@@ -11,14 +11,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from autograd_nn import tree
-from autograd_nn.core import GraphCutError, ShapeError, Tensor, as_tensor, value_of
+from autograd_nn.core import GraphCutError, ShapeError, Tensor, apply, as_tensor, value_of
 from autograd_nn.core.arrays import as_real
 from autograd_nn.core.dispatch import has_own_rules
+from autograd_nn.core.hooks import through_hooks
 from autograd_nn.core.mode import intercept
 from autograd_nn.tracing import State
 from autograd_nn.tracing.generators import generators_in
 from autograd_nn.transforms.batched import Batch, NeedsOneItem
-from autograd_nn.transforms.variables import export, frozen, holds_tensor
+from autograd_nn.transforms.variables import export, frozen, holds_tensor, identity
 from autograd_nn.transforms.wrapping import wrapped
 from autograd_nn.tree import Tree
 
@@ -93,12 +94,24 @@ def _mapped(
 Results = tuple[Tree, list[Tensor], list[bool]]  # containers, leaves, and which have a batch axis
 
 
+class _Mapped(Batch):
+    """A batch whose tensors may get hooks. A pass outside runs those under `vmap` in its turn."""
+
+    def argument(self, items: Tensor) -> Tensor:
+        """With a node of its own outside, so that its hooks stay off the caller's tensor."""
+        return self.enter(apply(identity, items) if items.node else items)
+
+    def before_hook(self, tensor: Tensor) -> None:
+        if tensor.node and self.owns(tensor) and (items := self.leave(tensor)).node:
+            items.register_hook(vmap(partial(through_hooks, tensor.node.hooks)))
+
+
 def _all_at_once(call: Callable[..., Tree], size: int, state: State) -> Results | None:
     """None, with all put back, if only a loop would give what the items give one by one."""
-    batch = Batch(size)
+    batch = _Mapped(size)
     try:
         with intercept(state), intercept(batch):
-            result = call(batch.enter)
+            result = call(batch.argument)
         own = {*map(id, result[1]), *state.made}
         outputs = tree.leaves(result)
         differ, outputs = list(map(batch.owns, outputs)), list(map(batch.leave, outputs))

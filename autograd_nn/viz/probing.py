@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from autograd_nn.core import Tensor
-from autograd_nn.core.mode import Interceptor, intercept
 from autograd_nn.nn import Module
+from autograd_nn.nn.hooks import watching
 from autograd_nn.nn.module import undisturbed
 from autograd_nn.protocols import ArrayLike
 
@@ -17,32 +17,24 @@ Layer = str | Module | type[Module]
 Layers = Layer | Sequence[Layer]
 
 
-class _Outputs(Interceptor):
-    """Keeps what the labelled layers give."""
-
-    def __init__(self, layers: Mapping[str, Module]) -> None:
-        # A checkpointed or compiled module shares its attribute dict with the plain one.
-        self._labels = {id(vars(layer)): label_of(name, layer) for name, layer in layers.items()}
-        self._calls: Counter[str] = Counter()
-        self.arrays: dict[str, np.ndarray] = {}
-
-    def after_module(self, module: Module, result: object) -> None:
-        if label := self._labels.get(id(vars(module))):
-            calls = self._calls[label] = self._calls[label] + 1
-            if isinstance(result, Tensor):
-                self.arrays[label if calls == 1 else f"{label}, call {calls}"] = result.numpy()
-
-
 def layer_outputs(
     model: Module, x: ArrayLike, layers: Layers, evaluating: bool
 ) -> dict[str, np.ndarray]:
     """What `layers` give during `model(x)`, by name and class, in the order of the calls."""
-    outputs = _Outputs(_chosen(model, layers))
-    with undisturbed(model, evaluating), intercept(outputs):
+    labels = {layer: label_of(name, layer) for name, layer in _chosen(model, layers).items()}
+    calls: Counter[Module] = Counter()
+    outputs: dict[str, np.ndarray] = {}
+
+    def keep(layer: Module, output: object) -> None:
+        count = calls[layer] = calls[layer] + 1
+        if isinstance(output, Tensor):
+            outputs[labels[layer] + f", call {count}" * (count > 1)] = output.numpy()
+
+    with watching(labels, keep), undisturbed(model, evaluating):
         model(x)
-    if not outputs.arrays:
+    if not outputs:
         raise ValueError("None of the chosen layers gave a Tensor when the model ran.")
-    return outputs.arrays
+    return outputs
 
 
 def label_of(name: str, layer: Module) -> str:

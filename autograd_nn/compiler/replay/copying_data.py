@@ -58,6 +58,11 @@ def copy_tensor(box: Sandbox, value: Tensor, place: Place, is_grad: bool = False
         name = box.by_kind(value, place)
     entry = box.tensors.add(value, name, place.path, is_grad)
     box.note(value, entry.copy, name)
+    if value.node and value.node.hooks:
+        at = Place(f"{name}.node.hooks", f"the hooks of {place.path}")
+        entry.copy.node.hooks = box.copy(value.node.hooks, at)
+    elif value.node:
+        box.snapshot(f"the hooks of {place.path}", lambda: [*getattr(entry.copy.node, "hooks", ())])
     if (grad := value.grad) is not None:
         at = Place(f"{name}.grad", f"{place.path}.grad")
         entry.grad = (

@@ -107,11 +107,14 @@ class Tensors:
         same += [f"{x.node}.op is None" if node else f"{x.node} is None"]
         if node:
             same += [f"{x.node}.grad is {'None' if node.grad is None else 'not None'}"]
+            same += [f"{'' if node.hooks else 'not '}{x.node}.hooks"]
         if not array.ndim:
             same += [f"is_computed is {is_computed} and view is None"]
         if x.is_updated or x.is_replaced:
             same += ["not (view or views)"]
-        script.check(" and ".join(same), Stale(f"the graph, .grad or views of {x.path} differ"))
+        script.check(
+            " and ".join(same), Stale(f"the graph, .grad, hooks or views of {x.path} differ")
+        )
 
 
 def is_sole(script: Script, name: str, array: np.ndarray) -> str:

@@ -9,17 +9,22 @@ from autograd_nn.data.augmentation import (
     RandomVerticalFlip,
 )
 from autograd_nn.data.datasets import fashion_mnist, mnist
+from autograd_nn.data.images import ImageFolder
+from autograd_nn.data.items import Dataset, Subset
 from autograd_nn.data.loader import DataLoader
 from autograd_nn.data.splitting import split
 
 __all__ = [
     "Compose",
     "DataLoader",
+    "Dataset",
+    "ImageFolder",
     "RandomCrop",
     "RandomHorizontalFlip",
     "RandomRotation",
     "RandomShift",
     "RandomVerticalFlip",
+    "Subset",
     "fashion_mnist",
     "mnist",
     "split",

@@ -1,7 +1,8 @@
 """Random rotations, shifts, crops and flips, drawn anew for each image of a batch.
 
 Each is an affine map from a pixel of the result to the place that it is read from. Several in a
-row multiply into one map, so the images are resampled, and blurred, only once.
+row multiply into one map, so the images are resampled, and blurred, only once. Masks that
+come with the images get the same maps, and take the nearest pixel, so no two labels are blended.
 """
 
 from __future__ import annotations
@@ -17,20 +18,37 @@ import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, wrap
 from autograd_nn.core.arrays import as_real
+from autograd_nn.data.arguments import Size, pair_of
+from autograd_nn.data.images import is_image
 from autograd_nn.kernels.warp import warp
-from autograd_nn.protocols import ArrayLike
+from autograd_nn.protocols import ArrayLike, Shape
 from autograd_nn.random import generator
 
-Size = tuple[int, int]
+Batch = Tensor | np.ndarray
+
+
+class Augmentation:
+    """A function of a batch of images that can move their masks with them."""
+
+    def __call__(self, images: ArrayLike, *masks: ArrayLike) -> Any:
+        """(N, C, H, W) or (N, H, W) images, moved; with masks of their size, a tuple of all.
+
+        A Tensor gives a Tensor, and others an array.
+        """
+        moved = self._apply([images, *masks])
+        return tuple(moved) if masks else moved[0]
+
+    def _apply(self, batches: list[Any]) -> list[Any]:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class _Move:
+class _Move(Augmentation):
     fill: float | None = field(default=None, kw_only=True)
+    mask_fill: float | None = field(default=None, kw_only=True)
 
-    def __call__(self, images: ArrayLike) -> Tensor | np.ndarray:
-        """(N, C, H, W) or (N, H, W) images, moved. A Tensor gives a Tensor, and others an array."""
-        return _resample(images, [self])
+    def _apply(self, batches: list[Any]) -> list[Any]:
+        return _resample(batches, [self])
 
     def _draw(self, maps: np.ndarray, size: Size) -> Size:
         """Turn (N, 3, 3) identities into random maps of (row, column, 1), measured from the
@@ -42,7 +60,8 @@ class _Move:
 class RandomRotation(_Move):
     """Rotates about the centre by an angle uniform in ±`degrees`, or in a (least, most) pair.
 
-    Positive angles are anticlockwise. Uncovered pixels get `fill`, by default 0.
+    Positive angles are anticlockwise. Uncovered pixels get `fill`, and those of a mask
+    `mask_fill`; both are 0 by default.
 
     >>> RandomRotation((90, 90))([[[1, 2], [3, 4]]])
     array([[[2, 4],
@@ -55,7 +74,7 @@ class RandomRotation(_Move):
         self._range()
 
     def _range(self) -> tuple[float, float]:
-        least, most = _pair("degrees", self.degrees, Real, -math.inf)
+        least, most = pair_of("degrees", self.degrees, Real, -math.inf)
         least = -least if isinstance(self.degrees, Real) else least
         if least > most:
             raise ValueError(f"degrees must be at least 0, or (least, most), not {self.degrees!r}.")
@@ -79,7 +98,7 @@ class RandomShift(_Move):
     pixels: float | tuple[float, float]
 
     def __post_init__(self) -> None:
-        _pair("pixels", self.pixels, Real, 0)
+        pair_of("pixels", self.pixels, Real, 0)
 
     def _draw(self, maps: np.ndarray, size: Size) -> Size:
         maps[:, :2, 2] = generator().uniform(-1, 1, (len(maps), 2)) * self.pixels
@@ -97,11 +116,11 @@ class RandomCrop(_Move):
     padding: int | Size = 0
 
     def __post_init__(self) -> None:
-        _pair("size", self.size, Integral, 1)
-        _pair("padding", self.padding, Integral, 0)
+        pair_of("size", self.size, Integral, 1)
+        pair_of("padding", self.padding, Integral, 0)
 
     def _draw(self, maps: np.ndarray, size: Size) -> Size:
-        window = _pair("size", self.size, Integral, 1)
+        window = pair_of("size", self.size, Integral, 1)
         slack = np.subtract(size, window) + 2 * np.asarray(self.padding)
         if slack.min() < 0:
             raise ShapeError(
@@ -135,12 +154,17 @@ class RandomHorizontalFlip(_Flip):
     _axis = 1
 
 
-class Compose:
+class Compose(Augmentation):
     """Applies functions of a batch in order. Neighbouring moves share one resampling.
+
+    Masks follow the moves. Any other function gets the images alone.
 
     >>> augment = Compose([RandomRotation(10), RandomShift(2), RandomCrop(24)])
     >>> augment(np.zeros((100, 1, 28, 28), np.float32)).shape
     (100, 1, 24, 24)
+    >>> images, masks = augment(np.zeros((100, 1, 28, 28)), np.full((100, 28, 28), 7))
+    >>> np.unique(masks)
+    array([0, 7])
     """
 
     def __init__(self, transforms: Iterable[Callable[[Any], Any]]) -> None:
@@ -151,34 +175,57 @@ class Compose:
                     f"Expected functions of a batch, such as RandomShift(2), but got {transform!r}."
                 )
 
-    def __call__(self, images: ArrayLike) -> ArrayLike:
+    def _apply(self, batches: list[Any]) -> list[Any]:
         for are_moves, group in groupby(self.transforms, lambda step: isinstance(step, _Move)):
             steps: list[Any] = list(group)
             if are_moves:
-                images = _resample(images, steps)
-            else:
-                for step in steps:
-                    images = step(images)
-        return images
+                batches = _resample(batches, steps)
+                continue
+            for step in steps:
+                is_joint = isinstance(step, Augmentation)
+                batches = step._apply(batches) if is_joint else [step(batches[0]), *batches[1:]]
+        return batches
 
     def __repr__(self) -> str:
         return f"Compose({list(self.transforms)})"
 
 
-def _resample(images: ArrayLike, moves: Sequence[_Move]) -> Tensor | np.ndarray:
-    array = as_real(images)
-    if array.ndim not in (3, 4):
+def _resample(batches: Sequence[ArrayLike], moves: Sequence[_Move]) -> list[Batch]:
+    """The first of `batches` has the images, and the others are masks."""
+    if any(map(is_image, batches)):
+        raise TypeError(
+            f"{type(moves[0]).__name__} moves a batch, but got one Pillow image. Give it to the "
+            "DataLoader as its transform, and not to the data set."
+        )
+    arrays = list(map(as_real, batches))
+    shape = arrays[0].shape
+    if len(shape) not in (3, 4):
         raise ShapeError(
-            f"Augmentation needs a batch of shape (N, C, H, W) or (N, H, W), but got {array.shape}."
+            f"Augmentation needs a batch of shape (N, C, H, W) or (N, H, W), but got {shape}."
             " Reshape flat rows into images first."
         )
-    maps, size = _draw_maps(moves, len(array), (array.shape[-2], array.shape[-1]))
+    for mask in arrays[1:]:
+        if not is_mask_for(shape, mask.shape):
+            raise ShapeError(
+                f"Images of shape {shape} need masks of shape (N, H, W) or (N, C, H, W) with the "
+                f"same N, H and W, but got {mask.shape}."
+            )
+    maps, size = _draw_maps(moves, shape[0], shape[-2:])
     # Crops and flips land on whole pixels, which are copied exactly.
-    bilinear = bool((maps != np.rint(maps)).any())
-    planes = array if array.ndim == 4 else array[:, None]
-    out = warp(planes, maps, size, bilinear, _fill_of(moves, array.dtype))
-    out = out if array.ndim == 4 else out[:, 0]
-    return wrap(out) if isinstance(images, Tensor) else out
+    bilinear, setting = bool((maps != np.rint(maps)).any()), "fill"
+    results: list[Batch] = []
+    for batch, array in zip(batches, arrays, strict=True):
+        planes = array if array.ndim == 4 else array[:, None]
+        out = warp(planes, maps, size, bilinear, _fill_of(moves, setting, array.dtype))
+        out = out if array.ndim == 4 else out[:, 0]
+        results.append(wrap(out) if isinstance(batch, Tensor) else out)
+        bilinear, setting = False, "mask_fill"
+    return results
+
+
+def is_mask_for(images: Shape, mask: Shape) -> bool:
+    """Whether an array of the shape `mask` has something for each pixel of the images."""
+    return {len(images), len(mask)} <= {3, 4} and (mask[0], mask[-2:]) == (images[0], images[-2:])
 
 
 def _draw_maps(moves: Sequence[_Move], count: int, size: Size) -> tuple[np.ndarray, Size]:
@@ -191,22 +238,13 @@ def _draw_maps(moves: Sequence[_Move], count: int, size: Size) -> tuple[np.ndarr
     return maps @ [[1, 0, (1 - size[0]) / 2], [0, 1, (1 - size[1]) / 2], [0, 0, 1]], size
 
 
-def _fill_of(moves: Sequence[_Move], dtype: np.dtype) -> float:
-    fills = {move.fill for move in moves if move.fill is not None}
+def _fill_of(moves: Sequence[_Move], name: str, dtype: np.dtype) -> float:
+    fills = {getattr(move, name) for move in moves} - {None}
     if len(fills) > 1:
-        raise ValueError(f"Moves in a row share one fill, but got {sorted(fills)}. Give just one.")
+        raise ValueError(
+            f"Moves in a row share one {name}, but got {sorted(fills)}. Give just one."
+        )
     fill = fills.pop() if fills else 0
     if not math.isfinite(fill) or (dtype.kind != "f" and np.array(fill).astype(dtype) != fill):
-        raise ValueError(f"fill must be a finite value that {dtype} images hold, not {fill!r}.")
+        raise ValueError(f"{name} must be a finite value that {dtype} images hold, not {fill!r}.")
     return fill
-
-
-def _pair(name: str, value: object, kind: Any, least: float) -> tuple[Any, Any]:
-    pair = tuple(value) if isinstance(value, tuple | list) else (value, value)
-    if len(pair) != 2 or not all(
-        isinstance(number, kind) and math.isfinite(number) and number >= least for number in pair
-    ):
-        numbers = "whole numbers" if kind is Integral else "finite numbers"
-        bound = f" of at least {least}" if math.isfinite(least) else ""
-        raise ValueError(f"{name} must be one or two {numbers}{bound}, but got {value!r}.")
-    return pair[0], pair[1]

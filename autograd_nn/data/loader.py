@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,24 +11,34 @@ import numpy as np
 from autograd_nn.core import ShapeError, Tensor, value_of, wrap
 from autograd_nn.core.arrays import as_real
 from autograd_nn.core.ownership import writable_array
-from autograd_nn.data.columns import as_numbers, column_names, count_rows, unnest
+from autograd_nn.data.augmentation import Augmentation, is_mask_for
+from autograd_nn.data.columns import Nesting, as_numbers, column_names, count_rows, unnest
+from autograd_nn.data.items import Dataset, is_dataset, read_batch
+from autograd_nn.data.prefetching import prefetched
+from autograd_nn.nn.arguments import whole_number
 from autograd_nn.protocols import ArrayLike
 from autograd_nn.random import generator
+from autograd_nn.tree import Tree, leaves, rebuild
 
 
 class DataLoader:
-    """Yields a tuple of Tensors for each mini-batch. One pass over it is one epoch.
+    """Yields the Tensors of each mini-batch. One pass over it is one epoch.
 
     Only a batch's own rows are read, so a memory map may be larger than memory. The order and the
     augmentation come from the library's generator, and the loader itself never changes.
 
     Args:
-        arrays: A tuple of arrays, memory maps, lists, DataFrames or Tensors of equal length. The
-            first may be a tuple or dict of them, for a model with several inputs.
+        dataset: A tuple of arrays, memory maps, lists, DataFrames or Tensors of equal length, of
+            which the first may be a tuple or dict of them, for a model with several inputs. Or any
+            object with `__len__` and `__getitem__`. A batch has the form of the tuple or an item.
         batch_size: The rows in a batch. The last one may have fewer.
         shuffle: Draw a new order for each epoch.
         drop_last: Leave out a last batch that is short.
-        transform: A function of the first array's batch, such as `data.RandomShift(2)`.
+        transform: A function of the first array's batch. A move such as `data.RandomShift(2)`, or
+            a `Compose`, also moves each later array that has the images' height and width.
+        num_workers: The threads that prepare batches ahead of the step. By default there is one
+            for an object, and none for arrays.
+        collate_fn: A function that makes a batch of a list of items, in place of stacking them.
 
     >>> loader = DataLoader(([[0.0], [0.1], [0.2]], [7, 8, 9]), batch_size=2)
     >>> [y for x, y in loader]
@@ -37,29 +47,36 @@ class DataLoader:
 
     def __init__(
         self,
-        arrays: tuple[Any, ...],
+        dataset: tuple[Any, ...] | Dataset,
         batch_size: int = 32,
         shuffle: bool = False,
         drop_last: bool = False,
         transform: Callable[[Any], Any] | None = None,
+        *,
+        num_workers: int | None = None,
+        collate_fn: Callable[[list[Any]], Tree] | None = None,
     ) -> None:
-        arrays, self.nesting = unnest(arrays)
+        self.dataset = dataset if is_dataset(dataset) else None
+        arrays, self.nesting = unnest(dataset) if self.dataset is None else ((), Nesting())
         self.columns = column_names(arrays, self.nesting)
-        self.row_count = count_rows(arrays)
-        if not hasattr(batch_size, "__index__") or batch_size < 1:
-            raise ValueError(f"batch_size must be a whole number above 0, but got {batch_size!r}.")
+        self.row_count = count_rows(arrays) if self.dataset is None else len(self.dataset)
         if transform is not None and not callable(transform):
             raise TypeError(
                 f"transform must be a function of a batch, but got {transform!r}. "
                 "Join several with data.Compose."
             )
-        self.arrays = tuple(as_numbers(array, position) for position, array in enumerate(arrays))
-        self.batch_size = operator.index(batch_size)
+        if collate_fn is not None and arrays:
+            raise TypeError("collate_fn joins a data set's items. For arrays, use transform.")
+        self.arrays = tuple(as_numbers(array, f"array {i}") for i, array in enumerate(arrays))
+        self.batch_size = whole_number("batch_size", batch_size)
         self.shuffle = shuffle
         self.drop_last = drop_last
         self.transform = transform
+        workers = int(not arrays) if num_workers is None else num_workers
+        self.num_workers = whole_number("num_workers", workers, 0)
+        self.collate_fn = collate_fn
         if not self.row_count:
-            raise ValueError("The arrays have no rows, so there would be no batch.")
+            raise ValueError("The data has no rows, so there would be no batch.")
         if not len(self):
             raise ValueError(
                 f"drop_last=True would drop all {self.row_count} rows, as they do not fill a batch "
@@ -71,8 +88,8 @@ class DataLoader:
         full, left_over = divmod(self.row_count, self.batch_size)
         return full + (left_over > 0 and not self.drop_last)
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        return map(self.gather, self.index_batches())
+    def __iter__(self) -> Iterator[Tree]:
+        return self.gather_each(self.index_batches())
 
     def index_batches(self) -> list[np.ndarray]:
         """The row numbers of each batch of one epoch. With `shuffle`, each call draws an order."""
@@ -80,21 +97,47 @@ class DataLoader:
         order = generator().permutation(count) if self.shuffle else np.arange(count)
         return [order[start : start + size] for start in range(0, len(self) * size, size)]
 
-    def gather(self, rows: Sequence[int] | np.ndarray) -> tuple[Any, ...]:
+    def gather_each(self, groups: Sequence[np.ndarray]) -> Generator[Tree]:
+        """The batch of each group of row numbers. Its threads end with it, or when it is closed."""
+        if self.arrays and not self.num_workers:
+            return (self.gather(rows) for rows in groups)
+        return prefetched((partial(self.gather, rows) for rows in groups), self.num_workers)
+
+    def gather(self, rows: Sequence[int] | np.ndarray) -> Tree:
         """The batch of the given row numbers, with `transform` applied."""
         rows = np.asarray(rows)
         if rows.ndim != 1 or rows.dtype.kind not in "iu":
             raise TypeError(
                 f"Expected a list of row numbers, but got {rows.dtype} of shape {rows.shape}."
             )
-        first, *others = [_take(array, rows) for array in self.arrays]
+        if self.dataset is None:
+            parts = [_take(array, rows) for array in self.arrays]
+            return self.nesting.nest(self._finished(parts, 0, len(rows)))
+        batch = read_batch(self.dataset, rows.tolist(), self.collate_fn)
+        parts, first = leaves(batch), 0
+        if isinstance(batch, dict):  # It may begin with a name or a number.
+            first = next((i for i, x in enumerate(parts) if getattr(x, "ndim", 0) > 1), 0)
+        return rebuild(batch, self._finished(parts, first, len(rows)))
+
+    def _finished(self, parts: list[Any], first: int, row_count: int) -> list[Any]:
+        """The new arrays of a batch as Tensors, with the transform applied to `parts[first]`."""
         if self.transform is not None:
-            first = _as_batch(self.transform(first), len(rows))
-            if not first.requires_grad:
-                writable_array(first)  # A copy, if the transform may write to its result again.
-        return self.nesting.nest(
-            [x if isinstance(x, Tensor) else wrap(x) for x in (first, *others)]
-        )
+            places = [first]
+            if isinstance(self.transform, Augmentation):
+                shapes = [getattr(part, "shape", ()) for part in parts]
+                later = range(first + 1, len(parts))
+                places += [i for i in later if is_mask_for(shapes[first], shapes[i])]
+            moved = _transformed(self.transform, [parts[i] for i in places], row_count)
+            for i, part in zip(places, moved, strict=True):
+                parts[i] = part
+                if not part.requires_grad:
+                    writable_array(part)  # A copy, if the transform may write to its result again.
+        return [wrap(part) if isinstance(part, np.ndarray) else part for part in parts]
+
+
+def _transformed(transform: Callable[..., Any], arrays: list[Any], row_count: int) -> list[Tensor]:
+    result = transform(*arrays)
+    return [_as_batch(part, row_count) for part in (result if arrays[1:] else [result])]
 
 
 def _take(array: Tensor | np.ndarray, rows: np.ndarray) -> Tensor | np.ndarray:

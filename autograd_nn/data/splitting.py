@@ -8,24 +8,25 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.data.columns import count_rows, unnest
+from autograd_nn.data.items import Dataset, Subset, is_dataset
 from autograd_nn.random import generator
 
 
 def split(
-    arrays: tuple[Any, ...],
+    arrays: tuple[Any, ...] | Dataset,
     validation: float | None = None,
     test: float | None = None,
     *,
     seed: int | None = None,
     shuffle: bool = True,
-) -> tuple[tuple[Any, ...], ...]:
+) -> tuple[Any, ...]:
     """The training part, then the validation and test parts if their sizes are given.
 
-    Each part is a tuple like `arrays`, and each row goes to exactly one of them.
+    Each part is a tuple like `arrays`, or a `Subset` of a data set. Each row goes to exactly one.
 
     Args:
         arrays: A tuple of arrays, lists, DataFrames or Tensors of equal length. The first may be
-            a tuple or dict of them.
+            a tuple or dict of them. Or a data set: an object with `__len__` and `__getitem__`.
         validation: A number of rows, or as a float a fraction of them.
         test: The same for the test part. Its rows do not depend on `validation`.
         seed: Fixes the division. Without one it is drawn from the library's generator.
@@ -35,8 +36,9 @@ def split(
     >>> [y_part.tolist() for x_part, y_part in split((x, y), 0.2, 3, shuffle=False)]
     [[0, 1, 2, 3, 4], [5, 6], [7, 8, 9]]
     """
-    arrays, nesting = unnest(arrays)
-    count = count_rows(arrays)
+    dataset = arrays if is_dataset(arrays) else None
+    columns, nesting = unnest(arrays if dataset is None else (range(len(dataset)),))
+    count = count_rows(columns)
     given = {"validation": validation, "test": test}
     sizes = [_row_count(name, size, count) for name, size in given.items() if size is not None]
     if not sizes:
@@ -50,7 +52,9 @@ def split(
     if shuffle:
         order = (generator() if seed is None else np.random.default_rng(seed)).permutation(count)
         parts = [order[part] for part in parts]
-    return tuple(nesting.nest([_rows(array, part) for array in arrays]) for part in parts)
+    if dataset is not None:
+        return tuple(Subset(dataset, np.arange(count)[part]) for part in parts)
+    return tuple(nesting.nest([_rows(array, part) for array in columns]) for part in parts)
 
 
 def _row_count(name: str, size: object, count: int) -> int:

@@ -9,6 +9,8 @@ from contextlib import suppress
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, no_grad, value_of
+from autograd_nn.data import DataLoader
+from autograd_nn.data.items import is_dataset
 from autograd_nn.nn.module import Module, evaluating
 from autograd_nn.protocols import Array
 from autograd_nn.switch import isolated
@@ -29,9 +31,9 @@ def predict(
 ) -> Tree:
     """The model's output for each row of `x`, as an array, or as arrays if it has several.
 
-    `x` is an array or its like; a tuple or dict of them, which are the model's arguments; or a
-    DataLoader, whose targets are left out. The model runs in eval mode, for this call alone, and
-    records no graph.
+    `x` is an array or its like; a tuple or dict of them, which are the model's arguments; or a data
+    set or DataLoader, whose targets are left out. The model runs in eval mode, for this call alone,
+    and records no graph.
 
     >>> from autograd_nn import nn
     >>> predict(nn.Linear(2, 3), np.zeros((1000, 2))).shape
@@ -45,15 +47,17 @@ def predict(
             f"predict takes the inputs alone, as (a, b) or a dict, but got a {type(x[0]).__name__} "
             "inside a tuple. Leave out the targets."
         )
-    is_inputs = hasattr(x, "shape") or isinstance(x, list | tuple | Mapping)
-    batches = BatchSource((x,) if is_inputs else x, "data", FittedColumns(model), None, batch_size)
+    is_inputs = (hasattr(x, "shape") or isinstance(x, list | tuple | Mapping)) and not _has_items(x)
+    data = (x,) if is_inputs else DataLoader(x, batch_size) if isinstance(x, list) else x
+    columns = FittedColumns(model)
+    batches = BatchSource(data, "data", columns, None, batch_size, has_targets=False)
     if getattr(batches.source, "shuffle", False):
         raise ValueError("The loader shuffles, so the outputs would not line up with its rows.")
     forward = compiled_if(compile, call_model, model, batches, FORWARD_ONLY)
     pieces: list[list[Array]] = []
     lengths, first = [], None
-    with evaluating(model), no_grad():
-        for batch in batches.epoch():
+    with evaluating(model), no_grad(), batches.epoch() as epoch:
+        for batch in epoch:
             output = forward(model, batch.inputs)
             first = first if pieces else output
             pieces.append(list(map(value_of, leaves_like(first, output, "each batch's output"))))
@@ -72,6 +76,12 @@ def predict(
     if not all(np.isfinite(array).all() for array in arrays):
         batches.refuse_nan()
     return rebuild(first, arrays)
+
+
+def _has_items(x: Tree) -> bool:
+    """Whether it is a data set. A list of tuples of numbers is one array."""
+    is_table = isinstance(x, list) and all(isinstance(row, tuple) for row in x[:1])
+    return is_dataset(x) and not (is_table and all(map(np.isscalar, x[0])))
 
 
 def _require_rows(pieces: list[list[Array]], lengths: list[int]) -> None:
@@ -133,8 +143,8 @@ def evaluation(
 
     def measure() -> dict[str, float]:
         means = EpochMeans(probed, metrics, batches.name)
-        with evaluating(model), no_grad():
-            for batch in team.same_batches(batches.epoch()):
+        with evaluating(model), no_grad(), batches.epoch() as epoch:
+            for batch in team.same_batches(epoch):
                 means.add(*measure_batch(batch), batch)
         if not math.isfinite((result := means.result())["loss"]):
             batches.refuse_nan()

@@ -64,9 +64,9 @@ def fit(
 
     Args:
         loss: Gives the mean over a batch. Any arrays after `y` are its further arguments.
-        data: A tuple of arrays such as `(x, y)` or a list of such samples; or a DataLoader or other
-            iterable of batches, which brings its own batch size and order. `((a, b), y)` calls
-            `model(a, b)`, and a dict in that place gives keywords.
+        data: A tuple of arrays such as `(x, y)` or a data set of such samples; or a DataLoader or
+            other iterable of batches, which brings its own batch size and order. `((a, b), y)`
+            calls `model(a, b)`, and a dict in that place gives keywords.
         epochs: The total to reach, those before a resume included.
         batch_size: The rows in a batch, by default 32.
         validation: Data, like `data`, to measure after each epoch as "val_loss" and so on.
@@ -122,9 +122,9 @@ def fit(
         with _bar(progress if team.rank == 0 else False, run.epoch, epochs, batches.count) as bar:
             while run.epoch < epochs and not team.any(run.stopping):
                 rate = {} if scheduler is None else {"lr": optimizer.param_groups[0]["lr"]}
-                epoch = team.same_batches(batches.epoch(step.needs_two_rows), run.epoch)
                 means = EpochMeans(probed, named, batches.name)
-                with _training_mode(model):
+                with _training_mode(model), batches.epoch(step.needs_two_rows) as own:
+                    epoch = team.same_batches(own, run.epoch)
                     _train_one_epoch(run, step, epoch, means, bar, scheduler if each_step else None)
                 values = means.result()
                 team.end_epoch(model)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import traceback
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from autograd_nn.data import split
+from autograd_nn.data import Dataset, split
 from autograd_nn.nn.arguments import whole_number
 from autograd_nn.random import generator, own_stream
 from autograd_nn.training.callbacks import direction
@@ -62,10 +62,10 @@ class SearchResult:
 def random_search(
     train: Callable[..., Any],
     space: Mapping[str, LogUniform | Sequence[Any]],
-    data: tuple[Any, ...],
+    data: tuple[Any, ...] | Dataset,
     trials: int = 20,
     *,
-    validation: float | tuple[Any, ...] = 0.2,
+    validation: float | tuple[Any, ...] | Dataset = 0.2,
     monitor: str = "val_loss",
     mode: str | None = None,
     n_jobs: int | None = None,
@@ -77,8 +77,8 @@ def random_search(
         train: Builds and fits a model. It returns the History, whose `monitor` in the epoch
             that the model ended with is the score, or the score itself.
         space: For each name, a `LogUniform`, or a list or range to choose from.
-        data: A tuple of arrays. All trials get the same split of it.
-        validation: The share of `data` to hold out, or a tuple of other arrays.
+        data: A tuple of arrays, or a data set. All trials get the same split of it.
+        validation: The share of `data` to hold out, or other data.
         mode: "min" or "max". It may be left out for losses, "mae" and accuracies.
         n_jobs: joblib's. `joblib.parallel_config` chooses where trials run, such as on Dask.
         seed: Fixes the split, the settings and each trial's `manual_seed`, wherever it runs.
@@ -90,7 +90,7 @@ def random_search(
     """
     sign = direction(monitor, mode)
     rng = np.random.default_rng(generator().integers(2**63) if seed is None else seed)
-    if not isinstance(validation, tuple | list):
+    if not isinstance(validation, Sized):
         data, validation = split(data, validation, seed=int(rng.integers(2**63)))
     planned = [
         Trial({name: _draw(name, r, rng) for name, r in space.items()}, int(rng.integers(2**63)))

@@ -154,3 +154,25 @@ def test_an_empty_batch_stays_empty():
 def test_misuse_is_explained(misuse, message):
     with pytest.raises((ValueError, TypeError), match=message):
         misuse()
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint8, np.float32])
+def test_a_mask_moves_with_its_image_and_no_labels_are_blended(dtype):
+    labels = np.random.default_rng(0).choice([1, 5, 9], (6, 3, 4)).repeat(6, 1).repeat(6, 2)
+    one_hot = np.stack([labels == label for label in (1, 5, 9)], 1).astype(np.float32)
+    inner = data.Compose([data.RandomRotation(40, mask_fill=255), data.RandomShift(3)])
+    moves = data.Compose([inner, lambda x: 2 * x, data.RandomCrop(15), data.RandomHorizontalFlip()])
+    loader = data.DataLoader((one_hot, np.arange(6), labels.astype(dtype)), transform=moves)
+    images, numbers, masks = (part.numpy() for part in next(iter(loader)))
+    assert (masks.dtype, masks.shape, numbers.tolist()) == (dtype, (6, 15, 15), [*range(6)])
+    assert set(np.unique(masks)) == {1, 5, 9, 255}
+    assert len(np.unique(images)) > 100
+    for channel, label in enumerate((1, 5, 9)):
+        # The nearest pixel has at least a quarter of the weight, and any other at most half.
+        assert (masks[images[:, channel] > 1.51] == label).all()
+        assert (images[:, channel][masks == label] > 0.49).all()
+
+
+def test_a_mask_of_another_size_is_refused():
+    with pytest.raises(ag.ShapeError, match=r"same N, H and W, but got \(2, 4, 5\)"):
+        data.RandomShift(1)(np.zeros((2, 3, 4, 4)), np.zeros((2, 4, 5)))

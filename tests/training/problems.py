@@ -1,5 +1,7 @@
 """Small problems that the tests of training share."""
 
+import threading
+
 import numpy as np
 
 import autograd_nn as ag
@@ -35,3 +37,21 @@ def bits(state):
 
 def weights(model):
     return bits(model.state_dict())
+
+
+class Items:
+    """A data set whose item `i` is `item(i)`."""
+
+    def __init__(self, item, length=10):
+        self.item, self.length = item, length
+
+    def __len__(self):
+        return self.length
+
+    def __getitem__(self, index):
+        assert type(index) is int
+        return self.item(index)
+
+
+def readers():
+    return [thread for thread in threading.enumerate() if "autograd_nn.data" in thread.name]

@@ -17,9 +17,16 @@ _CHUNK = 1 << 18
 
 
 def refuse_nan(
-    arrays: Sequence[np.ndarray], inputs: int, name: str, largest: float = np.inf
+    arrays: Sequence[np.ndarray],
+    inputs: int,
+    name: str,
+    largest: float = np.inf,
+    rows: np.ndarray | None = None,
 ) -> None:
-    """The first `inputs` of `arrays` are for the model. Those above `largest` are passed over."""
+    """The first `inputs` of `arrays` are for the model. Those above `largest` are passed over.
+
+    `rows` has the rows' numbers, if the arrays are a batch of the data called `name`.
+    """
     for position, array in enumerate(arrays):
         if array.dtype.kind == "f" and array.ndim and array.size <= largest:
             place = _first(array, lambda chunk: ~np.isfinite(chunk))
@@ -27,9 +34,10 @@ def refuse_nan(
                 part = "target" if position == inputs else f"array {position}"
                 if position < inputs:
                     part = "input" if inputs == 1 else f"input {position}"
+                row = place[0] if rows is None or len(rows) != len(array) else int(rows[place[0]])
                 raise ValueError(
-                    f"Row {place[0]} of {name} has {'NaN' if np.isnan(array[place]) else 'inf'} "
-                    f"in its {part}, at {list(place)}. Drop that row, or fill in the value."
+                    f"Row {row} of {name} has {'NaN' if np.isnan(array[place]) else 'inf'} "
+                    f"in its {part}, at {[row, *place[1:]]}. Drop that row, or fill in the value."
                 )
 
 

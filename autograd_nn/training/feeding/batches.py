@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
+from contextlib import closing
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, as_tensor, value_of
+from autograd_nn.core import ShapeError, Tensor, all_values, as_tensor, value_of
 from autograd_nn.data import DataLoader
-from autograd_nn.data.columns import column_names, has_rows, unnest
+from autograd_nn.data.columns import as_numbers, column_names, has_rows, unnest
+from autograd_nn.data.images import is_image
+from autograd_nn.data.items import Dataset, is_dataset
 from autograd_nn.training.feeding.bad_rows import refuse_bad_labels, refuse_nan
-from autograd_nn.training.feeding.inputs import FittedColumns, Minibatch
+from autograd_nn.training.feeding.inputs import FittedColumns, Minibatch, inputs_and_targets
 from autograd_nn.tree import Tree, leaves, rebuild
 
-Data = tuple[Any, ...] | Iterable[Any]
+Data = tuple[Any, ...] | Dataset | Iterable[Any]
 # Larger arrays are searched for NaN only once a result is not finite. Reading them an extra time
 # would cost a small model a fifth of an epoch.
 _CHECKED_AT_ONCE = 1 << 22
 
 
 class BatchSource:
-    """A tuple of arrays, a list of samples, a DataLoader, or any other iterable of batches.
+    """A tuple of arrays, a data set, a DataLoader, or any other iterable of batches.
 
     Args:
         name: For errors.
         batch_size: The one that the caller asked for, if any, and otherwise `usual_size` holds.
+        has_targets: With False, all but the inputs is dropped from the items of a data set.
     """
 
     def __init__(
@@ -36,12 +40,15 @@ class BatchSource:
         batch_size: int | None,
         usual_size: int,
         shuffle: bool = False,
+        has_targets: bool = True,
     ) -> None:
         size = usual_size if batch_size is None else batch_size
-        if isinstance(data, list) and data and all(isinstance(item, tuple) for item in data):
+        if _is_read_by_item(data, name, batch_size):
+            data = DataLoader(data, size, shuffle)
+        elif isinstance(data, list) and data and all(isinstance(item, tuple) for item in data):
             if _are_samples(data, name, batch_size):
                 data = DataLoader(_stacked(data, name), size, shuffle)
-        elif isinstance(data, tuple | list):
+        elif isinstance(data, tuple | list) and not is_dataset(data):
             data = DataLoader(tuple(data), size, shuffle)
         elif (
             hasattr(data, "shape")
@@ -49,12 +56,12 @@ class BatchSource:
             or not isinstance(data, Iterable)
         ):
             raise TypeError(
-                f"The {name} must be a tuple of arrays, such as (x, y), or a DataLoader, but got "
-                f"a {type(data).__name__}."
+                f"The {name} must be a tuple of arrays, such as (x, y), a data set or a "
+                f"DataLoader, but got a {type(data).__name__}."
             )
         self.source: Any = data
         self.name = name
-        self._fitted = fitted
+        self._fitted, self._has_targets = fitted, has_targets
         # A subclass with its own way to iterate is an iterable like any other.
         loader: Any = data if type(data).__iter__ is DataLoader.__iter__ else None
         self._arrays = () if loader is None else tuple(map(value_of, loader.arrays))
@@ -66,36 +73,56 @@ class BatchSource:
         if isinstance(data, DataLoader) and hasattr(data, "columns"):
             fitted.check(data.columns, data.nesting.inputs, name)
 
-    def epoch(self, join_lone_row: bool = False) -> Iterator[Minibatch]:
-        """The batches of one pass. A last batch of one row may join the one before it."""
-        if not self._arrays:
+    def epoch(self, join_lone_row: bool = False) -> closing[Generator[Minibatch]]:
+        """The batches of one pass, for a `with` block, at whose end no thread is left reading.
+
+        A last batch of one row may join the one before it.
+        """
+        return closing(self._batches(join_lone_row))
+
+    def _batches(self, join_lone_row: bool) -> Generator[Minibatch]:
+        if not self.row_count:
             batches = self._foreign_batches()
-            return map(_as_minibatch, _join_lone_row(batches) if join_lone_row else batches)
+            with closing(batches):
+                yield from map(_as_minibatch, _join_lone_row(batches) if join_lone_row else batches)
+            return
         groups = self.source.index_batches()
         if join_lone_row and len(groups) > 1 and len(groups[-1]) == 1:
             groups[-2:] = [np.concatenate(groups[-2:])]
-        return map(_as_minibatch, map(self.source.gather, groups))
+        with closing(self.source.gather_each(groups)) as batches:
+            for rows, batch in zip(groups, batches, strict=True):
+                checked = batch if self._arrays else self._checked(batch, f"the {self.name}", rows)
+                yield _as_minibatch(checked)
 
-    def _foreign_batches(self) -> Iterator[tuple[Any, ...]]:
+    def _foreign_batches(self) -> Generator[tuple[Any, ...]]:
         number = 0
         for number, given in enumerate(self.source, 1):
-            name = f"batch {number} of the {self.name}"
-            parts, nesting = unnest(tuple(given) if isinstance(given, tuple | list) else (given,))
-            self._fitted.check(column_names(parts, nesting), nesting.inputs, name)
-            tensors = list(map(as_tensor, parts))
-            if not all(part.ndim for part in tensors[:1] + tensors[nesting.inputs :][:1]):
-                raise ShapeError(
-                    f"Expected a row for each sample, but {name} has the shapes "
-                    f"{[part.shape for part in tensors]}. If it is one sample, pass the samples "
-                    "as a list of tuples, or as arrays (x, y)."
-                )
-            refuse_nan([part.numpy() for part in tensors], nesting.inputs, name)
-            yield nesting.nest(tensors)
+            yield self._checked(given, f"batch {number} of the {self.name}")
         if not number:
             raise ValueError(
                 f"The {self.name} gave no batch. A generator serves only one epoch; pass a "
                 "DataLoader, or an object whose __iter__ starts afresh."
             )
+
+    def _checked(self, given: Tree, name: str, rows: np.ndarray | None = None) -> tuple[Any, ...]:
+        """A batch that could not be looked at beforehand, as `(inputs, *targets)` of Tensors."""
+        if isinstance(given, Mapping):
+            given = inputs_and_targets(given, self._fitted.model, self.name)
+        first, *others = given if isinstance(given, tuple | list) else (given,)
+        # PyTorch's loader turns a tuple of inputs into a list.
+        if isinstance(first, list) and all(hasattr(x, "is_floating_point") for x in first):
+            first = tuple(first)
+        parts, nesting = unnest((first, *others) if self._has_targets else (first,))
+        self._fitted.check(column_names(parts, nesting), nesting.inputs, name)
+        tensors = [_as_tensor(part, f"array {i} of {name}") for i, part in enumerate(parts)]
+        if not all(part.ndim for part in tensors[:1] + tensors[nesting.inputs :][:1]):
+            raise ShapeError(
+                f"Expected a row for each sample, but {name} has the shapes "
+                f"{[part.shape for part in tensors]}. If it is one sample, pass the samples "
+                "as a list of tuples, or as arrays (x, y)."
+            )
+        refuse_nan(list(map(all_values, tensors)), nesting.inputs, name, rows=rows)
+        return nesting.nest(tensors)
 
     def refuse_nan(self, largest: float = np.inf) -> None:
         """Raise for the first row with NaN or inf, in arrays of up to `largest` elements."""
@@ -108,6 +135,28 @@ class BatchSource:
         if self._unchecked_labels is not None and isinstance(output, Tensor):
             labels, self._unchecked_labels = self._unchecked_labels, None
             refuse_bad_labels(labels, f"the {self.name}", loss, output, batch.targets)
+
+
+def _as_tensor(part: object, name: str) -> Tensor:
+    has_tensors = isinstance(part, list | tuple) and any(isinstance(x, Tensor) for x in part)
+    return as_tensor(part if has_tensors else as_numbers(part, name))
+
+
+def _is_read_by_item(data: Data, name: str, batch_size: int | None) -> TypeGuard[Dataset]:
+    """Whether it is a data set, as opposed to batches that can be indexed, or a list of arrays."""
+    if not is_dataset(data):
+        return False
+    if not (isinstance(data, Iterable) and len(data)):
+        return True
+    first = data[0]
+    if any(map(is_image, leaves(first))):
+        return True
+    if isinstance(first, Mapping):
+        first = tuple(first.values())
+    elif isinstance(data, list):
+        return False  # Stacked at once, its tuples can all be checked before training.
+    is_pair = isinstance(first, tuple | list) and len(first) > 1
+    return not is_pair or batch_size is not None or _are_samples([tuple(first)], name, None)
 
 
 def _as_minibatch(parts: tuple[Any, ...]) -> Minibatch:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from autograd_nn.core import Tensor
 from autograd_nn.data.columns import ColumnNames
+from autograd_nn.data.items import TARGET_KEYS
 from autograd_nn.nn import Module
 from autograd_nn.tree import Tree, map_leaves
 
@@ -42,17 +43,42 @@ def input_rows(inputs: Inputs, rows: slice) -> Inputs:
     return map_leaves(lambda tensor: tensor[rows], inputs)
 
 
+def parameter_names(model: Module) -> list[str]:
+    """Those of its `forward`, or of the model that it hands all its arguments to."""
+    parameters = inspect.signature(model.forward).parameters.values()
+    names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    inner = getattr(model, "module", None)
+    return parameter_names(inner) if not names and isinstance(inner, Module) else names
+
+
+def inputs_and_targets(batch: Mapping[str, Tree], model: Module, name: str) -> tuple[Tree, ...]:
+    """A batch that is one dict, as `(inputs, *targets)`."""
+    keywords = parameter_names(model)
+    inputs = {key: part for key, part in batch.items() if key in keywords}
+    targets = [part for key, part in batch.items() if key in TARGET_KEYS and key not in inputs]
+    others = [part for key, part in batch.items() if key not in (*TARGET_KEYS, *inputs)]
+    if inputs:
+        return inputs, *targets, *others
+    if len(others) == 1:
+        return *others, *targets
+    raise TypeError(
+        f"The {name} has dicts with the keys {list(batch)}, which do not tell the inputs from the "
+        f"targets. Name the inputs as {type(model).__name__}.forward does, {keywords}, or give "
+        "tuples (inputs, target)."
+    )
+
+
 class FittedColumns:
     """The column names of the DataFrames that a model was fitted on. It keeps them when pickled."""
 
     def __init__(self, model: Module, learns: bool = False) -> None:
-        self._model, self._learns = model, learns
+        self.model, self._learns = model, learns
 
     def check(self, columns: Mapping[int | str, ColumnNames], inputs: int, name: str) -> None:
         """`columns` is by keyword or by place in the data, in which `inputs` arrays come first."""
         for place, given in columns.items():
             part = self._part(place, inputs)
-            known = vars(self._model).get("_fitted_columns", {}).get(part, given).names
+            known = vars(self.model).get("_fitted_columns", {}).get(part, given).names
             new = [column for column in given.names if column not in known]
             missing = [column for column in known if column not in given.names]
             # Training may go on with other features, and columns without names say nothing.
@@ -65,11 +91,11 @@ class FittedColumns:
                     "or pass .to_numpy() to go by position."
                 )
             if self._learns:
-                vars(self._model).setdefault("_fitted_columns", {})[part] = given
+                vars(self.model).setdefault("_fitted_columns", {})[part] = given
 
     def _part(self, place: int | str, inputs: int) -> str:
         if isinstance(place, str):
-            parameters = list(inspect.signature(self._model.forward).parameters)
+            parameters = parameter_names(self.model)
             if place not in parameters:
                 return f"input {place!r}"
             place, inputs = parameters.index(place), len(parameters)

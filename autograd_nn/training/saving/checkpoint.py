@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -69,17 +70,19 @@ class CheckpointFile:
 
 def state_of(run: Run) -> dict[str, Any]:
     """All that decides how a run goes on. The data's order follows from the random state."""
+    torch = sys.modules.get("torch")
     return {
         "parts": [type(part).__name__ for part in _parts(run)],
         "model": run.model.state_dict(),
         "other_parameters": [p.detach() for p in run.other_parameters],
         "states": [part.state_dict() for part in _parts(run)],
         "history": dict(run.history),
-        # Users' own transforms and layers often draw from the two global generators.
+        # Users' own transforms and layers often draw from the global generators.
         "random": {
             "autograd_nn": generator().bit_generator.state,
             "numpy": np.random.get_state(legacy=False),
             "python": random.getstate(),
+            "torch": torch and torch.get_rng_state().numpy(),
         },
     }
 
@@ -126,6 +129,8 @@ def _load(run: Run, state: Mapping[str, Any]) -> None:
     generator().bit_generator.state = state["random"]["autograd_nn"]
     np.random.set_state(state["random"]["numpy"])
     random.setstate(state["random"]["python"])
+    if (torch := sys.modules.get("torch")) and state["random"].get("torch") is not None:
+        torch.set_rng_state(torch.tensor(state["random"]["torch"]))
 
 
 def _parts(run: Run) -> list[Any]:

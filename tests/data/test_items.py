@@ -1,0 +1,149 @@
+"""Data sets that are read item by item, and the threads that read ahead."""
+
+import random
+import threading
+import time
+from collections import namedtuple
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import autograd_nn as ag
+from autograd_nn import data
+from autograd_nn.random import generator
+from tests.training.problems import Items, readers
+
+X = np.arange(20, dtype=np.float32).reshape(10, 2)
+Pair = namedtuple("Pair", "x y")
+
+
+def as_lists(batch):
+    if isinstance(batch, dict):
+        return {key: as_lists(part) for key, part in batch.items()}
+    if isinstance(batch, tuple | list):
+        return [as_lists(part) for part in batch]
+    return batch if isinstance(batch, str) else (batch.tolist(), str(batch.numpy().dtype))
+
+
+def test_batches_are_those_of_pytorchs_loader(torch):
+    x = torch.tensor(X)
+    for dataset in (
+        torch.utils.data.TensorDataset(x, torch.arange(10)),
+        torch.utils.data.Subset(Items(lambda i: x[i]), [7, 1, 2, 9, 0]),
+        Items(lambda i: ((X[i], x[i] > 4), i, i / 2, f"name {i}")),
+        Items(lambda i: {"y": np.int32(i), "views": [x[i], x[i, :1]], "more": {"odd": i > 3}}),
+        [Pair(row, True) for row in X],
+    ):
+        found, expected = (m.DataLoader(dataset, 4) for m in (data, torch.utils.data))
+        assert list(map(as_lists, found)) == list(map(as_lists, expected))
+    assert next(iter(found)).y.tolist() == [True] * 4
+
+
+def test_a_list_of_numbers_is_one_array():
+    x, y = data.DataLoader(Items(lambda i: ([[i, 1]], (i, 2, 3)))).gather([4, 5])
+    assert (x.tolist(), y.tolist()) == ([[[4, 1]], [[5, 1]]], [[4, 2, 3], [5, 2, 3]])
+
+
+def test_a_data_set_may_reuse_its_buffer():
+    buffer = np.empty(2)
+    loader = data.DataLoader(Items(lambda i: np.add(X[i], 0, out=buffer)), 5)
+    assert np.concatenate(list(loader)).tolist() == X.tolist()
+
+
+def test_collate_fn_makes_the_batch():
+    def pad(rows):
+        return np.array([row + [0] * (len(rows[-1]) - len(row)) for row in rows]), "text"
+
+    loader = data.DataLoader(Items(lambda i: [7] * i), 3, collate_fn=pad)
+    assert as_lists(next(iter(loader))) == [([[0, 0], [7, 0], [7, 7]], "int64"), "text"]
+
+
+def test_split_gives_each_item_to_one_part():
+    parts = data.split(Items(lambda i: i), 2, 0.3, seed=0)
+    assert [list(part) for part in parts] == [
+        part.tolist() for (part,) in data.split((np.arange(10),), 2, 0.3, seed=0)
+    ]
+
+
+def test_later_batches_are_read_while_one_is_in_use_but_only_a_few():
+    read, is_ahead = [], threading.Event()
+
+    def item(i):
+        read.append(i)
+        return is_ahead.set() or i if i == 2 else i
+
+    batches = iter(data.DataLoader(Items(item), 1))
+    next(batches)
+    assert is_ahead.wait(30)
+    batches.close()
+    assert (read, readers()) == ([0, 1, 2], [])
+
+
+@pytest.mark.parametrize("source", ["library", "numpy", "python", "torch"])
+def test_a_seed_gives_the_same_draws_with_any_threads_while_the_step_draws_too(torch, source):
+    draw = {
+        "library": lambda: generator().random(),
+        "numpy": np.random.rand,
+        "python": random.random,
+        "torch": lambda: torch.rand(1).item(),
+    }[source]
+
+    def run(num_workers, seed=0):
+        for set_seed in (ag.manual_seed, np.random.seed, random.seed, torch.manual_seed):
+            set_seed(seed)
+        dataset = Items(lambda i: time.sleep(i % 3 / 2000) or draw())
+        loader = data.DataLoader(dataset, 1, num_workers=num_workers)
+        return [x for _ in range(2) for batch in loader for x in (batch.item(), draw())]
+
+    assert run(None) == run(0) == run(3) != run(3, seed=1)
+    assert len(set(run(None))) == 40
+
+
+def test_epochs_differ_though_only_the_data_set_draws():
+    loader = data.DataLoader(Items(lambda i: generator().random()), 5)
+    assert len({x for _ in range(2) for batch in loader for x in batch.tolist()}) == 20
+
+
+@pytest.mark.parametrize("num_workers", [0, 1, 3])
+def test_an_error_comes_in_its_turn_and_names_the_item(num_workers):
+    seen = []
+    with pytest.raises(ZeroDivisionError, match="raised for item 7"):
+        seen += data.DataLoader(Items(lambda i: 1 / (7 - i)), 2, num_workers=num_workers)
+    assert (len(seen), readers()) == (3, [])
+
+
+def test_leaving_a_loop_ends_its_thread():
+    for _ in data.DataLoader(Items(lambda i: i), 1):
+        assert readers()
+        break
+    assert not readers()
+
+
+@pytest.mark.parametrize(
+    ("item", "words"),
+    [
+        (lambda i: (X[: i + 1], i), r"item\[0\] is of shape \(1, 2\) in item 0 and of shape \(2"),
+        (lambda i: {"a": 1, "bc"[i > 2]: 2}, r"\['a', 'b'\] in item 0 and .*'c'\] in item 3"),
+        (lambda i: (X[i], None if i == 4 else i), "a number in item 0 and a NoneType in item 4"),
+    ],
+)
+def test_items_that_differ_are_named(item, words):
+    with pytest.raises(ag.ShapeError, match=words):
+        list(data.DataLoader(Items(item)))
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        (pd.DataFrame({"age": [1, None], "city": ["Oslo", "Rome"]}), "'Oslo' in column 'city'"),
+        (pd.DataFrame({"age": ["31", "?"]}), r"'\?' in column 'age', row 1"),
+        (pd.DataFrame({"kind": pd.Categorical(["a", "b"])}), "column 'kind'"),
+        (pd.DataFrame({"day": pd.to_datetime(["2020-01-01"])}), "column 'day'"),
+        (pd.Series(["yes", "no"], name="sold"), "column 'sold'"),
+        ([[1.5, "red"]], "'red' in column 1, row 0"),
+    ],
+)
+def test_a_text_column_is_named(table, words):
+    with pytest.raises(TypeError, match=words):
+        data.DataLoader((table,))

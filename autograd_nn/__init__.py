@@ -5,11 +5,20 @@ from importlib import import_module
 
 import lazy_loader
 
+from autograd_nn.core.spellings import for_function
+
 import_module(f"{__name__}.ops")  # It fills the table in which NumPy's functions are looked up.
 
 # `__init__.pyi` lists the names. Each loads on first use, so that importing the engine is quick.
-__getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 __all__ = [name for name in _names if name not in ("checks", "sklearn", "training", "transforms")]
+
+
+def __getattr__(name: str) -> object:
+    if name in _names:
+        return _load(name)
+    raise AttributeError(f"autograd_nn has no attribute {name!r}. {for_function(name)}".strip())
+
 
 # A rank that fails must end the MPI job even if it has not got as far as `fit`. MPICH's
 # launcher would wait for ever, and `python -m mpi4py` helps only once MPI has started.

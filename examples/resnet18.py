@@ -54,9 +54,11 @@ photo = Image.open(options.photo) if options.photo else Image.fromarray(samples[
 side = 64 if options.quick else 224
 photo = ImageOps.fit(ImageOps.exif_transpose(photo).convert("RGB"), (side, side))
 x = ag.Tensor(as_batch([photo]), requires_grad=True)
-feature_maps = model[:-3](x)
-feature_maps.retain_grad()
-logits = model[-3:](feature_maps)[0]
+outputs, gradients = [], []
+with model.layer4.register_forward_hook(lambda module, args, output: outputs.append(output)):
+    logits = model(x)[0]
+(feature_maps,) = outputs
+feature_maps.register_hook(gradients.append)
 probabilities = F.softmax(logits).numpy()
 ranked = np.argsort(-probabilities)
 for index in ranked[:5]:
@@ -66,7 +68,7 @@ for index in ranked[:5]:
 logits[ranked[0]].backward()
 saliency = abs(x.grad[0]).max(axis=0).numpy()
 # Grad-CAM (Selvaraju and others) adds up the last feature maps, each weighted by its mean gradient.
-importance = feature_maps.grad.mean(axis=(2, 3), keepdims=True)
+importance = gradients[0].mean(axis=(2, 3), keepdims=True)
 evidence = F.relu((importance * feature_maps).sum(axis=1))[0].numpy()
 
 

@@ -15,18 +15,23 @@ from autograd_nn.core import primitives
 from autograd_nn.core.arrays import StandIn, as_real, read_only
 from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc, has_own_rules, refuse_cut
 from autograd_nn.core.op import Op
+from autograd_nn.core.spellings import refuse_pytorchs_arguments
 from autograd_nn.protocols import ArrayLike, Index
 
 Method = Callable[..., Any]
 
 
-def _method(function: Method) -> Method:
+def numpy_method(function: Method) -> Method:
     def method(self: ArrayMethods, *args: object, **kwargs: object) -> object:
         if args and has_own_rules(type(args[0]), "__array_function__"):
             return function(self, *args, **kwargs)
-        if function in NUMPY and "out" not in kwargs:
-            return NUMPY[function](self, *args, **kwargs)
-        return call_function(function, (self, *args), kwargs)
+        try:
+            if function in NUMPY and "out" not in kwargs:
+                return NUMPY[function](self, *args, **kwargs)
+            return call_function(function, (self, *args), kwargs)
+        except TypeError:
+            refuse_pytorchs_arguments(function.__name__, args, kwargs)
+            raise
 
     method.__name__ = function.__name__
     method.__doc__ = f"The same as `np.{function.__name__}(self, ...)`."
@@ -213,14 +218,18 @@ class ArrayMethods:
     def partition(self, kth: ArrayLike, axis: int = -1, **kwargs: object) -> None:
         self[...] = call_function(np.partition, (self, kth, axis), kwargs)
 
-    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
-    real, imag = property(_method(np.real)), property(_method(np.imag))
+    T, mT = property(numpy_method(np.transpose)), property(numpy_method(np.matrix_transpose))
+    real, imag = property(numpy_method(np.real)), property(numpy_method(np.imag))
 
     __hash__ = object.__hash__
     __eq__, __ne__ = _equality(np.equal), _equality(np.not_equal)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
-    __pos__, __abs__, __invert__ = _method(np.positive), _method(np.absolute), _method(np.invert)
+    __pos__, __abs__, __invert__ = (
+        numpy_method(np.positive),
+        numpy_method(np.absolute),
+        numpy_method(np.invert),
+    )
     __add__, __radd__, __iadd__ = _operators(np.add, primitives.add)
     __sub__, __rsub__, __isub__ = _operators(np.subtract, primitives.subtract)
     __mul__, __rmul__, __imul__ = _operators(np.multiply, primitives.multiply)
@@ -236,15 +245,32 @@ class ArrayMethods:
     __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
     __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
 
-    all, any, nonzero = _method(np.all), _method(np.any), _method(np.nonzero)
-    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
-    sum, prod, mean = _method(np.sum), _method(np.prod), _method(np.mean)
-    max, min, var, std = _method(np.max), _method(np.min), _method(np.var), _method(np.std)
-    cumsum, cumprod = _method(np.cumsum), _method(np.cumprod)
-    astype, __copy__ = _method(np.astype), _method(np.copy)
-    ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
-    take, repeat, diagonal = _method(np.take), _method(np.repeat), _method(np.diagonal)
-    dot, trace, round = _method(np.dot), _method(np.trace), _method(np.round)
-    put, choose = _method(np.put), _method(np.choose)
-    searchsorted, argpartition = _method(np.searchsorted), _method(np.argpartition)
-    conj = conjugate = _method(np.conjugate)
+    all, any, nonzero = numpy_method(np.all), numpy_method(np.any), numpy_method(np.nonzero)
+    argmax, argmin, argsort = (
+        numpy_method(np.argmax),
+        numpy_method(np.argmin),
+        numpy_method(np.argsort),
+    )
+    sum, prod, mean = numpy_method(np.sum), numpy_method(np.prod), numpy_method(np.mean)
+    max, min, var, std = (
+        numpy_method(np.max),
+        numpy_method(np.min),
+        numpy_method(np.var),
+        numpy_method(np.std),
+    )
+    cumsum, cumprod = numpy_method(np.cumsum), numpy_method(np.cumprod)
+    astype, __copy__ = numpy_method(np.astype), numpy_method(np.copy)
+    ravel, squeeze, swapaxes = (
+        numpy_method(np.ravel),
+        numpy_method(np.squeeze),
+        numpy_method(np.swapaxes),
+    )
+    take, repeat, diagonal = (
+        numpy_method(np.take),
+        numpy_method(np.repeat),
+        numpy_method(np.diagonal),
+    )
+    dot, trace, round = numpy_method(np.dot), numpy_method(np.trace), numpy_method(np.round)
+    put, choose = numpy_method(np.put), numpy_method(np.choose)
+    searchsorted, argpartition = numpy_method(np.searchsorted), numpy_method(np.argpartition)
+    conj = conjugate = numpy_method(np.conjugate)

@@ -12,7 +12,6 @@ from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import mistakes, ownership
-from autograd_nn.core.array_methods import ArrayMethods
 from autograd_nn.core.arrays import (
     NUMBERS,
     ShapeDtype,
@@ -26,6 +25,7 @@ from autograd_nn.core.arrays import (
 from autograd_nn.core.backward import Gradients, differentiate, route_to
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
+from autograd_nn.core.habits import Habits, check_flag
 from autograd_nn.core.hooks import Hook, RemovableHandle
 from autograd_nn.core.mode import MODE, Seeds, Watcher, new_mode, with_recording
 from autograd_nn.core.node import SEVERAL, Node, ancestors
@@ -128,7 +128,7 @@ def _each_output(arrays: Sequence[Any], whole: Node | None) -> tuple[Tensor, ...
     return tuple(tensors)
 
 
-class Tensor(ArrayMethods, ownership.Owner):
+class Tensor(Habits, ownership.Owner):
     """An array whose operations are recorded, so that `backward` can differentiate them.
 
     It behaves like a NumPy array, and `np.*` functions accept it. `data` is copied.
@@ -150,6 +150,8 @@ class Tensor(ArrayMethods, ownership.Owner):
         name: str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
+        if type(requires_grad) is not bool:
+            check_flag(requires_grad, data)
         array = as_real(data, dtype, copy=True)
         if requires_grad and dtype is None and array.dtype.kind != "f":
             array = array.astype(np.float64)

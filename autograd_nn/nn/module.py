@@ -21,6 +21,7 @@ from autograd_nn.core.arrays import simplest
 from autograd_nn.core.hooks import RemovableHandle
 from autograd_nn.core.mode import MODE, new_mode
 from autograd_nn.core.ownership import change_dtype
+from autograd_nn.core.spellings import explain_missing, present
 from autograd_nn.nn.hooks import ModuleHook, forward_with_hooks, register, watching
 from autograd_nn.nn.parameter import Parameter
 from autograd_nn.nn.summary import Calls, Summary, summarize
@@ -63,6 +64,7 @@ class Module:
     _unsaved_buffers: tuple[str, ...] = ()
     _parameter_names: tuple[str, ...] = ()  # registered ones, which may hold None
     _hooks: Sequence[ModuleHook] = ()
+    __dir__ = present
 
     def __init_subclass__(cls, **settings: object) -> None:
         super().__init_subclass__(**settings)
@@ -377,6 +379,9 @@ class Module:
             return f"{type(self).__name__}({self.extra_repr()})"
         body = "\n".join(filter(None, [self.extra_repr(), *lines]))
         return f"{type(self).__name__}(\n{textwrap.indent(body, '  ')}\n)"
+
+
+explain_missing(Module, "model")
 
 
 def evaluating(module: Module) -> AbstractContextManager[None]:

@@ -78,6 +78,8 @@ def axes_of(x: Array, axis: AxisLike) -> Axes:
     if type(axis) is int:
         # NumPy's reductions let a scalar pass for a vector of one element.
         return (normalize_axis_index(axis, x.ndim or 1),)[: x.ndim]
+    if type(axis) is bool:
+        raise TypeError(f"An axis is an integer, but got {axis}.")
     return None if axis is None else normalize_axis_tuple(axis, x.ndim)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -186,9 +187,9 @@ def _gathered(shape: tuple[Size, ...], size: Size | None) -> Shape:
     return _shape(size if size is not None else shape[0] if len(shape) == 1 else shape)
 
 
-def _shape(size: object) -> Shape:
+def _shape(size: Any) -> Shape:
     try:
-        shape = tuple(map(operator.index, size if isinstance(size, Sequence) else [size]))  # type: ignore[list-item]
+        shape = tuple(map(operator.index, size if isinstance(size, Sequence) else [size]))
     except TypeError:
         raise TypeError(
             f"A shape is made of integers, but got {size!r:.60}. For the shape of an array, use "
@@ -206,7 +207,7 @@ def _floats(op: Op, shape: Shape, dtype: DTypeLike | None, requires_grad: bool) 
     return apply(op, shape=shape, dtype=dtype).requires_grad_(requires_grad)
 
 
-def _require_room(name: str, least: int, most: int, dtype: DTypeLike) -> None:
+def _require_room(name: str, least: int, most: int, dtype: Any) -> None:
     dtype = np.dtype(dtype)
     if dtype.kind in "iu":
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -54,5 +54,5 @@ def reading_line(frame: FrameType) -> Source | None:
 
 
 def _passes_on(code: CodeType) -> bool:
-    is_method = code.co_qualname.startswith(("Tensor.", "ArrayMethods.", "StandIn."))
+    is_method = code.co_qualname.startswith(("Tensor.", "Habits.", "ArrayMethods.", "StandIn."))
     return code.co_filename.startswith(_LIBRARIES if is_method else _LIBRARIES[1])

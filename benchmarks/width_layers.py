@@ -30,6 +30,37 @@ def cases(large):
     sequences, heads = normal(steps, batch, hidden), normal(3, batch, 4, 2 * steps, hidden // 4)
     chances = rng.uniform(0.05, 0.95, (2, rows, width)).astype(np.float32)
     labels = rng.integers(width, size=rows)
+    signals, tokens = images.reshape(batch, channels, -1), normal(2, 2 * steps, batch, hidden)
+    padding = np.arange(2 * steps) >= rng.integers(steps, 2 * steps + 1, size=(batch, 1))
+    block = (hidden, 4, 4 * hidden, 0.0)
+
+    def function(name, *args, **kwargs):
+        return lambda nn: lambda x: getattr(nn.functional, name)(x, *args, **kwargs)
+
+    def called(build, call):
+        """The layer that `build` gives, to be run as `call(layer, *inputs)`."""
+
+        def wrapped(nn):
+            class Called(nn.Module):
+                def forward(self, *inputs):
+                    return call(self.layer, *inputs)
+
+            module = Called()
+            module.layer = build(nn)
+            return module
+
+        return wrapped
+
+    def stack(kind):
+        return lambda nn: getattr(nn, kind)(getattr(nn, f"{kind}Layer")(*block), 2)
+
+    def self_attention(**how):
+        attention = layer("MultiheadAttention", hidden, 4)
+        return called(attention, lambda f, x, *padding: f(x, x, x, *padding, **how))
+
+    def in_place(name):
+        return called(layer(name, inplace=True), lambda f, x: f(x * 2))
+
     return {
         **{name: (layer(name), flat) for name in ACTIVATIONS},
         **{name: (layer(name, -1), flat) for name in ("Softmax", "LogSoftmax")},
@@ -44,7 +75,7 @@ def cases(large):
         },
         "Conv2d stride 2": (layer("Conv2d", channels, channels, 3, 2), images),
         "Conv2d depthwise": (layer("Conv2d", channels, channels, 3, groups=channels), images),
-        "Conv1d": (layer("Conv1d", channels, channels, 5), images.reshape(batch, channels, -1)),
+        "Conv1d": (layer("Conv1d", channels, channels, 5), signals),
         "ConvTranspose2d": (layer("ConvTranspose2d", channels, channels, 4, 2, 1), images),
         "AdaptiveAvgPool2d": (layer("AdaptiveAvgPool2d", 1), images),
         "BatchNorm2d": (layer("BatchNorm2d", channels), images),
@@ -55,6 +86,48 @@ def cases(large):
             rng.integers(5 * width, size=(rows, 8)),
         ),
         "attention": (lambda nn: nn.functional.scaled_dot_product_attention, *heads),
+        "MultiheadAttention": (self_attention(), tokens[0]),
+        "MultiheadAttention, no weights": (self_attention(need_weights=False), tokens[0]),
+        "MultiheadAttention, padded": (self_attention(), tokens[0], padding),
+        "MultiheadAttention, padded, no weights": (
+            self_attention(need_weights=False),
+            tokens[0],
+            padding,
+        ),
+        "TransformerEncoderLayer": (layer("TransformerEncoderLayer", *block), tokens[0]),
+        "TransformerDecoderLayer": (layer("TransformerDecoderLayer", *block), *tokens),
+        "TransformerEncoder": (stack("TransformerEncoder"), tokens[0]),
+        "TransformerDecoder": (stack("TransformerDecoder"), *tokens),
+        "Transformer": (layer("Transformer", hidden, 4, 1, 1, *block[2:]), *tokens),
+        "GroupNorm": (layer("GroupNorm", channels // 4, channels), images),
+        "InstanceNorm1d": (layer("InstanceNorm1d", channels), signals),
+        "InstanceNorm2d": (layer("InstanceNorm2d", channels, affine=True), images),
+        "RMSNorm": (layer("RMSNorm", width), flat),
+        **{
+            name: (layer(name, width, 2 * hidden), flat)
+            for name in ("RNNCell", "LSTMCell", "GRUCell")
+        },
+        **{
+            f"Upsample {mode} x{factor}": (layer("Upsample", None, factor, mode), images)
+            for mode in ("nearest", "bilinear")
+            for factor in (2, 0.75)
+        },
+        "Upsample linear": (layer("Upsample", None, 2, "linear", True), signals),
+        **{name: (layer(name, 2), images) for name in ("ZeroPad2d", "ReflectionPad2d")},
+        **{f"pad {m}": (function("pad", (2,) * 4, m), images) for m in ("replicate", "circular")},
+        "PixelShuffle": (layer("PixelShuffle", 2), images),
+        **{name: (layer(name, 2), signals) for name in ("MaxPool1d", "AvgPool1d")},
+        **{
+            f"{name} to {size}": (layer(name, size), signals)
+            for name in ("AdaptiveAvgPool1d", "AdaptiveMaxPool1d")
+            for size in (1, 30)
+        },
+        "ConvTranspose1d": (layer("ConvTranspose1d", channels, channels, 4, 2, 1), signals),
+        "Dropout2d": (layer("Dropout2d"), images),
+        "KLDivLoss": (layer("KLDivLoss", reduction="batchmean"), np.log(chances[0]), chances[1]),
+        "CosineSimilarity": (layer("CosineSimilarity"), flat, chances[0]),
+        "normalize": (function("normalize"), flat),
+        "ReLU in place": (in_place("ReLU"), flat),
     }
 
 
@@ -89,7 +162,7 @@ def layer_steps(name, build, *arrays):
     if isinstance(ours, nn.Module):
         ours.load_state_dict(theirs.state_dict())
     steps = _step(ours, ag.Tensor, arrays), _step(theirs, torch.tensor, arrays)
-    for mine, other in zip(*(step() for step in steps), strict=True) if name != "Dropout" else ():
+    for mine, other in () if "Dropout" in name else zip(*(step() for step in steps), strict=True):
         other = other.detach().numpy()
         np.testing.assert_allclose(mine.numpy(), other, atol=1e-3 * abs(other).max(), err_msg=name)
     return steps

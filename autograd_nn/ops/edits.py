@@ -31,8 +31,10 @@ from autograd_nn.core.ownership import (
     replace_array,
     writable_array,
 )
+from autograd_nn.ops.shapes import transpose_op
 from autograd_nn.protocols import ArrayLike, Index
 
+_ONE_TO_ONE = (primitives.reshape, transpose_op)
 _LARGEST_COPY = 1 << 22  # bytes. Copying more costs more than splitting a compiled plan.
 
 
@@ -85,22 +87,29 @@ def assign(target: Tensor, index: Index, value: ArrayLike, is_temporary: bool = 
             "gradient. Make the target with a float dtype."
         )
     recorded = recorded and (differentiable or root.requires_grad)
-    edited = with_recording(recorded).run(_edited, root, steps, index, value)
+    edited = with_recording(recorded).run(_edited, target, index, value)
     if recorded and edited is value and not is_temporary:
         # The two tensors need a node each, to have a name and a `.grad` each.
         edited = apply(primitives.astype, edited, dtype=root.dtype)
     replace_array(root, value_of(edited), edited.node if recorded else None)
 
 
-def _edited(root: Tensor, steps: list[View], index: Index, value: ArrayLike) -> Tensor:
-    """The root's new value."""
+def _edited(target: Tensor, index: Index, value: ArrayLike) -> Tensor:
+    """The new value of the target's root."""
+    root, steps = path_to_root(target)
     moves = [step for step in steps if step.op]
+    # Where a view has all of its base's elements, a whole new value goes back by the same moves.
+    if all(step.op in _ONE_TO_ONE for step in moves) and _takes_place_of(target, index, value):
+        for step in moves[::-1]:
+            assert step.op is not None
+            value = step.op.rules[0](value, None, step.base, **step.settings)
+        return as_tensor(value)
     if any(step.op is not primitives.getitem for step in moves):
         places = _places(root, steps)[snapshot(index)]
         flat = apply(primitives.reshape, root, shape=(-1,))
         flat = apply(primitives.setitem, flat, value, index=places)
         return apply(primitives.reshape, flat, shape=root.shape)
-    if not (moves or _takes_place_of(root, index, value)) and _may_overwrite(root, value):
+    if not moves and _may_overwrite(root, value):
         writable_array(root)[snapshot(index)] = (
             as_real(value) if np.ndim(value) else value_of(value)
         )
@@ -118,6 +127,8 @@ def _edited(root: Tensor, steps: list[View], index: Index, value: ArrayLike) -> 
 def _takes_place_of(target: Tensor, index: Index, value: ArrayLike) -> bool:
     if index is not ... or not isinstance(value, Tensor):
         return False
+    if is_grad_enabled() and target.requires_grad and not value.requires_grad:
+        return False  # A constant has no node that could take the place of the target's.
     return (value.shape, value.dtype) == (target.shape, target.dtype)
 
 

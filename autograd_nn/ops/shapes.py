@@ -26,12 +26,12 @@ from autograd_nn.protocols import (
     Method,
 )
 
-_transpose: Op = builtin(
+transpose_op: Op = builtin(
     "transpose",
     lambda x, axes: x.transpose(axes),
-    lambda g, out, x, axes: _transpose(g, axes=tuple(map(axes.index, range(len(axes))))),
+    lambda g, out, x, axes: transpose_op(g, axes=tuple(map(axes.index, range(len(axes))))),
     form=Form.MOVING,
-    batch=lambda _, x, axes: _transpose(x, axes=(0, *[i + 1 for i in axes])),
+    batch=lambda _, x, axes: transpose_op(x, axes=(0, *[i + 1 for i in axes])),
     routes=True,
     reads="shapes",
     makes_view=True,
@@ -114,7 +114,7 @@ def broadcast_arrays(*args: object) -> tuple[Array, ...]:
 @implements(np.transpose)
 def transpose(a: Array, axes: AxisLike = None) -> Array:
     order = tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
-    return _transpose(a, axes=order)
+    return transpose_op(a, axes=order)
 
 
 @implements(np.swapaxes)
@@ -122,7 +122,7 @@ def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
     order = list(range(a.ndim))
     i, j = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
     order[i], order[j] = j, i
-    return _transpose(a, axes=tuple(order))
+    return transpose_op(a, axes=tuple(order))
 
 
 @implements(np.matrix_transpose)
@@ -137,12 +137,12 @@ def _numbered_axes(a: Array) -> np.ndarray:
 
 @implements(np.moveaxis)
 def moveaxis(a: Array, source: int | Sequence[int], destination: int | Sequence[int]) -> Array:
-    return _transpose(a, axes=np.moveaxis(_numbered_axes(a), source, destination).shape)
+    return transpose_op(a, axes=np.moveaxis(_numbered_axes(a), source, destination).shape)
 
 
 @implements(np.rollaxis)
 def rollaxis(a: Array, axis: int, start: int = 0) -> Array:
-    return _transpose(a, axes=np.rollaxis(_numbered_axes(a), axis, start).shape)
+    return transpose_op(a, axes=np.rollaxis(_numbered_axes(a), axis, start).shape)
 
 
 @implements(np.expand_dims)
@@ -218,7 +218,7 @@ def regroup(x: Array, *groups: Sequence[int]) -> Array:
     order = tuple([i for group in groups for i in group])
     shape = tuple([count_along(x.shape, group) for group in groups])
     if order != tuple(range(x.ndim)):
-        x = _transpose(x, axes=order)
+        x = transpose_op(x, axes=order)
     return with_shape(x, shape)
 
 

@@ -21,8 +21,11 @@ from autograd_nn.kernels.fusing.steps import (
     ViewOf,
 )
 from autograd_nn.kernels.fusing.symbols import Symbol
+from autograd_nn.kernels.sizes import HUGE_ARRAY
 
 _MOST_MEMBERS = 40  # of one loop. Beyond it registers run out, and compiling takes long.
+_MOST_REPEATED = 5  # cheap steps in a row that each loop takes again, where storing them costs more
+_CHEAP = (np.add, np.subtract, np.multiply)
 _SMALL = 4096  # elements. Unrelated work on so few shares a loop, to save calls.
 _ENDS_IN_RELU = (products.emit_matmul, direct_convolution.convolve)
 _ENDS_IN_GATE = (products.emit_matmul, direct_convolution.input_gradient)
@@ -109,6 +112,7 @@ class Group:
     space: Space | None
     axes: tuple[int, ...] | None = None  # that its reductions take away
     reads: set[Symbol] = field(default_factory=set)
+    repeated: set[Symbol] = field(default_factory=set)  # members that no loop stores
 
 
 def _space(symbol: Symbol) -> Space | None:
@@ -117,18 +121,46 @@ def _space(symbol: Symbol) -> Space | None:
     return (symbol.inputs[0].shape, symbol.dtype) if type(symbol.step) is Reduce else None
 
 
+def _repeated(users: Users) -> dict[Symbol, list[Symbol]]:
+    """The large symbols that each user had better compute for itself, with the steps to take.
+
+    They shift or scale one array that is stored anyway, as (x - mean) * scale does. To read that
+    array costs a loop no more than to read theirs, which then need not be written.
+    """
+    chains: dict[Symbol, list[Symbol]] = {}
+    for symbol, own in users.items():
+        is_cheap = type(symbol.step) is Map and symbol.step.function in _CHEAP
+        if not is_cheap or symbol.size < HUGE_ARRAY:
+            continue
+        large = [x for x in dict.fromkeys(symbol.inputs) if 4 * x.size > symbol.size]
+        if len(large) != 1 or any(user is None or _space(user) != _space(symbol) for user in own):
+            continue
+        if (source := large[0]) in chains:
+            if len(chains[source]) < _MOST_REPEATED:
+                chains[symbol] = [*chains[source], symbol]
+        elif type(source.step) is not Map or len(users[source]) > 1:
+            chains[symbol] = [symbol]
+    return chains
+
+
 def group_symbols(users: Users) -> list[Group]:
     """Groups in an order in which they can run."""
     # A symbol with one user is computed as late as it can be, in that user's loop.
     trees: dict[Symbol, list[Symbol]] = {}
+    chains = _repeated(users)
     for symbol in users:
+        if symbol in chains:
+            continue
         tree = [symbol]
         for source in dict.fromkeys(symbol.inputs):
+            if source in chains:
+                tree += chains[source]
+                continue
             inlines = type(source.step) is Map and len(users[source]) == 1
             alike = inlines and _space(source) == _space(symbol)
             if alike and len(tree) + len(trees[source]) <= _MOST_MEMBERS:
                 tree += trees.pop(source)
-        trees[symbol] = tree
+        trees[symbol] = list(dict.fromkeys(tree))
 
     groups: list[Group] = []
     place: dict[Symbol, int] = {}  # of the group that computes a symbol, or its base if a view
@@ -148,7 +180,8 @@ def group_symbols(users: Users) -> list[Group]:
             index = len(groups)
             groups.append(Group([], space))
         group = groups[index]
-        group.members += sorted(tree, key=lambda member: member.number)
+        group.members += sorted(set(tree) - group.repeated, key=lambda member: member.number)
+        group.repeated |= chains.keys() & tree
         group.reads |= reads
         group.axes = group.axes or axes
         place.update(dict.fromkeys(tree, index))

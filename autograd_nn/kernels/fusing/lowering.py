@@ -118,7 +118,8 @@ class Lowering:
             self._add_kernel(first, first.step, names)
         elif type(first.step) is Python:
             self._add_python(first, first.step, names)
-        self._computed.update(group.members)
+        # A later loop may read a repeated member's inputs again.
+        self._computed.update(set(group.members) - group.repeated)
 
     def _is_last_use(self, symbol: Symbol) -> bool:
         """Whether its first input has memory of its own, which nothing else is yet to read."""
@@ -158,10 +159,18 @@ class Lowering:
         sources = [x for member in group.members for x in member.inputs if x not in members]
         literals = {x: x.literal for x in sources if x.literal in _LITERALS}
         inputs = [x for x in dict.fromkeys(sources) if x not in literals]
+
+        def is_read_later(symbol: Symbol) -> bool:
+            return any(
+                user not in members or (user in group.repeated and is_read_later(user))
+                for user in self._users[symbol]
+            )
+
         outputs = [
             member
             for member in group.members
-            if type(member.step) is Reduce or not members.issuperset(self._users[member])
+            if type(member.step) is Reduce
+            or (member not in group.repeated and is_read_later(member))
         ]
 
         def compute(origin: Term, *terms: Term) -> list[Term]:

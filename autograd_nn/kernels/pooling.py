@@ -53,6 +53,18 @@ def _route_through_relu(g: np.ndarray, first_real: np.ndarray, *taps: np.ndarray
     return _route(np.where(_largest(*taps) <= 0, 0, g), first_real, *taps)
 
 
+def _place_if_largest(tap: Any, largest: Any, place: Any, first_real: Any) -> Any:
+    return np.where(((tap == largest) | (tap != tap)) & (first_real <= place), place, np.inf)
+
+
+def _nowhere_unless_positive(winner: Any, largest: Any) -> Any:
+    return np.where(largest <= 0, -1, winner)
+
+
+def _at_place(g: Any, winner: Any, place: Any) -> Any:
+    return np.where(place == winner, g, 0)
+
+
 def _first_real(window: Window, image: Pair) -> np.ndarray:
     """Each window's first tap that is no padding. Padding ties in a window that is all -inf."""
     if window.padding == NO_PADDING:
@@ -179,8 +191,20 @@ def emit_max_unpool(
 
     def send(images: slice, g: np.ndarray, windows: np.ndarray, mode: str) -> None:
         padded = pad(schedule, x[images], window.padding, lowest=True)
-        taps = _taps(windows_of(padded, window, g.shape[1:3]))
-        loop(schedule, route, [g, first_real, *taps], _taps(windows), mode)
+        values = windows_of(padded, window, g.shape[1:3])
+        if unrolls(window):
+            loop(schedule, route, [g, first_real, *_taps(values)], _taps(windows), mode)
+            return
+        # The maximum, then its first place, and then the gradient: each is one loop over the taps.
+        numbers = np.arange(math.prod(window.size), dtype=x.dtype).reshape(*window.size, 1)
+        places, g = schedule.constant(numbers), g[:, :, :, None, None]
+        largest, winner = (schedule.temporary(g.shape, x.dtype) for _ in range(2))
+        loop(schedule, identity, [values], [largest], "max")
+        inputs = [values, largest, places, first_real[..., None, None]]
+        loop(schedule, _place_if_largest, inputs, [winner], "min")
+        if relu:
+            loop(schedule, _nowhere_unless_positive, [winner, largest], [winner])
+        loop(schedule, _at_place, [g, winner, places], [windows], mode)
 
     return _unpool(schedule, g, window, x.shape[1:3], send)
 

@@ -17,14 +17,25 @@ from autograd_nn.kernels.schedule import Schedule
 
 _TURNED = 64  # rows at a time: a few vectors across, and few enough to stay in the cache
 
+PADDING_MODES = ("reflect", "replicate", "circular")
+
 
 class Grid(NamedTuple):
-    """Where `size` outputs lie among `length` inputs: `step` apart, and read as `mode` says."""
+    """How `size` outputs read `length` inputs.
 
-    mode: str  # "nearest", "nearest-exact", "linear", "linear-corners" or "area"
+    | mode | an output is | `amount` is |
+    | --- | --- | --- |
+    | nearest, nearest-exact | one input | the step between outputs |
+    | linear, linear-corners | on the line between two | the same |
+    | area | the mean of a window | unused |
+    | windows | one input of those windows, laid end to end | the number of windows |
+    | a padding mode | one input | the outputs before the first input |
+    """
+
+    mode: str
     length: int
     size: int
-    step: float
+    amount: float = 0
     is_transposed: bool = False
 
     @property
@@ -38,18 +49,28 @@ class Grid(NamedTuple):
 
 def taps(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """Each output's places and their weights, both (size, taps). A weight of 0 marks no tap."""
-    mode, length, size, step, _ = grid
+    mode, length, size, amount, _ = grid
     at = np.arange(size)[:, None]
     if mode == "area":
         first, stop = at * length // size, -(-(at + 1) * length // size)
         places = first + np.arange((stop - first).max())
         return np.minimum(places, stop - 1), (places < stop) / (stop - first)
+    if mode == "windows":  # A short one repeats its last input.
+        return taps(Grid("area", length, int(amount)))[0].reshape(-1, 1), np.ones((size, 1))
+    if mode in PADDING_MODES:
+        at, period = at - int(amount), max(2 * length - 2, 1)
+        copied_from = {
+            "reflect": np.minimum(at % period, -at % period),
+            "replicate": at.clip(0, length - 1),
+            "circular": at % length,
+        }
+        return copied_from[mode], np.ones((size, 1))
     if mode.startswith("nearest"):
         # PyTorch rounds to float32 here, which decides the pixel where two are equally near.
-        exact = (at + 0.5 * (mode == "nearest-exact")) * float(np.float32(step))
+        exact = (at + 0.5 * (mode == "nearest-exact")) * float(np.float32(amount))
         return np.minimum(exact.astype(np.float32).astype(int), length - 1), np.ones((size, 1))
     exact = np.clip(
-        at * step if mode == "linear-corners" else (at + 0.5) * step - 0.5, 0, length - 1
+        at * amount if mode == "linear-corners" else (at + 0.5) * amount - 0.5, 0, length - 1
     )
     left = exact.astype(int)
     places = np.hstack([left, np.minimum(left + 1, length - 1)])

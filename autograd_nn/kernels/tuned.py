@@ -94,7 +94,7 @@ def _pool(emitter: Callable[..., ndarray], x: Symbol, *, window: Window) -> Symb
 
 
 def _max_unpool(g: Symbol, x: Symbol, *, window: Window) -> Symbol:
-    _require(pooling.unrolls(window))
+    _require(math.prod(window.size) <= 1 << 24)  # The taps are numbered in floats.
     return emitted(pooling.emit_max_unpool, [g, x], x.shape, window=window)
 
 

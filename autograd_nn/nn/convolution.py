@@ -5,17 +5,16 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import Tensor
 from autograd_nn.kernels.direct_convolution import FILTERS_LAST
+from autograd_nn.kernels.resampling import PADDING_MODES
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import Sizes, as_input, choice, pair, whole_number
 from autograd_nn.nn.functional.convolution import window_for
 from autograd_nn.nn.functional.convolution_forms import across, along_width, transposed_size
-from autograd_nn.nn.functional.resizing import PADDING_MODES
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import uniform_parameter
 from autograd_nn.protocols import ArrayLike
@@ -69,9 +68,8 @@ class _Convolution(Module):
         if self.padding_mode != "zeros":
             x = as_input(x, self.weight.dtype)
             window = self._window(self.kernel_size, self.stride, padding, self.dilation)
-            sides = [(0, 0)] * (x.ndim - self._axes) + list(window.padding[-self._axes :])
-            mode: Any = PADDING_MODES[self.padding_mode]
-            x, padding = np.pad(x, sides, mode), 0
+            sides = [n for pair in window.padding[::-1][: self._axes] for n in pair]
+            x, padding = F.pad(x, sides, self.padding_mode), 0
         return x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
 
     def extra_repr(self) -> str:
@@ -143,8 +141,8 @@ class ConvTranspose1d(_Transposed):
 
     With a stride it lengthens sequences. See `functional.conv_transpose1d` for the output's length.
 
-    >>> ConvTranspose1d(3, 8, 4, stride=2, padding=1)(np.ones((2, 3, 10))).shape
-    (2, 8, 20)
+    >>> ConvTranspose1d(3, 8, 4, stride=2, padding=1)([[0.0] * 10] * 3).shape
+    (8, 20)
     """
 
     _axes = 1

@@ -124,9 +124,8 @@ def test_pooling(data, geometry, count, channels, nan):
         (pooling.emit_max_pool, pooling.max_pool, [x], {}),
         (pooling.emit_sum_pool, pooling.sum_pool, [x], {}),
         (pooling.emit_sum_unpool, pooling.sum_unpool, [g], {"image": image}),
+        (pooling.emit_max_unpool, pooling.max_unpool, [g, x], {}),
     ]
-    if pooling.unrolls(window):
-        pairs.append((pooling.emit_max_unpool, pooling.max_unpool, [g, x], {}))
     for emit, definition, arrays, options in pairs:
         assert_same(
             launch(emit, *arrays, window=window, **options),

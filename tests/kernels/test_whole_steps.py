@@ -224,3 +224,20 @@ def test_a_large_mask_drops_with_the_probability_and_resumes_with_its_stream(p):
     assert abs(dropped.mean() - p) <= 4 * np.sqrt(p * (1 - p) / ones.size)
     stream.state = saved
     assert np.array_equal(F.dropout(ones, p).numpy() == 0, dropped)
+
+
+def test_a_wide_pool_after_a_relu_gives_the_first_maximum_its_gradient():
+    ties = normal(2, 3, 70).round() - np.float32([[0], [1], [9]])
+    check_step(lambda x: F.max_pool1d(F.relu(x), 30, 7, 4), ties)
+
+
+def test_loops_that_compute_a_shifted_array_again_agree_with_numpy():
+    def shifted_twice(x, y):
+        source = np.tanh(x + y)
+        shifted = (source - 0.3) * y[:1]
+        total = (shifted * source).sum(0)
+        scaled = shifted * total
+        source[0] = 5  # must not reach the loop that reads `shifted` last
+        return (scaled - scaled.mean(0)) * source + shifted * source.sum(0)
+
+    check_step(shifted_twice, normal(64, 1024), normal(64, 1024, seed=2))

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from numpy import ones
 
-from autograd_nn import ShapeError, nn
+from autograd_nn import ShapeError, Tensor, nn
 from autograd_nn.nn import functional as F
 
 QKV = ones((2, 3)), ones((4, 3)), ones((4, 5))
 attend = F.scaled_dot_product_attention
+heads = nn.MultiheadAttention(4, 2)
 
 MISTAKES = {
     ShapeError: {
@@ -38,6 +39,26 @@ MISTAKES = {
         "it needs (4, 4)": lambda: F.col2im(ones((2, 8)), (1, 1, 3, 3), 2),
         "it needs (N, C * 4, 4)": lambda: F.fold(ones((1, 4, 3)), 3, 2),
         "Fill a bias with zeros_": lambda: nn.init.he_normal_(nn.Linear(2, 2).bias),
+        "it needs (L, N, 4), (S, N, 4)": lambda: heads(ones((3, 2, 4)), *ones((2, 5, 1, 4))),
+        "key_padding_mask has shape (3, 2)": lambda: heads(*ones((3, 3, 2, 4)), ones((3, 2))),
+        "needs (3, 3) or (4, 3, 3)": lambda: heads(*ones((3, 3, 2, 4)), attn_mask=ones((2, 3, 3))),
+        "it needs (N, 4, ...)": lambda: nn.GroupNorm(2, 4, affine=False)(ones((1, 6))),
+        "a multiple of 4 groups": lambda: F.group_norm(ones((1, 6)), 4),
+        "one value in each channel of a sample": lambda: nn.InstanceNorm1d(2)(ones((3, 2, 1))),
+        "RMSNorm got input of shape (4, 1)": lambda: nn.RMSNorm(4)(ones((4, 1))),
+        "it needs one step": lambda: nn.GRUCell(3, 2)(ones((5, 4, 3))),
+        "it needs (4, 2)": lambda: nn.GRUCell(3, 2)(ones((4, 3)), ones((1, 2))),
+        "needs (N, C, H, W)": lambda: F.interpolate(ones((1, 2, 2)), 4, mode="bilinear"),
+        "one for each axis after (N, C)": lambda: F.interpolate(ones((1, 2, 2)), (4, 4)),
+        "leaves nothing": lambda: F.interpolate(ones((1, 1, 2)), scale_factor=0.4),
+        "adds at most 2 to a side": lambda: F.pad(ones(3), (3, 0), "reflect"),
+        "too little is left": lambda: F.pad(ones(3), (-2, -2)),
+        "(left, right, top, bottom)": lambda: F.pad(ones((2, 2)), ((1, 1), (1, 1))),
+        "with C a multiple of 4": lambda: nn.PixelShuffle(2)(ones((1, 6, 2, 2))),
+        "MaxPool1d got sequences of length 2": lambda: nn.MaxPool1d(3)(ones((1, 2))),
+        "it needs (N, 3, L)": lambda: nn.ConvTranspose1d(3, 2, 1)(ones((1, 2, 5))),
+        "Dropout2d got input of shape (2, 2)": lambda: nn.Dropout2d()(ones((2, 2))),
+        "For all pairs of rows": lambda: F.cosine_similarity(ones((2, 3)), ones((4, 3))),
         "gave [(1,), (2,)]": lambda: nn.Ensemble([nn.Linear(1, 1), nn.Linear(1, 2)])([1]),
     },
     ValueError: {
@@ -56,6 +77,11 @@ MISTAKES = {
         "activation must be one of 'relu'": lambda: nn.MLP([1, 1], "rellu"),
         "init must be one of 'lecun_normal'": lambda: nn.MLP([1, 1], init="he"),
         "max_norm must be above 0": lambda: nn.utils.clip_grad_norm_([], -1),
+        "num_heads=3 must divide embed_dim=4": lambda: nn.MultiheadAttention(4, 3),
+        "num_groups=3 must divide": lambda: nn.GroupNorm(3, 4),
+        "and not both": lambda: F.interpolate(ones((1, 1, 2)), 4, 2),
+        "only for the linear modes": lambda: F.interpolate(ones((1, 1, 2)), 4, align_corners=True),
+        'only for mode="constant"': lambda: F.pad(ones(3), (1, 1), "reflect", 2),
         "no weights to penalise": lambda: nn.l2_penalty(iter([])),
     },
     TypeError: {
@@ -66,6 +92,8 @@ MISTAKES = {
         "nn.init.initialize(model": lambda: nn.init.zeros_(nn.Linear(1, 1)),
         "needs the model itself": lambda: nn.utils.clip_grad_per_layer_([], 1),
         "but got a ndarray": lambda: nn.utils.clip_grad_value_([np.ones(2)], 1),
+        "key_padding_mask must hold booleans": lambda: heads(*ones((3, 2, 4)), [0, 1]),
+        "inplace=True cannot store float32": lambda: F.elu(Tensor(np.arange(3)), inplace=True),
         "but got one model": lambda: nn.Ensemble(nn.MLP([1, 1])),
     },
 }

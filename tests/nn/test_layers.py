@@ -219,6 +219,33 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     assert (layer.eval()(x) == 1).all()
 
 
+def test_dropout2d_drops_whole_channels_of_each_sample():
+    layer, x = nn.Dropout2d(0.25), ag.Tensor(np.ones((60, 50, 2, 3), np.float32), True)
+    out = layer(x)
+    out.sum().backward()
+    first = out.numpy()[:, :, :1, :1]
+    assert (out == first).all() and (x.grad == out).all() and (first[0] != first[1]).any()
+    assert set(np.unique(first)) == {0, np.float32(4 / 3)}
+    assert (first == 0).mean() == pytest.approx(0.25, abs=0.03)
+    assert (layer.eval()(x) == 1).all()
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_cells_go_on_from_a_given_state(torch, batch):
+    x, h, c = normal(*batch, 3), normal(*batch, 6), normal(*batch, 6, seed=2)
+    assert_same_module(torch, lambda nn: nn.RNNCell(3, 6), x, h)
+    assert_same_module(torch, lambda nn: nn.GRUCell(3, 6), x, h)
+    assert_same_module(
+        torch, lambda nn: nn.LSTMCell(3, 6), x, h, c, call=lambda f, x, *state: f(x, f(x, state))
+    )
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 70])
+def test_the_first_of_equal_values_wins_an_adaptive_max_pool(torch, size):
+    x = normal(2, 70, 64).round()
+    assert_same_module(torch, lambda nn: nn.AdaptiveMaxPool1d(size), x)
+
+
 def test_layer_norm_of_float16_does_not_overflow():
     out = nn.LayerNorm(2, dtype=np.float16)([1000, -1000])
     assert out.tolist() == [1, -1]

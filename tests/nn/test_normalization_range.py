@@ -17,6 +17,7 @@ NORMALISATIONS = {
         x.reshape(10, 10, 10, -1).transpose(0, 3, 1, 2), None, None, training=True
     ).transpose(0, 2, 3, 1).reshape(x.shape),
     "layer": lambda x: F.layer_norm(x.T, len(x)).T,
+    "group": lambda x: F.group_norm(x.T.reshape(-1, 10, 100), 1).reshape(x.T.shape).T,
 }  # fmt: skip
 
 
@@ -71,6 +72,16 @@ def test_a_normalisation_and_its_gradient_follow_the_definition(name, dtype, how
 @pytest.mark.parametrize("layer", [nn.BatchNorm1d(1000), nn.LayerNorm(1000)], ids=repr)
 def test_equal_values_give_exactly_the_bias(layer):
     assert not layer(np.full((1000, 1000), 2019.3)).numpy().any()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [1, 5000])
+@pytest.mark.parametrize("unit", [1e-25, 1e25])
+def test_lengths_are_right_where_squares_leave_the_range(unit, rows):
+    x = np.tile(np.float32([3 * unit, -4 * unit]), (rows, 1))
+    np.testing.assert_allclose(F.normalize(x, eps=1e-30).numpy()[0], [0.6, -0.8], 1e-6)
+    np.testing.assert_allclose(F.rms_norm(x, 2, eps=0).numpy()[0] / 2**0.5, [0.6, -0.8], 1e-6)
+    np.testing.assert_allclose(F.cosine_similarity(x, abs(x), eps=1e-30).numpy(), -0.28, 1e-5)
 
 
 @pytest.mark.parametrize("converted", [False, True])

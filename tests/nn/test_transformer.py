@@ -154,3 +154,8 @@ def test_weights_start_with_pytorchs_spread(torch, build):
     for name, ours in build(nn).state_dict().items():
         found, expected = (np.sqrt(np.mean(x.numpy() ** 2)) for x in (ours, theirs[name]))
         assert found == pytest.approx(expected, rel=2.5 / np.sqrt(ours.size)), name
+
+
+def test_masked_attention_has_second_derivatives():
+    layer, hidden = nn.MultiheadAttention(2, 2, dtype=np.float64), ~np.tri(3, k=-1, dtype=bool)
+    assert ag.gradcheck(lambda x: layer(x, x, x, attn_mask=hidden), (normal(3, 2),), order=2)

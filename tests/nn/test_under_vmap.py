@@ -95,6 +95,33 @@ LAYERS = {
     "Conv1d": (lambda: nn.Conv1d(2, 2, 3, padding=1), floats(1, 2, 4)),
     "Conv1d, reflected": (lambda: nn.Conv1d(2, 2, 3, 1, 1, padding_mode="reflect"), floats(2, 4)),
     "ConvTranspose2d": (lambda: nn.ConvTranspose2d(2, 2, 2, 2), floats(1, 2, 2, 2)),
+    "GroupNorm": (lambda: nn.GroupNorm(2, 4), floats(2, 4, 3)),
+    "InstanceNorm2d": (lambda: nn.InstanceNorm2d(2, affine=True), floats(2, 2, 3)),
+    "RMSNorm": (lambda: nn.RMSNorm(3), floats(2, 3)),
+    "LSTMCell": (lambda: nn.LSTMCell(3, 2), floats(2, 3)),
+    "GRUCell": (lambda: nn.GRUCell(3, 2), floats(3)),
+    "TransformerEncoderLayer": (lambda: nn.TransformerEncoderLayer(4, 2, 3, 0.0), floats(3, 2, 4)),
+    "ConvTranspose1d and pooling": (
+        lambda: nn.Sequential(
+            nn.ConvTranspose1d(2, 2, 3, 2),
+            nn.ELU(inplace=True),
+            nn.MaxPool1d(2, 1),
+            nn.AvgPool1d(2, 1),
+            nn.AdaptiveMaxPool1d(4),
+            nn.AdaptiveAvgPool1d(3),
+        ),
+        floats(2, 2, 4),
+    ),
+    "resizing": (
+        lambda: nn.Sequential(
+            nn.PReLU(4),
+            nn.PixelShuffle(2),
+            nn.ReflectionPad2d(1),
+            nn.Upsample((3, 7), mode="bilinear"),
+            nn.ZeroPad2d((1, -1, 0, 0)),
+        ),
+        floats(2, 4, 2, 2),
+    ),
     "Conv2d and pooling": (
         lambda: nn.Sequential(
             nn.Conv2d(1, 2, 2),
@@ -142,6 +169,8 @@ def test_a_loss_maps_over_scores_and_labels(loss, options, ignored, shape, reduc
         F.huber_loss,
         F.smooth_l1_loss,
         F.half_sum_of_squares,
+        F.kl_div,
+        F.cosine_similarity,
         F.cross_entropy,
         F.binary_cross_entropy,
         F.binary_cross_entropy_with_logits,
@@ -161,6 +190,12 @@ def test_attention_maps_over_its_inputs_and_its_mask(mask, is_causal):
         return F.scaled_dot_product_attention(*qkv, mask, is_causal=is_causal)
 
     assert_maps(attend, [floats(2, 4, 3, seed=i) for i in range(3)], mask)
+
+
+@pytest.mark.parametrize("need_weights", [False, True])
+def test_multihead_attention_maps_over_its_input_and_its_padding(need_weights):
+    layer = nn.MultiheadAttention(4, 2, add_bias_kv=True, dtype=np.float64)
+    assert_maps(lambda x, mask: layer(x, x, x, mask, need_weights), floats(3, 4), floats(3) > 0)
 
 
 def test_dropout_draws_for_each_item_and_its_gradient_follows():

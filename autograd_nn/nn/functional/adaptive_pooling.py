@@ -31,7 +31,7 @@ def adaptive_avg_pool2d(input: ArrayLike, output_size: int | Sequence[int | None
         return x.mean((-2, -1), keepdims=True)
     if height % rows == width % columns == 0:
         return avg_pool2d(x, (height // rows, width // columns))
-    sides = {x.ndim - 2: _windows(height, rows), x.ndim - 1: _windows(width, columns)}
+    sides = {x.ndim - 2: Grid("area", height, rows), x.ndim - 1: Grid("area", width, columns)}
     return resampled(x, {axis: grid for axis, grid in sides.items() if grid.size != grid.length})
 
 
@@ -54,10 +54,7 @@ def adaptive_max_pool1d(input: ArrayLike, output_size: Sizes) -> Tensor:
     x = as_input(input)
     length = as_rows("AdaptiveMaxPool1d", x).shape[-1]
     _, size = across("output_size", output_size, 1)
-    if length % size:  # The windows are laid end to end, and a short one repeats its last element.
-        x = x[..., taps(_windows(length, size))[0].ravel()]
+    if length % size:
+        width = taps(Grid("area", length, size))[0].shape[1]
+        x = resampled(x, {x.ndim - 1: Grid("windows", length, size * width, size)})
     return max_pool1d(x, x.shape[-1] // size)
-
-
-def _windows(length: int, size: int) -> Grid:
-    return Grid("area", length, size, length / size)

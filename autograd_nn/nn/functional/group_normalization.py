@@ -1,17 +1,72 @@
-"""Normalising each sample's channels, in groups or one by one. Both run on layer_norm's op."""
+"""Normalising each sample's channels, in groups or one by one."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from autograd_nn.core import ShapeError, Tensor, apply
+from autograd_nn.core import Op, ShapeError, Tensor, builtin
 from autograd_nn.core.primitives import widened
+from autograd_nn.core.totals import unbroadcast
+from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import as_input, whole_number
-from autograd_nn.nn.functional.layer_normalization import layer_norm_op
+from autograd_nn.nn.functional.layer_normalization import last_axes
+from autograd_nn.nn.functional.moments import half_moments, in_groups, row_sums, standardised
 from autograd_nn.nn.functional.normalization import batch_norm, channel_affine, running_pair
-from autograd_nn.protocols import ArrayLike
+from autograd_nn.ops.batching import aligned, for_every_item
+from autograd_nn.protocols import Array, ArrayLike
+
+# The op's setting `ndim` counts the axes after the channels. The weight and the bias have those
+# too, with length 1.
+
+
+def _by_group(x: Array, weight: Array, bias: Array, ndim: int, groups: int, eps: float) -> tuple:
+    moments = half_moments(x, last_axes(x, ndim), eps, groups)[:3]
+    return standardised(x, *moments) * weight + bias, *moments
+
+
+def _shares(
+    g: Array, out: Sequence[Array], *inputs: Array, ndim: int, groups: int, eps: float
+) -> list[Array]:
+    x, weight, bias = inputs
+    axes, channel = last_axes(x, ndim), x.ndim - ndim - 1
+    # Residuals have no derivative, so a recorded pass computes them again. So does one with none.
+    is_kept = out and not isinstance(x, Tensor)
+    mean, spread, rest = out[1:] if is_kept else half_moments(x, axes, eps, groups)[:3]
+    unit = standardised(x, mean, spread, rest)
+    of_bias, of_weight = g.sum(axes, keepdims=True), (g * unit).sum(axes, keepdims=True)
+    each = weight * (groups / math.prod(x.shape[channel:]))
+    level, slope = (in_groups(s * each, channel, groups, row_sums) for s in (of_bias, of_weight))
+    of_x = (g * weight - level - unit * slope) * (0.5 / spread)
+    return [of_x, unbroadcast(of_weight, weight), unbroadcast(of_bias, bias)]
+
+
+def _own_group(used: Array, *inputs: Array, ndim: int, groups: int, eps: float) -> list[Array]:
+    channels = used.any(last_axes(used, ndim), keepdims=True)
+    pooled = in_groups(channels, -ndim - 1, groups, lambda rows: rows.any(-1, keepdims=True))
+    return [pooled, channels, channels]
+
+
+group_norm_op: Op = builtin(
+    "group_norm",
+    _by_group,
+    _shares,
+    reads="inputs",
+    joint=True,
+    residuals=3,  # of `half_moments`
+    reach=_own_group,
+    batch=lambda batched, *inputs, **how: group_norm_op.bind(
+        aligned([True] * 3, for_every_item(batched, inputs)), how
+    ),
+    kernel=FUSED,
+    formula=(
+        "u · weight + bias, where u = (x − mean) / s and s = sqrt(variance + eps) in each group of "
+        "a sample's channels."
+    ),
+    gradient="With h = g · weight, x gets (h − mean(h) − u · mean(h · u)) / s.",
+)
 
 
 def group_norm(
@@ -36,11 +91,9 @@ def group_norm(
             f"GroupNorm got input of shape {x.shape}; it needs (N, C, ...) with C a multiple of "
             f"{groups} groups."
         )
-    wide, shape = widened(x), (groups, x.shape[1] // groups)
-    affine = [vector.reshape(*shape, 1) for vector in channel_affine(wide, weight, bias)]
-    grouped = wide.reshape(len(x), *shape, math.prod(x.shape[2:]))
-    out = apply(layer_norm_op, grouped, *affine, ndim=2, eps=float(eps))
-    return as_input(out.reshape(x.shape), x.dtype)
+    wide, ndim = widened(x), x.ndim - 2
+    affine = [vector.reshape(-1, *[1] * ndim) for vector in channel_affine(wide, weight, bias)]
+    return as_input(group_norm_op(wide, *affine, ndim=ndim, groups=groups, eps=float(eps)), x.dtype)
 
 
 def instance_norm(

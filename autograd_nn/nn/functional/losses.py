@@ -164,7 +164,6 @@ def smooth_l1_loss(
     return reduce_loss(apply(huber_op, prediction, target, beta, beta), reduction)
 
 
-@np.errstate(invalid="ignore")
 def kl_div(
     input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", log_target: bool = False
 ) -> Tensor:
@@ -179,5 +178,6 @@ def kl_div(
     """
     log_q, target = matched("kl_div", input, target)
     if log_target:
-        return reduce_loss(weighted(target - log_q, as_input(np.exp(target))), reduction)
+        log_ratio = target - where(target == -np.inf, 0, log_q)  # -inf - -inf would warn.
+        return reduce_loss(weighted(log_ratio, as_input(np.exp(target))), reduction)
     return reduce_loss(xlogy(target, target) - weighted(log_q, target), reduction)

@@ -10,11 +10,10 @@ import numpy as np
 
 from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, as_tensor, builtin
 from autograd_nn.kernels import resampling, tuned
-from autograd_nn.kernels.resampling import Grid
+from autograd_nn.kernels.resampling import PADDING_MODES, Grid
 from autograd_nn.nn.arguments import Sizes, as_input, choice, positive, whole_number
 from autograd_nn.protocols import ArrayLike
 
-PADDING_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}  # and NumPy's names
 _LINEAR = {"linear": "(N, C, L)", "bilinear": "(N, C, H, W)", "trilinear": "(N, C, D, H, W)"}
 MODES = ("nearest", "nearest-exact", *_LINEAR, "area")
 
@@ -122,23 +121,29 @@ def pad(
             f"pad got {pad} for input of shape {x.shape}; it needs two numbers for each padded "
             "axis, from the last axis on: (left, right, top, bottom)."
         )
-    pairs = [*zip(pad[::2], pad[1::2], strict=True), *[(0, 0)] * x.ndim][: x.ndim][::-1]
+    amounts = [whole_number("Each of pad", n, -max(x.shape)) for n in pad]
+    pairs = [*zip(amounts[::2], amounts[1::2], strict=True), *[(0, 0)] * x.ndim][: x.ndim][::-1]
     added = [(max(before, 0), max(after, 0)) for before, after in pairs]
-    kept = tuple([slice(max(-before, 0), min(after, 0) or None) for before, after in pairs])
-    crops = min(pad, default=0) < 0
-    # A circle closes around what is left. The other modes may copy from what is then taken away.
-    if crops and mode == "circular":
-        x, pairs, crops = x[kept], added, False
-    for length, pair in zip(x.shape, pairs, strict=True):
-        most = {"reflect": max(length - 1, 0), "circular": length}.get(mode, math.inf)
-        if max(pair) > most or length + sum(pair) < 0:
+    for length, pair, more in zip(x.shape, pairs, added, strict=True):
+        left = length + sum(pair) - sum(more)
+        if left < (mode != "constant" and any(pair)):
             raise ShapeError(
-                f"pad cannot add {pair} to an axis of length {length} with {mode=}. "
-                + (f"Add at most {most} to a side." if max(pair) > most else "Take less away.")
+                f"pad cannot add {pair} to an axis of {length}, as too little is left."
             )
-    how: Any = {"constant_values": value or 0} if mode == "constant" else {}
-    padded = as_tensor(np.pad(x, added, **how or {"mode": PADDING_MODES[mode]}))
-    return padded[kept] if crops else padded
+        most = {"reflect": max(length - 1, 0), "circular": left}.get(mode, math.inf)
+        if max(pair) > most:
+            raise ShapeError(
+                f"pad cannot add {pair} to an axis of {length}: {mode=} adds at most {most} to a "
+                "side."
+            )
+    # A circle closes around what is left. A reflection may show what is taken away.
+    if min(pad, default=0) < 0 and mode != "reflect":
+        x = x[tuple([slice(max(-before, 0), min(after, 0) or None) for before, after in pairs])]
+        pairs = added
+    if mode == "constant":
+        return as_tensor(np.pad(x, pairs, constant_values=value or 0))
+    sides = enumerate(zip(x.shape, pairs, strict=True))
+    return resampled(x, {i: Grid(mode, n, n + sum(by), by[0]) for i, (n, by) in sides if any(by)})
 
 
 def pixel_shuffle(input: ArrayLike, upscale_factor: int) -> Tensor:
@@ -155,5 +160,8 @@ def pixel_shuffle(input: ArrayLike, upscale_factor: int) -> Tensor:
         )
     *batch, channels, height, width = x.shape
     squares = x.reshape(math.prod(batch), channels // r**2, r, r, height, width)
-    spread = squares.transpose(0, 1, 4, 2, 5, 3).copy()
-    return spread.reshape(*batch, channels // r**2, height * r, width * r)
+    # The channels come to lie last in memory, as the convolutions have them.
+    pixels = squares.transpose(0, 4, 2, 5, 3, 1)
+    pixels = pixels.copy() if 1 in (r, height, width) else pixels  # or the result could be a view
+    images = pixels.reshape(*batch, height * r, width * r, channels // r**2)
+    return as_tensor(np.moveaxis(images, -1, -3))

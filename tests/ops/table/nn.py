@@ -75,6 +75,20 @@ def _(draw):
     return Case(lambda x, w, b: F.layer_norm(x, shape, w, b, 0.1), *inputs, reference=reference)
 
 
+@row("F.group_norm", "group_norm")
+def _(draw):
+    groups, rest = draw(small), draw(st.lists(small, max_size=2))
+    shape = (draw(small), 2 * groups, *rest)
+
+    def reference(x, w, b):
+        rows = x.reshape(len(x), groups, -1)
+        unit = (rows - rows.mean(-1, keepdims=True)) / (rows.var(-1, keepdims=True) + 0.1) ** 0.5
+        return np.moveaxis(np.moveaxis(unit.reshape(shape), 1, -1) * w + b, -1, 1)
+
+    inputs = draw(several([shape, shape[1:2], shape[1:2]]))
+    return Case(lambda x, w, b: F.group_norm(x, groups, w, b, 0.1), *inputs, reference=reference)
+
+
 @row("F.rms_norm", "rms_norm")
 def _(draw):
     batch, shape = draw(st.lists(small, max_size=2)), draw(st.sampled_from([(3,), (2, 2)]))

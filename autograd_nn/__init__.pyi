@@ -26,6 +26,8 @@ from .core import is_grad_enabled as is_grad_enabled
 from .core import no_grad as no_grad
 from .core import primitive as primitive
 from .core import set_grad_enabled as set_grad_enabled
+from .export import ExportError as ExportError
+from .export import export_onnx as export_onnx
 from .ops.distributions import bernoulli as bernoulli
 from .ops.distributions import multinomial as multinomial
 from .ops.distributions import normal as normal

@@ -1,0 +1,228 @@
+"""Tracing a model so that no value which depends on its input can reach Python unseen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from autograd_nn import tree
+from autograd_nn.core import Form, Op, Tensor, apply, primitives, value_of, wrap
+from autograd_nn.core.array_methods import ArrayMethods
+from autograd_nn.core.arrays import ShapeDtype, StandIn, as_real, simplest
+from autograd_nn.core.mode import MODE, Mode
+from autograd_nn.core.node import Node
+from autograd_nn.core.ownership import shares_memory
+from autograd_nn.export.errors import ExportError, refusal
+from autograd_nn.export.forms import EXPANSIONS, FORMS
+from autograd_nn.export.nodes import Builder, Value
+from autograd_nn.protocols import Settings
+from autograd_nn.tracing import Call, Slot, Trace, calling_line
+from autograd_nn.tracing.stand_ins import ArrayAttributes
+
+_READING = (
+    "Python reads a value that depends on the input, which the file would keep fixed",
+    "Choose with np.where in place of `if`, leave out .item() and .numpy(), join with np.stack, "
+    "and make a Tensor of an array that you index.",
+)
+
+
+class Traced(StandIn, ArrayMethods, ArrayAttributes):
+    """An array that depends on the input, or on a draw. Only ops and checks get its values."""
+
+    __slots__ = ("example", "is_view", "recorder")
+
+    def __init__(self, recorder: Recorder, example: Any, is_view: bool = False) -> None:
+        super().__init__(example.shape, example.dtype)
+        self.recorder, self.example, self.is_view = recorder, example, is_view
+
+    def __apply_op__(self, op: Op, /, *inputs: Any, **settings: object) -> Any:
+        if not self.recorder.is_open and not isinstance(MODE.get().backend, Recorder):
+            return op.bind([x.example if type(x) is Traced else x for x in inputs], settings)
+        if any(isinstance(x, Tensor) for x in inputs):
+            return apply(op, *inputs, **settings)
+        backend = self.recorder if self.recorder.is_open else MODE.get().backend
+        mode = Mode(False, (), MODE.get().scope, backend)
+        return tree.map_leaves(value_of, mode.run(apply, op, *map(_tensor, inputs), **settings))
+
+    def __array_function__(self, function: Any, types: tuple, args: tuple, kwargs: dict) -> Any:
+        # A function that comes back with the same arguments wants NumPy's own, and so the values.
+        if (key := (function, *map(id, args))) in self.recorder.dispatching:
+            self.recorder.refuse(*_READING)
+        self.recorder.dispatching.add(key)
+        try:
+            return super().__array_function__(function, types, args, kwargs)
+        finally:
+            self.recorder.dispatching.remove(key)
+
+    @property
+    def _array(self) -> Any:
+        if isinstance(recorder := MODE.get().backend, Recorder):
+            recorder.refuse(*_READING)
+        return self.recorder.refuse(*_READING) if self.recorder.is_open else self.example
+
+    def through(self, function: Callable[[Any], Any]) -> Any:
+        # `np.array` is how an index is kept safe from later edits, and nobody can edit this one.
+        return self if function is np.array and self.recorder.is_open else function(self._array)
+
+    def all_values(self) -> np.ndarray:
+        return self.example
+
+    flags = property(lambda self: self.example.flags)
+    detach = StandIn.copy
+
+    def __repr__(self) -> str:
+        return f"<traced, of shape {self.shape}>" if self.recorder.is_open else repr(self.example)
+
+
+def _tensor(x: object) -> object:
+    return wrap(x, None, True) if isinstance(x, Traced | np.ndarray) else x
+
+
+class Step(NamedTuple):
+    """A call of the trace, with the nodes that compute it."""
+
+    call: Call
+    graph: Builder
+    names: Sequence[str]  # of its results in the graph
+
+
+class Recorder:
+    """The back end for one run of a model. Its trace has a step for each call.
+
+    Results that the weights and the sizes settle are real arrays, and all others are Traced.
+    """
+
+    def __init__(self, weights: Mapping[int, str], needs_eval_mode: bool) -> None:
+        self.trace = Trace()
+        self.steps: list[Step] = []
+        self.is_open = True
+        self.dispatching: set[object] = set()  # the NumPy calls that are at work on stand-ins
+        self.error: ExportError | None = None  # kept, as the model may catch it
+        self._weights = weights  # their names, by the ids of their arrays
+        self._needs_eval_mode = needs_eval_mode
+        self._known: dict[int, tuple[Slot, str]] = {}  # by the id of a value in the trace
+
+    def refuse(self, fault: str, advice: str) -> NoReturn:
+        self.error = self.error or refusal(fault, advice, calling_line(), MODE.get().scope)
+        raise self.error
+
+    def add_input(self, name: str, example: np.ndarray, shape: tuple[int, ...]) -> Tensor:
+        traced = Traced(self, simplest(example))
+        traced.shape = shape
+        self.trace.inputs[name] = self._add(traced, name)
+        return wrap(traced, None, True)
+
+    def operand(self, value: object) -> Any:
+        return as_real(value, copy=True)
+
+    keep = staticmethod(Node.keep_what_rules_read)
+
+    def differentiate(self, *pass_: object) -> None:
+        """A pass inside the model is traced rule by rule."""
+
+    def flush(self, reason: str) -> None:
+        """Nothing is put off."""
+
+    def forward(self, op: Op, values: list[Any], settings: Settings, is_recorded: bool) -> Any:
+        indices = [x for x in tree.leaves(settings) if type(x) is Traced]
+        traced = [x for x in values if type(x) is Traced] + indices
+        varies = bool(traced) or op.form is Form.RANDOM
+        self._check(traced)
+        if any(x.dtype == bool for x in indices):
+            return self._by_mask(op, values, settings)
+        if varies and op in EXPANSIONS:
+            mode = Mode(False, (), MODE.get().scope, self)
+            out = mode.run(EXPANSIONS[op], *map(_tensor, values), **settings)
+            return tree.map_leaves(value_of, out)
+        if varies and op not in FORMS:
+            self.refuse(
+                f"{op.name} has no ONNX form",
+                "Write it with other functions, or export only the part before or after it.",
+            )
+        if op not in FORMS or (indices and op.form is not Form.INDEXING):
+            return self._compute(op, values, settings, False)  # To the file it is a constant.
+        return self._record(op, values, settings, varies)
+
+    def _check(self, traced: Sequence[Traced]) -> None:
+        if any(x.recorder is not self for x in traced):
+            self.refuse(
+                "The model uses a value that it kept from an earlier call, and a file keeps none",
+                "Take the state as an input, and return the new state.",
+            )
+        if self._needs_eval_mode and (scope := MODE.get().scope) and scope[1].training:
+            self.refuse(
+                "The function calls a module that is in training mode",
+                "Call its .eval() first, or export a Module that holds it.",
+            )
+
+    def _by_mask(self, op: Op, values: list[Any], settings: Settings) -> Any:
+        mask = settings.get("index")
+        if op is not primitives.setitem or type(mask) is not Traced or np.ndim(values[1]):
+            self.refuse(
+                "How many elements this mask picks depends on the input's values",
+                "Use np.where(mask, a, b), which keeps the shape.",
+            )
+        x, value = map(_tensor, values)
+        mask = mask[(..., *[None] * (np.ndim(values[0]) - mask.ndim))]
+        value = apply(
+            primitives.astype,
+            value if isinstance(value, Tensor) else Tensor(values[1]),
+            dtype=values[0].dtype,
+        )
+        return value_of(apply(primitives.where, mask, value, x))
+
+    def _compute(self, op: Op, values: list[Any], settings: Settings, varies: bool) -> Any:
+        def real(x: object) -> object:
+            return x.example if varies and type(x) is Traced else x
+
+        arrays = list(map(real, values))
+        out = Mode().run(op.compute, op.forward, arrays, tree.map_leaves(real, settings))
+        if not varies:
+            return tree.map_leaves(simplest, out)
+        is_view = op.makes_view and shares_memory(out, arrays[0])
+        return tree.map_leaves(lambda x: Traced(self, simplest(x), is_view), out)
+
+    def _record(self, op: Op, values: list[Any], settings: Settings, varies: bool) -> Any:
+        out = self._compute(op, values, settings, varies)
+        dtype = tree.leaves(out)[0].dtype
+        self._add_step(self._lower(len(self.steps), op, values, settings, dtype), out)
+        return out
+
+    def _lower(
+        self, number: int, op: Op, values: list[Any], settings: Settings, dtype: np.dtype
+    ) -> Step:
+        slots = tuple(map(self._slot_of, values))
+        call = Call(op, slots, settings, (), (), MODE.get().scope, calling_line())
+        graph = Builder(f"{op.name}_{number}", dtype)
+        named = tree.map_leaves(lambda x: self._value(x) if type(x) is Traced else x, settings)
+        try:
+            names = FORMS[op](graph, *map(self._value, values), **named)
+        except NotImplementedError as case:
+            self.refuse(f"{op.name} has no ONNX form {case}", "Write it with other functions.")
+        results = names if type(names) is tuple else [names]
+        return Step(call, graph, list(map(graph.name_of, results)))
+
+    def _add_step(self, step: Step, out: object) -> None:
+        call = step.call._replace(outputs=tuple(map(self._add, tree.leaves(out), step.names)))
+        self.trace.calls.append(call)
+        self.steps.append(step._replace(call=call))
+
+    def _add(self, value: object, name: str | None = None) -> Slot:
+        self.trace.values[slot := Slot(len(self.trace.values))] = value
+        # NumPy has just one True and one False, and an op may hand back a weight itself.
+        if name and not isinstance(value, np.bool_) and id(value) not in self._weights:
+            self._known[id(value)] = slot, name
+        return slot
+
+    def _slot_of(self, x: object) -> Slot:
+        if id(x) in self._known:
+            return self._known[id(x)][0]
+        self.trace.captured[slot := self._add(x)] = None
+        return slot
+
+    def _value(self, x: Any) -> Value:
+        like: ShapeDtype | np.ndarray = x if type(x) is Traced else np.asarray(x)
+        name = self._known[id(x)][1] if id(x) in self._known else self._weights.get(id(x), "")
+        return Value(name, like, None if type(x) is Traced else x)

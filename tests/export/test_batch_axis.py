@@ -1,0 +1,119 @@
+"""The first axis stays free, however the model speaks of its length."""
+
+import math
+
+import numpy as np
+import pytest
+
+import autograd_nn as ag
+from autograd_nn import nn
+from autograd_nn.nn import functional as F
+from tests.export.running import Exported, normal
+
+TABLE = ag.Tensor(normal(50, 4))
+
+
+def edits_a_buffer(x):
+    out = np.zeros_like(x, shape=(len(x), 6))
+    out[:, 1:5] = x
+    out[:, ::2] += 1
+    out[out > 1.5] = 0
+    return out
+
+
+def edits_a_tensor_with_views(x):
+    y = x * 2
+    views = [y[:, i] for i in range(4)]
+    y += 1
+    y.T[1] = 7
+    return np.stack(views)
+
+
+USES = {
+    "len": lambda x: x.reshape(len(x), 2, 2),
+    "shape": lambda x: x.reshape(x.shape[0] * 2, -1),
+    "size": lambda x: x.reshape(x.size),
+    "zeros": lambda x: np.concatenate([np.zeros((len(x), 3), np.float32), x], 1),
+    "ones_like": lambda x: np.ones_like(x) - x,
+    "full": lambda x: x + np.full((len(x), 1), 1 / len(x)),
+    "tiled rows": lambda x: x * np.tile([1.0, 2, 3, 4], (len(x), 1)),
+    "a token for each item": lambda x: np.stack([np.broadcast_to(TABLE[0], x.shape), x], 1),
+    "arange": lambda x: x[np.arange(len(x)), x.argmax(1)],
+    "a countdown": lambda x: x[np.arange(len(x))[::-1]],
+    "eye": lambda x: x @ x.T - np.eye(len(x)),
+    "a triangle": lambda x: np.where(np.tri(len(x), dtype=bool), x @ x.T, -np.inf),
+    "mean": lambda x: x - x.mean(0),
+    "std": lambda x: x.std(0),
+    "the mean of all pairs": lambda x: (x @ x.T).mean(),
+    "a root": lambda x: x / math.sqrt(len(x)),
+    "a reciprocal": lambda x: x * (1 / len(x)),
+    "the last item": lambda x: x[len(x) - 1] + x[-1],
+    "all but the first": lambda x: x[1:],
+    "halves": lambda x: np.split(np.concatenate([x, -x]), 2)[1],
+    "rows of a table": lambda x: x + TABLE[: len(x)],
+    "sorting": lambda x: np.sort(x, 0),
+    "einsum": lambda x: np.einsum("bi,bj->bij", x, x).sum(2) + np.einsum("bi,ci->bc", x, x)[:, :1],
+    "tensordot": lambda x: np.tensordot(x[:, :1], x[:, 1:2], 0),
+    "broadcast_arrays": lambda x: np.stack(np.broadcast_arrays(x, x[:1])),
+    "the length itself": lambda x: (x, len(x)),
+    "edits": edits_a_buffer,
+    "views": edits_a_tensor_with_views,
+    "vmap": ag.vmap(lambda row: np.outer(row, row)),
+    "grad": ag.grad(lambda x: np.tanh(x @ TABLE.T).sum()),
+    "compile": ag.compile(lambda x: F.relu(x).reshape(len(x), 1, 4), at_once=True),
+}
+
+
+@pytest.mark.parametrize("name", USES)
+def test_a_use_of_the_batch_size_follows_the_input(name):
+    for example in (1, 4):  # One broadcasts, and four is also the other axis.
+        exported = Exported(USES[name], normal(example, 4))
+        assert all(exported.agrees(normal(size, 4)) for size in (1, 4, 11))
+
+
+def test_the_file_declares_the_free_axis():
+    session = Exported(lambda x: (x.T, x.ravel(), x.sum()), normal(4, 4)).session
+    assert [x.shape for x in session.get_inputs()] == [["batch", 4]]
+    assert session.get_outputs()[0].shape == [4, "batch"]
+
+
+def test_inputs_that_go_together_share_the_axis_and_must_agree():
+    exported = Exported(lambda x, y: (x * y).sum(0) / len(y), normal(1, 4), normal(1, 4))
+    assert [x.shape[0] for x in exported.session.get_inputs()] == ["batch", "batch"]
+    assert exported.agrees(normal(6, 4), normal(6, 4, seed=1))
+    with pytest.raises(Exception, match="Concat"):
+        exported(normal(1, 4), normal(6, 4))
+
+
+@pytest.mark.parametrize("sizes", [(1, 1), (3, 3), (2, 5)])
+def test_inputs_that_do_not_go_together_are_each_free(sizes):
+    def model(queries, keys, values):
+        scores = queries @ keys.T
+        every = np.concatenate([queries, keys])
+        return scores @ values / len(keys), scores.mean(), every.mean(0)
+
+    def inputs(n, m):
+        return normal(n, 4), normal(m, 4, seed=1), normal(m, 2)
+
+    exported = Exported(model, *inputs(*sizes))
+    assert exported.agrees(*inputs(7, 9)) and exported.agrees(*inputs(6, 1))
+
+
+def test_an_input_that_can_have_only_one_length_is_declared_so():
+    exported = Exported(
+        lambda x, y, w, t: (x + y) @ w * t, *[normal(4, 4)] * 2, normal(4), normal()
+    )
+    assert [x.shape for x in exported.session.get_inputs()] == [["batch", 4]] * 2 + [[4], []]
+    assert exported.agrees(normal(7, 4), normal(7, 4, seed=1), normal(4, seed=1), normal(seed=1))
+
+
+def test_a_batch_longer_than_the_models_table_fails():
+    exported = Exported(lambda x: x + TABLE[: len(x)].mean(0), normal(2, 4))
+    assert exported.agrees(normal(50, 4))
+    with pytest.raises(Exception, match="Reshape"):
+        exported(normal(51, 4))
+
+
+def test_attention_whose_route_depends_on_the_size_stays_free():
+    model = nn.Lambda(lambda x: F.scaled_dot_product_attention(x, x, x))
+    assert Exported(model, normal(1, 600, 2)).agrees(normal(4, 600, 2))

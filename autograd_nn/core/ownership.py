@@ -38,7 +38,7 @@ class Owner(Holder):
     _name: str | None
     _computed: bool  # made by an op
     _view: View | None  # how it looks into its base
-    _views: set[weakref.ref[Owner]] | None  # the tensors that look into it
+    _views: dict[weakref.ref[Owner], None] | None  # the tensors that look into it, oldest first
 
 
 parts_of = attrgetter("_array", "_node", "_name", "_computed", "_view", "_views")
@@ -59,8 +59,8 @@ def link(view: Owner, base: Owner, op: Op | None, settings: Settings) -> None:
     tracked = op is not None and (view._node is not None or base._node is None)
     view._view = View(base, op, settings, tracked)
     if base._views is None:
-        base._views = set()
-    base._views.add(weakref.ref(view, base._views.discard))
+        base._views = {}  # A set would have each run of a program take its views in another order.
+    base._views[weakref.ref(view, base._views.pop)] = None
 
 
 def shares_memory(out: object, source: Any) -> bool:

@@ -95,9 +95,9 @@ class _Subject:
         owner = model if isinstance(model, Module) else getattr(model, "__self__", None)
         self._model, self.module = model, owner if isinstance(owner, Module) else None
         tensors = self.module.named_tensors() if self.module is not None else {}
-        arrays = {id(value_of(x)): (name, value_of(x)) for name, x in reversed(tensors.items())}
-        self.weights = dict(arrays.values())  # A tied one has its first name.
-        self._settings = {key: name for key, (name, _) in arrays.items()}, self.module is None
+        first_names = {id(value_of(x)): name for name, x in reversed(tensors.items())}
+        self.weights = {name: value_of(x) for name, x in tensors.items()}
+        self._settings = first_names, self.module is None
 
         positional = () if isinstance(args, dict) else args
         positional = positional if isinstance(positional, tuple | list) else (positional,)

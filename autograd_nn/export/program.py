@@ -164,8 +164,11 @@ class DryRun(Recorder):
                     program.samples[number][self._sizes], self._next = step.graph, number + 1
                     self._add_step(step, out := self._stand_ins(number, shapes) if varies else out)
                     return out
-                if op is primitives.getitem and not varies:
-                    program.samples[number][self._sizes] = step.graph
+                if (
+                    op is primitives.getitem
+                    and not varies
+                    and _runs_out(settings, shape, shapes[0])
+                ):
                     raise BeyondTable
             if not self._skips(expected, shapes[0]):
                 break
@@ -203,3 +206,10 @@ def _moved_shape(op: Op, values: Sequence[Any], settings: Settings) -> Shape | N
 
     blank = np.broadcast_to(np.empty((), _NOTHING), values[0].shape)
     return op.forward(blank, **tree.map_leaves(zeros, settings)).shape
+
+
+def _runs_out(settings: Settings, shape: Shape, expected: Shape) -> bool:
+    """Whether a slice asked for the expected number of rows, and its axis had fewer."""
+    spans = [x for x in tree.leaves(settings) if type(x) is slice and x.stop]
+    asked = {len(range(x.start or 0, x.stop, x.step or 1)) for x in spans}
+    return all(n == wanted or wanted in asked for n, wanted in zip(shape, expected, strict=False))

@@ -80,6 +80,7 @@ CASES = [
     (lambda x: x[: len(x) // 2], BATCH),
     (lambda x: x[:64].mean(0), BATCH),
     (lambda x: x / min(len(x), 500), BATCH),
+    (lambda x: x + ag.Tensor(np.arange(9999.0))[: min(len(x), 99)].sum(), BATCH),
     (lambda x: x * np.log(len(x)), BATCH),
     (lambda x: x[:, :1].squeeze(), BATCH),
     (lambda x: x + np.random.default_rng(0).normal(size=x.shape), BATCH),

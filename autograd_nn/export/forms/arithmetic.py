@@ -187,7 +187,14 @@ def _reduction(kind: str, g: Builder, x: Value, axis: Axes, keepdims: bool) -> s
     if axis == () or not x.ndim:
         return g("Identity", g.cast(x))
     axes = tuple(range(x.ndim)) if axis is None else axis
-    return as_numbers(g, lambda x: g(kind, x, axes, keepdims=int(keepdims)), x)
+    return _accumulated(g, lambda x: g(kind, x, axes, keepdims=int(keepdims)), x)
+
+
+def _accumulated(g: Builder, write: Callable[[Value], str], x: Value) -> str:
+    """NumPy adds up bytes as uint64, which ONNX Runtime cannot."""
+    if g.dtype == np.uint64 != x.dtype:
+        return g("Cast", write(g.cast(x, np.int64)), to=g.dtype)
+    return as_numbers(g, write, x)
 
 
 def _position(kind: str, g: Builder, x: Value, axis: int, keepdims: bool = False) -> str:
@@ -207,7 +214,7 @@ for _function, _kind in {np.sum: "Sum", np.prod: "Prod", np.max: "Max", np.min: 
     form(_function)(partial(_reduction, f"Reduce{_kind}"))
 form(np.argmax)(partial(_position, "ArgMax"))
 form(np.argmin)(partial(_position, "ArgMin"))
-form(np.cumsum)(lambda g, x, axis: g("CumSum", g.cast(x), axis))
+form(np.cumsum)(lambda g, x, axis: _accumulated(g, lambda x: g("CumSum", x, axis), x))
 form(np.sort)(lambda g, x, axis, **method: g("Cast", _sorted(g, x, axis)[0], to=g.dtype))
 form(np.argsort)(lambda g, x, axis, **method: _sorted(g, x, axis)[1])
 FORMS[op_of(lambda x: np.partition(x, 0))] = FORMS[op_of(np.sort)]

@@ -11,6 +11,7 @@ import numpy as np
 
 from autograd_nn.export.forms.table import expand, form, inline
 from autograd_nn.export.nodes import Body, Builder, Value
+from autograd_nn.kernels.resampling import Grid, taps
 from autograd_nn.kernels.windows import Window
 from autograd_nn.nn.functional import (
     activations,
@@ -22,11 +23,13 @@ from autograd_nn.nn.functional import (
     dense,
     dropping,
     layer_normalization,
+    lengths,
     losses,
     normalization,
     patches,
     pooling,
     rectifiers,
+    resizing,
 )
 from autograd_nn.ops.indexing import pick
 from autograd_nn.protocols import Array, Shape
@@ -39,12 +42,26 @@ form(rectifiers.leaky_relu_op)(lambda g, x, slope: g("LeakyRelu", x, alpha=float
 form(rectifiers.elu_op)(lambda g, x, alpha: g("Elu", x, alpha=float(alpha.array)))
 form(activations.softmax_op)(lambda g, x, axis: g("Softmax", x, axis=axis))
 form(activations.log_softmax_op)(lambda g, x, axis: g("LogSoftmax", x, axis=axis))
-form(layer_normalization.layer_norm_op)(
-    lambda g, *inputs, ndim, eps: g("LayerNormalization", *inputs, axis=-ndim, epsilon=eps)
-)
 # Attention is traced through its formula whatever its size, so every batch gives the same calls.
 inline(attention.attention_op, dropping.dropout_op, losses.huber_op, losses.squared_error_op)
-inline(binary.of_logits, binary.of_probabilities)
+inline(binary.of_logits, binary.of_probabilities, lengths.rms_norm_op, lengths.normalize_op)
+
+
+@form(layer_normalization.layer_norm_op)
+def _layer_norm(g: Builder, x: Value, weight: Value, bias: Value, ndim: int, eps: float) -> str:
+    if weight.shape == bias.shape == (shape := x.shape[-ndim:]):
+        return g("LayerNormalization", x, weight, bias, axis=-ndim, epsilon=eps)
+    # A group's weights broadcast, which not every runtime takes.
+    unit = g("LayerNormalization", x, g("Expand", g.number(1), shape), axis=-ndim, epsilon=eps)
+    return g("Add", g("Mul", unit, weight), bias)
+
+
+def _resample(x: Array, axis: int, grid: Grid) -> Array:
+    places, weights = taps(grid)
+    if (weights == 1).all() and places.shape[1] == 1:
+        return np.take(x, places[:, 0], axis)
+    weights = weights.astype(x.dtype).reshape(*weights.shape, *[1] * (x.ndim - 1 - axis))
+    return (np.take(x, places, axis) * weights).sum(axis + 1)
 
 
 def _cross_entropy(logits: Array, labels: Array, reduction: str) -> Array:
@@ -65,6 +82,7 @@ expand(
     {
         classification.cross_entropy_op: _cross_entropy,
         normalization.batch_norm_op: _by_batch,
+        resizing.resample_op: _resample,
         rectifiers.gate: lambda g, by: np.where(by > 0, g, 0),
     }
 )

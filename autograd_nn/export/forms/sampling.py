@@ -41,6 +41,7 @@ def _categorical(weights: Array, uniforms: Array, axis: int) -> Array:
     return ((totals / totals[..., -1:])[..., None, :] <= uniforms[..., None]).sum(-1)
 
 
+@np.errstate(divide="ignore")
 def _race(weights: Array, uniforms: Array, axis: int, count: int) -> Array:
     times = np.log(-np.log(uniforms)) - np.log(weights.astype(np.float64))
     return np.argsort(times, axis)[..., :count]

@@ -1,0 +1,80 @@
+"""Each row of the op table gives the same in ONNX Runtime, or is refused."""
+
+import numpy as np
+import pytest
+
+import autograd_nn as ag
+from autograd_nn.core import Form
+from autograd_nn.core.op import BUILTIN_OPS
+from autograd_nn.export.forms import EXPANSIONS, FORMS
+from tests.export.running import Exported, normal
+from tests.ops.rows import largest_cases
+from tests.ops.table import ROWS
+
+OURS = {op.name for op in FORMS.keys() | EXPANSIONS.keys() if op.form is not Form.RANDOM}
+# Draws differ, and ONNX Runtime's optimizer mistakes the length 0 that a tile may have.
+LEFT_OUT = {"draws", "F.dropout", "tile"}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", [name for name in ROWS if name not in LEFT_OUT])
+def test_a_row_gives_the_same_or_is_refused(name, monkeypatch):
+    # No row looks at the batch size, and the runs at further sizes would double the time.
+    monkeypatch.setattr("autograd_nn.export.exporting.sizes_to_check", lambda example: [])
+    row = ROWS[name]
+    for case in largest_cases(row, 4)[:1]:
+        dtype = np.float32 if np.float32 in row.dtypes else row.dtypes[0]
+        inputs = [np.asarray(x, dtype)[None] for x in case.inputs]
+        try:
+            exported = Exported(lambda *xs, f=case.function: f(*[x[0] for x in xs]), *inputs)
+        except ag.ExportError as error:
+            assert "reads a value" in str(error) or str(error).split()[0] not in OURS
+            assert "batch axis" not in str(error)
+        else:
+            assert exported.agrees(*inputs, tolerance=1e-4)
+
+
+def test_every_op_of_a_forward_pass_of_nn_has_a_form():
+    of_nn = {op for op in BUILTIN_OPS if op.formula and op.rules}
+    only_in_rules = {"place", "sum_unpool"}
+    assert {op.name for op in of_nn - FORMS.keys() - EXPANSIONS.keys()} == only_in_rules
+
+
+PLACES = np.array([2, 0])
+INDICES = np.s_[
+    :, -1, ::-2, -9::-1, 9:-9:-1, 3:1, None, PLACES, [[1], [0]], np.array([True, False, True])
+]
+
+
+@pytest.mark.parametrize("first", INDICES, ids=str)
+def test_indices_read_and_write_as_numpys_do(first):
+    rests = np.s_[:, 1, PLACES], np.s_[..., PLACES], np.s_[None, 0], np.s_[PLACES, 1:], (0,)
+
+    def model(x):
+        for index in [(slice(None), first, *rest) for rest in rests]:
+            edited = x.copy()
+            edited[index] = -x[index]
+            yield from (x[index], edited)
+
+    x = normal(4, 3, 3, 3, 3)
+    for found, wanted in zip(Exported(lambda x: [*model(x)], x[:1])(x), model(x), strict=True):
+        np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint8, bool])
+def test_integers_and_booleans_compute_as_numpys_do(dtype):
+    def model(x):
+        y = x[:, ::-1]
+        pairs = x + y, x * y, np.maximum(x, y), np.where(x > y, x, y), x & y, x / 3, x == 1.5
+        reduced = x.sum(1), x.max(1), x.argmax(1), x.cumsum(1), x.mean(1), x.any(1), np.sort(x)
+        return *pairs, *reduced, ~x, x % 3, x // 3, x < 300
+
+    x = (normal(5, 4) * 3).astype(np.int64).astype(dtype)
+    for found, wanted in zip(Exported(model, x[:1])(x), model(x), strict=True):
+        np.testing.assert_allclose(found, wanted, strict=True)
+
+
+@pytest.mark.parametrize("function", [np.log1p, np.expm1])
+def test_functions_for_small_numbers_keep_their_digits(function):
+    x = np.array([1e-20, -1e-9, 1e-5, -0.4, 30], np.float32)
+    np.testing.assert_allclose(Exported(function, x)(x)[0], function(x), rtol=2e-6)

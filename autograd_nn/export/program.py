@@ -59,9 +59,9 @@ class Program:
                 if not (step and steps[0] and is_same(steps[0], step, {})):
                     raise self.divergence(sizes, steps[0] and steps[0].call, step and step.call)
             pairs = list(zip(runs.values(), steps, strict=True))
-            shapes = [[run.trace.values[i].shape for i in step.call.outputs] for run, step in pairs]
+            found = [[run.trace.values[i].shape for i in step.call.outputs] for run, step in pairs]
             try:
-                self.shapes.append([_laws(tuple(runs), x) for x in zip(*shapes, strict=True)])
+                self.shapes.append([_laws(tuple(runs), x) for x in zip(*found, strict=True)])
             except Lawless:
                 raise _unfree("a shape follows no simple law of its size", steps[0].call) from None
             self.samples.append({sizes: x.graph for sizes, x in zip(runs, steps, strict=True)})

@@ -19,7 +19,7 @@ def free_axes(lengths: Lengths, runs: Callable[[Lengths], bool]) -> list[list[st
     """
     if len(lengths) == 1:
         return [list(lengths)]
-    pending, base, groups = list(lengths), dict(lengths), []
+    pending, base, groups = list(lengths), dict(lengths), list[list[str]]()
     while pending:
         first = pending[0]
         alike = [name for name in pending if lengths[name] == lengths[first]]

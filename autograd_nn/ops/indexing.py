@@ -193,7 +193,7 @@ def take_along_axis(arr: Array, indices: ArrayLike, axis: int | None = -1) -> Ar
             raise IndexError(f"An index is out of range for axis {axis}, whose length is {length}.")
         picks = picks % length
     elif isinstance(value_of(picks), StandIn):  # An exported graph will get other indices.
-        picks = np.where(picks < 0, picks + length, picks)
+        picks = primitives.where(picks < 0, picks + length, picks)
     if arr.shape[:axis] + arr.shape[axis + 1 :] != picks.shape[:axis] + picks.shape[axis + 1 :]:
         return arr[index]
     if axis != arr.ndim - 1:

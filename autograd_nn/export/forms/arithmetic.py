@@ -31,17 +31,20 @@ def _node(kind: str, g: Builder, *inputs: Value, **attributes: object) -> str:
     return as_numbers(g, partial(g, kind, **attributes), *inputs)
 
 
-_NODES: dict[Any, str] = {
-    **{np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div", np.power: "Pow"},
-    **{np.negative: "Neg", np.absolute: "Abs", np.fabs: "Abs", np.sign: "Sign", np.sqrt: "Sqrt"},
-    **{np.exp: "Exp", np.log: "Log", np.sin: "Sin", np.cos: "Cos", np.tan: "Tan"},
-    **{np.arcsin: "Asin", np.arccos: "Acos", np.arctan: "Atan", np.sinh: "Sinh", np.cosh: "Cosh"},
-    **{np.tanh: "Tanh", np.arcsinh: "Asinh", np.arccosh: "Acosh", np.arctanh: "Atanh"},
-    **{np.maximum: "Max", np.minimum: "Min", np.matmul: "MatMul", clip_op: "Clip"},
-    **{special.sigmoid_op: "Sigmoid", special.softplus: "Softplus", special.erf_op: "Erf"},
-    statistics._root: "Sqrt",
-}
-FORMS.update({op_of(function): partial(_node, kind) for function, kind in _NODES.items()})
+def _each(write: Callable[..., str], kinds: dict[Any, str]) -> None:
+    for function, kind in kinds.items():
+        form(function)(partial(write, kind))
+
+
+_each(_node, {np.add: "Add", np.subtract: "Sub", np.multiply: "Mul", np.divide: "Div"})
+_each(_node, {np.power: "Pow", np.sqrt: "Sqrt", statistics._root: "Sqrt", np.matmul: "MatMul"})
+_each(_node, {np.negative: "Neg", np.absolute: "Abs", np.fabs: "Abs", np.sign: "Sign"})
+_each(_node, {np.exp: "Exp", np.log: "Log", np.sin: "Sin", np.cos: "Cos", np.tan: "Tan"})
+_each(_node, {np.arcsin: "Asin", np.arccos: "Acos", np.arctan: "Atan"})
+_each(_node, {np.sinh: "Sinh", np.cosh: "Cosh", np.tanh: "Tanh"})
+_each(_node, {np.arcsinh: "Asinh", np.arccosh: "Acosh", np.arctanh: "Atanh"})
+_each(_node, {np.maximum: "Max", np.minimum: "Min", clip_op: "Clip"})
+_each(_node, {special.sigmoid_op: "Sigmoid", special.softplus: "Softplus", special.erf_op: "Erf"})
 form(np.reciprocal)(lambda g, x: g("Div", g.number(1), x))
 form(np.fmod)(partial(_node, "Mod", fmod=1))
 form(primitives.astype)(lambda g, x, dtype: g("Cast", x, to=g.dtype))
@@ -68,19 +71,12 @@ def _logic(kind: str, g: Builder, *inputs: Value) -> str:
     return g(kind if g.dtype == BOOL else f"Bitwise{kind}", *map(g.cast, inputs))
 
 
-for _write, _kinds in {
-    _rounding: {np.floor: "Floor", np.ceil: "Ceil", np.rint: "Round"},
-    _comparison: {
-        **{np.equal: "Equal", np.less: "Less", np.less_equal: "LessOrEqual"},
-        **{np.greater: "Greater", np.greater_equal: "GreaterOrEqual"},
-    },
-    _logic: {
-        **{np.logical_and: "And", np.logical_or: "Or", np.logical_xor: "Xor"},
-        **{np.bitwise_and: "And", np.bitwise_or: "Or", np.bitwise_xor: "Xor"},
-        **{np.logical_not: "Not", np.invert: "Not"},
-    },
-}.items():
-    FORMS.update({op_of(function): partial(_write, kind) for function, kind in _kinds.items()})
+_each(_rounding, {np.floor: "Floor", np.ceil: "Ceil", np.rint: "Round"})
+_each(_comparison, {np.equal: "Equal", np.less: "Less", np.less_equal: "LessOrEqual"})
+_each(_comparison, {np.greater: "Greater", np.greater_equal: "GreaterOrEqual"})
+_each(_logic, {np.logical_and: "And", np.logical_or: "Or", np.logical_xor: "Xor"})
+_each(_logic, {np.bitwise_and: "And", np.bitwise_or: "Or", np.bitwise_xor: "Xor"})
+_each(_logic, {np.logical_not: "Not", np.invert: "Not"})
 
 
 @form(np.remainder)
@@ -210,10 +206,9 @@ def _sorted(g: Builder, x: Value, axis: int) -> tuple[str, ...]:
     return g.several(2, "TopK", _ordered(g, x), [x.shape[axis]], axis=axis, largest=0)
 
 
-for _function, _kind in {np.sum: "Sum", np.prod: "Prod", np.max: "Max", np.min: "Min"}.items():
-    form(_function)(partial(_reduction, f"Reduce{_kind}"))
-form(np.argmax)(partial(_position, "ArgMax"))
-form(np.argmin)(partial(_position, "ArgMin"))
+_each(_reduction, {np.sum: "ReduceSum", np.prod: "ReduceProd"})
+_each(_reduction, {np.max: "ReduceMax", np.min: "ReduceMin"})
+_each(_position, {np.argmax: "ArgMax", np.argmin: "ArgMin"})
 form(np.cumsum)(lambda g, x, axis: _accumulated(g, lambda x: g("CumSum", x, axis), x))
 form(np.sort)(lambda g, x, axis, **method: g("Cast", _sorted(g, x, axis)[0], to=g.dtype))
 form(np.argsort)(lambda g, x, axis, **method: _sorted(g, x, axis)[1])

@@ -72,7 +72,7 @@ def _cross_entropy(logits: Array, labels: Array, reduction: str) -> Array:
 
 def _by_batch(x: Array, weight: Array, bias: Array, axis: Shape, eps: float) -> tuple[Array, ...]:
     """The result, and the residuals: `half_moments`."""
-    mean, variance = x.mean(axis), np.var(x, axis)
+    mean, variance = np.mean(x, axis), np.var(x, axis)
     spread = np.sqrt(variance + eps)
     centre, scale, shift = (np.expand_dims(v, axis) for v in (mean, weight / spread, bias))
     return (x - centre) * scale + shift, mean / 2, spread / 2, mean * 0, variance / (variance + eps)

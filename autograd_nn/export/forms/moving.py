@@ -73,7 +73,7 @@ def _diagonal(x: Array, offset: int) -> Array:
 
 def _windows(x: Array, window_shape: int | Sequence[int], axis: AxisLike) -> Array:
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
-    for i, size in zip(axes, np.ravel(window_shape), strict=True):
+    for i, size in zip(axes, np.ravel(window_shape).tolist(), strict=True):
         places = sliding_window_view(np.arange(x.shape[i]), size)
         x = np.moveaxis(np.take(x, places, i), i + 1, -1)
     return x

@@ -96,6 +96,8 @@ class Habits(ArrayMethods):
         # A subclass of int could refuse to be called, but would turn float32 into float64.
         frame = sys._getframe(1)
         code, at = frame.f_code.co_code, frame.f_lasti
+        if not code[at]:  # Python 3.12 may point at the last of the instruction's nine caches.
+            at -= 18
         if code[at] == _LOAD_METHOD and (not _HAS_FLAG or code[at + 1] & 1):
             raise TypeError(f"x.size is the number of elements. {advice(use_of('size'))}")
         return self._array.size

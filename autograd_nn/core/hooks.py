@@ -51,7 +51,9 @@ def through_hooks(hooks: Sequence[Hook], g: Any) -> Any:
 
 
 _hooks_of: Callable[[Node], object] = attrgetter("hooks")
+# Empty until some tensor gets a hook, so that a program without any need never look for them.
+IN_USE: set[bool] = set()
 
 
 def has_hooks(nodes: Iterable[Node]) -> bool:
-    return any(map(_hooks_of, nodes))
+    return bool(IN_USE) and any(map(_hooks_of, nodes))

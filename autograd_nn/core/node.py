@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from operator import attrgetter
@@ -38,6 +38,7 @@ class Node(ShapeDtype):
     name: str | None = None
     constant_names: dict[int, str] | None = None  # by the input's position
     grad: Any = None  # the Tensor that the user sees as `.grad`
+    outputs: Mapping[int, Callable[[], Node | None]] = {}  # weakly, if it stands for several
     hooks: Sequence[Any] = ()  # a list, from the first `register_hook` on
     retains_grad = released = False
     # For a warning: the `.grad` that holds what a step has used, and whether more was added to it.

@@ -14,6 +14,7 @@ x.size()                     | x.shape
 x.size(0)                    | x.shape[0]
 x.numel()                    | x.size
 x.dim()                      | x.ndim
+x.nelement()                 | x.size
 x.view(2, -1)                | x.reshape(2, -1)
 x.view_as(y)                 | x.reshape(y.shape)
 x.reshape_as(y)              | x.reshape(y.shape)
@@ -36,12 +37,14 @@ x.roll(1, 0)                 | np.roll(x, 1, 0)
 x.chunk(2, -1)               | np.split(x, 2, -1)
 x.split(2, 1)                | np.split(x, range(2, x.shape[1], 2), 1)
 x.unbind(1)                  | tuple(np.moveaxis(x, 1, 0))
+x.unfold(2, 2, 1)            | np.lib.stride_tricks.sliding_window_view(x, 2, 2)
 torch.cat([x, y], 1)         | np.concatenate([x, y], 1)
 torch.stack([x, y], 1)       | np.stack([x, y], 1)
 # Picking
 x.gather(1, index)           | np.take_along_axis(x, index, 1)
 x.scatter_(1, index, 1.0)    | np.put_along_axis(x, index, 1.0, 1)
 x.scatter(1, index, 1.0)     | z = x.copy(); np.put_along_axis(z, index, 1.0, 1)
+x.take_along_dim(index, 1)   | np.take_along_axis(x, index, 1)
 x.index_select(0, rows)      | x.take(rows, 0)
 x.index_add_(0, rows, y)     | np.add.at(x, rows, y)
 x.narrow(1, 1, 2)            | x[:, 1:3]
@@ -51,6 +54,7 @@ x.masked_fill_(mask, -1.0)   | x[mask] = -1.0
 x.where(mask, y)             | np.where(mask, x, y)
 x.tril()                     | np.tril(x)
 x.triu(1)                    | np.triu(x, 1)
+x[0].diag()                  | np.diag(x[0])
 x.nonzero()                  | np.argwhere(x)
 # Reducing and sorting
 x.sum(dim=1, keepdim=True)   | x.sum(axis=1, keepdims=True)
@@ -68,6 +72,7 @@ x.std(1)                     | x.std(axis=1, ddof=1)
 x.std(1, unbiased=False)     | x.std(axis=1)
 x.median()                   | np.quantile(x, 0.5, method="lower")
 x.norm(dim=1)                | np.linalg.norm(x, axis=1)
+x.count_nonzero()            | np.count_nonzero(x)
 x.logsumexp(1)               | ag.logsumexp(x, 1)
 x.softmax(1)                 | F.softmax(x, 1)
 x.log_softmax(1)             | F.log_softmax(x, 1)
@@ -88,6 +93,9 @@ x.clamp_min(0.5)             | x.clip(min=0.5)
 x.clamp_max(0.5)             | x.clip(max=0.5)
 x.maximum(y)                 | np.maximum(x, y)
 x.minimum(y)                 | np.minimum(x, y)
+x.lerp(y, 0.25)              | x + 0.25 * (y - x)
+x.nan_to_num()               | np.nan_to_num(x)
+x.logical_not()              | np.logical_not(x)
 x.eq(y)                      | x == y
 x.ne(y)                      | x != y
 x.lt(y)                      | x < y
@@ -105,6 +113,7 @@ x.copy_(y)                   | x[...] = y
 x.zero_()                    | x.fill(0)
 x.fill_(1)                   | x.fill(1)
 x.clamp_(0.5, 0.7)           | x[...] = x.clip(0.5, 0.7)
+x.relu_()                    | x[...] = x.relu()
 x.normal_(0, 0.02)           | nn.init.normal_(x, 0, 0.02)
 x.uniform_(-1, 1)            | nn.init.uniform_(x, -1, 1)
 # Making and converting
@@ -118,9 +127,12 @@ torch.zeros_like(x)          | np.zeros_like(x)
 torch.ones_like(x)           | np.ones_like(x)
 x.new_zeros(3, 4)            | np.zeros_like(x, shape=(3, 4))
 x.new_ones(3, 4)             | np.ones_like(x, shape=(3, 4))
+x.new_full((3, 4), 2)        | np.full_like(x, 2, shape=(3, 4))
+x.new_tensor([1, 2])         | ag.Tensor([1, 2], dtype=x.dtype)
 x[0].multinomial(2)          | ag.multinomial(x[0], 2)
 x.bernoulli()                | ag.bernoulli(x)
 x.clone()                    | x.copy()
+x.grad_fn is None            | x.is_leaf
 x.float()                    | x.astype(np.float32)
 x.double()                   | x.astype(np.float64)
 x.half()                     | x.astype(np.float16)

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
+from weakref import ref
 
 import numpy as np
 from numpy import ndarray
@@ -26,7 +27,7 @@ from autograd_nn.core.backward import Gradients, differentiate, route_to
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
 from autograd_nn.core.habits import Habits, check_flag
-from autograd_nn.core.hooks import Hook, RemovableHandle
+from autograd_nn.core.hooks import IN_USE, Hook, RemovableHandle
 from autograd_nn.core.mode import MODE, Seeds, Watcher, new_mode, with_recording
 from autograd_nn.core.node import SEVERAL, Node, ancestors
 from autograd_nn.core.op import POINTWISE, SMALL, Op
@@ -116,14 +117,17 @@ def _copy_callers_arrays(node: Node, given: Sequence[object]) -> None:
 
 
 def _each_output(arrays: Sequence[Any], whole: Node | None) -> tuple[Tensor, ...]:
+    """An output that still has its node keeps it, so that all its gradient arrives in one place."""
     tensors, inputs = [], [ShapeDtype((len(arrays),), SEVERAL)]
+    known = dict(whole.outputs) if whole else {}
     for i, x in enumerate(arrays):
         node = None
         if x.dtype.kind != "f":
             require_real(x.dtype)
-        elif whole:
+        elif whole and not (i in known and (node := known[i]())):
             kept = x if isinstance(x, np.generic) else None
             node = Node(x.shape, x.dtype, output, [whole], inputs, kept, {"index": i}, whole.scope)
+            known[i], whole.outputs = ref(node), known
         tensors.append(wrap(x, node, True))
     return tuple(tensors)
 
@@ -274,6 +278,7 @@ class Tensor(Habits, ownership.Owner):
         entry = Hook(hook)
         entry.function = partial(_on_tensor, hook)
         if not isinstance(hooks := node.hooks, list):
+            IN_USE.add(True)
             hooks = node.hooks = []
             for interceptor in MODE.get().interceptors:
                 interceptor.before_hook(self)

@@ -44,6 +44,20 @@ def test_what_hooks_see_and_do_is_as_in_pytorch(torch):
     assert story(leaf(), ag.gradients) == expected
 
 
+def test_one_of_several_outputs_gets_all_its_gradient_in_a_second_pass(torch):
+    def second(x, eigh, grad):
+        values, vectors = eigh(x + x.T)
+        values.register_hook(lambda g: 2 * g)
+        slope = grad(values[0] + vectors[0, 0] ** 2, x, create_graph=True)
+        return grad((slope * slope).sum(), x).tolist()
+
+    x = torch.tensor(X[:, :2], requires_grad=True)
+    expected = second(
+        x, torch.linalg.eigh, lambda *ends, **how: torch.autograd.grad(*ends, **how)[0]
+    )
+    assert_allclose(second(leaf(X[:, :2]), np.linalg.eigh, ag.gradients), expected)
+
+
 def test_a_pass_that_needs_masks_fires_once_and_shows_no_nan():
     x, seen = leaf([-1.0, 4.0]), []
     x.register_hook(lambda g: seen.append(g.tolist()))

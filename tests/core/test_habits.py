@@ -1,5 +1,6 @@
 """What a PyTorch user types works, or says what to write, and that gives PyTorch's result."""
 
+import inspect
 import json
 import re
 import runpy
@@ -55,7 +56,8 @@ def test_a_suggested_spelling_gives_pytorchs_result(theirs, ours, torch):
 
 @pytest.mark.parametrize(("theirs", "ours"), ROWS)
 def test_pytorchs_spelling_is_an_error_that_gives_ours(theirs, ours):
-    if theirs in ("x.var(1)", "x.std(1)", "x.nonzero()"):  # These are just as right in NumPy.
+    is_numpys = "descending" in theirs and "descending" in inspect.signature(np.argsort).parameters
+    if is_numpys or theirs in ("x.var(1)", "x.std(1)", "x.nonzero()"):  # as right in NumPy
         code = theirs.replace("x.", "X.")
         assert_allclose(np.squeeze(run(theirs)), eval(code))
         return

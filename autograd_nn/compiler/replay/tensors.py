@@ -12,6 +12,7 @@ import numpy as np
 from autograd_nn.compiler.replay.given import Given, Steps, layout_of
 from autograd_nn.compiler.replay.script import Line, Script, Stale
 from autograd_nn.core import Tensor, value_of, wrap
+from autograd_nn.core.hooks import IN_USE, has_hooks
 from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import is_shared, parts_of, twin_of, writable_array
 
@@ -80,6 +81,13 @@ class Tensors:
         for x in self.reached.values():
             if not self._is_unread(x.copy):
                 self._guard(x)
+        nodes = [
+            (x.node, x.real.node) for x in self.reached.values() if not self._is_unread(x.copy)
+        ]
+        if plain := "".join(f"{name}, " for name, node in nodes if node and not node.hooks):
+            c = self.script.constant
+            has_one = f"{c(IN_USE)} and {c(has_hooks)}(({plain}))"
+            self.script.check(f"not ({has_one})", Stale("a Tensor has got a hook"))
         for a, b in self._alike:
             self.script.check(f"{a} is {b}", Stale("two Tensors no longer share an array"))
 
@@ -107,14 +115,11 @@ class Tensors:
         same += [f"{x.node}.op is None" if node else f"{x.node} is None"]
         if node:
             same += [f"{x.node}.grad is {'None' if node.grad is None else 'not None'}"]
-            same += [f"{'' if node.hooks else 'not '}{x.node}.hooks"]
         if not array.ndim:
             same += [f"is_computed is {is_computed} and view is None"]
         if x.is_updated or x.is_replaced:
             same += ["not (view or views)"]
-        script.check(
-            " and ".join(same), Stale(f"the graph, .grad, hooks or views of {x.path} differ")
-        )
+        script.check(" and ".join(same), Stale(f"the graph, .grad or views of {x.path} differ"))
 
 
 def is_sole(script: Script, name: str, array: np.ndarray) -> str:

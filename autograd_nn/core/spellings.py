@@ -208,9 +208,7 @@ def _attributes_of(owner: str) -> Iterator[str]:
 
 def present(instance: object) -> list[str]:
     """As a `__dir__`: the names for which `Missing` does not stand."""
-    spaces = [vars(kind) for kind in type(instance).__mro__[::-1]] + [
-        getattr(instance, "__dict__", {})
-    ]
+    spaces = [*map(vars, type(instance).__mro__[::-1]), getattr(instance, "__dict__", {})]
     members = {name: member for space in spaces for name, member in space.items()}
     return [name for name, member in members.items() if type(member) is not Missing]
 

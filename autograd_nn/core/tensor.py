@@ -224,7 +224,7 @@ class Tensor(Habits, ownership.Owner):
         if required and self.dtype.kind != "f":
             raise TypeError(f"Only floats can require grad, not {self.dtype}. Use .astype(float).")
         self._node = Node(self.shape, self.dtype) if required else None
-        if self._node and hasattr(self, "_hooks"):
+        if IN_USE and self._node and hasattr(self, "_hooks"):
             self._node.hooks = self._hooks
         self._computed = False
         self.name = self._name

@@ -75,8 +75,8 @@ class _Handle(RemovableHandle):
         """A module whose last hook goes is as it was before, and as quick."""
         with _lock:
             super().remove()
-            if not self._hooks and vars(self._hook.module).get("_hooks") is self._hooks:
-                del vars(self._hook.module)["_hooks"]
+            if not self._hooks and vars(self._hook.module).get("_forward_hooks") is self._hooks:
+                del vars(self._hook.module)["_forward_hooks"]
 
     def __reduce__(self) -> tuple[object, ...]:
         return object.__new__, (_Handle,), vars(self)
@@ -84,7 +84,7 @@ class _Handle(RemovableHandle):
 
 def register(hook: ModuleHook, prepend: bool) -> RemovableHandle:
     with _lock:
-        hooks = vars(hook.module).setdefault("_hooks", [])
+        hooks = vars(hook.module).setdefault("_forward_hooks", [])
         hooks.insert(0 if prepend else len(hooks), hook)
     return _Handle(hooks, hook)
 
@@ -113,7 +113,7 @@ def forward_with_hooks(module: Any, args: tuple, kwargs: dict[str, object]) -> A
 
 
 def _of(module: Any, is_pre: bool) -> list[ModuleHook]:
-    return [hook for hook in tuple(module._hooks) if hook.is_pre == is_pre]
+    return [hook for hook in tuple(module._forward_hooks) if hook.is_pre == is_pre]
 
 
 def _as_args(new: object) -> tuple:

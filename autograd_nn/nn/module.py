@@ -63,7 +63,7 @@ class Module:
     _buffer_names: tuple[str, ...] = ()
     _unsaved_buffers: tuple[str, ...] = ()
     _parameter_names: tuple[str, ...] = ()  # registered ones, which may hold None
-    _hooks: Sequence[ModuleHook] = ()
+    _forward_hooks: Sequence[ModuleHook] = ()
     __dir__ = present
 
     def __init_subclass__(cls, **settings: object) -> None:
@@ -112,7 +112,7 @@ class Module:
         recording, interceptors, scope, backend = outer = MODE.get()
         try:
             MODE.set(new_mode((recording, interceptors, (scope, self), backend)))
-            if self._hooks:
+            if self._forward_hooks:
                 return forward_with_hooks(self, args, kwargs)
             return self.forward(*args, **kwargs)
         finally:

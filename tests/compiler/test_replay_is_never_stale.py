@@ -538,7 +538,7 @@ CHANGES = {
     "fewer": lambda model, optimizer, _: optimizer.param_groups[0]["params"].pop(),
     "own forward": lambda model, optimizer, _: setattr(model[1], "forward", np.tanh),
     "class": patched(nn.ReLU, "forward", lambda self, x: np.tanh(x)),
-    "inner function": patched(F, "relu", np.tanh),
+    "inner function": patched(F, "relu", lambda x, inplace=False: np.tanh(x)),
     "loss": patched(F, "mse_loss", F.l1_loss),
 }
 

@@ -149,6 +149,12 @@ def test_hooks_that_cannot_be_copied_break_nothing():
     assert set(vars(model)) == {*attributes, "handle"}
 
 
+def test_a_module_may_keep_its_handles_under_the_usual_name():
+    model = nn.Sequential(nn.Identity())
+    model._hooks = [model[0].register_forward_hook(doubled)]
+    assert model(1) == 2
+
+
 def test_a_module_that_is_a_hook_is_no_part_of_the_state():
     model = nn.Sequential(nn.Linear(3, 2))
     model.register_forward_hook(nn.Linear(1, 1))

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import autograd_nn as ag
 from autograd_nn import nn
@@ -48,10 +49,12 @@ def test_a_suggested_spelling_gives_pytorchs_result(theirs, ours, torch):
     is_drawn = theirs.startswith(("x.normal_", "x.uniform_", "x[0].multinomial", "x.bernoulli"))
     for a, b in zip(run(ours), run(theirs.replace("cuda", "cpu"), torch), strict=True):
         assert (a.shape, a.dtype) == (b.shape, b.dtype)
-        if is_drawn:
-            assert_allclose(a.std(), b.std(), 0.5)
-        else:
+        if not is_drawn:
             assert_allclose(a, b, 1e-12)
+    if is_drawn:
+        torch.manual_seed(0)
+        a, b = zip(*[(run(ours), run(theirs, torch)) for _ in range(60)], strict=True)
+        assert stats.ks_2samp(np.ravel(a), np.ravel(b)).pvalue > 1e-3
 
 
 @pytest.mark.parametrize(("theirs", "ours"), ROWS)

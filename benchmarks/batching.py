@@ -12,8 +12,7 @@ import numpy as np
 
 import autograd_nn as ag
 from autograd_nn import nn
-from benchmarks.timing import median_ms, print_head, print_row
-from benchmarks.training import peak_megabytes
+from benchmarks.timing import median_ms, peak_megabytes, print_head, print_row
 from benchmarks.workloads import WORKLOADS, batches, build, initial_weights
 
 

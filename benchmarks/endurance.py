@@ -12,8 +12,7 @@ import time
 import autograd_nn as ag
 from autograd_nn import data
 from benchmarks.contenders import OURS
-from benchmarks.timing import cycling, print_head, print_row
-from benchmarks.training import peak_megabytes
+from benchmarks.timing import cycling, peak_megabytes, print_head, print_row
 from benchmarks.workloads import MAIN
 
 

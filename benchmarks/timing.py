@@ -1,9 +1,12 @@
-"""Taking times, and printing them as Markdown tables."""
+"""Taking times and peaks of memory, and printing them as Markdown tables."""
 
 import itertools
+import resource
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 
@@ -32,3 +35,11 @@ def print_head(*cells: Any) -> None:
     print()
     print_row(*cells)
     print_row(*["---"] * len(cells))
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has held. On Linux, `ru_maxrss` starts at its parent's."""
+    if (status := Path("/proc/self/status")).exists():
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6

@@ -11,18 +11,16 @@ from __future__ import annotations
 import argparse
 import itertools
 import json
-import resource
 import statistics
 import subprocess
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks.contenders import CONTENDERS, PEERS
-from benchmarks.timing import cycling, median_ms, print_head, print_row
+from benchmarks.timing import cycling, median_ms, peak_megabytes, print_head, print_row
 from benchmarks.workloads import HELD_OUT, MAIN
 
 
@@ -33,14 +31,6 @@ class Suite(NamedTuple):
     contenders: dict[str, Callable[[Any], Any]]  # from a workload to its step and its batches
     takes_part: Callable[[str, str], bool] = lambda contender, workload: True
     rounds: int = 3
-
-
-def peak_megabytes() -> float:
-    """The most memory that this process has held. On Linux, `ru_maxrss` starts at its parent's."""
-    if (status := Path("/proc/self/status")).exists():
-        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
 def measure(step: Callable[..., float], batches: list[Any], duration: float) -> dict[str, Any]:

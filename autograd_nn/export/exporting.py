@@ -115,7 +115,7 @@ class _Subject:
         if not self.lengths or 0 in self.lengths.values():
             raise ValueError(
                 "export_onnx needs a tuple of example arrays with a first axis of 1 or more, as in "
-                f"(x,), but got { ({name: np.shape(x) for name, x in self._leaves.items()}) }."
+                f"(x,), but got the shapes {[x.shape for x in self.examples.values()]}."
             )
         self.outputs: list[str] = []
 

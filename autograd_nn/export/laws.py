@@ -50,11 +50,12 @@ def law_of(points: tuple[Sizes, ...], values: tuple[float, ...], tolerance: floa
     products: list[Powers] = [*linear, *[tuple(map(sum, zip(*x, strict=True))) for x in pairs]]
     if tolerance:
         products += [tuple(p * i for i in axis) for axis in linear for p in (-1, 0.5, -0.5)]
-    for basis in [*[[x] for x in products], *[[x, one] for x in products], [*linear, one]]:
-        columns = np.array([[_product(sizes, x) for x in basis] for sizes in points], float)
-        # Each sample is to be met to the same relative error.
-        weights = 1 / np.where(np.equal(values, 0), 1, np.abs(values))
-        factors = np.linalg.lstsq(columns * weights[:, None], values * weights)[0].tolist()
+    bases: list[list[Powers]] = [[x] for x in products]
+    wanted = np.array(values, np.float64)
+    weights = 1 / np.where(wanted == 0, 1, abs(wanted))  # so that errors are relative
+    for basis in [*bases, *[[x, one] for x in products], [*linear, one]]:
+        columns = np.array([[_product(sizes, x) for x in basis] for sizes in points], np.float64)
+        factors = np.linalg.lstsq(columns * weights[:, None], wanted * weights)[0].tolist()
         law = Law(tuple(zip(factors if tolerance else map(round, factors), basis, strict=True)))
         errors = [abs(law.at(sizes) - value) for sizes, value in zip(points, values, strict=True)]
         if (errors * weights <= tolerance).all():

@@ -9,7 +9,7 @@ from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import whole_number
 from autograd_nn.nn.functional.lookup import padding_row
 from autograd_nn.nn.module import Module
-from autograd_nn.nn.parameter import Parameter
+from autograd_nn.nn.parameter import drawn_parameter
 from autograd_nn.protocols import ArrayLike
 from autograd_nn.random import generator
 
@@ -31,10 +31,10 @@ class Embedding(Module):
         self.num_embeddings = whole_number("num_embeddings", num_embeddings)
         self.embedding_dim = whole_number("embedding_dim", embedding_dim)
         self.padding_idx = None if padding_idx is None else padding_row(padding_idx, num_embeddings)
-        vectors = generator().normal(size=(num_embeddings, embedding_dim))
+        shape = num_embeddings, embedding_dim
+        self.weight = drawn_parameter(generator().standard_normal, shape, dtype)
         if padding_idx is not None:
-            vectors[padding_idx] = 0
-        self.weight = Parameter(vectors, dtype=dtype)
+            self.weight.data[padding_idx] = 0
 
     def forward(self, indices: ArrayLike) -> Tensor:
         return F.embedding(indices, self.weight, self.padding_idx)

@@ -310,11 +310,14 @@ class Module:
             for key, tensor in self.named_tensors(unsaved=False).items()
         }
 
-    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
+    def load_state_dict(
+        self, state: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> UnmatchedKeys:
         """Take values from arrays or Tensors. If they do not fit, nothing changes.
 
         A tied weight needs only one of its keys. With `strict=False` missing and unexpected keys
-        are returned instead of refused.
+        are returned instead of refused. With `assign`, the model takes over each array that lies in
+        memory as its own does, instead of copying it. Nothing may write to those afterwards.
         """
         own = self.named_tensors(unsaved=False)
         values = {
@@ -345,9 +348,8 @@ class Module:
                 f"The state does not fit {type(self).__name__}, so nothing was loaded:\n  "
                 + "\n  ".join(faults)
             )
-        all_or_nothing(
-            [partial(setattr, own[key], "data", values[key]) for key in sources.values()]
-        )
+        new = {x: _taken(values[key], x) if assign else values[key] for x, key in sources.items()}
+        all_or_nothing([partial(setattr, x, "data", value) for x, value in new.items()])
         return unmatched
 
     def summary(self, *inputs: object, **keywords: object) -> Summary:
@@ -417,6 +419,16 @@ def undisturbed(model: object, in_eval_mode: bool = False) -> Iterator[None]:
             state.keep_attributes(part)
         with state.undone():
             yield
+
+
+def _taken(array: np.ndarray, own: Tensor) -> Tensor | np.ndarray:
+    """The array as a Tensor, which `.data` takes without a copy, if it has the layout of `own`."""
+    if not array.ndim or array.strides != value_of(own).strides:
+        return array
+    for holder in (array, array.base):
+        if isinstance(holder, np.ndarray):
+            holder.flags.writeable = False
+    return wrap(array)
 
 
 def _join(prefix: str, name: str) -> str:

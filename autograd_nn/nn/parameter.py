@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd_nn.core import Tensor, value_of
+from autograd_nn.core import Tensor, value_of, wrap
 from autograd_nn.core.arrays import as_real
-from autograd_nn.protocols import ArrayLike
+from autograd_nn.protocols import ArrayLike, Shape
 from autograd_nn.random import generator
+
+SKIPS_DRAWS = ContextVar("autograd_nn.skips_draws", default=False)
+_DRAWN_AT_ONCE = 1 << 18  # elements
 
 
 class Parameter(Tensor):
@@ -40,10 +47,30 @@ def uniform_parameter(
 ) -> Parameter:
     """PyTorch's default: uniform within ±1/sqrt(fan_in). `order` lays the axes out in memory."""
     bound = fan_in**-0.5
-    values = generator().uniform(-bound, bound, shape)
-    if order is not None:
-        values = np.ascontiguousarray(values.transpose(order)).transpose(np.argsort(order))
-    return Parameter(values, dtype=dtype)
+    return drawn_parameter(partial(generator().uniform, -bound, bound), shape, dtype, order)
+
+
+def drawn_parameter(
+    draw: Callable[[Shape], np.ndarray],
+    shape: Sequence[int],
+    dtype: DTypeLike | None,
+    order: Sequence[int] | None = None,
+) -> Parameter:
+    """`draw(shape)`, a few rows at a time: all at once, float64 would triple the memory."""
+    order = range(len(shape)) if order is None else order
+    dtype, back = np.float32 if dtype is None else dtype, np.argsort(order)
+    if SKIPS_DRAWS.get():
+        values = np.zeros([shape[i] for i in order], dtype).transpose(back)
+    else:
+        # The same layout, but no view, so that edits can be made in place.
+        values = np.empty_like(np.empty([2] * len(shape), dtype).transpose(back), shape=shape)
+        rows = max(_DRAWN_AT_ONCE // math.prod(shape[1:]), 1)
+        for start in range(0, len(values), rows):
+            values[start : start + rows] = draw(values[start : start + rows].shape)
+    # The constructor would copy, and zeros take no memory only until they are written.
+    parameter: Any = wrap(values)
+    parameter.__class__ = Parameter
+    return parameter.requires_grad_()
 
 
 def distinct_tensors(tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:

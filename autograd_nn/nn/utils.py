@@ -1,9 +1,11 @@
-"""Clipping gradients. Call these between `backward()` and the optimizer's `step()`."""
+"""Clipping gradients, between `backward()` and the optimizer's `step()`, and `skip_init`."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import copy_context
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,9 +14,10 @@ from autograd_nn.core.mistakes import note_clipping
 from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import choice, positive
 from autograd_nn.nn.module import Module
-from autograd_nn.nn.parameter import distinct_tensors
+from autograd_nn.nn.parameter import SKIPS_DRAWS, distinct_tensors
 
 Parameters = Module | Tensor | Iterable[Tensor]
+Model = TypeVar("Model", bound=Module)
 
 
 @np.errstate(over="ignore", under="ignore")
@@ -132,3 +135,18 @@ def _set_clipped(parameter: Tensor, clipped: Tensor) -> None:
     before, parameter.grad = parameter.grad, clipped
     assert parameter.node is not None
     note_clipping(parameter.node, before)
+
+
+def skip_init(module_cls: Callable[..., Model], *args: object, **kwargs: object) -> Model:
+    """`module_cls(*args, **kwargs)` with zeros for the layers' random weights, to load others into.
+
+    The zeros take no time, and no memory until they are written. With
+    `load_state_dict(state, assign=True)`, the loaded weights are then in memory only once.
+
+    >>> from autograd_nn import nn
+    >>> skip_init(nn.Linear, 2, 1).weight.tolist()
+    [[0.0, 0.0]]
+    """
+    context = copy_context()
+    context.run(SKIPS_DRAWS.set, True)
+    return context.run(module_cls, *args, **kwargs)

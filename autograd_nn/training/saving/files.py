@@ -60,7 +60,8 @@ def _load_file(path: Path) -> dict[Any, Any]:
     import ml_dtypes  # Importing it teaches NumPy the name "bfloat16".
 
     try:
-        file = safetensors.safe_open(path, framework="np")
+        # A mapped file would stay in memory beside the arrays, and double the peak.
+        file = safetensors.safe_open(path, framework="np", backend="pread")
     except safetensors.SafetensorError as error:
         raise ValueError(
             f"{path} is damaged, or is no safetensors file ({error}). Pickles such as torch.save's "

@@ -14,6 +14,7 @@ MODULES = {
     "nn.utils": "autograd_nn.nn.utils",
     "optim": "autograd_nn.optim",
     "optim.lr_scheduler": "autograd_nn.optim.lr_scheduler",
+    "optim.swa_utils": "autograd_nn.optim.swa_utils",
     "data": "autograd_nn.data",
     "viz": "autograd_nn.viz",
     "sklearn": "autograd_nn.sklearn",

@@ -125,7 +125,7 @@ def pixels(image: Image) -> np.ndarray:
     """float32 of shape (C, H, W), where 1 is the brightest value of 1, 8 or 16 bits."""
     if image.mode in ("P", "PA"):
         image = image.convert("RGBA").convert("RGB")
-    array = np.atleast_3d(image).transpose(2, 0, 1)
+    array = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
     brightest = 255 if array.dtype == np.uint8 else 65535 if array.dtype.kind in "iu" else 1
     if image.mode == "I" and not 0 <= array.min() <= array.max() <= brightest:
         raise ValueError(f"Its values, {array.min()} to {array.max()}, do not fit in 16 bits")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeGuard, TypeVar
 
@@ -10,6 +11,7 @@ import numpy as np
 from autograd_nn.core import ShapeError, Tensor, value_of
 from autograd_nn.data.columns import as_numbers, has_rows
 from autograd_nn.data.images import ImageFolder, is_image, pixels
+from autograd_nn.ops.arguments import as_saved
 from autograd_nn.tree import Tree, describe, map_leaves
 
 Item = TypeVar("Item", covariant=True)
@@ -64,7 +66,7 @@ def is_dataset(data: object) -> TypeGuard[Dataset]:
     if isinstance(data, tuple | str | Mapping) or hasattr(data, "__array__"):
         return False
     # PyTorch's streams inherit a `__getitem__` that only raises.
-    is_stream = any(kind.__name__ == "IterableDataset" for kind in type(data).__mro__)
+    is_stream = isinstance(data, _torchs("IterableDataset"))
     return hasattr(data, "__len__") and hasattr(data, "__getitem__") and not is_stream
 
 
@@ -72,18 +74,23 @@ def read_batch(
     dataset: Dataset, rows: list[int], collate: Callable[[list[Any]], Tree] | None
 ) -> Tree:
     """These items in the containers of one, with new arrays as leaves. Text stays in lists."""
-    items = []
+    if not collate and type(dataset) is _torchs("TensorDataset"):
+        return tuple(map(as_saved, dataset[rows]))  # type: ignore[index]
+    items: list[Any] = []
+    stack = _Stack(len(rows), "item", lambda i: _name_of(dataset, rows[i]))
+    add = items.append if collate else stack.add
     for row in rows:
         try:
-            item = dataset[row]
+            add(dataset[row])
         except Exception as error:
             error.add_note(f"It was raised for {_name_of(dataset, row)} of the data set.")
             raise
-        # A data set may fill one buffer again for each item.
-        items.append(item if collate else _copied(item, is_whole=True))
-    if collate:
-        return map_leaves(_own_array, collate(items))
-    return _stacked(items, "item", lambda i: _name_of(dataset, rows[i]))
+    return map_leaves(_own_array, collate(items)) if collate else stack.result()
+
+
+def _torchs(name: str) -> Any:
+    """A class of `torch.utils.data`. If that was never imported, nothing is an instance of it."""
+    return getattr(sys.modules.get("torch.utils.data"), name, ())
 
 
 def _own_array(part: object) -> object:
@@ -91,24 +98,83 @@ def _own_array(part: object) -> object:
     return np.array(as_numbers(part, "what collate_fn gives")) if is_array else part
 
 
-def _copied(part: Any, is_whole: bool = False, is_first: bool = True) -> Tree:
-    """An item as tuples and dicts of arrays, numbers and text."""
-    if type(part) is np.ndarray:
-        return part.copy()
-    if isinstance(part, int | float | str | np.generic):
-        return part
-    if isinstance(part, Mapping):
-        keys = enumerate(sorted(part, key=TARGET_KEYS.__contains__))
-        return {key: _copied(part[key], False, is_first and not i) for i, key in keys}
-    if isinstance(part, tuple | list) and _is_several(part, is_whole):
-        parts = [_copied(x, False, is_first and not i) for i, x in enumerate(part)]
-        return getattr(part, "_make", tuple)(parts)
-    if is_image(part):
-        # After the first place, a palette's indices are labels, as segmentation masks are saved.
-        return np.array(part, np.int64) if part.mode == "P" and not is_first else pixels(part)
-    if hasattr(part, "__array__") or isinstance(part, tuple | list):
-        return np.array(value_of(as_numbers(part, "a part of an item")))
-    return part
+class _Stack:
+    """One place in the items of a batch. Arrays are copied at once, as a buffer may be reused."""
+
+    def __init__(
+        self, count: int, place: str, name: Callable[[int], str], is_first: bool = True
+    ) -> None:
+        self._count, self._place, self._name, self._is_first = count, place, name, is_first
+        self._added = 0
+        self._first: Any = None
+        self._form: object = None
+        self._values: Any = []  # an array or a list; for a tuple or dict, a stack for each key
+
+    def add(self, part: Any) -> None:
+        if type(part) is np.ndarray and part.ndim:
+            form: object = part.shape
+        elif type(part) is int:
+            form = float
+        else:
+            part, form = self._plain(part)
+        if not self._added:
+            self._start(part, form)
+        elif form != self._form:
+            raise ShapeError(
+                f"The items of a batch must be alike, but {self._place} is {_kind_of(self._first)} "
+                f"in {self._name(0)} and {_kind_of(part)} in {self._name(self._added)}. Bring them "
+                "to one size, as ImageFolder's size= does, or pad them in a collate_fn."
+            )
+        if type(values := self._values) is list:
+            values.append(part)
+        elif type(values) is dict:
+            for key, stack in values.items():
+                stack.add(part[key])
+        else:
+            if part.dtype != values.dtype:
+                self._values = values = values.astype(np.result_type(part, values))
+            values[self._added] = part
+        self._added += 1
+
+    def _plain(self, part: Any) -> tuple[Any, object]:
+        """A tuple, dict, array, number or other object, and what the others must share with it."""
+        if isinstance(part, str):  # NumPy's too, which would pass for arrays
+            return part, str
+        if isinstance(part, tuple | list) and _is_several(part, self._place == "item"):
+            return part, len(part)
+        if hasattr(part, "__array__") or isinstance(part, tuple | list):
+            part = np.asarray(value_of(as_numbers(part, self._place)))
+        elif isinstance(part, Mapping):
+            return part, set(part)
+        elif is_image(part):
+            # After the first place a palette's indices are labels, as masks are saved that way.
+            is_mask = part.mode == "P" and not self._is_first
+            part = np.array(part, np.int64) if is_mask else pixels(part)
+        else:
+            return part, float if isinstance(part, int | float) else type(part)
+        return (part, part.shape) if part.ndim else (part[()], float)
+
+    def _start(self, part: Any, form: object) -> None:
+        self._first, self._form = part, form
+        if isinstance(part, np.ndarray):
+            self._values = np.empty((self._count, *part.shape), part.dtype.newbyteorder("="))
+        elif isinstance(part, tuple | list | Mapping):
+            is_dict = isinstance(part, Mapping)
+            keys = sorted(part, key=TARGET_KEYS.__contains__) if is_dict else range(len(part))
+            self._values = {
+                key: _Stack(
+                    self._count, f"{self._place}[{key!r}]", self._name, self._is_first and not i
+                )
+                for i, key in enumerate(keys)
+            }
+
+    def result(self) -> Tree:
+        if isinstance(self._values, dict):
+            parts = {key: stack.result() for key, stack in self._values.items()}
+            make = getattr(self._first, "_make", tuple)
+            return parts if isinstance(self._first, Mapping) else make(parts.values())
+        is_numbers = self._form is float or isinstance(self._values, np.ndarray)
+        return as_numbers(self._values, self._place) if is_numbers else self._values
 
 
 def _is_several(part: Sequence[object], is_whole: bool) -> bool:
@@ -119,35 +185,10 @@ def _is_several(part: Sequence[object], is_whole: bool) -> bool:
     return any(is_image(x) or (has_rows(x) and not (is_nested and type(x) is list)) for x in part)
 
 
-def _stacked(parts: list[Any], place: str, name: Callable[[int], str]) -> Tree:
-    first = parts[0]
-    forms = list(map(_form_of, parts))
-    if forms.count(forms[0]) < len(forms):
-        other = next(i for i, form in enumerate(forms) if form != forms[0])
-        found = [describe(x) if isinstance(x, tuple | dict) else _form_of(x) for x in parts]
-        raise ShapeError(
-            f"The items of a batch must be alike, but {place} is {found[0]} in {name(0)} and "
-            f"{found[other]} in {name(other)}. Bring them to one size, as ImageFolder's size= "
-            "does, or pad them in a collate_fn."
-        )
-    if isinstance(first, dict):
-        return {k: _stacked([x[k] for x in parts], f"{place}[{k!r}]", name) for k in first}
-    if isinstance(first, tuple):
-        columns = enumerate(zip(*parts, strict=True))
-        stacked = [_stacked(list(column), f"{place}[{i}]", name) for i, column in columns]
-        return getattr(first, "_make", tuple)(stacked)
-    if isinstance(first, np.ndarray | np.number | np.bool_ | int | float):
-        return as_numbers(np.array(parts), f"{place} of the batch that starts at {name(0)}")
-    return parts
-
-
-def _form_of(part: object) -> object:
-    if isinstance(part, tuple | dict):
-        return len(part) if isinstance(part, tuple) else part.keys()
-    if isinstance(part, np.ndarray) and part.ndim:
+def _kind_of(part: object) -> str:
+    if isinstance(part, np.ndarray):
         return f"of shape {part.shape}"
-    is_number = isinstance(part, np.ndarray | np.number | np.bool_ | int | float)
-    return "a number" if is_number else f"a {type(part).__name__}"
+    return "a number" if isinstance(part, np.generic | int | float) else describe(part)
 
 
 def _name_of(dataset: Dataset, row: int) -> str:

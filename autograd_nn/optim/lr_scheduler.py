@@ -5,14 +5,18 @@ As in PyTorch, most change the rate that a group has now, so two on one optimize
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from functools import partial
-from typing import Any
+from itertools import pairwise
+from typing import Any, SupportsFloat
 
-from autograd_nn.core import StateError
+from autograd_nn.core import StateError, constant
+from autograd_nn.nn.arguments import choice, positive, probability
 from autograd_nn.optim.optimizer import Optimizer
 from autograd_nn.switch import all_or_nothing
 
@@ -20,11 +24,11 @@ from autograd_nn.switch import all_or_nothing
 class LRScheduler:
     """The base of the schedules. A subclass sets its settings, calls this, and defines `get_lr`."""
 
+    interval = "epoch"  # after which `fit` steps it, unless it is told otherwise
+
     def __init__(self, optimizer: Optimizer) -> None:
-        if not isinstance(optimizer, Optimizer):
-            raise TypeError(f"A schedule needs an optimizer, but got a {type(optimizer).__name__}.")
+        self.base_lrs = [_initial_rate(group) for group in _groups_of(optimizer)]
         self.optimizer = optimizer
-        self.base_lrs = [_initial_rate(group) for group in optimizer.param_groups]
         self.last_epoch = -1
         self.step()
 
@@ -52,9 +56,9 @@ class LRScheduler:
     def state_dict(self) -> dict[str, Any]:
         """The settings, the position and the present rates, as values that JSON can hold."""
         state = {
-            name: list(value) if isinstance(value, list) else value
+            name: copy.deepcopy(value)
             for name, value in vars(self).items()
-            if name not in ("optimizer", "lr_lambdas")
+            if name not in ("optimizer", "lr_lambdas", "_schedulers")
         }
         return state | {"_last_lr": self.get_last_lr()}
 
@@ -64,13 +68,12 @@ class LRScheduler:
         all_or_nothing([partial(self._load, state_dict)])
 
     def _load(self, state_dict: Mapping[str, Any]) -> None:
-        for name in self.state_dict().keys() - {"_last_lr", "_schedulers"}:
-            value = state_dict[name]
-            setattr(self, name, list(value) if isinstance(value, list) else value)
+        for name in LRScheduler.state_dict(self).keys() - {"_last_lr"}:
+            setattr(self, name, copy.deepcopy(state_dict[name]))
         self._set(state_dict["_last_lr"])
 
     def _check(self, state: Mapping[str, Any]) -> None:
-        if missing := [name for name in self.state_dict() if name not in state]:
+        if missing := [name for name in self.state_dict() if name not in (*state, "lr_lambdas")]:
             raise StateError(f"The state lacks {missing}. Is it from a {type(self).__name__}?")
         ours, theirs = len(self.optimizer.param_groups), len(state["_last_lr"])
         if ours != theirs:
@@ -113,12 +116,17 @@ class MultiStepLR(LRScheduler):
     """Multiply the rate by `gamma` at each of the `milestones`."""
 
     def __init__(self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1) -> None:
-        self.milestones = [_count("A milestone", step, least=0) for step in milestones]
+        self.milestones = dict(Counter(_count("A milestone", n, least=0) for n in milestones))
         self.gamma = _factor("gamma", gamma)
         super().__init__(optimizer)
 
     def get_lr(self) -> list[float]:
-        return self._scaled(self.gamma ** sum(step == self.last_epoch for step in self.milestones))
+        return self._scaled(self.gamma ** self.milestones.get(self.last_epoch, 0))
+
+    def _load(self, state_dict: Mapping[str, Any]) -> None:
+        super()._load(state_dict)
+        # JSON turns the keys into text, and version 0.1.0 saved a list.
+        self.milestones = {int(step): n for step, n in Counter(self.milestones).items()}
 
 
 class ExponentialLR(LRScheduler):
@@ -198,6 +206,182 @@ class LambdaLR(LRScheduler):
         pairs = zip(self.base_lrs, self.lr_lambdas, strict=True)
         return [base * factor(self.last_epoch) for base, factor in pairs]
 
+    def state_dict(self) -> dict[str, Any]:
+        """The functions are not saved. PyTorch expects a None for each."""
+        return super().state_dict() | {"lr_lambdas": [None] * len(self.lr_lambdas)}
+
+
+class OneCycleLR(LRScheduler):
+    """Up from `max_lr / div_factor` to `max_lr`, then down to that start / `final_div_factor`.
+
+    It steps after each batch, `total_steps` or `epochs * steps_per_epoch` times in all, and rises
+    for the share `pct_start` of them. With `three_phase` it first returns to the start as fast as
+    it rose. The momentum, or Adam's first beta, moves the other way between its two bounds.
+
+    >>> from autograd_nn import nn, optim
+    >>> schedule = OneCycleLR(optim.SGD(nn.Linear(1, 1).parameters()), 1.0, total_steps=10)
+    >>> [round(schedule.step() or schedule.get_last_lr()[0], 2) for _ in range(9)]
+    [0.52, 1.0, 0.95, 0.81, 0.61, 0.39, 0.19, 0.05, 0.0]
+    """
+
+    interval = "step"
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        max_lr: float | Sequence[float],
+        total_steps: int | None = None,
+        epochs: int | None = None,
+        steps_per_epoch: int | None = None,
+        pct_start: float = 0.3,
+        anneal_strategy: str = "cos",
+        cycle_momentum: bool = True,
+        base_momentum: float | Sequence[float] = 0.85,
+        max_momentum: float | Sequence[float] = 0.95,
+        div_factor: float = 25.0,
+        final_div_factor: float = 1e4,
+        three_phase: bool = False,
+    ) -> None:
+        if total_steps is None:
+            if epochs is None or steps_per_epoch is None:
+                raise ValueError("OneCycleLR needs total_steps, or epochs and steps_per_epoch.")
+            total_steps = _count("epochs", epochs) * _count("steps_per_epoch", steps_per_epoch)
+        self.total_steps = _count("total_steps", total_steps)
+        self._anneal_func_type = choice("anneal_strategy", anneal_strategy, ("cos", "linear"))
+        top = float(probability("pct_start", pct_start) * self.total_steps) - 1
+        corners = [(0.0, "initial_lr", "max_momentum"), (top, "max_lr", "base_momentum")]
+        corners += [(2 * top, "initial_lr", "max_momentum")] * three_phase
+        corners += [(self.total_steps - 1, "min_lr", "max_momentum")]
+        self._schedule_phases: list[dict[str, Any]] = [
+            {"start_lr": a[1], "start_momentum": a[2]}
+            | {"end_step": b[0], "end_lr": b[1], "end_momentum": b[2]}
+            for a, b in pairwise(corners)
+        ]
+        groups = _groups_of(optimizer)
+        settings = {"max_lr": _each("max_lr", max_lr, groups)}
+        starts = [rate / positive("div_factor", div_factor) for rate in settings["max_lr"]]
+        settings["min_lr"] = [x / positive("final_div_factor", final_div_factor) for x in starts]
+        settings |= dict.fromkeys(("lr", "initial_lr", "scheduled_lr"), starts)
+        self.cycle_momentum = bool(cycle_momentum)
+        if cycle_momentum:
+            self.use_beta1 = "betas" in optimizer.defaults
+            if not (self.use_beta1 or "momentum" in optimizer.defaults):
+                raise ValueError(
+                    f"{type(optimizer).__name__} has no momentum. Pass cycle_momentum=False."
+                )
+            settings["base_momentum"] = _each("base_momentum", base_momentum, groups)
+            settings["max_momentum"] = _each("max_momentum", max_momentum, groups)
+        for name, values in settings.items():
+            for group, value in zip(groups, values, strict=True):
+                group[name] = value
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[float]:
+        if self.last_epoch > self.total_steps:
+            raise ValueError(
+                f"OneCycleLR was made for {self.total_steps} steps, but this is one more. Its "
+                "total_steps must be the optimizer's steps in all epochs together."
+            )
+        self._set_momentum()
+        # The groups' "initial_lr" follows a rate that is set by hand, and the cycle does not.
+        pairs = zip(self.optimizer.param_groups, self.base_lrs, strict=False)
+        return [self._value("lr", group | {"initial_lr": start}) for group, start in pairs]
+
+    def _set_momentum(self) -> None:
+        for group in self.optimizer.param_groups[: len(self.base_lrs) * self.cycle_momentum]:
+            momentum = self._value("momentum", group)
+            if self.use_beta1:
+                group["betas"] = (momentum, group["betas"][1])
+            else:
+                group["momentum"] = momentum
+
+    def _value(self, name: str, group: Mapping[str, Any]) -> float:
+        start = 0.0
+        for phase in self._schedule_phases:
+            if self.last_epoch <= phase["end_step"] or phase is self._schedule_phases[-1]:
+                break
+            start = phase["end_step"]
+        length = phase["end_step"] - start
+        done = (self.last_epoch - start) / length if length else 1
+        # The step after the last batch would take a straight line below 0.
+        is_line = self._anneal_func_type == "linear"
+        left = max(0, 1 - done) if is_line else (1 + math.cos(math.pi * done)) / 2
+        first, last = group[phase[f"start_{name}"]], group[phase[f"end_{name}"]]
+        return last + (first - last) * left
+
+    def _load(self, state_dict: Mapping[str, Any]) -> None:
+        super()._load(state_dict)
+        self._set_momentum()
+
+
+class ReduceLROnPlateau(LRScheduler):
+    """Multiply the rate by `factor` once a metric has not improved for more than `patience` steps.
+
+    Args:
+        mode: Whether the best metric is the lowest, "min", or the highest, "max".
+        threshold: A smaller gain is none. It is a share of the best metric if `threshold_mode` is
+            "rel", and a difference if it is "abs".
+        cooldown: The steps after a reduction that do not count.
+        min_lr: The lowest rate, for all groups or for each.
+        eps: A smaller reduction is not made.
+
+    >>> from autograd_nn import nn, optim
+    >>> schedule = ReduceLROnPlateau(optim.SGD(nn.Linear(1, 1).parameters(), lr=1.0), patience=1)
+    >>> [schedule.step(loss) or schedule.get_last_lr()[0] for loss in (3, 2, 2, 2)]
+    [1.0, 1.0, 1.0, 0.1]
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        mode: str = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: str = "rel",
+        cooldown: int = 0,
+        min_lr: float | Sequence[float] = 0,
+        eps: float = 1e-8,
+    ) -> None:
+        self.min_lrs = _each("min_lr", min_lr, _groups_of(optimizer))
+        self.default_min_lr = None if isinstance(min_lr, Sequence) else float(min_lr)
+        self.optimizer = optimizer
+        self.mode = choice("mode", mode, ("min", "max"))
+        if not 0 <= factor < 1:
+            raise ValueError(f"factor must be 0 or more and below 1, but got {factor!r}.")
+        self.factor, self.threshold, self.eps = float(factor), float(threshold), float(eps)
+        self.threshold_mode = choice("threshold_mode", threshold_mode, ("rel", "abs"))
+        self.patience = _count("patience", patience, least=0)
+        self.cooldown = _count("cooldown", cooldown, least=0)
+        self.best = math.inf if mode == "min" else -math.inf
+        self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
+        for group in optimizer.param_groups:
+            _initial_rate(group)
+
+    def step(self, metrics: SupportsFloat) -> None:  # type: ignore[override]
+        """Take the latest value of the metric, such as the validation loss."""
+        value, sign = float(constant(metrics)), 1 if self.mode == "min" else -1
+        is_relative, margin = self.threshold_mode == "rel", sign * self.threshold
+        goal = self.best * (1 - margin) if is_relative else self.best - margin
+        best, bad = (
+            (value, 0) if sign * value < sign * goal else (self.best, self.num_bad_epochs + 1)
+        )
+        bad, cooling = 0 if self.cooldown_counter else bad, max(0, self.cooldown_counter - 1)
+        rates = self.get_last_lr()
+        if bad > self.patience:
+            bad, cooling, rates = 0, self.cooldown, self._reduced()
+        for group in self.optimizer.param_groups:
+            _initial_rate(group)
+        counts = {"last_epoch": self.last_epoch + 1, "num_bad_epochs": bad, "best": best}
+        note = partial(vars(self).update, counts, cooldown_counter=cooling)
+        all_or_nothing([partial(self._set, rates), note])
+
+    def _reduced(self) -> list[float]:
+        floors = self.min_lrs if self.default_min_lr is None else self.default_min_lr
+        pairs = zip(self.get_last_lr(), _each("min_lr", floors, self.get_last_lr()), strict=True)
+        lowered = [(rate, max(rate * self.factor, floor)) for rate, floor in pairs]
+        return [new if old - new > self.eps else old for old, new in lowered]
+
 
 class SequentialLR(LRScheduler):
     """Schedules in turn. At each of the `milestones` the next one starts, from the initial rate."""
@@ -214,7 +398,13 @@ class SequentialLR(LRScheduler):
             )
         if any(schedule.optimizer is not optimizer for schedule in schedulers):
             raise ValueError("The schedules in a SequentialLR must all be for its own optimizer.")
+        if any(isinstance(schedule, ReduceLROnPlateau) for schedule in schedulers):
+            raise ValueError("ReduceLROnPlateau needs a metric, so it cannot be in a SequentialLR.")
         super().__init__(optimizer)
+
+    @property
+    def interval(self) -> str:  # type: ignore[override]
+        return "step" if any(s.interval == "step" for s in self._schedulers) else "epoch"
 
     def get_lr(self) -> list[float]:
         turn = bisect_right(self._milestones, self.last_epoch)
@@ -230,15 +420,30 @@ class SequentialLR(LRScheduler):
     def _load(self, state_dict: Mapping[str, Any]) -> None:
         for schedule, state in zip(self._schedulers, state_dict["_schedulers"], strict=True):
             schedule.load_state_dict(state)
-        super()._load(state_dict)
+        # PyTorch keeps the initial rates only in the schedules.
+        super()._load({"base_lrs": self._schedulers[0].base_lrs, **state_dict})
 
     def _check(self, state: Mapping[str, Any]) -> None:
-        super()._check(state)
+        super()._check({"base_lrs": None, **state})
         ours, theirs = self._schedulers, state["_schedulers"]
         if len(ours) != len(theirs):
             raise StateError(f"The state has {len(theirs)} schedules, not {len(ours)}.")
         for schedule, saved in zip(ours, theirs, strict=True):
             schedule._check(saved)
+
+
+def _groups_of(optimizer: Optimizer) -> list[dict[str, Any]]:
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"A schedule needs an optimizer, but got a {type(optimizer).__name__}.")
+    return optimizer.param_groups
+
+
+def _each(name: str, value: float | Sequence[float], groups: Sized) -> list[float]:
+    """A setting that is given once for all groups, or once for each."""
+    values = value if isinstance(value, Sequence) else [value] * len(groups)
+    if len(values) != len(groups):
+        raise ValueError(f"{name} has {len(values)} values for {len(groups)} groups.")
+    return [_factor(name, x) for x in values]
 
 
 def _initial_rate(group: dict[str, Any]) -> float:

@@ -204,12 +204,7 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """A copy of the settings and the state, with parameters by number, as PyTorch has it."""
         numbers = {p: i for i, p in enumerate(self.parameters())}
-        states = {
-            numbers[p]: {name: np.array(value, order="C") for name, value in state.items()}
-            | {"step": state["step"]}
-            for p, state in self.state.items()
-            if state["step"]
-        }
+        states = {numbers[p]: saved for p, x in self.state.items() if (saved := self._saved(x))}
         return {
             "state": states,
             "param_groups": [
@@ -231,13 +226,7 @@ class Optimizer:
             writes.append(partial(group.update, settings))
             for number, parameter in zip(saved_group["params"], group["params"], strict=True):
                 saved = {k: v for k, v in saved_states.pop(number, {}).items() if v is not None}
-                # PyTorch's Adagrad has a state before its first step, which here adds that sum.
-                if (state := _loaded_state(saved, parameter, number))["step"]:
-                    if lost := [n for n in self._needed(settings, state["step"]) if n not in saved]:
-                        raise StateError(
-                            f"The state of parameter {number} lacks {lost}, so the run would not "
-                            "go on as it was. Load a whole state, or start a new optimizer."
-                        )
+                if state := self._loaded(saved, parameter, number, settings):
                     states[parameter] = state
         if saved_states:
             raise StateError(
@@ -245,6 +234,25 @@ class Optimizer:
                 "in its param_groups. Keep it with ag.save, which leaves keys as they are."
             )
         all_or_nothing(writes)
+
+    def _saved(self, state: ParameterState) -> ParameterState:
+        """A copy of one parameter's state, or nothing before its first step."""
+        arrays = {name: np.array(value, order="C") for name, value in state.items()}
+        return arrays | {"step": state["step"]} if state["step"] else {}
+
+    def _loaded(
+        self, saved: Mapping[str, Any], parameter: Tensor, number: int, settings: Group
+    ) -> ParameterState:
+        """The inverse of `_saved`, for a state that may be PyTorch's."""
+        # PyTorch's Adagrad has a state before its first step, which here adds that sum.
+        if not (state := _loaded_state(saved, parameter, number))["step"]:
+            return {}
+        if lost := [name for name in self._needed(settings, state["step"]) if name not in saved]:
+            raise StateError(
+                f"The state of parameter {number} lacks {lost}, so the run would not go on as it "
+                "was. Load a whole state, or start a new optimizer."
+            )
+        return state
 
     def _loaded_settings(self, group: Group, saved: Mapping[str, Any]) -> Group:
         if missing := [name for name in self.defaults if name not in saved]:

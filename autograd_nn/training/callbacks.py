@@ -12,6 +12,7 @@ from autograd_nn.nn import Module
 from autograd_nn.nn.arguments import whole_number
 from autograd_nn.optim import Optimizer
 from autograd_nn.optim.lr_scheduler import LRScheduler
+from autograd_nn.optim.swa_utils import AveragedModel
 from autograd_nn.training.history import History
 
 Callback = Callable[["Run"], object]
@@ -28,6 +29,7 @@ class Run:
     rank: int = 0
     history: History = field(default_factory=History)
     stopping: bool = False
+    average: AveragedModel | None = None
 
     @property
     def epoch(self) -> int:
@@ -75,6 +77,7 @@ class EarlyStopping:
         self.best_epoch: int | None = None  # counted from 1
         self.best_weights: dict[str, Any] | None = None
         self._best_others: list[Tensor] = []
+        self._best_average: dict[str, Tensor] | None = None
         self._lowest = self._last_progress = math.inf
         self._waited = 0
 
@@ -88,6 +91,7 @@ class EarlyStopping:
             self._lowest, self.best_epoch = value, run.epoch
             self.best_weights = run.model.state_dict()
             self._best_others = [p.detach() for p in run.other_parameters]
+            self._best_average = run.average.state_dict() if run.average else None
         if value < self._last_progress - self.min_delta:
             self._last_progress, self._waited = value, 0
         else:
@@ -101,6 +105,8 @@ class EarlyStopping:
             # A parameter that joined the optimizer after the best epoch has no value from then.
             for parameter, value in zip(run.other_parameters, self._best_others, strict=False):
                 parameter.data = value
+            if run.average and self._best_average:
+                run.average.load_state_dict(self._best_average)
             run.history.best_epoch = self.best_epoch
 
     def state_dict(self) -> dict[str, Any]:
@@ -108,6 +114,7 @@ class EarlyStopping:
             "best_epoch": self.best_epoch,
             "best_weights": self.best_weights,
             "best_others": self._best_others,
+            "best_average": self._best_average,
             "lowest": self._lowest,
             "last_progress": self._last_progress,
             "waited": self._waited,
@@ -117,12 +124,17 @@ class EarlyStopping:
         self.best_epoch, self.best_weights = state["best_epoch"], state["best_weights"]
         self._lowest, self._last_progress = state["lowest"], state["last_progress"]
         self._waited, self._best_others = state["waited"], state.get("best_others", [])
+        self._best_average = state.get("best_average")
+
+
+def usual_mode(name: str) -> str | None:
+    """Whether the best value of this name is the "min" or the "max", if the name tells."""
+    return "max" if name.endswith("accuracy") else "min" if name.endswith(("loss", "mae")) else None
 
 
 def direction(name: str, mode: str | None) -> int:
     """1 if the quantity `name` is better when lower, and -1 if when higher."""
-    if mode is None and name.endswith(("loss", "mae", "accuracy")):
-        mode = "max" if name.endswith("accuracy") else "min"
+    mode = mode or usual_mode(name)
     if mode not in ("min", "max"):
         raise ValueError(f'Say whether the best {name} is the lowest: mode="min" or mode="max".')
     return 1 if mode == "min" else -1

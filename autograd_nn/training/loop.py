@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,9 @@ from tqdm.auto import tqdm
 from autograd_nn.core import Tensor, enable_grad
 from autograd_nn.nn import Module
 from autograd_nn.nn.arguments import whole_number
-from autograd_nn.optim import Optimizer
+from autograd_nn.optim import LBFGS, Optimizer
 from autograd_nn.optim.lr_scheduler import LRScheduler
+from autograd_nn.optim.swa_utils import AveragedModel
 from autograd_nn.switch import isolated
 from autograd_nn.training.callbacks import (
     Callback,
@@ -33,6 +36,7 @@ from autograd_nn.training.measuring.metrics import EpochMeans, Metrics, named_me
 from autograd_nn.training.parallel import team_for
 from autograd_nn.training.saving.checkpoint import CheckpointFile, restore
 from autograd_nn.training.saving.files import FilePath
+from autograd_nn.training.scheduling import Scheduling
 from autograd_nn.training.step import Clip, TrainingStep
 
 
@@ -50,7 +54,10 @@ def fit(
     metrics: Metrics = (),
     clip: Clip = None,
     scheduler: LRScheduler | None = None,
-    scheduler_interval: str = "epoch",
+    scheduler_interval: str | None = None,
+    scheduler_monitor: str | None = None,
+    accumulate: int = 1,
+    average: AveragedModel | None = None,
     callbacks: Callback | Iterable[Callback] = (),
     early_stopping: int | EarlyStopping | None = None,
     checkpoint: FilePath | None = None,
@@ -68,13 +75,18 @@ def fit(
             other iterable of batches, which brings its own batch size and order. `((a, b), y)`
             calls `model(a, b)`, and a dict in that place gives keywords.
         epochs: The total to reach, those before a resume included.
-        batch_size: The rows in a batch, by default 32.
+        batch_size: The rows in a batch, by default 32, or all of them for LBFGS.
         validation: Data, like `data`, to measure after each epoch as "val_loss" and so on.
         metrics: "accuracy", "mae" or functions of `(output, y)`, in a list or a dict by name.
         clip: The largest norm of all gradients together, or a function that is given the list of
             parameters and clips their gradients.
         scheduler: From `optim.lr_scheduler`. It steps after each "epoch" or each "step", as
-            `scheduler_interval` says.
+            `scheduler_interval` says. By default that is "epoch", or "step" for OneCycleLR.
+        scheduler_monitor: The name in the history that ReduceLROnPlateau watches, by default
+            "val_loss", or "loss" without validation.
+        accumulate: The batches in a step. They run one by one, and give the gradient that they
+            would as one large batch.
+        average: An `optim.swa_utils.AveragedModel` of the model, to update after each step.
         callbacks: Functions that get the `Run` after each epoch.
         early_stopping: The epochs to wait for a lower "val_loss", or an `EarlyStopping`. The model
             ends with its best weights.
@@ -97,20 +109,24 @@ def fit(
     """
     team = team_for(parallel)
     with team.working(), enable_grad():
-        _check_arguments(model, optimizer, epochs, scheduler, scheduler_interval)
+        _check_arguments(model, optimizer, epochs, accumulate, average)
         probed, named = ProbedLoss(loss, model), named_metrics(metrics)
-        each_step = scheduler_interval == "step"
         run = Run(model, optimizer, scheduler, all_callbacks(callbacks, early_stopping), team.rank)
+        run.average = average
+        measured = ["loss", *named]
+        measured += [f"val_{name}" for name in measured if validation is not None]
+        scheduling = Scheduling(run, scheduler_interval, scheduler_monitor, measured)
         stoppers = fresh_stoppers(run, named, validation is not None)
         learnt = FittedColumns(model, learns=True)
-        batches = BatchSource(data, "training data", learnt, batch_size, 32, shuffle)
+        usual_size = sys.maxsize if isinstance(optimizer, LBFGS) else 32
+        batches = BatchSource(data, "training data", learnt, batch_size, usual_size, shuffle)
         sources, validate = [batches], None
         if validation is not None:
             size = max(batch_size or 0, BATCH_SIZE)
             held_out = BatchSource(validation, "validation data", FittedColumns(model), None, size)
             sources.append(held_out)
             validate = evaluation(model, loss, held_out, named, compile, team, USUAL_EPOCHS)
-        step = TrainingStep(run, probed, sources, team, clip, bool(named), compile)
+        step = TrainingStep(run, probed, sources, team, clip, bool(named), accumulate > 1, compile)
 
         file = _open_checkpoint(checkpoint, resume, overwrite) if team.rank == 0 else None
         saved = team.from_first(lambda: file and file.take_saved())
@@ -125,17 +141,19 @@ def fit(
                 means = EpochMeans(probed, named, batches.name)
                 with _training_mode(model), batches.epoch(step.needs_two_rows) as own:
                     epoch = team.same_batches(own, run.epoch)
-                    _train_one_epoch(run, step, epoch, means, bar, scheduler if each_step else None)
+                    _train_one_epoch(run, step, epoch, accumulate, means, bar, scheduling)
                 values = means.result()
                 team.end_epoch(model)
+                if average is not None:
+                    team.end_epoch(average)
+                    learnt.pass_on(average)
                 if validate:
                     values |= {f"val_{name}": value for name, value in validate().items()}
                 _require_finite(run, values)
                 run.history.add_epoch(values | rate)
                 bar.set_description(f"epoch {run.epoch}/{epochs}", refresh=False)
                 bar.set_postfix_str(", ".join(f"{k}={v:.4g}" for k, v in values.items()), False)
-                if scheduler is not None and not each_step:
-                    scheduler.step()
+                scheduling.after_epoch(values, team)
                 for callback in run.callbacks:
                     callback(run)
                 if file:
@@ -152,23 +170,29 @@ def _train_one_epoch(
     run: Run,
     step: TrainingStep,
     batches: Iterator[Minibatch],
+    accumulate: int,
     means: EpochMeans,
     bar: tqdm,
-    scheduler: LRScheduler | None,
+    scheduling: Scheduling,
 ) -> None:
-    for number, batch in enumerate(batches, 1):
+    done = 0
+    while group := list(islice(batches, accumulate)):
+        first, done = done + 1, done + len(group)
         try:
-            loss, output = step(batch)
+            has_learnt = step(group, means.add)
         except FloatingPointError as error:
+            place = f"batch {done}" if first == done else f"batches {first} to {done}"
+            remedy = (
+                'line_search_fn="strong_wolfe"' if isinstance(run.optimizer, LBFGS) else "clip="
+            )
             raise FloatingPointError(
-                f"The loss or a gradient is not finite in batch {number} of epoch {run.epoch + 1}. "
+                f"The loss or a gradient is not finite in {place} of epoch {run.epoch + 1}. "
                 "That step has changed neither the model nor the checkpoint. Try a lower learning "
-                "rate or clip=, or find the op at fault with ag.detect_anomaly()."
+                f"rate or {remedy}, or find the op at fault with ag.detect_anomaly()."
             ) from error
-        means.add(loss, output, batch)
-        if scheduler is not None and not loss.is_idle:
-            scheduler.step()
-        bar.update()
+        if has_learnt:
+            scheduling.after_step()
+        bar.update(len(group))
 
 
 @contextmanager
@@ -200,16 +224,18 @@ def _require_finite(run: Run, values: Mapping[str, float]) -> None:
 
 
 def _check_arguments(
-    model: Module, optimizer: Optimizer, epochs: int, scheduler: LRScheduler | None, interval: str
+    model: Module, optimizer: Optimizer, epochs: int, accumulate: int, average: object
 ) -> None:
     require_module(model)
     if not isinstance(optimizer, Optimizer):
         raise TypeError(f"Expected an optimizer from optim, but got a {type(optimizer).__name__}.")
     whole_number("epochs", epochs, 0)
-    if interval not in ("epoch", "step"):
-        raise ValueError(f'scheduler_interval must be "epoch" or "step", but got {interval!r}.')
-    if scheduler is not None and getattr(scheduler, "optimizer", None) is not optimizer:
-        raise ValueError("The scheduler must be one of optim.lr_scheduler's, on this optimizer.")
+    whole_number("accumulate", accumulate)
+    if average is not None and not isinstance(average, AveragedModel):
+        raise TypeError(
+            f"average must be an optim.swa_utils.AveragedModel, but got {average!r:.80}. For an "
+            "exponential one: AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.999))."
+        )
 
 
 def _open_checkpoint(path: FilePath | None, resume: bool, overwrite: bool) -> CheckpointFile | None:

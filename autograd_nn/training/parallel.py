@@ -24,9 +24,9 @@ from threadpoolctl import threadpool_limits
 
 from autograd_nn.core import ShapeError, Tensor, constant, wrap
 from autograd_nn.kernels.pool import thread_count
-from autograd_nn.kernels.schedule import memory_order
 from autograd_nn.nn import Module
 from autograd_nn.optim import Optimizer
+from autograd_nn.optim.packing import Packing
 from autograd_nn.protocols import Array
 from autograd_nn.random import generator, own_stream
 from autograd_nn.training.feeding.inputs import Minibatch, call_model, input_rows
@@ -39,6 +39,7 @@ class Team:
     """One process, which has nothing to share. `Ranks` does each of these over MPI."""
 
     rank = 0
+    share = 1.0  # this rank's part of the last batch
 
     def working(self) -> AbstractContextManager[None]:
         """Surrounds the whole run."""
@@ -62,9 +63,19 @@ class Team:
         """The model's output for the whole batch."""
         return call_model(model, batch.inputs)
 
-    def backward(self, loss: Tensor, parameters: Sequence[Tensor]) -> None:
-        """Give the parameters the gradient of the whole batch's loss."""
+    def begin_part(self, number: int) -> None:
+        """Say which of a step's several batches the next forward pass is for."""
+
+    def backward(self, loss: Tensor) -> None:
+        """Add this rank's part of the gradient of the last batch's loss."""
         loss.backward()
+
+    def sum_gradients(self, parameters: Sequence[Tensor]) -> None:
+        """Give the parameters the sum of all the ranks' parts."""
+
+    def mean(self, loss: float) -> float:
+        """The last batch's loss, alike on all ranks even if each has a term of its own in it."""
+        return loss
 
     def end_epoch(self, model: Module) -> None:
         """Give every rank the first one's buffers."""
@@ -110,9 +121,9 @@ class Ranks(Team):
     def __init__(self, comm: Any) -> None:
         self._comm = comm
         self.rank = comm.rank
-        self._share = 1.0  # this rank's part of the last batch
         self._buffer = np.empty(0)
         self._place = (0, 0)  # the epoch and the batch
+        self._part = 0
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -165,12 +176,12 @@ class Ranks(Team):
         rows = batch.rows
         busy = max(1, min(self._comm.size, rows // fewest_rows))
         start, stop = (min(rank, busy) * rows // busy for rank in (self.rank, self.rank + 1))
-        self._share = (stop - start) / rows
-        if not self._share:  # It still needs outputs of the right kind, to send none of.
+        self.share = (stop - start) / rows
+        if not self.share:  # It still needs outputs of the right kind, to send none of.
             start, stop = 0, min(fewest_rows, rows)
         # Dropout must differ between shards, while the stream that orders the data stays alike.
         common = generator().bit_generator.state["state"]["state"]
-        with own_stream([common, *self._place, self.rank]):
+        with own_stream([common, *self._place, self.rank, self._part]):
             output = call_model(model, input_rows(batch.inputs, slice(start, stop)))
         return map_leaves(lambda part: self._gather(part, stop - start), output)
 
@@ -184,21 +195,28 @@ class Ranks(Team):
             )
         # `backward` scales the loss by this rank's share, so that a penalty on the weights counts
         # once in the sum over ranks. What flows through this rank's own rows must count in full.
-        own = _scale_gradient(part, 1 / self._share) if self._share else part[:0]
+        own = _scale_gradient(part, 1 / self.share) if self.share else part[:0]
         shards = self._comm.allgather(part.numpy()[: len(own)])
         shards[self.rank] = own
         return np.concatenate(shards)
 
-    def backward(self, loss: Tensor, parameters: Sequence[Tensor]) -> None:
-        (loss * self._share).backward()
+    def begin_part(self, number: int) -> None:
+        self._part = number
+
+    def backward(self, loss: Tensor) -> None:
+        (loss * self.share).backward()
+
+    def mean(self, loss: float) -> float:
+        return sum(self._comm.allgather(loss * self.share))
+
+    def sum_gradients(self, parameters: Sequence[Tensor]) -> None:
         trained = [p for p in parameters if p.requires_grad]
         # After the gradients comes a count for each, so that one that no rank has stays None.
-        ends = np.cumsum([p.size for p in trained])
+        packing = Packing.like(trained)
         dtype = np.result_type(np.float32, *{p.dtype for p in trained})
-        if (self._buffer.size, self._buffer.dtype) != (ends[-1] + len(trained), dtype):
-            self._buffer = np.empty(ends[-1] + len(trained), dtype)
-        *slots, counts = np.split(self._buffer, ends)
-        slots = [_laid_out_like(p.numpy(), slot) for p, slot in zip(trained, slots, strict=True)]
+        if (self._buffer.size, self._buffer.dtype) != (packing.size + len(trained), dtype):
+            self._buffer = np.empty(packing.size + len(trained), dtype)
+        slots, counts = packing.unpack(self._buffer), self._buffer[packing.size :]
         for parameter, slot in zip(trained, slots, strict=True):
             slot[...] = 0 if parameter.grad is None else parameter.grad.numpy()
         counts[:] = [p.grad is not None for p in trained]
@@ -213,12 +231,6 @@ def _scale_gradient(x: Tensor, factor: float) -> Tensor:
         return x
     finite = np.where(np.isfinite(x.numpy()), x, 0)  # A logit may be -inf, and inf - inf is NaN.
     return x + (finite - constant(finite)) * (factor - 1)
-
-
-def _laid_out_like(array: np.ndarray, flat: np.ndarray) -> np.ndarray:
-    """`flat` with the shape of `array` and its order in memory, so that no copy transposes."""
-    order = memory_order(array)
-    return flat.reshape([array.shape[axis] for axis in order]).transpose(np.argsort(order))
 
 
 def _end_job() -> None:

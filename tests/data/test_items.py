@@ -45,6 +45,11 @@ def test_a_list_of_numbers_is_one_array():
     assert (x.tolist(), y.tolist()) == ([[[4, 1]], [[5, 1]]], [[4, 2, 3], [5, 2, 3]])
 
 
+def test_items_of_several_dtypes_lose_nothing():
+    x, y = data.DataLoader([(np.array([1]), 1), (np.array([0.5]), 0.5)]).gather([0, 1])
+    assert (x.tolist(), y.tolist()) == ([[1], [0.5]], [1, 0.5])
+
+
 def test_a_data_set_may_reuse_its_buffer():
     buffer = np.empty(2)
     loader = data.DataLoader(Items(lambda i: np.add(X[i], 0, out=buffer)), 5)
@@ -125,7 +130,7 @@ def test_leaving_a_loop_ends_its_thread():
     [
         (lambda i: (X[: i + 1], i), r"item\[0\] is of shape \(1, 2\) in item 0 and of shape \(2"),
         (lambda i: {"a": 1, "bc"[i > 2]: 2}, r"\['a', 'b'\] in item 0 and .*'c'\] in item 3"),
-        (lambda i: (X[i], None if i == 4 else i), "a number in item 0 and a NoneType in item 4"),
+        (lambda i: (X[i], None if i == 4 else i), "a number in item 0 and one NoneType in item 4"),
     ],
 )
 def test_items_that_differ_are_named(item, words):

@@ -21,8 +21,17 @@ SCHEDULES = {
     "three in turn": lambda s, o: [
         s.SequentialLR(o, [s.ExponentialLR(o, 0.5), s.LinearLR(o), s.StepLR(o, 2)], [2, 9])
     ],
+    "one cycle": lambda s, o: [s.OneCycleLR(o, [2.0, 0.5], epochs=3, steps_per_epoch=6)],
+    "one cycle in three lines": lambda s, o: [
+        s.OneCycleLR(o, 2.0, 19, None, None, 0.25, "linear", True, 0.1, [0.5, 0.7], 4, 9, True)
+    ],
+    "one cycle down": lambda s, o: [s.OneCycleLR(o, 2.0, 18, pct_start=0.0, cycle_momentum=False)],
+    "plateau": lambda s, o: [s.ReduceLROnPlateau(o, patience=1, min_lr=[0, 0.01], eps=1e-3)],
+    "plateau of gains": lambda s, o: [s.ReduceLROnPlateau(o, "max", 0.5, 0, 0.3, cooldown=2)],
+    "plateau by difference": lambda s, o: [s.ReduceLROnPlateau(o, "min", 0.5, 1, 1.5, "abs")],
     "two at once": lambda s, o: [s.LinearLR(o), s.CosineAnnealingLR(o, 20)],
 }
+METRICS = [5, 6, 4, 3.9999, 4, 7, 3, np.nan, 9, 9, 2, 2, 2, 12, 1, 1, 1, 1]
 
 
 def sgd(optim=optim, parameter=lambda: nn.Parameter([0.0])):
@@ -32,10 +41,11 @@ def sgd(optim=optim, parameter=lambda: nn.Parameter([0.0])):
 def rates(optimizer, schedules, steps):
     found = []
     for _ in range(steps):
-        found.append([group["lr"] for group in optimizer.param_groups])
+        found.append([[group["lr"], group["momentum"]] for group in optimizer.param_groups])
         optimizer.step()
         for schedule in schedules:
-            schedule.step()
+            watches = hasattr(schedule, "best")
+            schedule.step(*[METRICS[schedule.last_epoch]] if watches else [])
     return found
 
 
@@ -58,6 +68,41 @@ def test_a_schedule_continues_exactly_from_json(name, stop):
     assert rates(second, resumed, 10) == rates(first, running, 10)
 
 
+@pytest.mark.parametrize("name", SCHEDULES)
+def test_a_state_dict_moves_both_ways(torch, name):
+    def start(library, parameter):
+        optimizer = sgd(library, parameter)
+        return optimizer, SCHEDULES[name](library.lr_scheduler, optimizer)
+
+    sides = [(optim, lambda: nn.Parameter([0.0])), (torch.optim, lambda: torch.zeros(1))]
+    for source, target in (sides, sides[::-1]):
+        running, resumed = start(*source), start(*target)
+        rates(*running, 1)
+        for a, b in zip([running[0], *running[1]], [resumed[0], *resumed[1]], strict=True):
+            b.load_state_dict(a.state_dict())
+        np.testing.assert_allclose(rates(*resumed, 15), rates(*running, 15), 1e-9, 1e-15)
+
+
+def test_one_cycle_moves_adams_first_beta_as_pytorchs_does(torch):
+    ours, theirs = optim.Adam([nn.Parameter([0.0])]), torch.optim.Adam([torch.zeros(1)])
+    pairs = (ours, lr_scheduler), (theirs, torch.optim.lr_scheduler)
+    schedules = [module.OneCycleLR(optimizer, 0.1, 10) for optimizer, module in pairs]
+    for _ in range(10):
+        assert ours.param_groups[0]["betas"] == pytest.approx(theirs.param_groups[0]["betas"])
+        theirs.step()
+        for schedule in schedules:
+            schedule.step()
+    with pytest.raises(ValueError, match="made for 10 steps"):
+        schedules[0].step()
+
+
+def test_a_straight_cycle_ends_in_a_state_that_loads():
+    optimizer = sgd()
+    rates(optimizer, [lr_scheduler.OneCycleLR(optimizer, 1.0, 4, None, None, 0.25, "linear")], 4)
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert optimizer.param_groups[0]["lr"] == pytest.approx(1 / 25 / 1e4)
+
+
 def test_another_schedules_state_is_refused_and_changes_nothing():
     schedule = lr_scheduler.StepLR(sgd(), 2)
     before = schedule.state_dict()
@@ -74,6 +119,11 @@ def test_another_schedules_state_is_refused_and_changes_nothing():
         ("start_factor must be above 0", lambda s, o: s.LinearLR(o, 0)),
         ("1 functions for 2 groups", lambda s, o: s.LambdaLR(o, [abs])),
         ("need 0 milestones", lambda s, o: s.SequentialLR(o, [s.LinearLR(o)], [2])),
+        ("needs total_steps", lambda s, o: s.OneCycleLR(o, 1, epochs=2)),
+        ("max_lr has 1 values for 2", lambda s, o: s.OneCycleLR(o, [1], 5)),
+        ("no momentum", lambda s, o: s.OneCycleLR(optim.Adagrad(o.parameters()), 1, 5)),
+        ("factor must be", lambda s, o: s.ReduceLROnPlateau(o, factor=1)),
+        ("needs a metric", lambda s, o: s.SequentialLR(o, [s.ReduceLROnPlateau(o)], [])),
         ("its own optimizer", lambda s, o: s.SequentialLR(o, [s.LinearLR(sgd())], [])),
     ],
 )

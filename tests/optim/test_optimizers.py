@@ -11,6 +11,8 @@ every_optimizer = pytest.mark.parametrize(
         ("SGD", {}),
         ("SGD", {"momentum": 0.9, "dampening": 0.2, "weight_decay": 0.1}),
         ("SGD", {"momentum": 0.9, "nesterov": True}),
+        ("Adadelta", {}),
+        ("Adadelta", {"lr": 0.5, "rho": 0.6, "eps": 0.1, "weight_decay": 0.1}),
         ("Adagrad", {}),
         ("Adagrad", {"lr_decay": 0.1, "weight_decay": 0.1, "initial_accumulator_value": 0.5}),
         ("RMSprop", {}),
@@ -140,6 +142,7 @@ P = nn.Parameter([1.0])
         (ValueError, "two groups", lambda: optim.SGD([{"params": P}, {"params": P}])),
         (ValueError, "lr must be 0 or more", lambda: optim.Adagrad([P], lr=-1)),
         (ValueError, "alpha must be below 1", lambda: optim.RMSprop([P], alpha=1)),
+        (ValueError, "rho must be", lambda: optim.Adadelta([P], rho=1.1)),
         (ValueError, "betas must be", lambda: optim.Adam([P], betas=(0.9, 1))),
         (ValueError, "needs a momentum", lambda: optim.SGD([P], nesterov=True)),
         (

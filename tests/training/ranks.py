@@ -24,8 +24,8 @@ class Heads(nn.Module):
 def comparable_runs(seed):
     """Batches of 7 rows split 3 to 4, and the last has one row, so one rank gets none."""
 
-    def run(model, loss, **options):
-        optimizer = optim.AdamW(model.parameters(), 0.01)
+    def run(model, loss, optimizer=None, **options):
+        optimizer = optimizer or optim.AdamW(model.parameters(), 0.01)
         arguments = (model, optimizer, loss, blobs(50), 3, 7)
         history = ag.fit(*arguments, validation=blobs(21, seed=1), **options)
         return {**model.state_dict(), **history}
@@ -43,6 +43,14 @@ def comparable_runs(seed):
     model = network(seed, dtype=float)
     results["penalised"] = run(model, penalised, clip=0.3)
     results["heads"] = run(Heads(), of_all)
+    weighted = nn.CrossEntropyLoss(weight=[1.0, 5.0, 0.2], ignore_index=0)
+    average = optim.swa_utils.AveragedModel(model := network(seed, dtype=float))
+    results["accumulated"] = run(model, weighted, accumulate=3, average=average)
+    results["average"] = average.state_dict()
+    results["joined"] = run(model := network(seed, dtype=float), penalised, accumulate=3)
+    model = network(seed, dtype=float)
+    search = optim.LBFGS(model.parameters(), max_iter=3, line_search_fn="strong_wolfe")
+    results["searched"] = run(model, penalised, search, accumulate=8)
     return results
 
 
@@ -63,6 +71,7 @@ def dropout_masks():
 
     model = Dropping(4, 3)
     ag.fit(model, optim.SGD(model.parameters()), F.cross_entropy, blobs(8), 2, 4, shuffle=False)
+    ag.fit(model, optim.SGD(model.parameters()), F.cross_entropy, blobs(8), 1, 4, accumulate=2)
     return masks
 
 

@@ -60,7 +60,7 @@ def test_stop_on_one_rank_stops_all(ranks):
 
 
 def test_dropout_differs_between_ranks_steps_and_epochs(ranks):
-    assert len({mask.tobytes() for rank in ranks for mask in rank["masks"]}) == 8
+    assert len({mask.tobytes() for rank in ranks for mask in rank["masks"]}) == 12
 
 
 def test_parallel_false_trains_each_rank_by_itself(ranks):

@@ -93,6 +93,11 @@ class FittedColumns:
             if self._learns:
                 vars(self.model).setdefault("_fitted_columns", {})[part] = given
 
+    def pass_on(self, other: Module) -> None:
+        """Have a model that takes the same inputs check them alike."""
+        if known := vars(self.model).get("_fitted_columns"):
+            vars(other)["_fitted_columns"] = dict(known)
+
     def _part(self, place: int | str, inputs: int) -> str:
         if isinstance(place, str):
             parameters = parameter_names(self.model)

@@ -107,7 +107,8 @@ def _require_same_parts(saved: Mapping[str, Any], own: Mapping[str, Any]) -> Non
     if saved["parts"] != own["parts"]:
         raise StateError(
             f"The checkpoint is of a run with {', '.join(saved['parts'])}, but this run has "
-            f"{', '.join(own['parts'])}. Resume with the same optimizer, scheduler and callbacks."
+            f"{', '.join(own['parts'])}. Resume with the same optimizer, scheduler, average and "
+            "callbacks."
         )
     theirs, ours = ([p.shape for p in state["other_parameters"]] for state in (saved, own))
     if theirs != ours:
@@ -134,5 +135,5 @@ def _load(run: Run, state: Mapping[str, Any]) -> None:
 
 
 def _parts(run: Run) -> list[Any]:
-    parts = (run.optimizer, run.scheduler, *run.callbacks)
+    parts = (run.optimizer, run.scheduler, run.average, *run.callbacks)
     return [part for part in parts if hasattr(part, "state_dict")]

@@ -1,0 +1,171 @@
+"""A model whose weights are a running average of another's, as in `torch.optim.swa_utils`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.core import StateError, Tensor, all_values, as_tensor, no_grad, value_of, wrap
+from autograd_nn.core.mode import MODE
+from autograd_nn.core.ownership import change_dtype, is_linked, writable_array
+from autograd_nn.kernels.sizes import FLOATS
+from autograd_nn.kernels.updates import Update, prepare_update
+from autograd_nn.nn.arguments import probability
+from autograd_nn.nn.module import Module
+from autograd_nn.nn.normalization import BatchNorm
+from autograd_nn.protocols import Array, Operand
+from autograd_nn.switch import all_or_nothing
+from autograd_nn.tree import Tree
+
+Average = Callable[[Tensor, Tensor, Tensor], Tensor]
+Averages = Callable[[list[Tensor], list[Tensor], Tensor], object]
+
+
+def _towards(average: Array, latest: Array, share: Operand) -> tuple[Array]:
+    return (average + share * (latest - average),)
+
+
+@dataclass(frozen=True)
+class _Mean:
+    """Exponential with this `decay`, or without one plain. It serves as either kind of function."""
+
+    decay: float | None = None
+
+    def __call__(self, averages: Tree, latest: Tree, count: Tensor | int) -> Tree:
+        share = 1 / (as_tensor(count).item() + 1) if self.decay is None else 1 - self.decay
+        if isinstance(averages, Tensor):
+            return _towards(averages, latest, share)[0]
+        return _move_all(averages, latest, share)
+
+
+def get_ema_multi_avg_fn(decay: float = 0.999) -> Averages:
+    """For `multi_avg_fn`: average = decay * average + (1 - decay) * latest."""
+    return _Mean(float(probability("decay", decay)))
+
+
+def get_swa_multi_avg_fn() -> Averages:
+    """For `multi_avg_fn`: the plain mean of all the weights so far."""
+    return _Mean()
+
+
+get_ema_avg_fn, get_swa_avg_fn = get_ema_multi_avg_fn, get_swa_multi_avg_fn
+
+
+class AveragedModel(Module):
+    """A copy of `model`, as `.module`, whose weights `update_parameters` moves towards the model's.
+
+    The first update copies them. By default the average is the plain mean of all updates.
+
+    Args:
+        avg_fn: Gives a new average from `(average, latest, n_averaged)`.
+        multi_avg_fn: The same for lists of them, but it edits the averages in place.
+        use_buffers: Average buffers of floats too, such as BatchNorm's. Otherwise they are copied.
+
+    >>> from autograd_nn import nn
+    >>> model = nn.Linear(1, 1)
+    >>> average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.75))
+    >>> for value in (0.0, 4.0):
+    ...     model.bias.data = [value]
+    ...     average.update_parameters(model)
+    >>> average.module.bias.item()
+    1.0
+    """
+
+    n_averaged: Tensor
+
+    def __init__(
+        self,
+        model: Module,
+        *,
+        avg_fn: Average | None = None,
+        multi_avg_fn: Averages | None = None,
+        use_buffers: bool = False,
+    ) -> None:
+        if avg_fn is not None and multi_avg_fn is not None:
+            raise ValueError("Give avg_fn or multi_avg_fn, but not both.")
+        self.module = deepcopy(model)
+        self.module.zero_grad()
+        for parameter in self.parameters():
+            # In float16, a thousandth of a difference would be rounded away.
+            change_dtype(parameter, np.promote_types(parameter.dtype, np.float32))
+        self.register_buffer("n_averaged", 0)
+        self.avg_fn, self.multi_avg_fn, self.use_buffers = avg_fn, multi_avg_fn, use_buffers
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self.module(*args, **kwargs)
+
+    @no_grad()
+    def update_parameters(self, model: Module) -> None:
+        """Take the present weights of `model` into the average."""
+        pairs = _paired(self.module.parameters(), model.parameters())
+        buffers = _paired(self.module.buffers(), model.buffers())
+        copied = [pair for pair in buffers if not (self.use_buffers and pair[0].dtype.kind == "f")]
+        pairs += [pair for pair in buffers if self.use_buffers and pair[0].dtype.kind == "f"]
+        if not self.n_averaged.item():
+            pairs, copied = [], pairs + copied
+        if self.avg_fn is not None and not isinstance(self.avg_fn, _Mean):
+            for average, latest in pairs:
+                average.data = self.avg_fn(average.detach(), latest.detach(), self.n_averaged)
+        elif pairs:
+            update = self.multi_avg_fn or self.avg_fn or _Mean()
+            update([pair[0] for pair in pairs], [pair[1] for pair in pairs], self.n_averaged)
+        for average, latest in copied:
+            average.data = latest
+        self.n_averaged.data = wrap(value_of(self.n_averaged) + 1)
+
+
+def _paired(ours: Iterable[Tensor], theirs: Iterable[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    ours, theirs = list(ours), list(theirs)
+    expected, found = [x.shape for x in ours], [x.shape for x in theirs]
+    if found != expected:
+        raise StateError(
+            f"The average has tensors of shapes {expected!s:.200}, but the model has "
+            f"{found!s:.200}. Update it with the model that it was made from."
+        )
+    return list(zip(ours, theirs, strict=True))
+
+
+def _move_all(averages: Sequence[Tensor], latest: Sequence[Tensor], share: float) -> None:
+    """As an optimizer's update does it: in place, and in one pass for each dtype."""
+    by_dtype: dict[np.dtype, list[tuple[Tensor, Tensor]]] = {}
+    is_plain = not (MODE.get().backend or MODE.get().interceptors)
+    for a, b in zip(averages, latest, strict=True):
+        if is_plain and a.dtype in FLOATS and a.dtype == b.dtype and not is_linked(a):
+            by_dtype.setdefault(a.dtype, []).append((a, b))
+        else:
+            (a.data,) = _towards(a, b, share)
+    writes = []
+    for pairs in by_dtype.values():
+        arrays = [writable_array(a) for a, _ in pairs]
+        values = [np.asarray(all_values(b)) for _, b in pairs]
+        writes.append(prepare_update(Update(_towards, ()), [share], arrays, values, []))
+    all_or_nothing(writes)
+
+
+@no_grad()
+def update_bn(loader: Iterable[Tree], model: Module) -> None:
+    """Set BatchNorm's running statistics to their means over the batches of `loader`.
+
+    Averaged weights give other activations than those that the statistics were taken from.
+    A batch is the model's input, or a tuple that begins with its inputs.
+    """
+    modules = list(model.modules())
+    layers = [m for m in modules if isinstance(m, BatchNorm) and m.track_running_stats]
+    modes, momenta = [m.training for m in modules], [layer.momentum for layer in layers]
+    try:
+        model.train()
+        for count, batch in enumerate(loader if layers else (), 1):
+            for layer in layers:
+                layer.momentum = 1 / count
+                layer.num_batches_tracked.data = count - 1
+            x = batch[0] if isinstance(batch, tuple | list) else batch
+            model(**x) if isinstance(x, Mapping) else model(*x if isinstance(x, tuple) else [x])
+    finally:
+        for module, mode in zip(modules, modes, strict=True):
+            module.training = mode
+        for layer, momentum in zip(layers, momenta, strict=True):
+            layer.momentum = momentum

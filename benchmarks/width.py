@@ -22,6 +22,7 @@ import autograd_nn as ag
 from autograd_nn import nn, optim
 from benchmarks import ops, transforms, width_layers
 from benchmarks.timing import median_ms, print_head, print_row
+from benchmarks.width_training import training
 from benchmarks.workloads import MAIN, build
 
 SIZES = {"small": False, "large": True}
@@ -140,7 +141,7 @@ def warm_ms(call):
 def main(words):
     warnings.simplefilter("ignore")
     rows = []
-    for family in (numpy_functions, layers, optimizers, derivatives, whole_runs):
+    for family in (numpy_functions, layers, optimizers, derivatives, whole_runs, training):
         for size, large in SIZES.items():
             for name, make in family(large):
                 if words and not any(word in name for word in words):

@@ -111,8 +111,12 @@ class _Stack:
         self._values: Any = []  # an array or a list; for a tuple or dict, a stack for each key
 
     def add(self, part: Any) -> None:
+        if hasattr(part, "is_floating_point"):  # It is PyTorch's.
+            part = as_saved(part)
         if type(part) is np.ndarray and part.ndim:
             form: object = part.shape
+        elif isinstance(part, tuple) and self._place == "item":
+            form = len(part)
         elif type(part) is int:
             form = float
         else:
@@ -179,8 +183,6 @@ class _Stack:
 
 def _is_several(part: Sequence[object], is_whole: bool) -> bool:
     """Whether it is several arrays. Within an item, numbers or lists of them make one."""
-    if is_whole and isinstance(part, tuple):
-        return True
     is_nested = isinstance(part, list) and not is_whole
     return any(is_image(x) or (has_rows(x) and not (is_nested and type(x) is list)) for x in part)
 

@@ -52,7 +52,14 @@ def get_swa_multi_avg_fn() -> Averages:
     return _Mean()
 
 
-get_ema_avg_fn, get_swa_avg_fn = get_ema_multi_avg_fn, get_swa_multi_avg_fn
+def get_ema_avg_fn(decay: float = 0.999) -> Average:
+    """The exponential average, for `avg_fn`."""
+    return _Mean(float(probability("decay", decay)))
+
+
+def get_swa_avg_fn() -> Average:
+    """The plain mean, for `avg_fn`."""
+    return _Mean()
 
 
 class AveragedModel(Module):

@@ -265,7 +265,8 @@ def copy(schedule: Schedule, source: np.ndarray, out: np.ndarray) -> None:
     order = memory_order(out)
     source, out = merge_axes([source.transpose(order), out.transpose(order)])
     across, along = _adjacent_axis(source), _adjacent_axis(out)
-    turns = across is not None and along is not None and across != along
+    # Pairs would fill little of a transposition's tile, and a loop can read alternate elements.
+    turns = across is not None and along not in (None, across) and source.shape[across] > 2
     if not turns or source.dtype != out.dtype or out.dtype not in FLOATS:
         for part in schedule.split(len(out), out.size / 3, 16 if out.ndim == 1 else 1):
             dtype = out.dtype if out.dtype in FLOATS else FLOATS[0]

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.kernels.loops import clear, copy, identity, loop
+from autograd_nn.kernels.loops import clear, copied, copy, identity, loop
 from autograd_nn.kernels.precision import sum_dtype
 from autograd_nn.kernels.schedule import Schedule
 from autograd_nn.kernels.sizes import FLOATS
@@ -32,6 +32,7 @@ from autograd_nn.kernels.windows import (
 )
 
 _MOST_TAPS = 25  # Larger windows are not unrolled.
+_WIDE = 64  # taps in a row
 
 
 def _largest(*taps: np.ndarray) -> np.ndarray:
@@ -139,7 +140,19 @@ def pool_images(
         loop(schedule, identity, [windows], [out[:, :, :, None, None]], mode)
 
 
+def _goes_by_planes(x: np.ndarray, window: Window) -> bool:
+    """Whether to take each channel as an image: a wide window fills vectors where it lies."""
+    return window.size[1] >= _WIDE and x.shape[1] > 1 and x.flags.c_contiguous
+
+
+def _planes(x: np.ndarray) -> np.ndarray:
+    return x.reshape(-1, 1, *x.shape[2:])
+
+
 def _emit_pool(schedule: Schedule, x: np.ndarray, *, window: Window, mode: str) -> np.ndarray:
+    if _goes_by_planes(x, window):
+        out = _emit_pool(schedule, _planes(x), window=window, mode=mode)
+        return out.reshape(*x.shape[:2], *out.shape[2:])
     x = x.transpose(CHANNELS_LAST)
     out = schedule.temporary((len(x), *window.grid(x.shape[1:3]), x.shape[3]), x.dtype)
     for images in batches(schedule, len(x), x[0].nbytes, x.size / 3):
@@ -185,6 +198,9 @@ def emit_max_unpool(
     schedule: Schedule, g: np.ndarray, x: np.ndarray, *, window: Window, relu: bool = False
 ) -> np.ndarray:
     """With `relu`, x is the output of a ReLU, and the gradient is that of the ReLU's input."""
+    if _goes_by_planes(x, window):
+        planes = _planes(copied(schedule, g)), _planes(x)
+        return emit_max_unpool(schedule, *planes, window=window, relu=relu).reshape(x.shape)
     x = x.transpose(CHANNELS_LAST)
     route = _route_through_relu if relu else _route
     first_real = schedule.constant(_first_real(window, x.shape[1:3]).astype(x.dtype))[..., None]

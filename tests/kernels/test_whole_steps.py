@@ -226,9 +226,10 @@ def test_a_large_mask_drops_with_the_probability_and_resumes_with_its_stream(p):
     assert np.array_equal(F.dropout(ones, p).numpy() == 0, dropped)
 
 
-def test_a_wide_pool_after_a_relu_gives_the_first_maximum_its_gradient():
-    ties = normal(2, 3, 70).round() - np.float32([[0], [1], [9]])
-    check_step(lambda x: F.max_pool1d(F.relu(x), 30, 7, 4), ties)
+@pytest.mark.parametrize("width", [30, 65])
+def test_a_wide_pool_after_a_relu_gives_the_first_maximum_its_gradient(width):
+    ties = normal(2, 3, 90).round() - np.float32([[0], [1], [9]])
+    check_step(lambda x: F.max_pool1d(F.relu(x), width, 7, 4) + F.avg_pool1d(x, width, 7, 4), ties)
 
 
 def test_loops_that_compute_a_shifted_array_again_agree_with_numpy():

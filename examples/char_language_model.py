@@ -38,35 +38,21 @@ codes = np.array([code_of[character] for character in text])
 training, validation = np.split(codes, [len(codes) * 9 // 10])
 
 
-class Block(nn.Module):
-    """Each position gathers from the earlier ones, and then works on what it has."""
-
-    def __init__(self):
-        self.norm = nn.LayerNorm(WIDTH)
-        self.query_key_value = nn.Linear(WIDTH, 3 * WIDTH)
-        self.merge = nn.Linear(WIDTH, WIDTH)
-        mlp = nn.MLP([WIDTH, 4 * WIDTH, WIDTH], "silu", init=None)
-        self.feed_forward = nn.Sequential(nn.LayerNorm(WIDTH), mlp)
-
-    def forward(self, x):
-        parts = self.query_key_value(self.norm(x)).reshape(*x.shape[:2], 3, HEADS, -1)
-        query, key, value = parts.transpose(2, 0, 3, 1, 4)
-        gathered = F.scaled_dot_product_attention(query, key, value, is_causal=True)
-        x = x + self.merge(gathered.swapaxes(1, 2).reshape(x.shape))
-        return x + self.feed_forward(x)
-
-
 class LanguageModel(nn.Module):
     """From (N, L) characters to (N, L, alphabet) logits for the character after each."""
 
     def __init__(self):
         self.characters = nn.Embedding(len(alphabet), WIDTH)
         self.positions = nn.Embedding(CONTEXT, WIDTH)
-        self.blocks = nn.Sequential(Block(), Block(), nn.LayerNorm(WIDTH))
+        block = nn.TransformerEncoderLayer(
+            WIDTH, HEADS, 4 * WIDTH, 0.0, F.silu, batch_first=True, norm_first=True
+        )
+        self.blocks = nn.TransformerEncoder(block, 2, nn.LayerNorm(WIDTH))
         self.head = nn.Linear(WIDTH, len(alphabet))
 
     def forward(self, x):
-        return self.head(self.blocks(self.characters(x) + self.positions(np.arange(x.shape[1]))))
+        x = self.characters(x) + self.positions(np.arange(x.shape[1]))
+        return self.head(self.blocks(x, is_causal=True))  # No position sees a later one.
 
 
 def passages(codes, count):

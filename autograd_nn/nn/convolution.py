@@ -15,6 +15,7 @@ from autograd_nn.nn import functional as F
 from autograd_nn.nn.arguments import Sizes, as_input, choice, pair, whole_number
 from autograd_nn.nn.functional.convolution import window_for
 from autograd_nn.nn.functional.convolution_forms import across, along_width, transposed_size
+from autograd_nn.nn.functional.resizing import with_copies
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import uniform_parameter
 from autograd_nn.protocols import ArrayLike
@@ -68,8 +69,7 @@ class _Convolution(Module):
         if self.padding_mode != "zeros":
             x = as_input(x, self.weight.dtype)
             window = self._window(self.kernel_size, self.stride, padding, self.dilation)
-            sides = [n for pair in window.padding[::-1][: self._axes] for n in pair]
-            x, padding = F.pad(x, sides, self.padding_mode), 0
+            x, padding = with_copies(x, window.padding[-self._axes :], self.padding_mode), 0
         return x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
 
     def extra_repr(self) -> str:

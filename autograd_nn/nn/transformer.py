@@ -247,7 +247,7 @@ class Transformer(Module):
 
         def stack(kind: Callable[..., Module], layer: type[_Layer], count: int) -> Module:
             sizes = d_model, nhead, dim_feedforward
-            how = dropout, activation, layer_norm_eps, batch_first, norm_first, bias
+            how: tuple = dropout, activation, layer_norm_eps, batch_first, norm_first, bias
             norm = LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype)
             return kind(layer(*sizes, *how, dtype=dtype), count, norm)
 

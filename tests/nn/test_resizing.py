@@ -26,6 +26,7 @@ def assert_same(torch, name, x, *args, **options):
         {"size": (1, 7)},
         {"size": (13, 3)},
         {"scale_factor": 3},
+        {"scale_factor": (1.15, 2.1)},
         {"scale_factor": (1.7, 0.6)},
         {"scale_factor": (1.7, 0.6), "recompute_scale_factor": True},
     ],

@@ -78,9 +78,9 @@ def multi_head_attention_forward(
         q, k, v = projected(0, 3) if query is key else (*projected(0, 1), *projected(1, 3))
 
     scores = (*batch, num_heads, q.shape[-2], k.shape[-2])
-    masks = _masks(attn_mask, key_padding_mask, scores, dtype)
-    extras = [] if bias_k is None and bias_v is None else [(bias_k, bias_v)]
-    extras += [(np.zeros(width),) * 2] * add_zero_attn  # type: ignore[list-item]
+    masks = _masks(attn_mask, key_padding_mask, scores, np.promote_types(dtype, np.float32))
+    extras: list[Any] = [] if bias_k is None and bias_v is None else [(bias_k, bias_v)]
+    extras += [np.zeros((2, width))] * add_zero_attn
     for extra in extras:
         rows = [as_input(x, dtype).reshape(num_heads, 1, depth) for x in extra]
         k, v = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def first_state(
     return state
 
 
-def states(op: Op, x: Tensor, state: State, weights: Sequence[ArrayLike | None]) -> State:
+def states(op: Op, x: Tensor, state: State, weights: Sequence[Any]) -> State:
     """Each part of the state after each step of `x`, which is (L, N, features) or (L, features).
 
     The weights are weight_ih, weight_hh, bias_ih and bias_hh.
@@ -51,7 +52,7 @@ def states(op: Op, x: Tensor, state: State, weights: Sequence[ArrayLike | None])
     return apply(op, from_input, as_input(weight_hh, dtype), bias, *state)[:-1]
 
 
-def _step(op: Op, input: ArrayLike, hx: ArrayLike | None, *weights: ArrayLike | None) -> State:
+def _step(op: Op, input: ArrayLike, hx: ArrayLike | None, *weights: Any) -> State:
     name, (w_ih, w_hh) = f"{op.name}_cell", map(as_input, weights[:2])
     x, size = as_input(input, w_ih.dtype), w_hh.shape[-1]
     rows = GATES[op] * size

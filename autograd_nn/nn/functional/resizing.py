@@ -74,8 +74,11 @@ def interpolate(
     grids = {}
     for i, (old, new) in enumerate(zip(lengths, sizes, strict=True)):
         step = 1 / factors[i] if size is None and not recompute_scale_factor else old / new
-        if new != old:
-            step = (old - 1) / max(new - 1, 1) if align_corners else step
+        if align_corners:
+            step = (old - 1) / max(new - 1, 1)
+        elif mode == "nearest" and new == 2 * old:  # whatever the factor was, as in PyTorch
+            step = 0.5
+        if new != old or (mode == "nearest-exact" and step != 1):
             grids[i + 2] = Grid(kind, old, new, step)
     return resampled(x, grids)
 
@@ -142,8 +145,13 @@ def pad(
         pairs = added
     if mode == "constant":
         return as_tensor(np.pad(x, pairs, constant_values=value or 0))
-    sides = enumerate(zip(x.shape, pairs, strict=True))
-    return resampled(x, {i: Grid(mode, n, n + sum(by), by[0]) for i, (n, by) in sides if any(by)})
+    return with_copies(x, pairs, mode)
+
+
+def with_copies(x: Tensor, pairs: Sequence[tuple[int, int]], mode: str) -> Tensor:
+    """x with (before, after) copies of its own elements along each of its last axes."""
+    sides = zip(range(x.ndim)[::-1], x.shape[::-1], pairs[::-1], strict=False)
+    return resampled(x, {i: Grid(mode, n, n + sum(by), by[0]) for i, n, by in sides if any(by)})
 
 
 def pixel_shuffle(input: ArrayLike, upscale_factor: int) -> Tensor:

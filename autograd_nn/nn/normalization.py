@@ -123,11 +123,9 @@ class _InstanceNorm(_ChannelNorm):
         x = self._checked(x, -min(self.shapes))
         is_batch = x.ndim == max(self.shapes)
         from_input = self.training or not self.track_running_stats
-        running = (
-            (self.running_mean, self.running_var) if self.track_running_stats else (None, None)
-        )
-        settings = self.weight, self.bias, from_input, self.momentum or 0.0, self.eps
-        out = F.instance_norm(x if is_batch else x[None], *running, *settings)
+        state = self.running_mean, self.running_var, self.weight, self.bias
+        momentum = self.momentum or 0.0
+        out = F.instance_norm(x if is_batch else x[None], *state, from_input, momentum, self.eps)
         return out if is_batch else out[0]
 
 

@@ -16,6 +16,10 @@ from autograd_nn.nn import functional as F
 LAYERS = {"linear", "conv1d", "conv2d", "conv_transpose2d", "embedding", "one_hot", "dropout"}
 LAYERS |= {"adaptive_avg_pool2d", "avg_pool2d", "max_pool2d", "batch_norm", "layer_norm"}
 LAYERS |= {"fold", "unfold", "im2col", "col2im", "scaled_dot_product_attention"}
+LAYERS |= {"multi_head_attention_forward", "group_norm", "instance_norm", "rms_norm", "dropout2d"}
+LAYERS |= {"rnn_tanh_cell", "rnn_relu_cell", "gru_cell", "lstm_cell", "conv_transpose1d"}
+LAYERS |= {"avg_pool1d", "max_pool1d", "adaptive_avg_pool1d", "adaptive_max_pool1d"}
+LAYERS |= {"interpolate", "pad", "pixel_shuffle", "normalize", "cosine_similarity"}
 
 
 class Row(NamedTuple):
@@ -131,6 +135,10 @@ ROWS = {
         labelled(F.cross_entropy, 1, weight=[0, 1], label_smoothing=0.5),
         lambda x: softplus(x) * 0.75,
     ),
+    "kl_div": Row(against(F.kl_div, 1), lambda x: -x),
+    "kl_div: 0": Row(against(F.kl_div, 0), lambda x: 0),
+    "kl_div: log 1": Row(against(F.kl_div, 0, log_target=True), lambda x: -x),
+    "kl_div: log 0": Row(against(F.kl_div, -np.inf, log_target=True), lambda x: 0),
     "nll_loss": Row(labelled(F.nll_loss, 0), lambda x: -x),
     "nll_loss: weight 0": Row(labelled(F.nll_loss, 0, weight=[0, 1]), lambda x: 0),
 }
@@ -195,5 +203,6 @@ def test_every_activation_and_loss_has_a_row():
     assert set(F.__all__) - LAYERS - covered == set()
     for module in (nn.activations, nn.losses):
         for name, layer in inspect.getmembers(module, inspect.isclass):
-            if layer.__module__ == module.__name__ and not name.startswith("_"):
-                assert covered & set(layer.forward.__code__.co_names), f"{name} has no row"
+            if layer.__module__ == module.__name__ and "forward" in vars(layer):
+                called = set(layer.forward.__code__.co_names)
+                assert (covered | LAYERS) & called, f"{name} has no row"

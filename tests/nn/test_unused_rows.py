@@ -29,12 +29,27 @@ def lstm(part):
     [
         lambda: nn.LayerNorm(3),
         lambda: nn.BatchNorm1d(3).eval(),
+        lambda: nn.GroupNorm(1, 3),
+        lambda: nn.RMSNorm(3),
+        lambda: nn.Lambda(F.normalize),
+        lambda: nn.GRUCell(3, 2),
         lambda: lstm(lambda out: out[0][-1]),
         lambda: lstm(lambda out: out[1][1][0]),
         losses,
         lambda: losses(weight=[1, 2, 3], label_smoothing=0.1),
     ],
-    ids=["LayerNorm", "BatchNorm", "h", "c", "cross_entropy", "smoothed"],
+    ids=[
+        "LayerNorm",
+        "BatchNorm",
+        "GroupNorm",
+        "RMSNorm",
+        "normalize",
+        "GRUCell",
+        "h",
+        "c",
+        "cross_entropy",
+        "smoothed",
+    ],
 )
 def test_an_unused_row_of_nan_changes_no_gradient(build, rows, create_graph):
     model = nn.Sequential(nn.Linear(2, 3), build()).astype(np.float64)
@@ -44,3 +59,9 @@ def test_an_unused_row_of_nan_changes_no_gradient(build, rows, create_graph):
     found = ag.gradients((model(x)[1:] ** 3).sum(), parameters, create_graph=create_graph)
     for a, b in zip(found, expected, strict=True):
         np.testing.assert_allclose(a.numpy(), b.numpy(), 1e-9, 1e-10, equal_nan=False)
+
+
+def test_a_nan_that_is_used_reaches_the_weights_of_its_group_alone():
+    layer = nn.GroupNorm(2, 4)
+    layer([[1, np.nan, 2, 3]]).sum().backward()
+    assert np.isnan(layer.weight.grad.numpy()).tolist() == [True, True, False, False]

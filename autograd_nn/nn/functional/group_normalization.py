@@ -34,12 +34,16 @@ def _shares(
     axes, channel = last_axes(x, ndim), x.ndim - ndim - 1
     # Residuals have no derivative, so a recorded pass computes them again. So does one with none.
     is_kept = out and not isinstance(x, Tensor)
-    mean, spread, rest = out[1:] if is_kept else half_moments(x, axes, eps, groups)[:3]
+    moments = out[1:] if is_kept else half_moments(x, axes, eps, groups)[:3]
+    # The engine clears an unused inf or NaN out of x, but not out of the residuals.
+    is_sound = np.isfinite(moments[2])
+    mean, spread, rest = (np.where(is_sound, moment, 1) for moment in moments)
     unit = standardised(x, mean, spread, rest)
     of_bias, of_weight = g.sum(axes, keepdims=True), (g * unit).sum(axes, keepdims=True)
     each = weight * (groups / math.prod(x.shape[channel:]))
     level, slope = (in_groups(s * each, channel, groups, row_sums) for s in (of_bias, of_weight))
     of_x = (g * weight - level - unit * slope) * (0.5 / spread)
+    of_weight = np.where(is_sound, of_weight, slope)  # One that is used spoils its whole group.
     return [of_x, unbroadcast(of_weight, weight), unbroadcast(of_bias, bias)]
 
 

@@ -11,7 +11,8 @@ import_module(f"{__name__}.ops")  # It fills the table in which NumPy's function
 
 # `__init__.pyi` lists the names. Each loads on first use, so that importing the engine is quick.
 _load, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
-__all__ = [name for name in _names if name not in ("checks", "sklearn", "training", "transforms")]
+_PARTS = ("checks", "scipy", "sklearn", "training", "transforms")
+__all__ = [name for name in _names if name not in _PARTS]
 
 
 def __getattr__(name: str) -> object:

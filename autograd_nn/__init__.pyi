@@ -2,6 +2,7 @@ from . import checks as checks
 from . import data as data
 from . import nn as nn
 from . import optim as optim
+from . import scipy as scipy
 from . import sklearn as sklearn
 from . import training as training
 from . import transforms as transforms

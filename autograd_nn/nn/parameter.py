@@ -51,7 +51,7 @@ def uniform_parameter(
 
 
 def drawn_parameter(
-    draw: Callable[[Shape], np.ndarray],
+    draw: Callable[[Shape], ArrayLike],
     shape: Sequence[int],
     dtype: DTypeLike | None,
     order: Sequence[int] | None = None,

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from autograd_nn.core import primitives
 from autograd_nn.core.arrays import StandIn, as_real, read_only
 from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc, has_own_rules, refuse_cut
+from autograd_nn.core.loose import in_disguise, stacked
 from autograd_nn.core.op import Op
 from autograd_nn.core.spellings import refuse_pytorchs_arguments
 from autograd_nn.protocols import ArrayLike, Index
@@ -56,7 +57,7 @@ def _operators(ufunc: np.ufunc, op: Op | None = None) -> tuple[Method, Method, M
     def in_place(self: ArrayMethods, other: Any) -> object:
         if has_own_rules(type(other)):
             return ufunc(self, other, out=self)
-        return NUMPY[operator.iadd](self, other, ufunc)
+        return NUMPY[operator.iadd](self, stacked(other), ufunc)
 
     return _operator(ufunc, op), _operator(ufunc, op, is_reflected=True), in_place
 
@@ -111,7 +112,7 @@ class ArrayMethods:
         for kind in types:
             if has_own_rules(kind, "__array_function__"):
                 return NotImplemented
-        return call_function(function, args, kwargs)
+        return call_function(function, tuple(map(stacked, args)), kwargs)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         # SciPy wants one namespace for all arguments, and has a wrapper of its own for arrays'.
@@ -121,7 +122,7 @@ class ArrayMethods:
         return self.__apply_op__(primitives.getitem, self, index=index)
 
     def __setitem__(self, index: Index, value: ArrayLike) -> None:
-        NUMPY[operator.setitem](self, index, value)
+        NUMPY[operator.setitem](self, index, stacked(value))
 
     def __neg__(self) -> Any:
         return self.__apply_op__(primitives.negative, self)
@@ -143,6 +144,8 @@ class ArrayMethods:
         return array.through(_handed_out) if isinstance(array, StandIn) else _handed_out(array)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        if (disguised := in_disguise(self, self._array, dtype, sys._getframe(1))) is not None:
+            return disguised
         refuse_cut(
             self,
             "Turning a tensor that requires grad into a NumPy array would lose its gradient. "
@@ -160,7 +163,7 @@ class ArrayMethods:
             self,
             "Turning a tensor that requires grad into a float would lose its gradient. "
             "Use np.* in place of math.*, fill np.zeros_like(tensor) in place of an array, "
-            "or call .item() if no gradient is needed.",
+            "np.stack in place of np.array, or call .item() if no gradient is needed.",
         )
         return float(self.item())
 
@@ -274,3 +277,9 @@ class ArrayMethods:
     put, choose = numpy_method(np.put), numpy_method(np.choose)
     searchsorted, argpartition = numpy_method(np.searchsorted), numpy_method(np.argpartition)
     conj = conjugate = numpy_method(np.conjugate)
+
+    # On an array of objects, a ufunc calls each one's method of the same name.
+    arcsin, arccos, arctan = map(numpy_method, (np.arcsin, np.arccos, np.arctan))
+    arcsinh, arccosh, arctanh = map(numpy_method, (np.arcsinh, np.arccosh, np.arctanh))
+    arctan2, hypot, cbrt, fabs = map(numpy_method, (np.arctan2, np.hypot, np.cbrt, np.fabs))
+    deg2rad, rad2deg = radians, degrees = numpy_method(np.deg2rad), numpy_method(np.rad2deg)

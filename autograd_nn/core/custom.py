@@ -10,6 +10,7 @@ import numpy as np
 from autograd_nn import tree
 from autograd_nn.core.arrays import StandIn, as_real, read_only, simplest
 from autograd_nn.core.errors import GraphError, ShapeError
+from autograd_nn.core.loose import is_loose, stacked
 from autograd_nn.core.op import Form, Op, Rule, missing_rule
 from autograd_nn.core.tensor import Tensor, wrap
 from autograd_nn.protocols import Array, Operand, Shape
@@ -58,6 +59,8 @@ def primitive(
                 f"{label} has {len(rules)} rule(s) but got {len(inputs)} input(s). Give it a rule "
                 "for each input (None for a constant), and pass settings by keyword."
             )
+        if any(map(is_loose, inputs)):
+            return op.bind(list(map(stacked, inputs)), settings)
         result = forward(*map(read_only, inputs), **settings)
         if count > 1 and not (isinstance(result, (tuple, list)) and len(result) == count):
             raise TypeError(f"{label} must give {count} arrays, but gave {tree.describe(result)}.")
@@ -66,7 +69,8 @@ def primitive(
     fenced = [_fence(r, label, i) if r else missing_rule(label, i) for i, r in enumerate(rules)]
     form = Form.POINTWISE if elementwise else Form.OPAQUE
     counts: dict[str, Any] = {"outputs": outputs, "residuals": residuals}
-    return Op(label, fenced_forward, tuple(fenced), form, can_fail=True, **counts)
+    op = Op(label, fenced_forward, tuple(fenced), form, can_fail=True, **counts)
+    return op
 
 
 def _own_copy(result: object) -> Array:
@@ -89,7 +93,7 @@ def _fence(rule: Rule, name: str, position: int) -> Rule:
         share = rule(*tree.map_leaves(read_only, given), **settings)
         if share is None:
             raise GraphError(f"The rule for input {position} of {name} returned None.")
-        share = share if isinstance(share, Tensor) else _own_copy(share)
+        share = share if isinstance(share := stacked(share), Tensor) else _own_copy(share)
         expected = np.shape(inputs[position])
         if share.ndim == 0 and expected:
             return np.broadcast_to(share, expected)

@@ -28,6 +28,7 @@ from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError
 from autograd_nn.core.habits import Habits, check_flag
 from autograd_nn.core.hooks import IN_USE, Hook, RemovableHandle
+from autograd_nn.core.loose import is_loose, stacked
 from autograd_nn.core.mode import MODE, Seeds, Watcher, new_mode, with_recording
 from autograd_nn.core.node import SEVERAL, Node, ancestors
 from autograd_nn.core.op import POINTWISE, SMALL, Op
@@ -44,7 +45,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Any:
     recording, interceptors, scope, backend = MODE.get()
     if interceptors:
         outer = new_mode((recording, interceptors[:-1], scope, backend))
-        return outer.run(interceptors[-1].forward, apply, op, inputs, settings)
+        return outer.run(interceptors[-1].forward, apply, op, tuple(map(stacked, inputs)), settings)
 
     # Take the arrays out of the Tensors.
     values: list[Any] = []
@@ -62,6 +63,8 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Any:
             if x.size > SMALL:
                 is_large = True
         elif type(x) not in NUMBERS:
+            if is_loose(x):
+                return apply(op, *map(stacked, inputs), **settings)
             x = backend.operand(x) if backend else as_real(x)
             has_arrays = is_large = True
         values.append(x)
@@ -344,7 +347,7 @@ _new = object.__new__
 
 def as_tensor(value: Any) -> Tensor:
     """`value` if it is a Tensor, and otherwise a copy. Tensors in a list stay in the graph."""
-    if isinstance(value, Tensor):
+    if isinstance(value, Tensor) or isinstance(value := stacked(value), Tensor):
         return value
     try:
         return Tensor(value)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import ShapeError, Tensor
+from autograd_nn.core.loose import stacked
 from autograd_nn.ops.edits import assign
 from autograd_nn.protocols import ArrayLike, Shape
 
@@ -19,7 +20,7 @@ Option = TypeVar("Option")
 
 def as_input(x: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
     """A Tensor, array, list or DataFrame as a Tensor of `dtype`; by default, of floats."""
-    if not isinstance(x, Tensor):
+    if not isinstance(x, Tensor) and not isinstance(x := stacked(x), Tensor):
         x = Tensor(x, dtype=dtype)
     own = x.dtype
     if own.kind == "f" if dtype is None else own is dtype or own == dtype:

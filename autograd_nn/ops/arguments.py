@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from autograd_nn.core import GraphCutError, Tensor, all_values, as_tensor, constant, value_of
 from autograd_nn.core.arrays import StandIn, as_real
+from autograd_nn.core.loose import stacked
 from autograd_nn.core.mode import MODE
 from autograd_nn.protocols import (
     Array,
@@ -25,7 +26,7 @@ from autograd_nn.protocols import (
 
 def operand(value: object) -> Any:
     """A Tensor as it is, and anything else as an array. Unlike `as_tensor`, this copies nothing."""
-    if isinstance(value, Tensor):
+    if isinstance(value, Tensor) or isinstance(value := stacked(value), Tensor):
         return value
     try:
         return as_real(value)

@@ -14,6 +14,7 @@ import numpy as np
 
 from autograd_nn.core import Form, Op, Tensor, builtin, constant, implements
 from autograd_nn.core.arrays import as_real
+from autograd_nn.core.loose import stacked
 from autograd_nn.core.op import Rule
 from autograd_nn.core.primitives import restore_axes, widened
 from autograd_nn.kernels import FUSED
@@ -63,6 +64,7 @@ def xlogy(x: Any, y: Any) -> Any:
     >>> xlogy([0, 2], [0, 1])
     array([0., 0.])
     """
+    x, y = stacked(x), stacked(y)
     x, y = (v if type(v) in (int, float) or isinstance(v, Tensor) else as_real(v) for v in (x, y))
     dtype = np.result_type(getattr(x, "dtype", x), getattr(y, "dtype", y), 1.0)
     return _xlogy(_cast(x, dtype), _cast(y, dtype))
@@ -80,7 +82,7 @@ def _log_sigmoid(x: Array) -> Array:
 
 
 def _floating(x: ArrayLike) -> Any:
-    x = x if isinstance(x, Tensor | np.generic) else as_real(x)
+    x = x if isinstance(x := stacked(x), Tensor | np.generic) else as_real(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, value_of
 from autograd_nn.core.arrays import ShapeDtype, as_real, simplest
 from autograd_nn.core.dispatch import has_own_rules
+from autograd_nn.core.loose import stacked
 from autograd_nn.core.mode import enable_grad, is_grad_enabled
 from autograd_nn.core.totals import unbroadcast
 from autograd_nn.protocols import Array
@@ -110,7 +111,7 @@ class Linearization:
 
         It gives the function that exports the result like a template, once the graph has gone.
         """
-        given = leaves_like(like, vector, name)
+        given = list(map(stacked, leaves_like(like, vector, name)))
         create_graph = is_grad_enabled() and (
             self.is_connected or any(getattr(v, "requires_grad", False) for v in given)
         )
@@ -138,7 +139,7 @@ def checked_seeds(
 
 
 def _as_input(x: object, recording: bool) -> Tensor:
-    if isinstance(x, Tensor):
+    if isinstance(x := stacked(x), Tensor):
         if recording and x.node is not None:
             return apply(identity, x)
         array = value_of(x)
@@ -174,4 +175,4 @@ def _split_aux(result: object) -> Sequence[Tree]:
         raise TypeError(
             f"With has_aux=True the function must return a pair, not a {type(result).__name__}."
         )
-    return result
+    return result[0], map_leaves(stacked, result[1])

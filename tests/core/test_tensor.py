@@ -11,7 +11,7 @@ from autograd_nn import Tensor
 
 CUTS = {
     "np.asarray(x)": "np.stack",
-    "np.array([s, s])": "np.stack",
+    "np.array([x, x])": "np.stack",
     "Tensor([s, s])": "np.stack",
     "x * [s, s]": "np.stack",
     "float(s)": r"\.item\(\)",

@@ -205,7 +205,7 @@ def test_an_op_with_no_batch_form_is_looped_over():
         lambda x: x * x[0].item(),
         lambda x: max(x[0], x[1]),
         lambda x: x.numpy(),
-        lambda x: np.array([x[0], x[1]]),
+        lambda x: np.array([x, x]),
         lambda x: W[x.argmax()],
         lambda x: x * int(x[0]),
     ],

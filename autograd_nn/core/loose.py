@@ -1,0 +1,82 @@
+"""Tensors in NumPy's own constructors, `np.array([dx, dy])` and `np.r_[x, y]`.
+
+Neither hands its call over to a Tensor. Both ask for its `__array__`, where an array of numbers
+would cut the graph. So a scalar gives an array of objects that holds it *loose*. NumPy computes on
+objects with their own operators, which keeps the graph whole, and such an array is stacked into one
+Tensor where it comes back to the library.
+"""
+
+from __future__ import annotations
+
+from types import FrameType
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from autograd_nn.core.arrays import Holder, StandIn
+from autograd_nn.core.dispatch import NUMPY
+from autograd_nn.core.mode import is_grad_enabled
+
+# These want numbers. Refused at once, they can be told why.
+_WANT_NUMBERS = frozenset({"autograd_nn", "scipy", "pandas", "xarray", "matplotlib", "sklearn"})
+_R_AND_C = type(np.r_).__getitem__.__code__
+
+
+def in_disguise(
+    tensor: Any, array: Any, dtype: DTypeLike | None, caller: FrameType
+) -> np.ndarray | None:
+    """An array that keeps `tensor` whole, if numbers would not do and the caller can use one."""
+    if not (tensor.requires_grad and is_grad_enabled()) and not (
+        isinstance(array, StandIn) and isinstance(array.as_array(), StandIn)
+    ):
+        return None
+    if caller.f_code is _R_AND_C:
+        part = np.broadcast_to(array.dtype.type(0), array.shape).view(_Part)
+        part.tensor = tensor
+        return part
+    # Among objects, NumPy's `real`, `imag` and `norm` would take a complex number for a real one.
+    if array.ndim or array.dtype.kind != "f" or (dtype is not None and dtype != "O"):
+        return None
+    if _library_of(caller) in _WANT_NUMBERS:
+        return None
+    holder = np.empty((), object)
+    holder[()] = tensor
+    return holder
+
+
+def _library_of(frame: FrameType | None) -> str:
+    """The package whose code runs in this frame or, if that is NumPy, the one that called it."""
+    while frame and (name := frame.f_globals.get("__name__", "").partition(".")[0]) == "numpy":
+        frame = frame.f_back
+    return name
+
+
+def is_loose(value: object) -> bool:
+    """Whether it is an array of objects with a Tensor among them."""
+    return (
+        type(value) is np.ndarray
+        and value.dtype.hasobject
+        and any(isinstance(x, Holder) for x in value.flat)
+    )
+
+
+def stacked(value: Any) -> Any:
+    """Loose Tensors as one Tensor, and anything else as it is."""
+    if not is_loose(value):
+        return value
+    whole = NUMPY[np.stack](list(value.flat))
+    return whole if value.ndim == 1 else whole.reshape(value.shape + whole.shape[1:]).copy()
+
+
+class _Part(np.ndarray):
+    """A Tensor on its way through `np.r_` or `np.c_`, which add axes, cast and concatenate."""
+
+    tensor: Any
+
+    def __array_finalize__(self, source: object) -> None:
+        self.tensor = getattr(source, "tensor", None)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        parts = [x.tensor.reshape(x.shape) if type(x) is _Part else x for x in args[0]]
+        return function(parts, *args[1:], **kwargs)

@@ -1,0 +1,141 @@
+"""`np.array([dx, dy])` and `np.r_` keep the graph whole, and no way out of them cuts it unseen."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.linalg
+import scipy.stats
+from matplotlib.figure import Figure
+
+import autograd_nn as ag
+from autograd_nn import nn
+from autograd_nn.nn import functional as F
+
+POINT = np.array([0.3, 0.7])
+MATRIX = np.array([[1.0, 2.0], [0.5, -1.0]])
+cube = ag.primitive(lambda x: x**3, lambda g, out, x: 3 * x**2 * g)
+
+
+def pair(x):
+    return np.array([x[0] * x[1], np.sin(x[0])])
+
+
+def filled(x):
+    out = np.zeros_like(x, shape=3)
+    out[1:] = pair(x)
+    out[:2] += pair(x)
+    return out
+
+
+USES = {
+    "returned": pair,
+    "nested, with numbers": lambda x: np.array([[x[0], 1], [2.5, -x[1]]]),
+    "alone": lambda x: np.asarray(x[0]) * x,
+    "arrays in a list": lambda x: np.array([pair(x), POINT]),
+    "Euler's step": lambda x: x + 0.1 * pair(x + 0.05 * pair(x)),
+    "on the left": lambda x: pair(x) / x,
+    "NumPy's arithmetic": lambda x: MATRIX @ pair(x) ** 2 - POINT,
+    "NumPy's ufuncs": lambda x: np.arctan(np.exp(pair(x))),
+    "NumPy's reductions": lambda x: np.linalg.norm(pair(x)) + np.prod(pair(x)) + pair(x).max(),
+    "a rotation": lambda x: np.array([[np.cos(x[0]), -np.sin(x[0])], [np.sin(x[0]), 1]]) @ x,
+    "solved": lambda x: np.linalg.solve(np.array([[x[0], 1], [2, x[1]]]), x),
+    "joined": lambda x: np.concatenate([pair(x), x]),
+    "by keyword": lambda x: np.average(x, weights=pair(x)),
+    "assigned": filled,
+    "a function of ours": lambda x: ag.sigmoid(pair(x)) + ag.logsumexp(pair(x)),
+    "a primitive": lambda x: cube(pair(x)),
+    "a layer's function": lambda x: F.linear(pair(x), MATRIX) + F.softmax(pair(x), 0),
+    "a loss": lambda x: F.mse_loss(x, pair(x)),
+    "a transform's argument": lambda x: ag.grad(lambda y: (y**3).sum())(pair(x)),
+    "a tangent": lambda x: ag.jvp(np.sin, POINT, pair(x))[1],
+    "mapped": lambda x: ag.vmap(np.sin)(pair(x)),
+    "np.full": lambda x: np.full(3, x[0]),
+    "np.r_": lambda x: np.exp(np.r_[0, x, x[0], 1:3, pair(x)]),
+    "np.c_": lambda x: np.c_[x, POINT, np.outer(x, x)],
+    "np.r_ with directions": lambda x: np.r_["1,2,0", x, 2 * x],
+}
+
+
+def value(y):
+    return y.numpy() if isinstance(y, ag.Tensor) else y
+
+
+@pytest.mark.parametrize("use", USES)
+def test_the_jacobian_is_that_of_the_program_on_arrays(use):
+    f = USES[use]
+    columns = [(value(f(POINT + h)) - value(f(POINT - h))) / 2e-6 for h in 1e-6 * np.eye(2)]
+    np.testing.assert_allclose(ag.jacobian(f)(POINT), np.stack(columns, -1), atol=1e-8)
+
+
+@pytest.mark.parametrize("use", ["returned", "nested, with numbers", "Euler's step", "np.c_"])
+def test_under_the_other_transforms(use):
+    f, points = USES[use], np.array([POINT, 2 * POINT, -POINT])
+    np.testing.assert_allclose(ag.vmap(f)(points), [f(x) for x in points])
+    assert ag.gradcheck(f, (POINT,), order=2)
+    expected = [ag.jacobian(f)(x) for x in points]
+    np.testing.assert_allclose(ag.vmap(ag.jacobian(f))(points), expected)
+    for other in (ag.compile(ag.jacobian(f)), ag.jacobian(ag.checkpoint(f))):
+        np.testing.assert_allclose([other(x) for x in points], expected)
+
+
+def test_a_layer_takes_loose_tensors():
+    layer, x = nn.Linear(2, 1), ag.Tensor(POINT, requires_grad=True)
+    layer(np.array([x[1], x[0]])).sum().backward()
+    np.testing.assert_allclose(x.grad.numpy()[::-1], layer.weight.numpy()[0])
+
+
+def test_an_auxiliary_result_is_an_array_of_numbers():
+    _, aux = ag.grad(lambda x: (x.sum(), pair(x)), has_aux=True)(POINT)
+    np.testing.assert_array_equal(aux, pair(POINT), strict=True)
+
+
+CUTS = [
+    "np.array([s, s], dtype=float)",
+    "np.asarray(s, np.float32)",
+    "np.float64(s)",
+    "np.array([s * np.ones(2), s * np.ones(2)])",
+    "loose.astype(float)",
+    "loose.astype(complex)",
+    "float(loose[0])",
+    "float(np.asarray(s))",
+    "math.exp(np.asarray(s))",
+    "np.mean(loose)",
+    "np.fromiter(loose, float)",
+    "array[:] = loose",
+    "array[0] = np.asarray(s)",
+    "array += loose",
+    "np.copyto(array, loose, casting='unsafe')",
+    "np.full(2, s, dtype=float)",
+    "np.interp(array, array, loose)",
+    "np.linalg.inv(np.diag(loose))",
+    "np.random.default_rng(0).normal(loose)",
+    "ag.Tensor(loose)",
+    "nn.Parameter(loose)",
+    "ag.Tensor([1, 2])[:] = loose",
+    "pd.Series(loose).astype(float)",
+    "pd.to_numeric(loose)",
+    "pd.Series(loose).rolling(2).mean()",
+    "Figure().subplots().plot([s, s])",
+    "Figure().subplots().plot(loose)",
+    "scipy.stats.norm.cdf(s)",
+    "scipy.stats.norm.cdf(loose)",
+    "scipy.linalg.expm(np.diag(loose))",
+]
+
+
+@pytest.mark.parametrize("statement", CUTS)
+def test_no_way_to_numbers_cuts_the_graph(statement):
+    s = ag.Tensor(0.5, requires_grad=True) * 2
+    names = {"math": math, "pd": pd, "scipy": scipy, "Figure": Figure, "np": np, "ag": ag, "nn": nn}
+    with pytest.raises((TypeError, ValueError, pd.errors.DataError)):
+        exec(statement, names | {"s": s, "loose": np.array([s, 2]), "array": np.zeros(2)})
+    with ag.no_grad():
+        exec(statement, names | {"s": s, "loose": np.array([s, 2]), "array": np.zeros(2)})
+
+
+def test_constants_still_give_arrays_of_numbers():
+    s = ag.Tensor(0.5)
+    for array in (np.array([s, 2]), np.r_[s, 2]):
+        np.testing.assert_array_equal(array, np.array([0.5, 2]), strict=True)

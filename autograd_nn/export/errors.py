@@ -5,6 +5,7 @@ from __future__ import annotations
 import traceback
 
 from autograd_nn.core.node import Scope
+from autograd_nn.tracing.generators import _INSTALLED
 from autograd_nn.tracing.source import Source, calling_line, is_library
 
 
@@ -15,10 +16,19 @@ class ExportError(ValueError):
 def refusal(fault: str, advice: str, source: Source | None, scope: Scope | None) -> ExportError:
     source = source or calling_line()
     inside = f", in {type(scope[1]).__name__}" if scope else ""
-    return ExportError(f"{fault}:\n    at {source}{inside}\n        {source.code}\n{advice}")
+    place = f"    at {source}{inside}\n        {source.code}\n"
+    if source.file.startswith(_INSTALLED) and (
+        own := _innermost(traceback.extract_stack(), _INSTALLED)
+    ):
+        place += f"    called from {own}\n        {own.code}\n"
+    return ExportError(f"{fault}:\n{place}{advice}")
 
 
 def failing_line(error: Exception) -> Source | None:
     """The innermost line of the user's that an error passed through."""
-    frames = [x for x in traceback.extract_tb(error.__traceback__) if not is_library(x.filename)]
-    return Source(frames[-1].filename, frames[-1].lineno or 0) if frames else None
+    return _innermost(traceback.extract_tb(error.__traceback__))
+
+
+def _innermost(stack: traceback.StackSummary, passing: tuple[str, ...] = ()) -> Source | None:
+    lines = [Source(frame.filename, frame.lineno or 0) for frame in reversed(stack)]
+    return next((x for x in lines if not (is_library(x.file) or x.file.startswith(passing))), None)

@@ -49,14 +49,15 @@ def export_onnx(model: Callable[..., object], args: Tree, path: str | os.PathLik
     subject = _Subject(model, args)
     with undisturbed(subject.module, in_eval_mode=True), _containers_restored(subject.module):
         # A run of its own lets the model raise its own errors, and fill its caches.
-        subject.run(subject.lengths)
+        named = subject.run_example()
         groups = free_axes(subject.lengths, subject.runs)
         runs = {sizes: subject.run_resized(groups, sizes) for sizes in sizes_to_fit(len(groups))}
         program = Program(runs)
         g = Builder("sizes")
         lengths = [_length(g, group) for group in groups]
         program.compute_constants(Builder("trial"), lengths)  # for its errors, which come first
-        for sizes in sizes_to_check(tuple(subject.lengths[group[0]] for group in groups)):
+        example = tuple(subject.lengths[group[0]] for group in groups)
+        for sizes in sizes_to_check(example, named):
             if program.is_affordable(sizes):
                 subject.run_dry(program, groups, sizes)
     replaced = program.compute_constants(g, lengths)
@@ -120,7 +121,7 @@ class _Subject:
         self.outputs: list[str] = []
 
     def run(self, lengths: Lengths, recorder: Recorder | None = None) -> Recorder:
-        is_dry, recorder = recorder is not None, recorder or Recorder(*self._settings)
+        is_dry, recorder = isinstance(recorder, DryRun), recorder or Recorder(*self._settings)
         leaves = dict(self._leaves)
         for name, x in self.examples.items():
             shape = (lengths[name], *x.shape[1:]) if x.ndim else ()
@@ -134,6 +135,13 @@ class _Subject:
             if recorder.error:
                 raise recorder.error from None
         return recorder
+
+    def run_example(self) -> set[int]:
+        """Gives the numbers that the model's code names."""
+        recorder = Recorder(*self._settings)
+        numbers = recorder.numbers = set()
+        self.run(self.lengths, recorder)
+        return numbers
 
     def _call(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> None:
         result = self._model(*args, **kwargs)

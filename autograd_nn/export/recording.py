@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, SupportsIndex
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from autograd_nn.core.ownership import shares_memory
 from autograd_nn.export.errors import ExportError, refusal
 from autograd_nn.export.forms import EXPANSIONS, FORMS
 from autograd_nn.export.nodes import Builder, Value
+from autograd_nn.export.sizes import numbers_at_hand
 from autograd_nn.protocols import Settings
 from autograd_nn.tracing import Call, Slot, Trace, calling_line
 from autograd_nn.tracing.stand_ins import ArrayAttributes
@@ -32,6 +33,7 @@ class Traced(StandIn, ArrayMethods, ArrayAttributes):
     """An array that depends on the input, or on a draw. Only ops and checks get its values."""
 
     __slots__ = ("example", "is_view", "recorder")
+    is_example = True
 
     def __init__(self, recorder: Recorder, example: Any, is_view: bool = False) -> None:
         super().__init__(example.shape, example.dtype)
@@ -70,7 +72,10 @@ class Traced(StandIn, ArrayMethods, ArrayAttributes):
         return self.example
 
     flags = property(lambda self: self.example.flags)
-    detach = StandIn.copy
+    detach = __deepcopy__ = StandIn.copy
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return self._array.__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return f"<traced, of shape {self.shape}>" if self.recorder.is_open else repr(self.example)
@@ -100,6 +105,7 @@ class Recorder:
         self.is_open = True
         self.dispatching: set[object] = set()  # the NumPy calls that are at work on stand-ins
         self.error: ExportError | None = None  # kept, as the model may catch it
+        self.numbers: set[int] | None = None  # if wanted, those that the model's code names
         self._weights = weights  # their names, by the ids of their arrays
         self._needs_eval_mode = needs_eval_mode
         self._known: dict[int, tuple[Slot, str]] = {}  # by the id of a value in the trace
@@ -130,6 +136,8 @@ class Recorder:
         traced = [x for x in values if type(x) is Traced] + indices
         varies = bool(traced) or op.form is Form.RANDOM
         self._check(traced)
+        if self.numbers is not None:
+            self.numbers |= numbers_at_hand()
         if any(x.dtype == bool for x in indices):
             return self._by_mask(op, values, settings)
         if varies and op in EXPANSIONS:
@@ -158,20 +166,20 @@ class Recorder:
             )
 
     def _by_mask(self, op: Op, values: list[Any], settings: Settings) -> Any:
-        mask = settings.get("index")
-        if op is not primitives.setitem or type(mask) is not Traced or np.ndim(values[1]):
+        """`x[:, mask] = number` as a choice for each element."""
+        index = settings.get("index")
+        parts = index if type(index) is tuple else (index,)
+        masks = [x for x in parts if not (x is ... or (type(x) is slice and x == slice(None)))]
+        if op is not primitives.setitem or masks[1:] or np.ndim(values[1]):
             self.refuse(
                 "How many elements this mask picks depends on the input's values",
                 "Use np.where(mask, a, b), which keeps the shape.",
             )
-        x, value = map(_tensor, values)
-        mask = mask[(..., *[None] * (np.ndim(values[0]) - mask.ndim))]
-        value = apply(
-            primitives.astype,
-            value if isinstance(value, Tensor) else Tensor(values[1]),
-            dtype=values[0].dtype,
-        )
-        return value_of(apply(primitives.where, mask, value, x))
+        (x, value), (mask,) = values, masks
+        at = list(map(id, parts)).index(id(mask))
+        after = len(parts) - at - 1 if ... in parts[:at] else x.ndim - at - mask.ndim
+        value = wrap(value if type(value) is Traced else np.asarray(value)).astype(x.dtype)
+        return value_of(apply(primitives.where, mask[(..., *[None] * after)], value, _tensor(x)))
 
     def _compute(self, op: Op, values: list[Any], settings: Settings, varies: bool) -> Any:
         def real(x: object) -> object:

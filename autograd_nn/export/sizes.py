@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Collection, Mapping
+from types import FrameType
 
 from autograd_nn.export.laws import Sizes
+from autograd_nn.tracing.source import is_library
 
 Lengths = Mapping[str, int]  # of the inputs' first axes
 
@@ -42,11 +45,27 @@ def sizes_to_fit(count: int) -> list[Sizes]:
     return list(dict.fromkeys([(least,) * count, *alone, tuple(range(3, 3 + count))]))
 
 
-def sizes_to_check(example: Sizes) -> list[Sizes]:
-    count = len(example)
-    alone = [_with(_SMALL[0], count, i, n) for n in _FURTHER for i in range(count)]
+def sizes_to_check(example: Sizes, named: Collection[int]) -> list[Sizes]:
+    """A test such as `len(x) == self.batch_size` holds only at a number that is `named`."""
+    count, lengths = len(example), {*_FURTHER, *[n + (n > _FURTHER[-1]) for n in named]}
+    alone = [_with(_SMALL[0], count, i, n) for n in lengths for i in range(count)]
     every = {example, *alone, *[(n,) * count for n in _FURTHER]} - {*sizes_to_fit(count)}
     return sorted(every, key=sum)
+
+
+def numbers_at_hand() -> set[int]:
+    """The integers that the running model's own code names: literals, globals and attributes."""
+    found: list[object] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_globals.get("__name__") != f"{__package__}.exporting":
+        if not is_library((code := frame.f_code).co_filename):
+            own = frame.f_locals
+            spaces = frame.f_globals, getattr(own.get("self"), "__dict__", {})
+            found += [*code.co_consts, *map(own.get, code.co_freevars)]
+            found += [space.get(name) for space in spaces for name in code.co_names]
+        frame = frame.f_back
+    found += [n for x in found if type(x) is tuple for n in x[:8]]  # as in `len(x) in (8, 16)`
+    return {n for n in found if type(n) is int and 0 < n < 1 << 24}
 
 
 def _with(base: int, count: int, axis: int, length: int) -> Sizes:

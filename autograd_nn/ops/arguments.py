@@ -59,6 +59,11 @@ def surely(condition: Array | np.bool_) -> bool:
     return bool(holds.all() if holds.ndim else holds)
 
 
+def is_example(x: object) -> bool:
+    """Whether its values and its batch size only stand for those that an exported file will get."""
+    return getattr(value_of(x), "is_example", False)
+
+
 def as_float(value: ArrayLike) -> Tensor:
     """`value` as a Tensor of floats. Booleans and integers become float64."""
     tensor = as_tensor(value)

@@ -9,8 +9,9 @@ import numpy as np
 from autograd_nn import tree
 from autograd_nn.core import Form, Op, Tensor, as_tensor, builtin, implements, value_of, wrap
 from autograd_nn.core.arrays import StandIn, require_real, simplest
+from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.ownership import path_to_root
-from autograd_nn.ops.arguments import axes_of, blank_like, flat_or_axis, operand
+from autograd_nn.ops.arguments import axes_of, blank_like, flat_or_axis, is_example, operand
 from autograd_nn.ops.batching import Flags, for_every_item
 from autograd_nn.protocols import Array, ArrayLike, AxisLike, Method
 
@@ -226,6 +227,16 @@ for _function in (*FUNCTIONS, *QUERIES):
     _register(_function, _values, gives_tensors=_function in FUNCTIONS)
 for _function in (*SHAPE_FUNCTIONS, *SHAPE_QUERIES):
     _register(_function, blank_like, gives_tensors=_function in SHAPE_FUNCTIONS)
+_empty_like = NUMPY[np.empty_like]
+
+
+@implements(np.empty_like)
+def empty_like(prototype: Array, /, *args: object, **kwargs: object) -> Array:
+    """An exported file would keep whatever the memory happened to hold, so it gets zeros."""
+    fill = NUMPY[np.zeros_like] if is_example(prototype) else _empty_like
+    return fill(prototype, *args, **kwargs)
+
+
 _truth(np.all, np.logical_and)
 _truth(np.any, np.logical_or)
 _position(np.argmax)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import ShapeError, implements
-from autograd_nn.ops.arguments import cast, operand
+from autograd_nn.ops.arguments import cast, is_example, operand
 from autograd_nn.ops.products import matmul
 from autograd_nn.ops.shapes import regroup, with_shape
 from autograd_nn.protocols import (
@@ -127,6 +127,8 @@ def einsum(
     letters, output, path = _plan(subscripts, tuple([x.shape for x in tensors]))
     if isinstance(optimize, list) and optimize[:1] == ["einsum_path"]:
         path = optimize[1:]
+    elif len(tensors) > 2 and any(map(is_example, tensors)):
+        path = [tuple(range(len(tensors)))]  # The greedy one changes with the batch size.
     if dtype is None:
         dtype = np.result_type(*[x.dtype for x in tensors])
     terms = [(cast(x, dtype), term) for x, term in zip(tensors, letters, strict=True)]

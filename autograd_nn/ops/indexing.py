@@ -27,7 +27,7 @@ from autograd_nn.core.arrays import StandIn
 from autograd_nn.core.primitives import SparseGradient
 from autograd_nn.kernels import precision, tuned
 from autograd_nn.kernels.indices import picks_of
-from autograd_nn.ops.arguments import along, cast, flat_or_axis, require_choice
+from autograd_nn.ops.arguments import along, cast, flat_or_axis, is_example, require_choice
 from autograd_nn.ops.batching import Flags, batch_size
 from autograd_nn.ops.shapes import regroup
 from autograd_nn.protocols import Array, ArrayLike, AxisLike
@@ -192,7 +192,7 @@ def take_along_axis(arr: Array, indices: ArrayLike, axis: int | None = -1) -> Ar
         if places.min() < -length or places.max() >= length:
             raise IndexError(f"An index is out of range for axis {axis}, whose length is {length}.")
         picks = picks % length
-    elif isinstance(value_of(picks), StandIn):  # An exported graph will get other indices.
+    elif is_example(picks):
         picks = primitives.where(picks < 0, picks + length, picks)
     if arr.shape[:axis] + arr.shape[axis + 1 :] != picks.shape[:axis] + picks.shape[axis + 1 :]:
         return arr[index]

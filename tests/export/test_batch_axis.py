@@ -1,5 +1,6 @@
 """The first axis stays free, however the model speaks of its length."""
 
+import copy
 import math
 
 import numpy as np
@@ -18,6 +19,15 @@ def edits_a_buffer(x):
     out[:, 1:5] = x
     out[:, ::2] += 1
     out[out > 1.5] = 0
+    out[out[:, 1] > 0, :] = out[0, 0]
+    out[..., out[0] > 0.5] = -1
+    np.put_along_axis(out, x.argmax(1)[:, None], 9, 1)
+    return out
+
+
+def fills_an_empty_buffer(x):
+    out = np.empty_like(x)
+    out[:, :2], out[:, 2:] = x[:, 2:], x[:, :2]
     return out
 
 
@@ -53,10 +63,13 @@ USES = {
     "rows of a table": lambda x: x + TABLE[: len(x)],
     "sorting": lambda x: np.sort(x, 0),
     "einsum": lambda x: np.einsum("bi,bj->bij", x, x).sum(2) + np.einsum("bi,ci->bc", x, x)[:, :1],
+    "a bilinear form": lambda x: np.einsum("bi,oij,bj->bo", x, TABLE[:48].reshape(12, 4, 4), x),
+    "a deep copy": copy.deepcopy,
     "tensordot": lambda x: np.tensordot(x[:, :1], x[:, 1:2], 0),
     "broadcast_arrays": lambda x: np.stack(np.broadcast_arrays(x, x[:1])),
     "the length itself": lambda x: (x, len(x)),
     "edits": edits_a_buffer,
+    "empty_like": fills_an_empty_buffer,
     "views": edits_a_tensor_with_views,
     "vmap": ag.vmap(lambda row: np.outer(row, row)),
     "grad": ag.grad(lambda x: np.tanh(x @ TABLE.T).sum()),

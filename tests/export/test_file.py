@@ -65,6 +65,13 @@ def test_a_method_and_a_compiled_model_export_like_the_model():
     assert files[0].graph == files[1].graph == files[2].graph
 
 
+def test_forward_hooks_are_part_of_the_model():
+    model = nn.Linear(4, 3)
+    model.register_forward_pre_hook(lambda layer, inputs: (inputs[0] + 1,))
+    model.register_forward_hook(lambda layer, inputs, output: output * 2)
+    assert Exported(model, normal(1, 4)).agrees(normal(3, 4))
+
+
 def test_a_tensor_that_the_model_hands_out_is_usable_afterwards():
     seen = []
     Exported(lambda x: seen.append(x * 2) or x, np.array([1.0, 2.0]))

@@ -20,7 +20,7 @@ LEFT_OUT = {"draws", "F.dropout", "tile"}
 @pytest.mark.parametrize("name", [name for name in ROWS if name not in LEFT_OUT])
 def test_a_row_gives_the_same_or_is_refused(name, monkeypatch):
     # No row looks at the batch size, and the runs at further sizes would double the time.
-    monkeypatch.setattr("autograd_nn.export.exporting.sizes_to_check", lambda example: [])
+    monkeypatch.setattr("autograd_nn.export.exporting.sizes_to_check", lambda *sizes: [])
     row = ROWS[name]
     for case in largest_cases(row, 4)[:1]:
         dtype = np.float32 if np.float32 in row.dtypes else row.dtypes[0]

@@ -3,9 +3,11 @@
 import contextlib
 import inspect
 import itertools
+import pickle
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import autograd_nn as ag
 from autograd_nn import nn
@@ -16,6 +18,7 @@ cube = ag.primitive(lambda x: x**3, lambda g, out, x: 3 * x**2 * g, name="cube")
 # An op is known by what it is, and not by its name.
 false_tanh = ag.primitive(np.sin, lambda g, out, x: np.cos(x) * g, name="tanh")
 calls = itertools.count()
+USUAL = 20
 
 
 def branch(x):
@@ -71,6 +74,8 @@ CASES = [
     (lambda x: np.repeat(x, x.argmax(1), 0), READS),
     (lambda x: F.one_hot(x.argmax(1)), READS),
     (lambda x: x if ag.rand(()) < 2 else -x, READS),
+    (lambda x: pickle.loads(pickle.dumps(x)), READS),
+    (lambda x: ndimage.gaussian_filter(x, 1), READS),
     (labels_by_mask, "mask picks depends"),
     (lambda x: np.linalg.svdvals(x), f"svdvals {FORM}"),
     (lambda x: cube(x), f"cube {FORM}"),
@@ -86,6 +91,9 @@ CASES = [
     (lambda x: x + np.random.default_rng(0).normal(size=x.shape), BATCH),
     (lambda x: x + np.random.normal(size=4), BATCH),
     (lambda x: x + next(calls), BATCH),
+    (lambda x: x * (2 if len(x) in (48, 64) else 1), BATCH),
+    (lambda x: x * (2 if len(x) == USUAL else 1), BATCH),
+    (lambda x: x * (2 if len(x) > 100_000 else 1), BATCH),
     (chunks, BATCH),
     (large_batches, BATCH),
     (single_items, BATCH),
@@ -102,7 +110,7 @@ def culprit(function):
 def test_the_error_names_the_line(function, fault, tmp_path):
     with pytest.raises(ag.ExportError, match=fault) as error:
         ag.export_onnx(nn.Lambda(function), (normal(6, 4),), tmp_path / "model.onnx")
-    assert f"at {__file__}:{culprit(function)}" in str(error.value)
+    assert f" {__file__}:{culprit(function)}" in str(error.value)
     assert list(tmp_path.iterdir()) == []
 
 

@@ -22,6 +22,7 @@ from autograd_nn.nn.functional import (
     convolution,
     dense,
     dropping,
+    group_normalization,
     layer_normalization,
     lengths,
     losses,
@@ -31,6 +32,7 @@ from autograd_nn.nn.functional import (
     rectifiers,
     resizing,
 )
+from autograd_nn.nn.functional.moments import half_moments
 from autograd_nn.ops.indexing import pick
 from autograd_nn.protocols import Array, Shape
 
@@ -49,11 +51,15 @@ inline(binary.of_logits, binary.of_probabilities, lengths.rms_norm_op, lengths.n
 
 @form(layer_normalization.layer_norm_op)
 def _layer_norm(g: Builder, x: Value, weight: Value, bias: Value, ndim: int, eps: float) -> str:
-    if weight.shape == bias.shape == (shape := x.shape[-ndim:]):
-        return g("LayerNormalization", x, weight, bias, axis=-ndim, epsilon=eps)
-    # A group's weights broadcast, which not every runtime takes.
-    unit = g("LayerNormalization", x, g("Expand", g.number(1), shape), axis=-ndim, epsilon=eps)
-    return g("Add", g("Mul", unit, weight), bias)
+    return g("LayerNormalization", x, weight, bias, axis=-ndim, epsilon=eps)
+
+
+def _by_group(x: Array, weight: Array, bias: Array, ndim: int, groups: int, eps: float) -> tuple:
+    """The result, and the residuals, which the file has only if the model takes a gradient."""
+    rows = x.reshape(*x.shape[: -ndim - 1], groups, -1)
+    unit = layer_normalization.layer_norm(rows, rows.shape[-1], eps=eps).reshape(x.shape)
+    moments = half_moments(x, layer_normalization.last_axes(x, ndim), eps, groups)
+    return unit * weight + bias, *moments[:3]
 
 
 def _resample(x: Array, axis: int, grid: Grid) -> Array:
@@ -82,6 +88,7 @@ expand(
     {
         classification.cross_entropy_op: _cross_entropy,
         normalization.batch_norm_op: _by_batch,
+        group_normalization.group_norm_op: _by_group,
         resizing.resample_op: _resample,
         rectifiers.gate: lambda g, by: np.where(by > 0, g, 0),
     }

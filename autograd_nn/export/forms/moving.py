@@ -15,7 +15,7 @@ from autograd_nn.core import primitives
 from autograd_nn.export.forms.table import expand, form
 from autograd_nn.export.nodes import Builder, Value
 from autograd_nn.kernels.indices import picks_of
-from autograd_nn.ops import indexing
+from autograd_nn.ops import in_place, indexing
 from autograd_nn.protocols import Array, AxisLike, Index, Shape
 from autograd_nn.transforms.variables import identity
 
@@ -172,6 +172,13 @@ def _scatter(g: Builder, x: object, shape: Shape, value: Value, index: Index, ho
 
 
 form(primitives.setitem)(lambda g, x, value, index: _scatter(g, x, x.shape, value, index, "none"))
+
+
+@form(in_place._at)
+def _at(g: Builder, x: Value, values: Value, places: Value, ufunc: np.ufunc) -> str:
+    how = "max" if ufunc is np.maximum else "min" if ufunc is np.minimum else "add"
+    terms = g("Neg", values) if ufunc is np.subtract else values
+    return g("ScatterElements", g.cast(x), g.cast(places, np.int64), terms, reduction=how)
 
 
 @form(primitives.scatter_add)

@@ -45,6 +45,8 @@ class Subset:
     """
 
     def __init__(self, dataset: Dataset, indices: Sequence[int] | np.ndarray) -> None:
+        if isinstance(dataset, tuple):
+            raise TypeError("Subset takes a data set of items. Of arrays, take (x[rows], y[rows]).")
         self.dataset, self.indices = dataset, np.asarray(indices)
         if self.indices.ndim != 1 or (self.indices.size and self.indices.dtype.kind not in "iu"):
             raise TypeError(
@@ -62,7 +64,10 @@ class Subset:
 def is_dataset(data: object) -> TypeGuard[Dataset]:
     """Whether it holds items, as opposed to being one array or a tuple of arrays."""
     if isinstance(data, list):  # Its arrays could be items or columns.
-        return bool(data) and (isinstance(data[0], tuple | Mapping) or is_image(data[0]))
+        first = data[0] if data else None
+        if isinstance(first, list) and first:  # as in [image, label]
+            return (has_rows(first[0]) or is_image(first[0])) and not has_rows(first[-1])
+        return isinstance(first, tuple | Mapping) or is_image(first)
     if isinstance(data, tuple | str | Mapping) or hasattr(data, "__array__"):
         return False
     # PyTorch's streams inherit a `__getitem__` that only raises.

@@ -11,18 +11,21 @@ import copy
 import pickle
 import random
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import islice
 from typing import TypeVar
+from weakref import WeakSet
 
 import numpy as np
 
 from autograd_nn.random import generator, own_stream
 
 Batch = TypeVar("Batch")
+_OWN = threading.local()
 
 
 def prefetched(jobs: Iterable[Callable[[], Batch]], threads: int) -> Generator[Batch]:
@@ -43,9 +46,23 @@ def prefetched(jobs: Iterable[Callable[[], Batch]], threads: int) -> Generator[B
                 generator().random()
             if threads and _global_states() == before:
                 started += map(pool.submit, islice(waiting, threads + 1 - len(started)))
+                _own_jobs().update(started)
             else:
                 threads = 0
             yield batch
+
+
+def finish_reading() -> None:
+    """Wait for the batches that this thread has asked for. No more start until it takes one.
+
+    Call it before noting the global generators in order to rewind them, or a reader's draw might
+    be taken back too.
+    """
+    wait(list(_own_jobs()))
+
+
+def _own_jobs() -> WeakSet[Future]:
+    return vars(_OWN).setdefault("jobs", WeakSet())
 
 
 def _on_own_stream(job: Callable[[], Batch], seed: tuple[int, int]) -> tuple[Batch, bool]:

@@ -71,6 +71,13 @@ def test_split_gives_each_item_to_one_part():
     ]
 
 
+def test_a_subset_refuses_a_mask_and_a_tuple_of_arrays():
+    with pytest.raises(TypeError, match="flatnonzero"):
+        data.Subset(Items(abs), X[:, 0] > 4)
+    with pytest.raises(TypeError, match="Of arrays"):
+        data.Subset((X, X), [0, 1])
+
+
 def test_later_batches_are_read_while_one_is_in_use_but_only_a_few():
     read, is_ahead = [], threading.Event()
 

@@ -1,5 +1,6 @@
 """Objects with `__len__` and `__getitem__` in fit, evaluate and predict."""
 
+import time
 from collections import deque
 
 import numpy as np
@@ -46,8 +47,9 @@ class Listed(Items):
         Items(lambda i: ({"b": X[i] / 2, "a": X[i] / 2}, Y[i]), 33),
         Items(lambda i: {"kind": Y[i], "a": X[i]}, 33),
         [{"label": y, "image": x} for x, y in zip(X, Y, strict=True)],
+        [[x, y] for x, y in zip(X, Y, strict=True)],
     ],
-    ids=["tuple", "iterable", "two inputs", "keywords", "dict by forward", "dict by target"],
+    ids=["tuple", "iterable", "two inputs", "keywords", "by forward", "by target", "lists"],
 )
 def test_a_data_set_gives_the_bits_of_its_arrays(dataset):
     model, found = train(dataset)
@@ -119,3 +121,20 @@ def test_a_text_column_is_named_in_a_batch_too():
     for source in ((table, [0, 1]), iter([(table, [0, 1])])):
         with pytest.raises(TypeError, match="column 'city'"):
             ag.evaluate(network(), F.cross_entropy, source)
+
+
+def test_a_step_that_rewinds_the_generators_takes_back_no_draw_of_a_reader():
+    def item(i):
+        time.sleep(0.001)
+        return X[i] + (np.random.rand() if i >= 12 else 0), Y[i]
+
+    def slow_loss(output, y):
+        time.sleep(0.005)
+        return 2 * F.cross_entropy(output, y)
+
+    def run(num_workers):
+        np.random.seed(0)
+        loader = data.DataLoader(Items(item, 24), 4, num_workers=num_workers)
+        return train(loader, 1, loss=slow_loss, accumulate=2)[1]
+
+    assert run(1) == run(0)

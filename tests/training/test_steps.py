@@ -23,7 +23,7 @@ def each(output, y):
 
 
 class WithTerms(nn.Module):
-    """It gives two terms of the loss, and leaves one behind."""
+    """It gives two terms of the loss and leaves one behind. Its rows are not always first."""
 
     def __init__(self):
         self.body = network(dtype=float)
@@ -31,7 +31,7 @@ class WithTerms(nn.Module):
     def forward(self, x):
         out = self.body(x)
         self.left = (out**2).sum()
-        return out, (out**2).mean(), abs(out).sum()
+        return out, (out**2).mean(), abs(out).sum(), out.T[None], self.body[0].bias
 
 
 def penalty(model):
@@ -50,6 +50,7 @@ LOSSES = {
     "own sum": lambda m: (lambda o, y: each(o, y).sum() / 20 + penalty(m), Y),
     "coupled": lambda m: (lambda o, y: np.sqrt(((o - y) ** 2).mean()), np.eye(3)[Y]),
     "scalars": lambda m: (lambda o, y: each(o[0], y).mean() + o[1] + o[2] / 50, Y),
+    "scalars and axes": lambda m: (lambda o, y: each(o[3][0].T, y).std() + (o[4] ** 2).sum(), Y),
     "scalar left behind": lambda m: (lambda o, y: (each(o[0], y).sum() + m.left) / 50, Y),
 }
 

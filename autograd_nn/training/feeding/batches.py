@@ -153,7 +153,7 @@ def _is_read_by_item(data: Data, name: str, batch_size: int | None) -> TypeGuard
         return True
     if isinstance(first, Mapping):
         first = tuple(first.values())
-    elif isinstance(data, list):
+    elif isinstance(data, list) and isinstance(first, tuple):
         return False  # Stacked at once, its tuples can all be checked before training.
     is_pair = isinstance(first, tuple | list) and len(first) > 1
     return not is_pair or batch_size is not None or _are_samples([tuple(first)], name, None)

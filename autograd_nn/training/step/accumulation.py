@@ -11,12 +11,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd_nn.core import Tensor, as_tensor, constant, no_grad, value_of, wrap
 from autograd_nn.core.node import ancestors, next_number
+from autograd_nn.data.prefetching import finish_reading
 from autograd_nn.nn import Module
 from autograd_nn.optim import Optimizer
 from autograd_nn.tracing import State
@@ -27,6 +28,32 @@ from autograd_nn.tree import Tree, leaves, map_leaves, rebuild
 
 Forward = Callable[[Minibatch], Tree]
 Report = Callable[[BatchLoss, Tree, Minibatch], None]  # sees a loss, with its output and batch
+
+
+class _Joint(NamedTuple):
+    """How the batches' values of one output or target make that of a large batch."""
+
+    axis: int | None  # that has the rows. Without one it is a mean over them, or a sum.
+    is_sum: bool = False
+
+    @classmethod
+    def usual(cls, x: object) -> _Joint:
+        return cls(0 if getattr(x, "ndim", 0) else None)
+
+    def fits(self, parts: Sequence[Any]) -> bool:
+        if not all(isinstance(x, Tensor) for x in parts):
+            return False
+        rests = {tuple(n for axis, n in enumerate(x.shape) if axis != self.axis) for x in parts}
+        return len(rests) == len({x.ndim for x in parts}) == 1
+
+    def join(self, parts: Sequence[Any], rows: Sequence[int]) -> Any:
+        if self.axis is not None:
+            return np.concatenate(parts, self.axis)
+        if self.is_sum:
+            return sum(parts)
+        if not parts[0].requires_grad and all((part == parts[0]).all() for part in parts):
+            return parts[0]
+        return sum(part * (count / sum(rows)) for part, count in zip(parts, rows, strict=True))
 
 
 class Accumulation:
@@ -47,7 +74,7 @@ class Accumulation:
         is_ours = getattr(function, "__module__", "").startswith("autograd_nn.nn.")
         self._joins: bool | None = False if is_ours else None
         self._is_sum = False
-        self._summed_outputs: set[int] = set()  # the places of the scalars that are sums over rows
+        self._joints: list[_Joint] = []  # one for each of the model's outputs
 
         def add_weighted(batch: Minibatch, unit: float | None) -> tuple[BatchLoss, Tree]:
             output = forward(batch)
@@ -73,7 +100,7 @@ class Accumulation:
             if batches[1:] and self._should_join(batches):
                 start = snapshot(self._model)
                 outputs = self._outputs(batches)
-                if _can_join(list(map(leaves, outputs)), batches):
+                if _can_join(list(map(leaves, outputs)), self._joints):
                     return self._joined(batches, outputs, start, report)
                 start.restore()
             return self._weighted(batches, report)
@@ -111,10 +138,10 @@ class Accumulation:
     ) -> float | None:
         parts = [[_variable(x) for x in leaves(output)] for output in outputs]
         rows = [batch.rows for batch in batches]
-        places = enumerate(zip(*parts, strict=True))
-        output = rebuild(outputs[0], [_join(x, rows, i in self._summed_outputs) for i, x in places])
+        pairs = zip(self._joints, zip(*parts, strict=True), strict=True)
+        output = rebuild(outputs[0], [joint.join(column, rows) for joint, column in pairs])
         columns = zip(*[batch.targets for batch in batches], strict=True)
-        whole = Minibatch((), tuple(_join(column, rows) for column in columns), sum(rows))
+        whole = Minibatch((), tuple(_Joint.usual(x[0]).join(x, rows) for x in columns), sum(rows))
         loss = self._loss_of(output, whole)
         report(loss, output, whole)
         if loss.is_idle:
@@ -133,7 +160,8 @@ class Accumulation:
         if self._joins is None:
             self._team.begin_part(0)
             self._try_out(batches[0])
-        return bool(self._joins) and _can_join([batch.targets for batch in batches], batches)
+        joints = list(map(_Joint.usual, batches[0].targets))
+        return bool(self._joins) and _can_join([batch.targets for batch in batches], joints)
 
     def _try_out(self, batch: Minibatch) -> None:
         """Find out what kind of loss it is. This leaves no trace in the run."""
@@ -148,19 +176,21 @@ class Accumulation:
         nodes = ancestors([loss.value.node]) if loss.value.node else []
         reads_more = any(node.op and node.number < first_number for node in nodes)
         self._joins = not (reads_more or _is_one_term(loss))
+        self._joints = list(map(_Joint.usual, leaves(output)))
         if not _is_one_term(loss):
-            # The model may insist on its batch size, and then nothing is taken for a sum.
+            # What grows with the batch has its rows, or is a sum. The model may refuse the size.
             with start.undone(), no_grad(), suppress(Exception):
                 inputs, targets = map_leaves(_twice, batch[:2])
                 doubled = Minibatch(inputs, targets, 2 * batch.rows)
                 again = self._plain_forward(doubled)
-                pairs = enumerate(zip(leaves(output), leaves(again), strict=True))
-                self._summed_outputs = {i for i, pair in pairs if self._has_doubled(*pair)}
-                self._is_sum = self._has_doubled(loss.value, self._loss_of(again, doubled).value)
+                self._is_sum = self._joint(loss.value, self._loss_of(again, doubled).value).is_sum
+                self._joints = list(map(self._joint, leaves(output), leaves(again)))
 
-    def _has_doubled(self, once: Tensor, twice: Tensor) -> bool:
-        mean = self._team.mean
-        return not once.ndim and abs(mean(twice.item())) > 1.5 * abs(mean(once.item()))
+    def _joint(self, once: Tensor, twice: Tensor) -> _Joint:
+        if once.shape != twice.shape:
+            return _Joint(int(np.argmax(np.not_equal(once.shape, twice.shape))))
+        before, after = (self._team.mean(abs(constant(x)).sum().item()) for x in (once, twice))
+        return _Joint(None, after > 1.5 * before)
 
     @no_grad()
     def _scale_gradients(self, factor: float) -> None:
@@ -172,6 +202,7 @@ class Accumulation:
 
 def snapshot(model: Module) -> State:
     """What a forward pass may change: the random streams, buffers and attributes."""
+    finish_reading()
     state = State()
     for module in model.modules():
         state.keep_attributes(module)
@@ -189,15 +220,10 @@ def _count_of(loss: BatchLoss) -> Any:
     return loss.terms[0].divisor if _is_one_term(loss) else loss.divisor
 
 
-def _can_join(parts: Sequence[Sequence[object]], batches: Sequence[Minibatch]) -> bool:
-    """Whether each batch has the same Tensors: scalars, or with its rows along their first axis."""
-    forms = set()
-    for own, batch in zip(parts, batches, strict=True):
-        tensors = [x for x in own if isinstance(x, Tensor) and not (x.ndim and len(x) % batch.rows)]
-        if len(tensors) < len(own):
-            return False
-        forms.add(tuple((x.ndim, x.shape[1:]) for x in tensors))
-    return len(forms) == 1
+def _can_join(parts: Sequence[Sequence[object]], joints: Sequence[_Joint]) -> bool:
+    """`parts` has each batch's outputs, or its targets."""
+    columns = zip(*parts, strict=True)
+    return {len(own) for own in parts} == {len(joints)} and all(map(_Joint.fits, joints, columns))
 
 
 def _variable(x: Tensor) -> Tensor:
@@ -206,14 +232,3 @@ def _variable(x: Tensor) -> Tensor:
 
 def _twice(x: Tensor) -> Tensor:
     return as_tensor(np.concatenate([x, x])) if x.ndim else x
-
-
-def _join(parts: Sequence[Any], rows: Sequence[int], is_sum: bool = False) -> Any:
-    """One Tensor for all the batches. A scalar is a mean over each batch's rows, or a sum."""
-    if parts[0].ndim:
-        return np.concatenate(parts)
-    if is_sum:
-        return sum(parts)
-    if not parts[0].requires_grad and all(part == parts[0] for part in parts):
-        return parts[0]
-    return sum(part * (count / sum(rows)) for part, count in zip(parts, rows, strict=True))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from contextlib import closing
+from itertools import repeat
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -90,9 +91,8 @@ class BatchSource:
         if join_lone_row and len(groups) > 1 and len(groups[-1]) == 1:
             groups[-2:] = [np.concatenate(groups[-2:])]
         with closing(self.source.gather_each(groups)) as batches:
-            for rows, batch in zip(groups, batches, strict=True):
-                checked = batch if self._arrays else self._checked(batch, f"the {self.name}", rows)
-                yield _as_minibatch(checked)
+            checked = map(self._checked, batches, repeat(f"the {self.name}"), groups)
+            yield from map(_as_minibatch, batches if self._arrays else checked)
 
     def _foreign_batches(self) -> Generator[tuple[Any, ...]]:
         number = 0

@@ -53,14 +53,14 @@ class TrainingStep:
         compiled = partial(
             compiled_if, compile, model=run.model, batches=sources[0], epochs=USUAL_EPOCHS * repeats
         )
-        gradient = Accumulation(run.model, optimizer, loss, team, forward, compiled, keep_output)
         self._update: Callable[[Sequence[Minibatch], Report], bool]
+        parts = run.model, optimizer, loss, team, forward, compiled, keep_output
         if isinstance(optimizer, LBFGS):
             if clip is not None:
                 raise ValueError("LBFGS needs the true gradient of the loss. Leave out clip=.")
-            self._update = partial(_search, run.model, optimizer, team, gradient)
+            self._update = partial(_search, run.model, optimizer, team, Accumulation(*parts))
         elif accumulates:
-            self._update = partial(_accumulate, gradient, compiled(finish))
+            self._update = partial(_accumulate, Accumulation(*parts), compiled(finish))
         else:
             update = _update_of(optimizer, loss, team, forward, finish, keep_output)
             self._update = partial(_single, compiled(update))

@@ -17,6 +17,7 @@ from autograd_nn.kernels.updates import Update, prepare_update
 from autograd_nn.nn.arguments import probability
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.normalization import BatchNorm
+from autograd_nn.nn.parameter import Parameter
 from autograd_nn.protocols import Array, Operand
 from autograd_nn.switch import all_or_nothing
 from autograd_nn.tree import Tree
@@ -35,8 +36,12 @@ class _Mean:
 
     decay: float | None = None
 
+    def share(self, count: int) -> float:
+        """That of the latest weights, after so many earlier ones."""
+        return 1 / (count + 1) if self.decay is None else 1 - self.decay
+
     def __call__(self, averages: Tree, latest: Tree, count: Tensor | int) -> Tree:
-        share = 1 / (as_tensor(count).item() + 1) if self.decay is None else 1 - self.decay
+        share = self.share(as_tensor(count).item())
         if isinstance(averages, Tensor):
             return _towards(averages, latest, share)[0]
         return _move_all(averages, latest, share)
@@ -105,35 +110,45 @@ class AveragedModel(Module):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self.module(*args, **kwargs)
 
-    @no_grad()
     def update_parameters(self, model: Module) -> None:
         """Take the present weights of `model` into the average."""
-        pairs = _paired(self.module.parameters(), model.parameters())
-        buffers = _paired(self.module.buffers(), model.buffers())
-        copied = [pair for pair in buffers if not (self.use_buffers and pair[0].dtype.kind == "f")]
-        pairs += [pair for pair in buffers if self.use_buffers and pair[0].dtype.kind == "f"]
-        if not self.n_averaged.item():
-            pairs, copied = [], pairs + copied
-        if self.avg_fn is not None and not isinstance(self.avg_fn, _Mean):
-            for average, latest in pairs:
-                average.data = self.avg_fn(average.detach(), latest.detach(), self.n_averaged)
-        elif pairs:
-            update = self.multi_avg_fn or self.avg_fn or _Mean()
-            update([pair[0] for pair in pairs], [pair[1] for pair in pairs], self.n_averaged)
-        for average, latest in copied:
-            average.data = latest
+        count = self.n_averaged.item()
+        averages, latest, copied = [], [], []
+        for average, value in _paired(self.module, model):
+            is_averaged = isinstance(average, Parameter) or self.use_buffers
+            if count and is_averaged and average.dtype.kind == "f":
+                averages.append(average)
+                latest.append(value)
+            else:
+                copied.append((average, value))
+        update = self.multi_avg_fn or self.avg_fn or _Mean()
+        if isinstance(update, _Mean):
+            _move_all(averages, latest, update.share(count))
+        elif averages:
+            with no_grad():
+                self._call_own(averages, latest)
+        for average, value in copied:
+            average.data = value
         self.n_averaged.data = wrap(value_of(self.n_averaged) + 1)
 
+    def _call_own(self, averages: list[Tensor], latest: list[Tensor]) -> None:
+        if self.multi_avg_fn is not None:
+            self.multi_avg_fn(averages, latest, self.n_averaged)
+        elif self.avg_fn is not None:
+            for average, value in zip(averages, latest, strict=True):
+                average.data = self.avg_fn(average.detach(), value.detach(), self.n_averaged)
 
-def _paired(ours: Iterable[Tensor], theirs: Iterable[Tensor]) -> list[tuple[Tensor, Tensor]]:
-    ours, theirs = list(ours), list(theirs)
+
+def _paired(average: Module, model: Module) -> Iterable[tuple[Tensor, Tensor]]:
+    """Their parameters and buffers, a tied one once."""
+    ours, theirs = (list(m.named_tensors().values()) for m in (average, model))
     expected, found = [x.shape for x in ours], [x.shape for x in theirs]
     if found != expected:
         raise StateError(
             f"The average has tensors of shapes {expected!s:.200}, but the model has "
             f"{found!s:.200}. Update it with the model that it was made from."
         )
-    return list(zip(ours, theirs, strict=True))
+    return {id(a): (a, b) for a, b in zip(ours, theirs, strict=True)}.values()
 
 
 def _move_all(averages: Sequence[Tensor], latest: Sequence[Tensor], share: float) -> None:
@@ -144,7 +159,7 @@ def _move_all(averages: Sequence[Tensor], latest: Sequence[Tensor], share: float
         if is_plain and a.dtype in FLOATS and a.dtype == b.dtype and not is_linked(a):
             by_dtype.setdefault(a.dtype, []).append((a, b))
         else:
-            (a.data,) = _towards(a, b, share)
+            (a.data,) = _towards(a.detach(), b.detach(), share)
     writes = []
     for pairs in by_dtype.values():
         arrays = [writable_array(a) for a, _ in pairs]

@@ -103,6 +103,16 @@ def test_an_average_of_float16_weights_does_not_stall():
     assert average.module.bias.item() == pytest.approx(1.25 - 0.25 * 0.999**20, rel=1e-5)
 
 
+def test_a_tied_weight_moves_once():
+    model = nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1))
+    model[1].bias = model[0].bias
+    average = swa_utils.AveragedModel(model, avg_fn=lambda a, b, n: (a + b) / 2)
+    for value in (0.0, 4.0):
+        model[0].bias.data = [value]
+        average.update_parameters(model)
+    assert average.module[1].bias.item() == 2
+
+
 def test_it_pickles_and_refuses_another_model():
     average = swa_utils.AveragedModel(network(), **KINDS["ema"](swa_utils))
     assert weights(pickle.loads(pickle.dumps(average))) == weights(average)

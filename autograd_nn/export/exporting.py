@@ -157,8 +157,9 @@ class _Subject:
         self.outputs = self.outputs or names
         if names != self.outputs:
             raise ExportError(f"The outputs are {self.outputs} in one call, {names} in another.")
-        for _, x in named:
-            apply(identity, as_tensor(x))
+        # The outputs are the last calls, so whatever has to be stacked comes first.
+        for x in [as_tensor(x) for _, x in named]:
+            apply(identity, x)
 
     def runs(self, lengths: Lengths, recorder: Recorder | None = None) -> bool:
         try:

@@ -18,6 +18,7 @@ SPLIT = {
     "setitem", "slogdet that keeps its factors", "split", "subtract.reduce",
     "sum with where and initial", "take", "tensordot", "tile", "trace", "trim_zeros", "unique",
     "solve that keeps its factors", "where without branches",
+    "histogram", "histogram_bin_edges", "polydiv", "polyfit", "sets", "unique_all",
 }  # fmt: skip
 
 # The backward pass, or some other part of the call, runs op by op.
@@ -25,7 +26,7 @@ FALL_BACK = {
     "array_split", "diff", "divide.reduce", "getitem", "gradient", "linalg.lstsq", "linspace",
     "marks of non-smooth elements", "max with where and initial", "min with where and initial",
     "prod with where and initial", "split", "subtract.reduce", "sum with where and initial",
-    "tensordot", "tile", "trace",
+    "tensordot", "tile", "trace", "polydiv",
 }  # fmt: skip
 
 # Of those that fall back, these get no plan for any part of the call.

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 import autograd_nn as ag
 from autograd_nn import nn
 from autograd_nn.nn import functional as F
+from tests.export.running import Exported
 
 POINT = np.array([0.3, 0.7])
 MATRIX = np.array([[1.0, 2.0], [0.5, -1.0]])
@@ -78,6 +79,18 @@ def test_under_the_other_transforms(use):
     np.testing.assert_allclose(ag.vmap(ag.jacobian(f))(points), expected)
     for other in (ag.compile(ag.jacobian(f)), ag.jacobian(ag.checkpoint(f))):
         np.testing.assert_allclose([other(x) for x in points], expected)
+
+
+def test_a_compiled_function_takes_and_gives_loose_tensors():
+    compiled = ag.compile(lambda y: pair(y * 2))
+    for scale in range(1, 6):
+        found = ag.jacobian(lambda x: compiled(pair(x)) + compiled(x))(scale * POINT)
+        expected = ag.jacobian(lambda x: pair(pair(x) * 2) + pair(x * 2))(scale * POINT)
+        np.testing.assert_allclose(found, expected)
+
+
+def test_loose_outputs_are_exported_in_their_places():
+    assert Exported(lambda x: (2 * x, pair(x[0])), MATRIX[:1]).agrees(MATRIX[1:])
 
 
 def test_a_layer_takes_loose_tensors():

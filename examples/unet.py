@@ -17,7 +17,7 @@ from autograd_nn.nn import functional as F
 
 options = parse_options(__doc__)
 rng = np.random.default_rng(options.seed)
-count, widths, epochs = (16, [4, 4], 1) if options.quick else (4000, [16, 24, 32, 64], 8)
+count, widths, epochs = (16, [4, 4], 1) if options.quick else (8000, [16, 32, 48, 64], 5)
 BACKGROUND = 10
 
 
@@ -71,7 +71,7 @@ loader = data.DataLoader(training, 16, shuffle=True, transform=data.Compose(move
 # Most pixels are background, which is easy to learn and would drown the rest.
 loss = nn.CrossEntropyLoss(weight=[1.0] * 10 + [0.2])
 model = UNet(widths, classes=11)
-optimizer = optim.AdamW(model.parameters(), lr=3e-3)
+optimizer = optim.AdamW(model.parameters(), lr=1e-3)
 schedule = optim.lr_scheduler.CosineAnnealingLR(optimizer, epochs * len(loader))
 ag.fit(model, optimizer, loss, loader, epochs, scheduler=schedule, scheduler_interval="step")
 

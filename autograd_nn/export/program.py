@@ -190,8 +190,10 @@ class DryRun(Recorder):
             return False
         source = expected.graph.nodes[0].inputs[0]
         source = self._aliases.get(source, source)
-        shapes = {name: self.trace.values[slot].shape for slot, name in self._known.values()}
-        if shapes.get(source) == shape:
+        slots = dict(self.trace.inputs)
+        for step in self.steps:
+            slots.update(zip(step.names, step.call.outputs, strict=True))
+        if source in slots and self.trace.values[slots[source]].shape == shape:
             self._aliases[expected.names[0]] = source
         return expected.names[0] in self._aliases
 

@@ -10,7 +10,7 @@ import numpy as np
 from autograd_nn import tree
 from autograd_nn.core import Form, Op, Tensor, apply, primitives, value_of, wrap
 from autograd_nn.core.array_methods import ArrayMethods
-from autograd_nn.core.arrays import ShapeDtype, StandIn, as_real, simplest
+from autograd_nn.core.arrays import StandIn, as_real, simplest
 from autograd_nn.core.mode import MODE, Mode
 from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import shares_memory
@@ -32,20 +32,21 @@ _READING = (
 class Traced(StandIn, ArrayMethods, ArrayAttributes):
     """An array that depends on the input, or on a draw. Only ops and checks get its values."""
 
-    __slots__ = ("example", "is_view", "recorder")
+    __slots__ = ("example", "is_view", "name", "recorder", "slot")
     is_example = True
+    name: str  # in the graph
+    slot: Slot
 
     def __init__(self, recorder: Recorder, example: Any, is_view: bool = False) -> None:
         super().__init__(example.shape, example.dtype)
         self.recorder, self.example, self.is_view = recorder, example, is_view
 
     def __apply_op__(self, op: Op, /, *inputs: Any, **settings: object) -> Any:
-        if not self.recorder.is_open and not isinstance(MODE.get().backend, Recorder):
+        if self.as_array() is not self:
             return op.bind([x.example if type(x) is Traced else x for x in inputs], settings)
         if any(isinstance(x, Tensor) for x in inputs):
             return apply(op, *inputs, **settings)
-        backend = self.recorder if self.recorder.is_open else MODE.get().backend
-        mode = Mode(False, (), MODE.get().scope, backend)
+        mode = Mode(False, (), MODE.get().scope, self._present_recorder())
         return tree.map_leaves(value_of, mode.run(apply, op, *map(_tensor, inputs), **settings))
 
     def __array_function__(self, function: Any, types: tuple, args: tuple, kwargs: dict) -> Any:
@@ -60,18 +61,27 @@ class Traced(StandIn, ArrayMethods, ArrayAttributes):
 
     @property
     def _array(self) -> Any:
-        if isinstance(recorder := MODE.get().backend, Recorder):
-            recorder.refuse(*_READING)
-        return self.recorder.refuse(*_READING) if self.recorder.is_open else self.example
+        if (array := self.as_array()) is self:
+            self._present_recorder().refuse(*_READING)
+        return array
+
+    def _present_recorder(self) -> Recorder:
+        """Its own, also in a thread that the model starts, unless it is from an earlier run."""
+        return backend if isinstance(backend := MODE.get().backend, Recorder) else self.recorder
 
     def through(self, function: Callable[[Any], Any]) -> Any:
         # `np.array` is how an index is kept safe from later edits, and nobody can edit this one.
         return self if function is np.array and self.recorder.is_open else function(self._array)
 
+    def as_array(self) -> Any:
+        is_tracing = self.recorder.is_open or isinstance(MODE.get().backend, Recorder)
+        return self if is_tracing else self.example
+
     def all_values(self) -> np.ndarray:
+        self.recorder.trace.values[self.slot].example = self.example  # A dry run will ask too.
         return self.example
 
-    flags = property(lambda self: self.example.flags)
+    flags = property(lambda self: self.all_values().flags)
     detach = __deepcopy__ = StandIn.copy
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
@@ -108,7 +118,7 @@ class Recorder:
         self.numbers: set[int] | None = None  # if wanted, those that the model's code names
         self._weights = weights  # their names, by the ids of their arrays
         self._needs_eval_mode = needs_eval_mode
-        self._known: dict[int, tuple[Slot, str]] = {}  # by the id of a value in the trace
+        self._known: dict[int, tuple[Slot, str]] = {}  # by the id of a real array in the trace
 
     def refuse(self, fault: str, advice: str) -> NoReturn:
         self.error = self.error or refusal(fault, advice, calling_line(), MODE.get().scope)
@@ -217,20 +227,28 @@ class Recorder:
         self.trace.calls.append(call)
         self.steps.append(step._replace(call=call))
 
-    def _add(self, value: object, name: str | None = None) -> Slot:
+    def _add(self, value: Any, name: str | None = None) -> Slot:
         self.trace.values[slot := Slot(len(self.trace.values))] = value
+        if name and type(value) is Traced:
+            value.slot, value.name = slot, name
+            # With every activation in it, the trace would take many times the memory of a pass.
+            blank = np.broadcast_to(value.dtype.type(0), value.shape)
+            self.trace.values[slot] = Traced(self, blank, value.is_view)
         # NumPy has just one True and one False, and an op may hand back a weight itself.
-        if name and not isinstance(value, np.bool_) and id(value) not in self._weights:
+        elif name and not isinstance(value, np.bool_) and id(value) not in self._weights:
             self._known[id(value)] = slot, name
         return slot
 
     def _slot_of(self, x: object) -> Slot:
+        if type(x) is Traced:
+            return x.slot
         if id(x) in self._known:
             return self._known[id(x)][0]
         self.trace.captured[slot := self._add(x)] = None
         return slot
 
     def _value(self, x: Any) -> Value:
-        like: ShapeDtype | np.ndarray = x if type(x) is Traced else np.asarray(x)
+        if type(x) is Traced:
+            return Value(x.name, x)
         name = self._known[id(x)][1] if id(x) in self._known else self._weights.get(id(x), "")
-        return Value(name, like, None if type(x) is Traced else x)
+        return Value(name, np.asarray(x), x)

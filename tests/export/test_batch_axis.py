@@ -70,6 +70,7 @@ USES = {
     "the length itself": lambda x: (x, len(x)),
     "edits": edits_a_buffer,
     "empty_like": fills_an_empty_buffer,
+    "an array of scalars": lambda x: x * np.array([x.sum(), x.max(), 1, 2], like=x),
     "views": edits_a_tensor_with_views,
     "vmap": ag.vmap(lambda row: np.outer(row, row)),
     "grad": ag.grad(lambda x: np.tanh(x @ TABLE.T).sum()),

@@ -9,6 +9,7 @@ import pytest
 import autograd_nn as ag
 from autograd_nn import nn
 from tests.export.running import Exported, normal, onnx
+from tests.nn.test_large_weights import peak_bytes
 
 
 class Tied(nn.Module):
@@ -76,6 +77,12 @@ def test_a_tensor_that_the_model_hands_out_is_usable_afterwards():
     seen = []
     Exported(lambda x: seen.append(x * 2) or x, np.array([1.0, 2.0]))
     assert (seen[0] + 1).tolist() == [3, 5] and seen[0].sum().item() == 6
+
+
+def test_the_trace_keeps_no_activations(tmp_path):
+    model, x = nn.Sequential(*[nn.Tanh()] * 50), normal(1, 20_000)
+    peak = peak_bytes(lambda: ag.export_onnx(model, (x,), tmp_path / "model.onnx"))
+    assert peak < 50 * x.nbytes
 
 
 def test_the_example_is_not_edited():

@@ -1,7 +1,7 @@
 """A U-Net (Ronneberger, Fischer and Brox, 2015) labels each pixel with the digit that it is in.
 
 Look for whole strokes to get one colour, which takes the wide view of the lowest level, and for
-their edges to be sharp, which takes the skip connections. Mistakes gather where two digits touch.
+their edges to be sharp, which takes the skip connections. Digits that touch are told apart.
 """
 
 from itertools import pairwise

@@ -232,6 +232,7 @@ def _containers_restored(module: Module | None) -> Iterator[None]:
         yield
     finally:
         for container, items in saved:
-            if list(map(id, tree.leaves(container))) != list(map(id, tree.leaves(items))):
+            now, before = (x.values() if type(x) is dict else x for x in (container, items))
+            if list(map(id, now)) != list(map(id, before)):
                 container.clear()
                 (container.extend if type(items) is list else container.update)(items)

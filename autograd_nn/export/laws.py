@@ -51,9 +51,11 @@ def law_of(points: tuple[Sizes, ...], values: tuple[float, ...], tolerance: floa
     if tolerance:
         products += [tuple(p * i for i in axis) for axis in linear for p in (-1, 0.5, -0.5)]
     bases: list[list[Powers]] = [[x] for x in products]
+    bases += [[x, one] for x in products]
+    bases.append([*linear, one])
     wanted = np.array(values, np.float64)
     weights = 1 / np.where(wanted == 0, 1, abs(wanted))  # so that errors are relative
-    for basis in [*bases, *[[x, one] for x in products], [*linear, one]]:
+    for basis in bases:
         columns = np.array([[_product(sizes, x) for x in basis] for sizes in points], np.float64)
         factors = np.linalg.lstsq(columns * weights[:, None], wanted * weights)[0].tolist()
         law = Law(tuple(zip(factors if tolerance else map(round, factors), basis, strict=True)))

@@ -21,6 +21,7 @@ from autograd_nn.export.sizes import numbers_at_hand
 from autograd_nn.protocols import Settings
 from autograd_nn.tracing import Call, Slot, Trace, calling_line
 from autograd_nn.tracing.stand_ins import ArrayAttributes
+from autograd_nn.transforms.variables import identity
 
 _READING = (
     "Python reads a value that depends on the input, which the file would keep fixed",
@@ -95,6 +96,10 @@ def _tensor(x: object) -> object:
     return wrap(x, None, True) if isinstance(x, Traced | np.ndarray) else x
 
 
+def _is_complex(x: object) -> bool:
+    return type(x) is complex or getattr(getattr(x, "dtype", x), "kind", "") == "c"
+
+
 class Step(NamedTuple):
     """A call of the trace, with the nodes that compute it."""
 
@@ -148,20 +153,24 @@ class Recorder:
         self._check(traced)
         if self.numbers is not None:
             self.numbers |= numbers_at_hand()
-        if any(x.dtype == bool for x in indices):
-            return self._by_mask(op, values, settings)
-        if varies and op in EXPANSIONS:
-            mode = Mode(False, (), MODE.get().scope, self)
-            out = mode.run(EXPANSIONS[op], *map(_tensor, values), **settings)
-            return tree.map_leaves(value_of, out)
-        if varies and op not in FORMS:
+        if indices and op.form is not Form.INDEXING:
+            self.refuse(*_READING)
+        is_complex = any(map(_is_complex, (*values, settings.get("dtype"))))
+        if not is_complex:
+            if any(x.dtype == bool for x in indices):
+                return self._by_mask(op, values, settings)
+            if varies and op in EXPANSIONS:
+                mode = Mode(False, (), MODE.get().scope, self)
+                out = mode.run(EXPANSIONS[op], *map(_tensor, values), **settings)
+                return tree.map_leaves(value_of, out)
+            if op in FORMS:
+                return self._record(op, values, settings, varies)
+        if varies or op is identity:  # The outputs go through that one.
             self.refuse(
-                f"{op.name} has no ONNX form",
+                f"{op.name} has no ONNX form{' for complex numbers' * is_complex}",
                 "Write it with other functions, or export only the part before or after it.",
             )
-        if op not in FORMS or (indices and op.form is not Form.INDEXING):
-            return self._compute(op, values, settings, False)  # To the file it is a constant.
-        return self._record(op, values, settings, varies)
+        return self._compute(op, values, settings, False)  # To the file it is a constant.
 
     def _check(self, traced: Sequence[Traced]) -> None:
         if any(x.recorder is not self for x in traced):

@@ -1,12 +1,14 @@
 """Each row of the op table gives the same in ONNX Runtime, or is refused."""
 
+import inspect
+
 import numpy as np
 import pytest
 
 import autograd_nn as ag
-from autograd_nn.core import Form
-from autograd_nn.core.op import BUILTIN_OPS
+from autograd_nn.core import Form, Op
 from autograd_nn.export.forms import EXPANSIONS, FORMS
+from autograd_nn.nn import functional as F
 from tests.export.running import Exported, normal
 from tests.ops.rows import largest_cases
 from tests.ops.table import ROWS
@@ -28,16 +30,18 @@ def test_a_row_gives_the_same_or_is_refused(name, monkeypatch):
         try:
             exported = Exported(lambda *xs, f=case.function: f(*[x[0] for x in xs]), *inputs)
         except ag.ExportError as error:
-            assert "reads a value" in str(error) or str(error).split()[0] not in OURS
+            name, fault = str(error).split(" ", 1)
+            assert name not in OURS or fault.startswith("has no ONNX form for complex")
             assert "batch axis" not in str(error)
         else:
             assert exported.agrees(*inputs, tolerance=1e-4)
 
 
-def test_every_op_of_a_forward_pass_of_nn_has_a_form():
-    of_nn = {op for op in BUILTIN_OPS if op.formula and op.rules}
-    only_in_rules = {"place", "sum_unpool"}
-    assert {op.name for op in of_nn - FORMS.keys() - EXPANSIONS.keys()} == only_in_rules
+def test_only_the_ops_that_nn_trains_with_lack_a_form():
+    files = [x for x in vars(F).values() if inspect.ismodule(x)]
+    of_nn = {op for file in files for op in vars(file).values() if type(op) is Op and op.is_builtin}
+    lacking = {op.name for op in of_nn - FORMS.keys() - EXPANSIONS.keys()}
+    assert lacking == {"blend", "conv2d_weight_gradient", "max_pick", "max_unpool", "sum_unpool"}
 
 
 PLACES = np.array([2, 0])

@@ -8,6 +8,7 @@ from . import training as training
 from . import transforms as transforms
 from . import viz as viz
 from .checks import check_gradient as check_gradient
+from .checks import check_layer as check_layer
 from .checks import detect_anomaly as detect_anomaly
 from .checks import gradcheck as gradcheck
 from .checks import numerical_gradient as numerical_gradient

@@ -1,7 +1,7 @@
 """Checks of gradients.
 
-`differences` compares claimed derivatives with finite differences. `graph` (`gradcheck`) and
-`by_hand` (`check_gradient`) build on that, and give a `report`.
+`differences` compares claimed derivatives with finite differences. `graph` (`gradcheck`), `layers`
+(`check_layer`) and `by_hand` (`check_gradient`) build on that, name `mistakes` and give a `report`.
 """
 
 from autograd_nn.checks.anomaly.detection import AnomalyError, detect_anomaly
@@ -15,6 +15,7 @@ from autograd_nn.checks.experiments import (
     taylor_test,
 )
 from autograd_nn.checks.graph.check import gradcheck
+from autograd_nn.checks.layers.check import check_layer
 from autograd_nn.checks.properties import property_test
 from autograd_nn.checks.report import Culprit, Cut, Entry, GradcheckError, Report, Row
 
@@ -30,6 +31,7 @@ __all__ = [
     "StepSweep",
     "TaylorTest",
     "check_gradient",
+    "check_layer",
     "detect_anomaly",
     "gradcheck",
     "numerical_gradient",

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from functools import partial
+from typing import TypeGuard
 
 import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.checks.calling import is_one_value, named_arguments, plain_mode
 from autograd_nn.checks.differences.comparison import Comparison
-from autograd_nn.checks.differences.diagnosis import hint, listed, row_of, unrepeatable
+from autograd_nn.checks.differences.diagnosis import listed, row_of, unrepeatable
 from autograd_nn.checks.differences.directions import Lines, choose_lines
 from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Points, Problem, tamed
 from autograd_nn.checks.differences.richardson import (
@@ -30,6 +32,9 @@ from autograd_nn.checks.differences.rounding import (
     reconsider,
     rounding_in,
 )
+from autograd_nn.checks.mistakes.code import unread_arguments
+from autograd_nn.checks.mistakes.signatures import Case, name_mistake
+from autograd_nn.checks.picture import add_pictures
 from autograd_nn.checks.report import Report
 from autograd_nn.core import ShapeError, value_of
 from autograd_nn.core.arrays import as_real, simplest
@@ -82,14 +87,32 @@ class ArrayFunction:
         self._is_flat = all(tree.children(x, is_one_value) is None for x in self.inputs)
         self.names = [name for _, name, _ in found]
         self.points = [as_real(value_of(x), FLOAT64, copy=True) for _, _, x in found]
+        # `lambda W: net.loss(x, t)` reads W where it lies, so that is where it has to be moved.
+        unread = unread_arguments(function, len(self.inputs))
+        self._homes = {
+            i: x for i, (at, _, x) in enumerate(found) if at in unread and _can_be_moved(x)
+        }
+        if len(unread) == len(self.inputs) and len(self._homes) < len(found):
+            raise ValueError(
+                f"The function ignores its argument {listed(self.names)}. That works only for a "
+                "writable float64 array that it reads from elsewhere. Have the function use its "
+                "argument, or give a whole network to ag.check_layer."
+            )
 
     def call(self, function: Callable[..., Tree], points: Points) -> Tree:
         self.state.restore()
         # The copies let the function write to its arguments.
         copies = [simplest(np.array(point)) for point in points]
-        return function(
-            *(copies if self._is_flat else tree.rebuild(self.inputs, copies, is_one_value))
-        )
+        arguments = copies if self._is_flat else tree.rebuild(self.inputs, copies, is_one_value)
+        if not self._homes:
+            return function(*arguments)
+        try:
+            for i, home in self._homes.items():
+                home[...] = points[i]
+            return copy.deepcopy(function(*arguments))
+        finally:
+            for i, home in self._homes.items():
+                home[...] = self.points[i]
 
     def __call__(self, points: Points) -> np.ndarray:
         result = self.call(self.function, points)
@@ -113,7 +136,8 @@ class ArrayFunction:
             if array.shape != expected and not (value.size == 1 and array.shape == point.shape):
                 raise ShapeError(
                     f"The gradient for {name} has shape {array.shape}; it must have {expected}, "
-                    "the output's shape followed by the input's."
+                    "the output's shape followed by the input's. To check a backward pass, which "
+                    "takes the gradient of the output, use ag.check_layer."
                 )
             matrices.append(array.reshape(value.size, point.size))
 
@@ -142,6 +166,10 @@ class ArrayFunction:
                 f"The gradient must have a part for each of {listed(self.names)}, arranged as "
                 "the inputs are. Bind what is not differentiated, such as labels, in a lambda."
             ) from None
+
+
+def _can_be_moved(value: object) -> TypeGuard[np.ndarray]:
+    return isinstance(value, np.ndarray) and value.dtype == FLOAT64 and value.flags.writeable
 
 
 def _is_innermost(value: Tree) -> bool:
@@ -187,8 +215,11 @@ def _weigh(bound: ArrayFunction, problem: Problem, gradient: Tree) -> Report:
     report = Report("pass", "The gradient agrees with finite differences.")
     compare_at = partial(_compare_at, bound, gradient)
     for name, comparison in zip(bound.names, found, strict=True):
-        advice = hint(comparison, compare_at) if comparison.worst == WRONG else None
-        report.rows.append(row_of(name, comparison)._replace(hint=advice))
+        row = row_of(name, comparison)
+        if comparison.worst == WRONG:
+            row = row.naming(name_mistake(Case(comparison, compare_at), row.worst))
+        report.rows.append(row)
+    add_pictures(report, zip(report.rows, found, strict=True))
     names = [name for name, c in zip(bound.names, found, strict=True) if c.worst == worst]
 
     if worst == WRONG:
@@ -252,7 +283,7 @@ def _may_be_rounding(found: list[Comparison], bound: ArrayFunction, gradient: Tr
     if not sharp:
         return True
     wrong = [comparison for comparison in found if comparison.worst == WRONG]
-    if extreme and not any(map(hint, wrong)):
+    if extreme and not any(name_mistake(Case(comparison)) for comparison in wrong):
         # An array cannot be tried elsewhere, so a plain miss counts only where f keeps its digits.
         return not plain or _loses_digits(wrong)
     if plain:

@@ -5,14 +5,19 @@ from __future__ import annotations
 import textwrap
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
 
 from autograd_nn.core import Tensor
 from autograd_nn.core.node import Node
 from autograd_nn.tracing import Source
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 Verdict = Literal["pass", "fail", "inconclusive"]
-Kind = Literal["rule", "kink", "anomaly", "unseen"]
+Kind = Literal["rule", "kink", "anomaly", "unseen", "backward"]
 _COLOURS = {"pass": "#1a7f37", "fail": "#cf222e", "inconclusive": "#9a6700"}
 _MOST_KINKS = 5
 
@@ -27,6 +32,26 @@ class Entry(NamedTuple):
     numerical: float
     margin: float  # of error in `numerical`
 
+    @property
+    def is_refuted(self) -> bool:
+        return not abs(self.claimed - self.numerical) <= self.margin
+
+
+class Mistake(NamedTuple):
+    """What went wrong: a short name for programs, and words for people."""
+
+    name: str
+    text: str
+    source: Source | None = None  # the very line, if the experiment showed it
+
+
+class Gradients(NamedTuple):
+    """A claimed gradient and the numerical one, for one fixed gradient of the output."""
+
+    claimed: np.ndarray
+    numerical: np.ndarray
+    window: tuple[slice, ...]  # the part of the input that they cover
+
 
 class Row(NamedTuple):
     """The result for one input or parameter, at one order."""
@@ -38,11 +63,15 @@ class Row(NamedTuple):
     method: str
     worst: Entry | None
     hint: str | None = None
+    mistake: str | None = None  # the hint's short name
+
+    def naming(self, mistake: Mistake | None) -> Row:
+        return self._replace(hint=mistake.text, mistake=mistake.name) if mistake else self
 
 
 @dataclass
 class Culprit:
-    """An op that is at fault, or that sits on a kink."""
+    """An op or a layer that is at fault, or an op that sits on a kink."""
 
     op: str
     kind: Kind
@@ -55,6 +84,14 @@ class Culprit:
     nearby: bool = False  # found at inputs of ordinary size, as rounding hid it at the real ones
     occurrence: int | None = None  # It is this op's k-th node in the graph, counting from 0.
     output: int | None = None  # Of an op with several outputs, the one that `worst` speaks of.
+    mistake: str | None = None  # the hint's short name
+    definition: Source | None = None  # the faulty line of the rule or of `backward`
+
+    def naming(self, mistake: Mistake | None) -> Culprit:
+        if mistake:
+            self.hint, self.mistake = mistake.text, mistake.name
+            self.definition = mistake.source or self.definition
+        return self
 
 
 class Cut(NamedTuple):
@@ -78,6 +115,7 @@ class Report:
     cut: Cut | None = None
     notes: list[str] = field(default_factory=list)
     output: Tensor | None = None  # the Tensor whose graph was checked
+    gradients: dict[str, Gradients] = field(default_factory=dict)  # of the first failed rows
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
@@ -91,10 +129,24 @@ class Report:
     def draw(self, **options: Any) -> Any:
         """The checked graph with the culprits marked. `options` go to `viz.draw`."""
         if self.output is None:
-            raise ValueError("This check was made on arrays, so it has no graph to draw.")
+            raise ValueError("This check was made on arrays, so it has no graph. Try .plot().")
         from autograd_nn import viz
 
         return viz.draw(self.output, report=self, **options)
+
+    def plot(self, name: str | None = None) -> Figure:
+        """The claimed and the numerical gradient of a failed row, and their difference.
+
+        By default that is the first in `gradients`.
+        """
+        from autograd_nn.checks import plots
+
+        if not self.gradients:
+            raise ValueError("No gradient of this check was compared and found wrong.")
+        name = name or next(iter(self.gradients))
+        if name not in self.gradients:
+            raise ValueError(f"There are pictures of {list(self.gradients)}, but not of {name!r}.")
+        return plots.side_by_side(name, *self.gradients[name])
 
     def require_pass(self) -> Report:
         """Return the report if it is a pass, and raise `GradcheckError` if not."""
@@ -118,7 +170,7 @@ def _as_text(report: Report) -> str:
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
         parts.append(textwrap.indent("\n".join(lines), "  "))
-    parts += ["\n    ".join(block) for block in _details(report)]
+    parts += ["\n".join(_indented(block)) for block in _details(report)]
     if report.notes:
         parts.append("\n".join(_wrapped(f"Note: {note}") for note in report.notes))
     return "\n\n".join(parts)
@@ -149,8 +201,15 @@ def _as_html(report: Report) -> str:
     return f"<div>{''.join(parts)}</div>"
 
 
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
+def _wrapped(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        text, 100, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _indented(block: list[str]) -> list[str]:
+    lines = [block[0], *[f"    {line}" for line in block[1:]]]
+    return [_wrapped(x, "    ") if x.lstrip().startswith("Hint") else x for x in lines]
 
 
 def _table(report: Report) -> list[list[str]]:
@@ -186,7 +245,8 @@ def _details(report: Report) -> list[list[str]]:
         blocks.append([f"{len(kinks) - _MOST_KINKS} more kinks are in report.kinks."])
     if report.cut and (report.cut.op or report.cut.origin):
         blocks.append(_cut(report.cut))
-    return blocks + [[f"Hint for {row.name}: {row.hint}"] for row in report.rows if row.hint]
+    told = {culprit.hint for culprit in report.culprits} | {None}
+    return blocks + [[f"Hint for {x.name}: {x.hint}"] for x in report.rows if x.hint not in told]
 
 
 def _culprit(culprit: Culprit) -> list[str]:
@@ -198,14 +258,21 @@ def _culprit(culprit: Culprit) -> list[str]:
         "kink": f"{argument} sits on a kink",
         "anomaly": "the inf or NaN began here",
         "unseen": f"differences cannot confirm the rule for {argument}",
+        "backward": f"the gradient of {culprit.argument_name} is wrong"
+        if culprit.argument_name
+        else "the backward pass is at fault",
     }[culprit.kind]
-    lines = [f"{culprit.op}: {title}", *_where(culprit.source)]
+    lines = [f"{culprit.op}: {title}", *_where(culprit.definition or culprit.source)]
+    if culprit.definition and culprit.source and culprit.source != culprit.definition:
+        lines += _where(culprit.source, "called at")
     if entry := culprit.worst:
         place = "along a random direction"
         if entry.element is not None and entry.at is not None:
             which = "" if culprit.output is None else f" {culprit.output}"
             output = which + _subscript(entry.output_element or ())
             place = f"d output{output} / d input{_subscript(entry.element)} at {entry.at + 0:.8g}"
+            if culprit.kind == "backward":
+                place = f"gradient of {culprit.argument_name}{_subscript(entry.element)}"
         if culprit.kind == "kink":
             lines.append(f"{place}: taken as {entry.claimed + 0:.8g}")
         else:
@@ -226,7 +293,7 @@ def _cut(cut: Cut) -> list[str]:
     return [*lines, *_where(cut.source), *origin]
 
 
-def _where(source: Source | None) -> list[str]:
+def _where(source: Source | None, words: str = "at") -> list[str]:
     if source is None:
         return []
-    return [f"at {source}", *([f"    {source.code}"] if source.code else [])]
+    return [f"{words} {source}", *([f"    {source.code}"] if source.code else [])]

@@ -90,7 +90,16 @@ def _fence(rule: Rule, name: str, position: int) -> Rule:
             # The rule is promised real arrays. As an op of its own, it gets them item by item.
             op = Op(name, lambda *arrays: fenced(*tree.rebuild(given, arrays), **settings))
             return op(*values)
-        share = rule(*tree.map_leaves(read_only, given), **settings)
+        try:
+            share = rule(*tree.map_leaves(read_only, given), **settings)
+        except Exception as error:
+            g_shape, out_shape, *shapes = tree.map_leaves(lambda x: f"{np.shape(x)}", given)
+            _add_to_message(
+                error,
+                f"This happened in the rule for input {position} of {name}, with g of shape "
+                f"{g_shape}, out of {out_shape} and inputs of {', '.join(shapes)}.",
+            )
+            raise
         if share is None:
             raise GraphError(f"The rule for input {position} of {name} returned None.")
         share = share if isinstance(share := stacked(share), Tensor) else _own_copy(share)
@@ -98,13 +107,23 @@ def _fence(rule: Rule, name: str, position: int) -> Rule:
         if share.ndim == 0 and expected:
             return np.broadcast_to(share, expected)
         if share.shape != expected and not _was_broadcast(expected, share.shape, values):
+            is_flipped = share.shape == expected[::-1]
             raise ShapeError(
                 f"The rule for input {position} of {name} returned shape {share.shape}; "
-                f"that input has shape {expected}."
+                f"that input has shape {expected}.{' Is it transposed?' * is_flipped}"
             )
         return share
 
+    fenced.__wrapped__ = rule  # type: ignore[attr-defined]
     return fenced
+
+
+def _add_to_message(error: Exception, sentence: str) -> None:
+    """The error keeps its type. A note would be lost on those who print it."""
+    if error.args == (str(error),):
+        error.args = (f"{error}\n{sentence}",)
+    else:
+        error.add_note(sentence)
 
 
 def _was_broadcast(shape: Shape, to: Shape, values: Sequence[Operand]) -> bool:

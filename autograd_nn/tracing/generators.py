@@ -6,7 +6,6 @@ import gc
 import inspect
 import random
 import re
-import sysconfig
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
@@ -15,11 +14,10 @@ import numpy as np
 
 from autograd_nn.core import Tensor
 from autograd_nn.core.arrays import StandIn
-from autograd_nn.tracing.source import is_library
+from autograd_nn.tracing.source import is_installed, is_library
 
 Generator = np.random.Generator | np.random.RandomState | random.Random
 
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _MAKERS = frozenset({"default_rng", "RandomState", "Random", "SystemRandom"})
 _UNSEEDED = re.compile(rf"\b({'|'.join(_MAKERS)})\(\s*(None)?\s*\)")
 
@@ -36,7 +34,7 @@ def generators_in(roots: Iterable[object]) -> list[Generator] | None:
         if isinstance(item, FunctionType):
             near = [item.__closure__, item.__defaults__, item.__kwdefaults__, vars(item)]
             file = item.__code__.co_filename
-            if not (is_library(file) or file.startswith(_INSTALLED)):
+            if not (is_library(file) or is_installed(file)):
                 names = set(names_in(item.__code__))
                 if names & _MAKERS and item.__name__ != "__init__" and _lacks_seed(item.__code__):
                     return None

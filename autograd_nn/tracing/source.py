@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import sys
+import sysconfig
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ _LIBRARIES = (
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
     os.path.dirname(np.__file__) + os.sep,
 )
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
 class Source(NamedTuple):
@@ -26,12 +28,20 @@ class Source(NamedTuple):
         return linecache.getline(self.file, self.line).strip()
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        # A notebook runs each cell as a file with a made-up name.
+        shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+        cell = shell and shell.compile.format_code_name(self.file)
+        return f"{' '.join(cell)}, line {self.line}" if cell else f"{self.file}:{self.line}"
 
 
 def is_library(file: str) -> bool:
     """Whether a file belongs to this library or to NumPy."""
     return file.startswith(_LIBRARIES)
+
+
+def is_installed(file: str) -> bool:
+    """Whether a file belongs to Python or to an installed package."""
+    return file.startswith(_INSTALLED)
 
 
 def calling_line() -> Source:

@@ -80,6 +80,8 @@ class Comparison:
                 if unsettled.size:
                     self._extrapolate(line, unsettled, whole_range)
                     unsettled = unsettled[self.status[line, unsettled] > KINK]
+                if self.lines.problem.is_plain and (self.status[line] == WRONG).any():
+                    break
             if rest.size and not unsettled.size:
                 # The most suspect readings proved sound, so the others' one bracket is believed.
                 bracketed = excess[line, rest] <= RESOLUTION * self.lines.sizes[line, rest]

@@ -1,19 +1,14 @@
-"""From comparisons to what a report says: rows, the worst entry, and a guess at the slip."""
+"""From comparisons to what a report says: rows and the worst entry."""
 
 from __future__ import annotations
-
-from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from autograd_nn.checks.differences.comparison import FIRST_STEP, Comparison
-from autograd_nn.checks.differences.directions import Lines, output_weights, random_directions
-from autograd_nn.checks.differences.problem import Points, Problem, step_scales
-from autograd_nn.checks.differences.richardson import RIGHT, SMALL, UNSEEN, WRONG
+from autograd_nn.checks.differences.directions import Lines
+from autograd_nn.checks.differences.problem import Problem
+from autograd_nn.checks.differences.richardson import UNSEEN, WRONG
 from autograd_nn.checks.report import Entry, Report, Row, Verdict
-
-# The same function and rules, compared at other points; nothing if it has no value there.
-CompareAt = Callable[[Points], list[Comparison]]
 
 
 def unrepeatable(problem: Problem) -> Report | None:
@@ -32,12 +27,14 @@ def unrepeatable(problem: Problem) -> Report | None:
     )
 
 
-def row_of(name: str, comparison: Comparison, order: int = 1) -> Row:
+def row_of(name: str, comparison: Comparison, order: int = 1, narrows: bool = True) -> Row:
     lines = comparison.lines
     method = "every entry" if lines.directions is None else "random directions"
     verdicts: dict[int, Verdict] = {WRONG: "fail", UNSEEN: "inconclusive"}
     verdict = verdicts.get(comparison.worst, "pass")
-    return Row(name, lines.point.shape, order, verdict, method, worst_entry(comparison))
+    return Row(
+        name, lines.point.shape, order, verdict, method, worst_entry(comparison, None, narrows)
+    )
 
 
 def listed(names: list[str]) -> str:
@@ -47,7 +44,9 @@ def listed(names: list[str]) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
 
-def worst_entry(comparison: Comparison, status: int | None = None) -> Entry | None:
+def worst_entry(
+    comparison: Comparison, status: int | None = None, narrows: bool = True
+) -> Entry | None:
     """The worst entry. A wrong slope along a random direction is narrowed to one element."""
     if not comparison.claims.size:
         return None
@@ -63,7 +62,7 @@ def worst_entry(comparison: Comparison, status: int | None = None) -> Entry | No
         claimed = gradient[line] if directions is None else gradient @ directions[line].ravel()
     if lines.directions is not None:
         element = None
-        narrows = comparison.worst == WRONG and not comparison.is_coarse
+        narrows &= comparison.worst == WRONG and not comparison.is_coarse
         if narrows and (found := _narrow(lines, line, reading)):
             element, comparison = found
             line = reading = 0
@@ -124,101 +123,3 @@ def _narrow(lines: Lines, line: int, reading: int) -> tuple[int, Comparison] | N
     found.numerical /= direction[start]
     found.margins /= abs(direction[start])
     return (start, found) if found.worst == WRONG else None
-
-
-def hint(comparison: Comparison, compare_at: CompareAt | None = None) -> str | None:
-    """The common slip that would explain a wrong claim, if the numbers show one."""
-    if not np.isfinite(comparison.claims[comparison.status == WRONG]).all():
-        return "it gives inf or NaN where the slope is finite"
-    if misuse := _misuse_of_g(comparison.lines):
-        return misuse
-    factor, error = _factor(comparison)
-    if _is_scaled(comparison, factor):
-        if abs(factor + 1) < 1e-6 + min(error, 0.1):
-            return "sign flipped"
-        # Any one number is some multiple of any other.
-        if _has_several_numbers(comparison) or _is_scaled_elsewhere(comparison, factor, compare_at):
-            if not factor:
-                return "always zero"
-            digits = int(np.clip(1 - np.log10(error / abs(factor)), 1, 7))
-            return f"off by a constant factor: {factor:.{digits}g} times the right value"
-    if _is_transposed(comparison.lines):
-        return "transposed: a matrix is used where its transpose belongs"
-    return None
-
-
-def _misuse_of_g(lines: Lines) -> str | None:
-    first, second = (output_weights(lines.problem, draw) for draw in (0, 1))
-    a, b, combined = (_gradient(lines, g) for g in (first, second, 2.5 * first - 0.7 * second))
-    if a.any() and np.array_equal(a, b) and np.array_equal(a, combined):
-        return "it ignores g, the gradient of its output; a rule gives g times the derivative"
-    if np.abs(2.5 * a - 0.7 * b - combined).max() > 1e-2 * (np.abs(a) + np.abs(b)).max():
-        return "it is not linear in g; a rule gives g times the derivative, and nothing more"
-    return None
-
-
-def _factor(comparison: Comparison) -> tuple[float, float]:
-    """Claim over slope where a wrong claim's slope is known best, and the error in that ratio."""
-    wrong = comparison.status == WRONG
-    blur = (comparison.margins / np.abs(comparison.numerical))[wrong]
-    factor = (comparison.claims / comparison.numerical)[wrong][blur.argmin()]
-    return factor, abs(factor) * blur.min()
-
-
-def _is_scaled(comparison: Comparison, factor: float) -> bool:
-    claims, numerical, status = comparison.claims, comparison.numerical, comparison.status
-    if not factor:
-        return not claims.any()
-    # Entries that had only one difference may be off for reasons of their own, so they get no vote.
-    sure = (status == WRONG) | (np.isin(status, (RIGHT, SMALL)) & (claims != 0))
-    slack = 1e-3 * abs(factor - 1) * np.abs(numerical) + max(abs(factor), 1) * comparison.margins
-    return bool(np.isfinite(factor) and (np.abs(claims - factor * numerical) <= slack)[sure].all())
-
-
-def _has_several_numbers(comparison: Comparison) -> bool:
-    """Whether the wrong claims differ in their slope or their input, and so are not one claim."""
-    lines, wrong = comparison.lines, comparison.status == WRONG
-    if lines.directions is None:
-        groups = [comparison.numerical[wrong], lines.places[wrong.any(1)]]
-    else:
-        groups = [lines.point] if wrong.sum() > 1 else []
-    return any(np.abs(x).max() > 1.05 * np.abs(x).min() for x in groups)
-
-
-def _is_scaled_elsewhere(
-    comparison: Comparison, factor: float, compare_at: CompareAt | None
-) -> bool:
-    lines = comparison.lines
-    points = [np.where(x != 0, 0.77 * x, 0.23 * step_scales(x)) for x in lines.problem.points]
-    found = compare_at(points) if compare_at else []
-    there = found[lines.argument] if found else None
-    return there is not None and there.worst == WRONG and _is_scaled(there, factor)
-
-
-def _is_transposed(lines: Lines) -> bool:
-    problem, argument = lines.problem, lines.argument
-    seed, direction = output_weights(problem, 0), random_directions(lines.point)[0]
-    ahead, behind = (
-        problem.moved(argument, lines.point + step * direction) for step in (1e-5, -1e-5)
-    )
-    slope = seed @ (ahead - behind) / 2e-5
-    # A claim that is all but right would otherwise pass for its own transpose.
-    miss = abs(_gradient(lines, seed) @ direction.ravel() - slope)
-    return any(
-        abs(candidate - slope) < min(1e-5 * abs(slope), 1e-2 * miss)
-        for candidate in _transposed_slopes(lines, seed.reshape(problem.value.shape), direction)
-    )
-
-
-def _transposed_slopes(lines: Lines, seed: np.ndarray, direction: np.ndarray) -> Iterator[float]:
-    """`seed · J · direction` as claimed, with a transposition undone in each possible place."""
-
-    def gradient(g: np.ndarray) -> np.ndarray:
-        return lines.problem.pullback(g.ravel())[lines.argument]
-
-    if direction.ndim > 1:
-        yield np.vdot(gradient(seed), direction.mT)
-    if seed.ndim > 1:
-        yield np.vdot(gradient(seed.mT), direction)
-    if seed.size == direction.size:
-        yield np.vdot(gradient(direction), seed)

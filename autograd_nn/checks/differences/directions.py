@@ -91,9 +91,15 @@ def choose_lines(
             Lines(problem, i, None, None, jacobian.T, np.abs(jacobian.T))
             for i, jacobian in enumerate(_jacobians(problem))
         ]
+    return projected_lines(problem, forward_mode)
 
+
+def projected_lines(
+    problem: Problem, forward_mode: Callable[[], Pushforward | None] = lambda: None
+) -> list[Lines]:
+    """Random directions through each argument, which take a few calls whatever its size."""
     seeds = pushforward = None
-    if outputs <= PROJECTIONS:
+    if problem.value.size <= PROJECTIONS:
         rows = _jacobians(problem)
     elif (pushforward := forward_mode()) is None:
         seeds = np.array([output_weights(problem, draw) for draw in range(PROJECTIONS)])

@@ -27,6 +27,8 @@ class Problem:
     function: Callable[[Points], np.ndarray]
     pullback: Pullback
     cost: int  # of one call, in elements
+    # Its pullback makes its own forward call, and a refutation at short steps needs no second look.
+    is_plain: bool = False
 
     def moved(self, argument: int, point: np.ndarray) -> np.ndarray:
         """The flat output with one argument replaced."""

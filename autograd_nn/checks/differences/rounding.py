@@ -147,7 +147,7 @@ def reconsider(comparisons: list[Comparison], lines_at: LinesAt | None) -> bool:
     rounds = noise is not None
     for comparison in comparisons:
         if noise is not None:
-            _refit(comparison, noise)
+            refit(comparison, noise)
         near = comparison.misses <= HIGHEST_STAIR * comparison.peers
         if lines_at and comparison.worst == WRONG and near[comparison.status == WRONG].all():
             blur = rounding_in(_claims_as_function(comparison, lines_at))
@@ -166,7 +166,7 @@ def _claims_as_function(comparison: Comparison, lines_at: LinesAt) -> Problem:
     )
 
 
-def _refit(comparison: Comparison, noise: np.ndarray) -> None:
+def refit(comparison: Comparison, noise: np.ndarray) -> None:
     """Judge the claims again, from fits across the stairs. Those that pass become `SMALL`."""
     lines = comparison.lines
     if lines.seeds is not None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import inspect
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -15,11 +17,18 @@ from autograd_nn.checks.graph.evaluation import Evaluation, nodes_of
 from autograd_nn.checks.graph.function import CheckedFunction, checked_function
 from autograd_nn.checks.graph.single_ops import OpCheck
 from autograd_nn.checks.graph.verdict import first_anomaly, weigh
+from autograd_nn.checks.mistakes.code import unread_arguments
 from autograd_nn.checks.report import Culprit, Report
+from autograd_nn.core import Tensor
 from autograd_nn.core.node import Node, ancestors
 from autograd_nn.switch import isolated
-from autograd_nn.tracing import State
+from autograd_nn.tracing import State, calling_line
 from autograd_nn.tree import Tree
+
+_OWN_BACKWARD = (
+    "{} has a backward pass of its own, which gradcheck never calls: it checks the gradient that "
+    "the engine derives from the forward pass. To check your own, use ag.check_layer."
+)
 
 
 @isolated
@@ -56,6 +65,9 @@ def gradcheck(
     """
     if not isinstance(order, int | np.integer) or order < 1:
         raise ValueError(f"order must be a whole number from 1 up, but got {order!r}.")
+    if name := _class_with_backward(getattr(function, "__self__", function)):
+        report = Report("inconclusive", _OWN_BACKWARD.format(name))
+        return report.require_pass() if raise_exception else report
     with plain_mode() as state:
         target = checked_function(function, inputs, argnums, parameters, state)
         report, first = _check(target, 1)
@@ -74,8 +86,40 @@ def gradcheck(
                 report.kinks = lower.kinks
     if report and order > 1:
         report.output = first.output
+    _note_misunderstandings(report, function, inputs, first)
     _number(report)
+    for culprit in report.culprits:
+        if culprit.definition and culprit.source == calling_line():  # The op itself was checked.
+            culprit.source = culprit.definition
     return report.require_pass() if raise_exception else report
+
+
+def _class_with_backward(value: object) -> str | None:
+    is_layer = all(callable(getattr(type(value), x, None)) for x in ("forward", "backward"))
+    return type(value).__name__ if is_layer and not isinstance(value, Tensor) else None
+
+
+def _note_misunderstandings(
+    report: Report, function: Callable[..., Tree], inputs: Tree, first: Evaluation
+) -> None:
+    """Say if the check was not of what its caller must have meant."""
+    if not inspect.isfunction(function):
+        return
+    count = len(inputs) if isinstance(inputs, tuple) else 1
+    if report and not first.route and 0 < count == len(unread_arguments(function, count)):
+        report.verdict, report.rows, report.notes = "inconclusive", [], []
+        report.reason = (
+            "The function ignores its arguments, so nothing was checked. Have it use them, or name "
+            "the Tensors that it reads with parameters=. For a network on plain arrays, use "
+            "ag.check_layer."
+        )
+    near = [function.__globals__.get(name) for name in function.__code__.co_names]
+    near += gc.get_referents(*function.__closure__ or ())
+    names = set(filter(None, map(_class_with_backward, near)))
+    twin = function.__name__.replace("forward", "backward")
+    if twin != function.__name__ and twin in function.__globals__:
+        names.add(function.__name__)
+    report.notes += [_OWN_BACKWARD.format(name) for name in sorted(names)]
 
 
 def _check(target: CheckedFunction, order: int) -> tuple[Report, Evaluation]:

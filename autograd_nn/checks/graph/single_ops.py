@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.checks.differences.comparison import FIRST_STEP, Comparison
-from autograd_nn.checks.differences.diagnosis import hint, worst_entry
+from autograd_nn.checks.differences.diagnosis import worst_entry
 from autograd_nn.checks.differences.directions import Lines, Pushforward, choose_lines
 from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Points, Problem, tamed, weights
 from autograd_nn.checks.differences.richardson import KINK, NEGLIGIBLE, RIGHT, SMALL, UNSEEN, WRONG
@@ -19,6 +19,9 @@ from autograd_nn.checks.differences.rounding import reconsider
 from autograd_nn.checks.differences.subgradients import excuse_ties, has_ties, shaken
 from autograd_nn.checks.graph.evaluation import Evaluation, leaf, nodes_of
 from autograd_nn.checks.graph.function import CheckedFunction
+from autograd_nn.checks.mistakes.code import line_that_computes
+from autograd_nn.checks.mistakes.signatures import STALE, Case, name_mistake
+from autograd_nn.checks.mistakes.variations import batches
 from autograd_nn.checks.report import Culprit, Kind
 from autograd_nn.core import Op, Tensor, apply, value_of
 from autograd_nn.core.arrays import simplest
@@ -68,6 +71,16 @@ def check_ops(evaluation: Evaluation, state: State, thorough: bool, tolerate_nan
             if check.examine(tolerate_nan, findings):
                 blamed.add((op, call.source))
     return findings
+
+
+def rules_with_stale_caches(evaluation: Evaluation, state: State) -> list[Culprit]:
+    """A user's op that keeps its cache in one place is right alone, and wrong if called twice."""
+    calls: dict[Op, list[Call]] = {}
+    for call in evaluation.graph:
+        if not call.op.is_builtin:
+            calls.setdefault(call.op, []).append(call)
+    checks = [[OpCheck(x[i], evaluation, state) for i in (0, -1)] for x in calls.values() if x[1:]]
+    return [culprit for first, last in checks if (culprit := first.depends_on(last))]
 
 
 class OpCheck:
@@ -144,8 +157,9 @@ class OpCheck:
 
         if faulty := refuted or _refuted(nearby):
             for comparison in faulty:
-                slip = hint(comparison, partial(self._compare_at, self.varied))
-                findings.faulty.append(self._culprit("rule", comparison, slip, not refuted))
+                culprit = self._culprit("rule", comparison, nearby=not refuted)
+                case = Case(comparison, partial(self._compare_at, self.varied), self._resized)
+                findings.faulty.append(culprit.naming(name_mistake(case, culprit.worst)))
             return True
         if kinked := [c for c in comparisons if (c.status == KINK).any()]:
             findings.kinks.append(self._culprit("kink", kinked[0]))
@@ -160,11 +174,40 @@ class OpCheck:
             findings.confirmed_nearby.append(self.op.name)
         return False
 
+    def depends_on(self, other: OpCheck) -> Culprit | None:
+        """The culprit, if a rule reads what another call of the same op has left behind."""
+        problem = self._problem(self.inputs)[0]
+        seed = weights((problem.value.size,))
+        own = problem.pullback(seed)
+        other._forward(other.inputs)
+        for i, before, after in zip(self.varied, own, problem.pullback(seed), strict=True):
+            if not np.allclose(before, after, 1e-9, 0, equal_nan=True):
+                culprit = Culprit(self.op.name, "rule", self.call.source, self.node, i)
+                culprit.definition = line_that_computes(self.op.rules[i], 0)
+                return culprit.naming(STALE)
+        return None
+
+    def _resized(self) -> Iterator[tuple[int, int, Problem]]:
+        for batch in batches(self.inputs, [""] * len(self.inputs), self.varied, 0):
+            rows = batch.other_rows(self.inputs)
+            try:
+                problem = self._problem(batch.taken(self.inputs, rows))[0]
+                problem.pullback(weights((problem.value.size,)))
+            except Exception:  # These inputs do not all hold samples.
+                continue
+            yield batch.size, len(rows), problem
+
     def _forward(self, inputs: list[Operand]) -> np.ndarray:
         return self._used_part(self.op.forward(*inputs, **self.call.settings))
 
     def _lines(self, inputs: list[Operand], beside: Points | None = None) -> list[Lines]:
         """The op's claims at `inputs`, or along the same lines at points `beside` them."""
+        problem, evaluation = self._problem(inputs, beside)
+        return choose_lines(problem, lambda: _forward_mode(problem, evaluation))
+
+    def _problem(
+        self, inputs: list[Operand], beside: Points | None = None
+    ) -> tuple[Problem, Evaluation]:
         target = self.target(inputs)
         evaluation = target.evaluate(beside or target.points)
         problem = target.problem(evaluation)
@@ -176,7 +219,7 @@ class OpCheck:
         problem.function = on_arrays
         # A graph has many ops to check, so each may take only a part of the work.
         problem.cost = max(problem.cost, 100 * OP_COST)
-        return choose_lines(problem, lambda: _forward_mode(problem, evaluation))
+        return problem, evaluation
 
     def _compare(self, inputs: list[Operand], tolerate_nan: bool) -> list[Comparison]:
         comparisons = list(map(Comparison, self._lines(inputs)))
@@ -222,7 +265,10 @@ class OpCheck:
                 output, element = places[entry.output_element[0]]
                 entry = entry._replace(output_element=element)
         where = self.call.source, self.node, argument, name
-        return Culprit(self.op.name, kind, *where, entry, advice, nearby, output=output)
+        culprit = Culprit(self.op.name, kind, *where, entry, advice, nearby, output=output)
+        if kind == "rule" and not self.op.joint:
+            culprit.definition = line_that_computes(self.op.rules[argument], 0)
+        return culprit
 
 
 def _replaced(inputs: list[Operand], places: list[int], values: Iterable[Operand]) -> list[Operand]:

@@ -13,7 +13,8 @@ from autograd_nn.checks.differences.subgradients import excuse_ties
 from autograd_nn.checks.graph.cuts import find_cut
 from autograd_nn.checks.graph.evaluation import Evaluation, leaf, nodes_of, pullback_of
 from autograd_nn.checks.graph.function import CheckedFunction
-from autograd_nn.checks.graph.single_ops import Findings, check_ops
+from autograd_nn.checks.graph.single_ops import Findings, check_ops, rules_with_stale_caches
+from autograd_nn.checks.picture import add_pictures
 from autograd_nn.checks.report import Culprit, Report, Verdict
 from autograd_nn.core.node import ancestors
 
@@ -32,6 +33,8 @@ def weigh(
     ):
         thorough = worst != RIGHT and not whole[0].costly
         ops = check_ops(evaluation, target.state, thorough, tolerate_nan=finite)
+    if worst != RIGHT and not ops.faulty:
+        ops.faulty = rules_with_stale_caches(evaluation, target.state)
     report = Report("pass", "", culprits=ops.faulty, kinks=ops.kinks)
 
     if worst != RIGHT and not ops.faulty and finite:
@@ -84,6 +87,7 @@ def weigh(
         )
     else:
         _explain_pass(report, ops, whole, evaluation)
+    add_pictures(report, zip(report.rows, whole, strict=True))
     return report
 
 

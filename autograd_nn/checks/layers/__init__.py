@@ -1,0 +1,6 @@
+"""`check_layer`: a backward pass that was written by hand, on plain arrays.
+
+`forms` calls the code as it was written, `variables` finds what it has gradients for, and
+`borrowing` puts its `contents` back. A `trial` is one set of arguments, which gets a `verdict` and
+has its `faults` named. `others` chooses more trials, and `parts` finds the layers of a network.
+"""

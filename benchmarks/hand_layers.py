@@ -47,15 +47,20 @@ class Affine(Layer):
         return dout @ self.W.T
 
 
+ACTIVATIONS = {  # each with its slope, given its output
+    "relu": (lambda x: x * (x > 0), lambda y: 1.0 * (y > 0)),
+    "tanh": (np.tanh, lambda y: 1 - y**2),
+    "sigmoid": (lambda x: 1 / (1 + np.exp(-x)), lambda y: y * (1 - y)),
+}
+
+
 class Activation(Layer):
     def forward(self, x):
-        y = {"relu": x * (x > 0), "tanh": np.tanh(x), "sigmoid": 1 / (1 + np.exp(-x))}[self.kind]
-        self.keep(y)
+        self.keep(y := ACTIVATIONS[self.kind][0](x))
         return y
 
     def backward(self, dout):
-        y = self.kept
-        slope = {"relu": 1.0 * (y > 0), "tanh": 1 - y**2, "sigmoid": y * (1 - y)}[self.kind]
+        slope = ACTIVATIONS[self.kind][1](self.kept)
         if self.slip == "no upstream":
             return slope
         if self.slip == "over N":

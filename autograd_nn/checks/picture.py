@@ -13,7 +13,7 @@ from autograd_nn.checks.mistakes.probe import Probe
 from autograd_nn.checks.report import Gradients, Report, Row
 
 MOST_PICTURES = 4
-_WORK = 100_000_000  # elements, for all the pictures of a report
+_WORK = 30_000_000  # elements, for all the pictures of a report
 _FEWEST, _MOST = 12, 1024  # entries in one
 
 
@@ -31,7 +31,9 @@ def _gradients(comparison: Comparison, centre: tuple[int, ...] | None, work: int
     seed = weights(probe.shape, 0) if probe.seeds[0].size > 1 else np.ones(probe.shape)
     seed = np.where(np.isfinite(lines.problem.value), seed, 0)
     has_all = lines.directions is None
-    count = _MOST if has_all else int(np.clip(work // (2 * lines.problem.cost), _FEWEST, _MOST))
+    count = (
+        _MOST if has_all else int(np.clip(work // (2 * lines.problem.cost), _FEWEST, _MOST // 4))
+    )
     window = _window(probe.point.shape, centre or (0,) * probe.point.ndim, count)
     elements = np.arange(probe.point.size).reshape(probe.point.shape)[window]
     columns = [

@@ -58,10 +58,13 @@ class Comparison:
             self._confirm_constants()
             self.worst = int(self.status.max())
 
-    def refine(self, only_if_smooth: bool = False, to_the_end: bool = False) -> Comparison:
+    def refine(
+        self, only_if_smooth: bool = False, to_the_end: bool = False, far: bool = True
+    ) -> Comparison:
         """Settle what single differences left open, or enough to show that the claim is wrong.
 
-        `only_if_smooth` leaves alone the misses that kinks can explain.
+        `only_if_smooth` leaves alone the misses that kinks can explain. Without `far`, only short
+        steps are taken.
         """
         if self.worst == RIGHT:
             return self
@@ -76,7 +79,7 @@ class Comparison:
             readings = readings[np.argsort(-excess[line, readings], kind="stable")]
             readings, rest = np.split(readings, [len(readings) if to_the_end else MOST_REFINED])
             unsettled = readings
-            for whole_range in (False, True):
+            for whole_range in (False, True) if far else (False,):
                 if unsettled.size:
                     self._extrapolate(line, unsettled, whole_range)
                     unsettled = unsettled[self.status[line, unsettled] > KINK]

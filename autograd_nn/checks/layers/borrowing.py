@@ -123,7 +123,7 @@ def _first_backward(bare: Trial, outputs: int) -> tuple[Any, ...]:
     while True:
         seed = weights((bare.output([]).size,))
         try:
-            results = run_backward(form, bare.forward([]), seed)
+            results = run_backward(form, bare.before_backward([]), seed)
             # NumPy takes a tuple of arrays for one array with another axis.
             ranks = [np.ndim(x) for x in bare.arguments]
             if not (form.is_packed and results and np.ndim(results[0]) > max(ranks, default=0)):

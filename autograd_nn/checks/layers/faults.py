@@ -11,8 +11,14 @@ import numpy as np
 
 from autograd_nn.checks.differences.comparison import Comparison
 from autograd_nn.checks.differences.problem import Points, Problem
+from autograd_nn.checks.layers.comparing import compare
 from autograd_nn.checks.layers.contents import items_of, put
-from autograd_nn.checks.layers.others import among_other_samples, runs, with_other_batch
+from autograd_nn.checks.layers.others import (
+    SECOND_CALL,
+    among_other_samples,
+    runs,
+    with_other_batch,
+)
 from autograd_nn.checks.layers.trial import BackwardError, Trial
 from autograd_nn.checks.layers.variables import follow
 from autograd_nn.checks.mistakes.code import lines_run
@@ -29,7 +35,7 @@ _ACCUMULATED = Mistake(
 
 def wrong_values(trial: Trial, comparison: Comparison, worst: Entry | None) -> Mistake | None:
     def compare_at(points: Points) -> list[Comparison]:
-        return trial.compare(points) if runs(trial.but(points=points)) else []
+        return compare(trial, points) if runs(trial.but(points=points)) else []
 
     def resized() -> Iterator[tuple[int, int, Problem]]:
         return ((size, other, x.problem()) for size, other, x in with_other_batch(trial))
@@ -46,7 +52,7 @@ def wrong_values(trial: Trial, comparison: Comparison, worst: Entry | None) -> M
     except BackwardError:  # It refused the input of an experiment.
         return None
     # The same values were right in a first call.
-    return found or (STALE if trial.setting == "on a second call" else None)
+    return found or (STALE if trial.setting == SECOND_CALL else None)
 
 
 def _wrong_state(trial: Trial, probe: Probe) -> Mistake | None:

@@ -55,7 +55,6 @@ class Form:
         self.upstream = [x for x in names if x != self._cache and x not in self.inputs]
 
     def run_forward(self, arguments: Sequence[Any]) -> Pass:
-        self._zero_gradients()
         result, cache = self.forward(*arguments), None
         if self._cache:
             if not isinstance(result, tuple | list) or len(result) < 2:
@@ -107,7 +106,7 @@ class Form:
         optional = {x.name: given[x.name] for x in self._optional if x.name in given}
         return self.backward(*[given[x.name] for x in self._slots], **optional)
 
-    def _zero_gradients(self) -> None:
+    def zero_gradients(self) -> None:
         """A layer that has such a method adds up its gradients on purpose."""
         for name in _ZEROING:
             if not isinstance(self.owner, type) and callable(
@@ -135,14 +134,13 @@ class Whole(Form):
         self, owner: object, loss: Callable[..., Any], gradient: Callable[..., Any] | None
     ) -> None:
         super().__init__(owner, loss, gradient or loss)
-        self.upstream, self._is_joint = [], gradient is None
+        self.upstream, self.is_joint = [], gradient is None
         self._settings: dict[str, object] = {}
 
     def run_forward(self, arguments: Sequence[Any]) -> Pass:
-        self._zero_gradients()
         result = self.forward(*arguments, **self._settings)
         loss, *rest = result if isinstance(result, tuple) else (result,)
-        if self._is_joint and not rest:
+        if self.is_joint and not rest:
             raise TypeError(f"{self.name} gives a loss, but no gradients. {EXPECTED}")
         if np.size(loss) != 1:
             raise TypeError(f"The loss must be one number, but has shape {np.shape(loss)}.")
@@ -160,7 +158,7 @@ class Whole(Form):
                     if isinstance(frame.f_locals.get(x), bool | str)
                 }
 
-        if not self._is_joint:
+        if not self.is_joint:
             with lines_run(note):
                 self.backward(*arguments)
 
@@ -168,7 +166,7 @@ class Whole(Form):
         pass
 
     def run_backward(self, done: Pass, gradients: Sequence[Any]) -> object:
-        if self._is_joint:
+        if self.is_joint:
             rest: Any = done.cache
             return rest[0] if len(rest) == 1 else tuple(rest)
         return self.backward(*done.arguments)

@@ -9,16 +9,20 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.checks.differences.problem import Problem, step_scales, weights
-from autograd_nn.checks.layers.trial import Trial
+from autograd_nn.checks.layers.trial import Trial, fresh
 from autograd_nn.checks.layers.variables import argument_names
 from autograd_nn.checks.mistakes.variations import Batch, batches, moved
+
+SECOND_CALL = "on a second call"
+_DRAWN = 64  # elements, in all the calls of a random layer
 
 
 def other_trials(given: Trial) -> Iterator[list[Trial]]:
     """Groups of trials. Those of a group are guesses at one thing, so one that passes is enough."""
     other = _with_other_values(given)
     yield [other]
-    yield _as_second_call(given, other)
+    yield [second := _as_second_call(given, other)]
+    yield from ([trial] for trial in _with_other_draws(second))
     yield [trial for _, _, trial in with_other_batch(other)]
     yield _not_square(other)
 
@@ -55,7 +59,7 @@ def _with_other_values(given: Trial) -> Trial:
     return other if runs(other) else given.but(setting="again")
 
 
-def _as_second_call(first: Trial, second: Trial) -> list[Trial]:
+def _as_second_call(first: Trial, second: Trial) -> Trial:
     seed = weights((first.output(first.points).size,), 9)
     earlier = first.with_arguments(list(map(_unlike, first.values(first.points))))
     earlier = earlier if runs(earlier) else first
@@ -64,9 +68,18 @@ def _as_second_call(first: Trial, second: Trial) -> list[Trial]:
         def another_call() -> None:
             first.form.run_forward(earlier.values(earlier.points))
 
-        return [second.but(between=another_call, setting="after another call of the forward pass")]
+        return second.but(between=another_call, setting="after another call of the forward pass")
     earlier.gradients(seed)
-    return [second.but(start=first.start.now(), setting="on a second call")]
+    return second.but(start=first.start.now(), setting=SECOND_CALL)
+
+
+def _with_other_draws(trial: Trial) -> Iterator[Trial]:
+    """Two small random masks may well be the same."""
+    size = trial.output(trial.points).size
+    if trial.start.streams.has_drawn_elsewhere():
+        for _ in range(_DRAWN // max(size, trial.points[0].size, 1)):
+            trial.gradients(weights((size,)))
+            yield (trial := trial.but(start=trial.start.now()))
 
 
 def _unlike(value: Any) -> Any:
@@ -89,11 +102,21 @@ def with_other_batch(trial: Trial) -> Iterator[tuple[int, int, Trial]]:
     values, axis = trial.values(trial.points), None
     for batch in _batches(trial, values):
         rows = batch.other_rows([*values, *trial.points])
-        other = _shaken(trial.with_arguments(batch.taken(values, rows)))
+        other = _shaken(trial.with_arguments(taken := batch.taken(values, rows)))
+        if batch.size == 1 and runs(mixed := other.but(arguments=_relabelled(taken, batch))):
+            other = mixed
         if axis in (None, batch.axis) and runs(other):
             axis = batch.axis
             setting = f"with a batch of {len(rows)} in place of {batch.size}"
             yield batch.size, len(rows), other.but(setting=setting)
+
+
+def _relabelled(values: list[Any], batch: Batch) -> list[Any]:
+    """With another label for the last sample."""
+    values = fresh(values)
+    for x in [values[i].swapaxes(0, batch.axis) for i in batch.positions]:
+        x[-1:] = np.roll(x[-1:], 1, -1) if x.ndim > 1 else _unlike(x[-1:])
+    return values
 
 
 def among_other_samples(trial: Trial) -> Iterator[Problem]:

@@ -9,13 +9,10 @@ from typing import Any
 import numpy as np
 
 from autograd_nn import tree
-from autograd_nn.checks.differences.comparison import COSTLY, Comparison
-from autograd_nn.checks.differences.directions import Lines, projected_lines
+from autograd_nn.checks.differences.comparison import COSTLY
 from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Points, Problem
-from autograd_nn.checks.differences.richardson import RIGHT, WRONG
-from autograd_nn.checks.differences.rounding import WIDTHS, allow_for, refit, rounding_in
 from autograd_nn.checks.layers.contents import Contents, put
-from autograd_nn.checks.layers.forms import Form, Pass
+from autograd_nn.checks.layers.forms import Form, Pass, Whole
 from autograd_nn.checks.layers.variables import Variable, follow, is_numeric
 from autograd_nn.core import value_of
 from autograd_nn.tracing import State
@@ -109,6 +106,15 @@ class Trial:
         return self.but(arguments=arguments, points=points)
 
     def forward(self, points: Points) -> Pass:
+        return self.form.run_forward(self._prepared(points))
+
+    def before_backward(self, points: Points) -> Pass:
+        """A network's `gradient` makes its own forward pass, which must draw what `loss` does."""
+        if isinstance(self.form, Whole) and not self.form.is_joint:
+            return Pass([np.zeros(())], None, self._prepared(points))
+        return self.forward(points)
+
+    def _prepared(self, points: Points) -> list[Any]:
         self.start.restore()
         for x, point in zip(self.variables, points, strict=True):
             if not x.is_input:
@@ -117,7 +123,8 @@ class Trial:
                     array[...] = point  # Other layers and views may hold the same memory.
                 else:
                     put(holder, x.keys[-1], point[()])
-        return self.form.run_forward(self.values(points))
+        self.form.zero_gradients()
+        return self.values(points)
 
     def output(self, points: Points) -> np.ndarray:
         first, *others = outputs = self.form.used_outputs(self.forward(points).outputs)
@@ -125,7 +132,7 @@ class Trial:
 
     def gradients(self, seed: np.ndarray, points: Points | None = None) -> list[Any]:
         """Each variable's claim as the layer gives it. A backward pass may use up its cache."""
-        done = self.forward(self.points if points is None else points)
+        done = self.before_backward(self.points if points is None else points)
         if self.between:
             self.between()
         results = run_backward(self.form, done, seed if self.takes_seed else np.ones(1))
@@ -151,29 +158,6 @@ class Trial:
         # Hand-written loops are slow, so every layer gets the fewer steps of a costly function.
         return Problem(at, value, self.output, pullback, max(work, COSTLY + 1), is_plain=True)
 
-    def compare(self, points: Points | None = None) -> list[Comparison]:
-        problem = self.problem(points)
-        lines = projected_lines(problem)
-        _measure_zeros_against_the_rest(lines)
-        found = list(map(Comparison, lines))
-        doubtful = [comparison for comparison in found if comparison.worst != RIGHT]
-        noise = rounding_in(problem, WIDTHS[1:2]) if doubtful else None
-        for comparison in doubtful:
-            if noise is None:
-                comparison.refine()
-            else:
-                refit(comparison, noise)
-        if noise is None and any(comparison.worst == WRONG for comparison in found):
-            self._allow_for_narrow_claims(found)
-        return found
-
-    def _allow_for_narrow_claims(self, found: list[Comparison]) -> None:
-        """One gradient that is stored in float32 may have gone into all the others."""
-        claims = self.gradients(np.ones(found[0].lines.value.size), found[0].lines.problem.points)
-        if any(x is not None and x.dtype == np.float32 for x in claims):
-            for comparison in found:
-                allow_for(comparison, np.finfo(np.float32).eps * comparison.peers)
-
 
 def fits(claim: np.ndarray | None, point: np.ndarray) -> bool:
     """Whether a claim has its variable's shape, but for the axes that `keepdims` leaves."""
@@ -186,11 +170,3 @@ def fits(claim: np.ndarray | None, point: np.ndarray) -> bool:
 def _array(gradient: object) -> np.ndarray | None:
     value = value_of(gradient)
     return np.array(value) if is_numeric(value, "fiub") else None
-
-
-def _measure_zeros_against_the_rest(every: list[Lines]) -> None:
-    """The gradient of a bias before a normalisation is 0, which has no size to measure by."""
-    largest = max(np.max(x.sizes, initial=0, where=np.isfinite(x.sizes)) for x in every)
-    for lines in every:
-        if lines.sizes.max(initial=0) < 1e-11 * largest:
-            lines.sizes = np.full(lines.sizes.shape, 0.1 * largest)

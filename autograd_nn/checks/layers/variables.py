@@ -140,6 +140,14 @@ def find_variables(
     notes = (
         [f"There is no gradient for {listed(skipped)}, which is taken as data."] if skipped else []
     )
+    known = {id(follow(owner, way)) for x in parameters + unpaired for way in (x.keys, *x.stored)}
+    same = {id(x) for x, copy in before.arrays if is_numeric(x, "f") and np.array_equal(x, copy)}
+    if idle := [
+        f"self.{key}"
+        for key, x in own.items()
+        if id(x) in same - known and follow(owner, (key,)) is x
+    ]:
+        notes.append(f"No gradient was found for {listed(idle)}. parameters= can name one.")
     return inputs + parameters + unpaired, notes
 
 

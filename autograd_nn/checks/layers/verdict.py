@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from autograd_nn.checks.differences.comparison import Comparison
 from autograd_nn.checks.differences.diagnosis import listed, row_of, unrepeatable
 from autograd_nn.checks.differences.problem import weights
-from autograd_nn.checks.differences.richardson import UNSEEN
+from autograd_nn.checks.differences.richardson import RESOLUTION, SMALL, UNSEEN
 from autograd_nn.checks.differences.subgradients import has_ties
 from autograd_nn.checks.layers import faults
+from autograd_nn.checks.layers.comparing import compare
 from autograd_nn.checks.layers.others import off_the_kinks, runs
 from autograd_nn.checks.layers.trial import Trial, fits
 from autograd_nn.checks.layers.variables import Variable
@@ -30,12 +33,12 @@ class Judged:
             self.report = changing
             return
         self.report = report = Report("pass", "")
-        self.comparisons = trial.compare()
+        self.comparisons = compare(trial)
         if any(c.worst == UNSEEN for c in self.comparisons) and runs(
             beside := off_the_kinks(trial)
         ):
             report.kinks = list(self._wrong_at_ties())
-            self.trial, self.comparisons = beside, beside.compare()
+            self.trial, self.comparisons = beside, compare(beside, far=True)
             report.notes.append(
                 "The check was made just beside these inputs, which lie on kinks or hide a slope."
             )
@@ -90,9 +93,10 @@ class Judged:
             report.reason = f"The gradients of {name} agree with finite differences"
             if any(comparison.is_coarse for comparison in self.comparisons):
                 report.reason += ", at float32's precision"
+            if blur := max(map(_blur, self.comparisons)):
                 report.notes.append(
-                    "The layer rounds on the inside, as float32 arrays do, so an error below 0.1% "
-                    "of a gradient's size can pass."
+                    "Rounding, or kinks close by, blur some slopes. They are confirmed to within "
+                    f"{blur:.0e} of a gradient's size."
                 )
             report.reason += "."
 
@@ -116,6 +120,11 @@ class Judged:
             report.culprits.append(self._culprit(x, mistake, worst))
         add_pictures(report, pictured)
         return report
+
+
+def _blur(comparison: Comparison) -> float:
+    errors = (comparison.misses + comparison.margins) / comparison.peers
+    return np.max(errors, initial=0, where=(comparison.status == SMALL) & (errors > RESOLUTION))
 
 
 def _line_of(trial: Trial, x: Variable) -> Source | None:

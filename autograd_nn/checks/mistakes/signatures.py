@@ -238,6 +238,12 @@ def _missing_terms(case: Case) -> Mistake | None:
         return None
     # A normalisation's rule without its mean and variance overstates the diagonal too.
     if probe.point.shape == probe.shape and np.array_equal(outputs, used):
+        # With one sample, a sum along the batch in place of the row looks just so.
+        larger = [
+            Probe(problem, probe.argument) for size, _, problem in case.resized() if size == 1
+        ]
+        if any(map(_hands_to_other_samples, larger)):
+            return _MIXED
         if all(-CLOSE < ratio < 1 + CLOSE for ratio in ratios):
             return Mistake(
                 "diagonal",
@@ -274,13 +280,18 @@ def _is_shared(probe: Probe) -> bool:
     return norm(change[1:]) > CLOSE * norm(change)
 
 
+def _hands_to_other_samples(probe: Probe) -> bool:
+    if not _has_samples(probe) or _is_shared(probe):
+        return False
+    first = probe.claim(probe.seeds[0] * _rows(probe.shape, slice(1, None)))[0]
+    others = probe.claim(probe.seeds[0] * _rows(probe.shape, 0))[1:]
+    return max(norm(first), norm(others)) > CLOSE * norm(probe.claims[0])
+
+
 def _mixing(case: Case) -> Mistake | None:
     probe = case.probe
-    if _has_samples(probe) and not _is_shared(probe):
-        gradient = probe.claim(probe.seeds[0] * _rows(probe.shape, slice(1, None)))
-        others = probe.claim(probe.seeds[0] * _rows(probe.shape, 0))[1:]
-        if max(norm(gradient[0]), norm(others)) > CLOSE * norm(probe.claims[0]):
-            return _MIXED
+    if _hands_to_other_samples(probe):
+        return _MIXED
     # Among other samples, the slopes that belong to the first should stay as they are.
     seed, direction = probe.seeds[0], probe.directions[0]
     if _has_samples(probe):

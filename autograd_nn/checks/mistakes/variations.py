@@ -48,15 +48,14 @@ def batches(
     size = values[arrays[0]].shape[axis]
     others = [i for i in arrays[1:] if values[i].shape[axis] == size][:4]
     # What labels add up to 1 along is the axis of the classes.
-    if any(i not in varied and _adds_up_to_one(values[i], axis) for i in others):
+    labels = [
+        values[i] for i in others if i not in varied and values[i].ndim == values[arrays[0]].ndim
+    ]
+    if any(x.dtype.kind in "biuf" and np.allclose(x.sum(axis), 1) for x in labels):
         return
     for count in range(len(others), -1, -1):
         for chosen in itertools.combinations(others, count):
             yield Batch(axis, (arrays[0], *chosen), size)
-
-
-def _adds_up_to_one(x: np.ndarray, axis: int) -> bool:
-    return x.dtype.kind in "biuf" and np.allclose(x.sum(axis), 1)
 
 
 def moved(x: np.ndarray, draw: int, fills_zeros: bool = False) -> np.ndarray:

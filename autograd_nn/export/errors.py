@@ -5,8 +5,7 @@ from __future__ import annotations
 import traceback
 
 from autograd_nn.core.node import Scope
-from autograd_nn.tracing.generators import _INSTALLED
-from autograd_nn.tracing.source import Source, calling_line, is_library
+from autograd_nn.tracing.source import Source, calling_line, is_installed, is_library
 
 
 class ExportError(ValueError):
@@ -17,7 +16,7 @@ def refusal(fault: str, advice: str, source: Source | None, scope: Scope | None)
     source = source or calling_line()
     inside = f", in {type(scope[1]).__name__}" if scope else ""
     place = f"    at {source}{inside}\n        {source.code}\n"
-    if source.file.startswith(_INSTALLED) and (
+    if is_installed(source.file) and (
         own := _innermost(traceback.extract_stack(), _INSTALLED)
     ):
         place += f"    called from {own}\n        {own.code}\n"

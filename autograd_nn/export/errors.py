@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 
 from autograd_nn.core.node import Scope
-from autograd_nn.tracing.source import Source, calling_line, is_installed, is_library
+from autograd_nn.tracing.source import INSTALLED, Source, calling_line, is_library
 
 
 class ExportError(ValueError):
@@ -16,8 +16,8 @@ def refusal(fault: str, advice: str, source: Source | None, scope: Scope | None)
     source = source or calling_line()
     inside = f", in {type(scope[1]).__name__}" if scope else ""
     place = f"    at {source}{inside}\n        {source.code}\n"
-    if is_installed(source.file) and (
-        own := _innermost(traceback.extract_stack(), _INSTALLED)
+    if source.file.startswith(INSTALLED) and (
+        own := _innermost(traceback.extract_stack(), INSTALLED)
     ):
         place += f"    called from {own}\n        {own.code}\n"
     return ExportError(f"{fault}:\n{place}{advice}")

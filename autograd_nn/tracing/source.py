@@ -15,7 +15,7 @@ _LIBRARIES = (
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
     os.path.dirname(np.__file__) + os.sep,
 )
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
 class Source(NamedTuple):
@@ -41,7 +41,7 @@ def is_library(file: str) -> bool:
 
 def is_installed(file: str) -> bool:
     """Whether a file belongs to Python or to an installed package."""
-    return file.startswith(_INSTALLED)
+    return file.startswith(INSTALLED)
 
 
 def calling_line() -> Source:

@@ -29,10 +29,9 @@ class _Container(Module):
         self._items[name] = _checked(module)
 
     def __getattr__(self, name: str) -> Any:
-        try:
-            return vars(self)["_items"][name]
-        except KeyError:
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}") from None
+        items = vars(self).get("_items", {})
+        # Looking again raises the error, which for one of PyTorch's names has advice.
+        return items[name] if name in items else object.__getattribute__(self, name)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self).get("_items", ()):

@@ -1,9 +1,10 @@
 """Backpropagation, drawn.
 
 Look for: the two shopping graphs, with each value in black and its gradient in red; a recurrent
-loop folded into one block, whose strip turns blue as the gradient vanishes; a sigmoid network with
-the same fault; a whole CNN on one screen; and the op at which a NaN starts. Open an .html file and
-press the right arrow key to step through both passes.
+loop folded into one block, whose bars shrink as the gradient vanishes; a sigmoid network with the
+same fault; the numbers of small matrices; a whole CNN on one screen; and the op at which a NaN
+starts. Open an .html file and press the right arrow key to step through both passes, or press
+Practice to work out each gradient yourself.
 """
 
 import argparse
@@ -39,6 +40,11 @@ oranges = variable(150, "orange price") * variable(3, "oranges")
 tax = variable(1.1, "tax")
 save("apples", viz.draw({"total": apples * tax}))
 save("shopping", viz.draw({"total": (apples + oranges) * tax}))
+
+# A layer that is small enough to follow by hand.
+x = ag.Tensor([[1.0, 2.0], [3.0, 4.0]], name="x")
+W, b = variable([[0.5, -1.0], [2.0, 0.25]], "W"), variable([1.0, -1.0], "b")
+save("matrices", viz.draw({"loss": ((x @ W + b) ** 2).sum()}))
 
 # A recurrent network, written as a plain loop.
 x = variable(rng.normal(size=(200, 4, 8)), "x")

@@ -54,6 +54,7 @@ _power_log: Op = builtin(
     lambda g, out, base, exponent, logs: _power_log(base, exponent, logs=logs + 1) * g,
     form=Form.POINTWISE,
     reads="inputs",
+    formula="base^exponent · log(base)^logs.",
 )
 power = builtin(
     "power",

@@ -63,7 +63,11 @@ def _sech_squared(x: Array) -> Array:
 
 
 tanh_slope: Op = builtin(
-    "tanh_slope", _sech_squared, lambda g, out, x: -2 * np.tanh(x) * out * g, form=Form.POINTWISE
+    "tanh_slope",
+    _sech_squared,
+    lambda g, out, x: -2 * np.tanh(x) * out * g,
+    form=Form.POINTWISE,
+    formula="1 − tanh(x)².",
 )
 
 

@@ -10,25 +10,32 @@ import pytest
 
 import autograd_nn as ag
 from autograd_nn import nn
+from autograd_nn.checks.report import Culprit, Report
 from autograd_nn.core import value_of
 from autograd_nn.nn import functional as F
 from autograd_nn.viz import draw
+from tests.viz.graphs import leaf
 
 pytest.importorskip("pygraphviz")
 SVG = "{http://www.w3.org/2000/svg}"
 
 
 def read(drawing):
-    """The lines of text in each node, edge and box, and the picture's size in points."""
+    """The lines of text in each node, edge and box, and the picture's size in points.
+
+    The elements of arrays are apart from the other lines, under the first of those.
+    """
     root = ElementTree.fromstring(drawing._repr_svg_())
     found = {"node": [], "edge": [], "cluster": []}
-    fills = {}
+    fills, elements = {}, {}
     for group in root.iter(f"{SVG}g"):
         if group.get("class") in found:
-            lines = [text.text for text in group.iter(f"{SVG}text")]
+            texts = [(x.text, "Courier" in x.get("font-family")) for x in group.iter(f"{SVG}text")]
+            lines = [text for text, is_element in texts if not is_element]
             found[group.get("class")].append(lines)
             if lines:
                 fills[lines[0]] = group[1].get("fill")
+                elements[lines[0]] = [text for text, is_element in texts if is_element]
     width, height = map(float, root.get("viewBox").split()[2:])
     return SimpleNamespace(
         nodes=found["node"],
@@ -38,13 +45,10 @@ def read(drawing):
         counts=sorted(lines[0] for lines in found["cluster"] if lines[0].startswith("x")),
         text="\n".join(text.text for text in root.iter(f"{SVG}text")),
         fills=fills,
+        elements=elements,
         width=width,
         height=height,
     )
-
-
-def leaf(value, name=None):
-    return ag.Tensor(value, requires_grad=True, name=name)
 
 
 def shopping():
@@ -373,8 +377,8 @@ def test_a_culprit_is_found_in_the_checked_graph_and_in_one_built_again():
         return h
 
     checked = build()
-    culprit = SimpleNamespace(op="sin", node=checked._node.parents[0], occurrence=48)
-    report = SimpleNamespace(culprits=[culprit], output=checked)
+    culprit = Culprit("sin", "rule", None, checked.node.parents[0], occurrence=48)
+    report = Report("fail", "", culprits=[culprit], output=checked)
     for drawing in draw(report=report), draw(build(), report=report):
         picture = read(drawing)
         assert picture.nodes.count(["sin", "gradcheck culprit"]) == 1

@@ -8,7 +8,8 @@ import pytest
 import autograd_nn as ag
 from autograd_nn import nn
 from autograd_nn.viz import draw
-from tests.viz.test_graph import Residual, leaf, read
+from tests.viz.graphs import leaf
+from tests.viz.test_graph import Residual, read
 
 powers = ag.primitive(
     lambda x: (x**2, x**3),

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,15 @@ import numpy as np
 
 from autograd_nn.core import Tensor
 from autograd_nn.protocols import ArrayLike
-from autograd_nn.viz.graph.layout.blocks import Block, nest_in_modules
-from autograd_nn.viz.graph.layout.fitting import arrange, fit_scene
-from autograd_nn.viz.graph.reading.alarms import mark_culprits, mark_non_finite
-from autograd_nn.viz.graph.reading.gradients import fill_gradients
-from autograd_nn.viz.graph.reading.values import copy_graph
+from autograd_nn.viz.graph.layout.blocks import nest_in_modules
+from autograd_nn.viz.graph.layout.fitting import Fitted, arrange, fit_scene
+from autograd_nn.viz.graph.layout.labels import Remarks
+from autograd_nn.viz.graph.reading.alarms import list_marks, mark_gradients, mark_non_finite
+from autograd_nn.viz.graph.reading.gradients import Causes, fill_gradients
+from autograd_nn.viz.graph.reading.reports import mark_report
+from autograd_nn.viz.graph.reading.values import copy_graph, fill_small_arrays
 from autograd_nn.viz.graph.writing.dot import Picture, render, render_svg
-from autograd_nn.viz.graph.writing.page import Closed, write_page
+from autograd_nn.viz.graph.writing.page import write_frame, write_page
 
 FORMATS = ("dot", "svg", "png", "pdf", "html")
 NODE_LIMITS = range(10, 1001)
@@ -44,7 +47,7 @@ def draw(
         wrap: Break a long picture into rows.
         max_nodes: What exceeds this many nodes (10 to 1,000) after folding is summarised.
         gradient: The gradient of the only output, as for `backward`.
-        report: A report from `gradcheck`, whose culprits are marked. With no outputs, the graph
+        report: A report from `gradcheck`, whose findings are marked. With no outputs, the graph
             that it checked is drawn.
 
     >>> import autograd_nn as ag
@@ -63,20 +66,20 @@ def draw(
     if gradient is not None and len(tensors) > 1:
         raise ValueError(f"gradient= is for one output, but got {len(tensors)}. Draw one of them.")
 
+    causes: Causes = {}
     with np.errstate(all="ignore"):
         values, ends = copy_graph(tensors)
         for end, name in zip(ends, names, strict=False):
             end.name = name
-        notes = fill_gradients(values, tensors, gradient)
-        mark_non_finite(values)
-    if report is not None:
-        notes += mark_culprits(values, report)
-    graph = nest_in_modules(values)
-
-    def picture_with(closed: Closed) -> Picture:
-        return Picture(fit_scene(graph, closed, ends, int(max_nodes)), notes, wrap)
-
-    return Drawing(graph, arrange(graph, depth, fold), picture_with)
+        graph = nest_in_modules(values)
+        fill_small_arrays(values)
+        verdict = [] if report is None else mark_report(values, ends, report)
+        suspects = mark_non_finite(values, tensors, ends)
+        notes = fill_gradients(values, tensors, gradient, causes)
+        mark_gradients(values, suspects, causes)
+    marks = list_marks(values, ends)
+    fitted = fit_scene(graph, arrange(graph, depth, fold), ends, int(max_nodes))
+    return Drawing(fitted, Remarks(verdict, marks, notes), wrap, may_close=depth is None)
 
 
 def _named_tensors(outputs: Any) -> tuple[list[Tensor], list[str]]:
@@ -97,13 +100,17 @@ def _named_tensors(outputs: Any) -> tuple[list[Tensor], list[str]]:
 
 
 class Drawing:
-    """A graph as it was when `draw` saw it. It holds no arrays. A notebook shows it inline."""
+    """A graph as it was when `draw` saw it. A notebook shows its stepping page inline."""
 
-    def __init__(
-        self, graph: Block, closed: Closed, picture_with: Callable[[Closed], Picture]
-    ) -> None:
-        self._graph, self._closed, self._picture_with = graph, closed, picture_with
-        self._picture = picture_with(closed)
+    def __init__(self, fitted: Fitted, remarks: Remarks, wrap: bool, may_close: bool) -> None:
+        self._fitted, self._remarks, self._wrap, self._may_close = fitted, remarks, wrap, may_close
+
+    @cached_property
+    def _picture(self) -> Picture:
+        return Picture(self._fitted.scene, self._remarks.footnotes(), self._wrap)
+
+    def _page(self, title: str) -> str:
+        return write_page(title, self._fitted, self._remarks, self._wrap, self._may_close)
 
     @property
     def dot(self) -> str:
@@ -121,16 +128,23 @@ class Drawing:
         if file_format == "dot":
             content = self.dot.encode()
         elif file_format == "html":
-            content = write_page(path.stem, self._graph, self._closed, self._picture_with).encode()
+            content = self._page(path.stem).encode()
         else:
             content = render(self._picture.graph, file_format)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
         return path
 
-    def _repr_svg_(self) -> str:
-        return render_svg(self._picture.graph)
+    def _repr_html_(self) -> str:
+        return write_frame(self._page("Computational graph"))
+
+    def _repr_svg_(self) -> str | None:
+        """For viewers that run no scripts. The page needs no Graphviz, so it shows without."""
+        try:
+            return render_svg(self._picture.graph)
+        except ImportError:
+            return None
 
     def __repr__(self) -> str:
-        nodes, edges = self._picture.scene
+        nodes, edges = self._fitted.scene
         return f"<Drawing of {len(nodes)} nodes and {len(edges)} edges>"

@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from autograd_nn.protocols import Settings, Shape
 
 LONGEST_NAME = 60
@@ -24,6 +22,28 @@ def number_text(number: float | None, digits: int = 4) -> str:
         digits = max(digits, len(str(round(abs(number)))))
     mantissa, _, exponent = f"{number + 0.0:.{digits}g}".partition("e")
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def scalar_text(number: float | None, precision: int, digits: int = 4) -> str:
+    """A number that is good to `precision` digits: in full if that is short, or else rounded.
+
+    Rounding keeps the cents of a price, and says so where it leaves a number that looks exact.
+    """
+    full = number_text(number, precision)
+    if number is None or _digits_in(full) <= min(7, precision - 2):
+        return full
+    if 100 <= abs(number) < 1e6:
+        digits += len(str(int(abs(number)))) - 2
+    rounded = number_text(number, digits)
+    return f"≈{rounded}" if _digits_in(rounded) < digits - 1 else rounded
+
+
+def _digits_in(text: str) -> int:
+    return len(text.partition("e")[0].replace(".", "").lstrip("-0"))
+
+
+def index_text(index: Sequence[int]) -> str:
+    return str(list(map(int, index)))
 
 
 def shape_text(shape: Shape) -> str:
@@ -54,13 +74,12 @@ def settings_text(settings: Settings) -> str:
     if settings.keys() == {"index"}:
         index = settings["index"]
         return f"[{', '.join(map(_setting_text, index if type(index) is tuple else (index,)))}]"
-    return ", ".join(f"{key}={_setting_text(item)}" for key, item in settings.items())
+    given = {key: item for key, item in settings.items() if item is not None and item is not False}
+    return ", ".join(f"{key}={_setting_text(item)}" for key, item in given.items())
 
 
 def _setting_text(setting: object) -> str:
     if isinstance(setting, slice):
         ends = [setting.start, setting.stop, *([setting.step] if setting.step else [])]
         return ":".join("" if end is None else str(end) for end in ends)
-    if isinstance(setting, np.ndarray | list | dict):
-        return type(setting).__name__.removeprefix("nd")
     return "..." if setting is ... else printable(setting)

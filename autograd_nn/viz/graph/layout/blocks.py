@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Literal, NamedTuple
 
 from autograd_nn.nn import Module
 from autograd_nn.viz.graph.reading.values import Value, ValuesByNode, wholes
@@ -13,17 +14,35 @@ from autograd_nn.viz.graph.reading.values import Value, ValuesByNode, wholes
 DEEPEST_MODULE = 12
 
 
+class ModuleCall(NamedTuple):
+    start: int  # the order of its first op
+    path: str
+    extra: str  # from `extra_repr()`
+
+
 @dataclass(slots=True, eq=False)
 class Block:
     """An op, or a box of blocks. Inside a loop, one block stands for all of its repeats."""
 
     kind: Literal["graph", "module", "loop", "op", "summary"]
-    children: list[Block] = field(default_factory=list)
-    values: list[Value] = field(default_factory=list)  # an op's result in each repeat
+    children: Sequence[Block] = ()
+    values: Sequence[Value] = ()  # an op's result in each repeat
     title: str = ""  # a module's class
-    paths: list[str] = field(default_factory=list)  # a module's attribute path in each repeat
-    extras: list[str] = field(default_factory=list)  # and its `extra_repr()`
-    counts: list[int] = field(default_factory=list)  # a loop's repeats, each time that it ran
+    calls: Sequence[ModuleCall] = ()  # a module's, one in each repeat
+    runs: Sequence[list[int]] = ()  # For each time that a loop ran, where its repeats start.
+
+    @property
+    def paths(self) -> list[str]:
+        return [call.path for call in self.calls]
+
+    @property
+    def counts(self) -> list[int]:
+        return list(map(len, self.runs))
+
+    @property
+    def starts(self) -> list[int]:
+        """The order of the first op of each time that the children ran."""
+        return [call.start for call in self.calls] or list(chain(*self.runs)) or [0]
 
     def walk(self) -> Iterator[Block]:
         """This block and all inside it, in the order in which they began."""
@@ -36,15 +55,15 @@ class Block:
     def ops(self) -> list[Block]:
         return [block for block in self.walk() if block.values] if self.children else [self]
 
-    def alarmed(self) -> list[Value]:
-        """A value of each op in here at which trouble starts."""
-        return [op.values[0] for op in self.ops() if op.values and op.values[0].alarm]
+    def is_alarmed(self) -> bool:
+        """Whether trouble starts at an op in here, or at one of its leaves."""
+        return any(x.alarm or x.reads_alarm for op in self.ops() for x in op.values[:1])
 
 
 def nest_in_modules(values: ValuesByNode) -> Block:
     """The tree of module calls. This also names the modules' parameters in `values`."""
-    graph = Block("graph")
-    calls: dict[int, tuple[Block, int]] = {id(None): (graph, 0)}
+    outermost: list[Block] = []
+    calls = {id(None): (outermost, 0)}  # the blocks in each call, and its depth
     paths: dict[int, str] = {}  # by attribute dict, which a checkpointed or compiled module shares
     for node, value in wholes(values).items():
         if value.op is None:
@@ -59,13 +78,13 @@ def nest_in_modules(values: ValuesByNode) -> Block:
             if id(vars(module)) not in paths:
                 _learn_names(module, paths, values)
             if depth < DEEPEST_MODULE:
-                inner = Block("module", title=type(module).__name__)
-                inner.paths, inner.extras = [paths[id(vars(module))]], [module.extra_repr()]
-                box.children.append(inner)
+                inner: list[Block] = []
+                own = ModuleCall(value.order, paths[id(vars(module))], module.extra_repr())
+                box.append(Block("module", inner, title=type(module).__name__, calls=[own]))
                 box, depth = inner, depth + 1
             calls[id(call)] = box, depth
-        box.children.append(Block("op", values=[value]))
-    return graph
+        box.append(Block("op", (), [value]))
+    return Block("graph", outermost)
 
 
 def _learn_names(outermost: Module, paths: dict[int, str], values: ValuesByNode) -> None:

@@ -1,47 +1,45 @@
 """Finding loops: stretches in which the same ops, wired the same way, run again and again.
 
 Each block of a box becomes an integer that says what it does, so a loop is a periodic stretch of a
-sequence. The longest are folded first, and then their bodies are searched in turn.
+sequence. That only proposes loops: `Wiring` keeps the repeats that are wired as the last one is.
+The longest are folded first, and then their bodies are searched in turn.
 """
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
 
 from autograd_nn.viz.graph.layout.blocks import Block
-from autograd_nn.viz.graph.reading.values import Value
+from autograd_nn.viz.graph.layout.wiring import (
+    FEWEST_BLOCKS,
+    FEWEST_REPEATS,
+    Homes,
+    Loop,
+    Wiring,
+    is_wired_alike,
+)
 
-FEWEST_REPEATS = 3
-FEWEST_BLOCKS = 5  # A shorter loop is easier to read in full.
 NEAR = 3  # Inputs from this many blocks back count as wiring; others may come from outside a loop.
 PERIODS_TRIED = 4  # for each length of pattern
 
 
-class Loop(NamedTuple):
-    start: int
-    period: int
-    repeats: int
-
-    @property
-    def stop(self) -> int:
-        return self.start + self.period * self.repeats
-
-
 def fold_loops(graph: Block, exact: bool) -> None:
     """Fold in place. Unless `exact`, repeats may differ in shapes and in inner loops' lengths."""
+    homes = {value: op for op in graph.ops() for value in op.values}
     for box in graph.walk():  # The walk reads a box's children after they are folded.
-        while len(box.children) >= FEWEST_BLOCKS and _fold_once(box, exact):
+        while len(box.children) >= FEWEST_BLOCKS and _fold_once(box, homes, exact):
             pass
 
 
-def _fold_once(box: Block, exact: bool) -> bool:
+def _fold_once(box: Block, homes: Homes, exact: bool) -> bool:
     blocks = box.children
-    reach = _reach(blocks)
+    wiring = Wiring(blocks, homes)
+    reach = wiring.reach
     kinds = _numbered([_kind(block, exact) for block in blocks])
     near = [tuple([back for back in backs if back <= NEAR]) for backs in reach]
     wired = _numbered(list(zip(kinds.tolist(), near, strict=True)))
@@ -64,25 +62,44 @@ def _fold_once(box: Block, exact: bool) -> bool:
             start -= 1
         repeats = (stop - start) // period
         if repeats >= FEWEST_REPEATS and repeats * period >= FEWEST_BLOCKS:
-            loop = Loop(_best_start(blocks, reach, start, stop, period), period, repeats)
-            taken[loop.start : loop.stop] = True
-            loops.append(loop)
+            proposed = Loop(_best_start(blocks, reach, start, stop, period), period, repeats)
+            for loop in wiring.true_loops(proposed):
+                taken[loop.start : loop.stop] = True
+                loops.append(loop)
 
-    calls = len(box.paths) or sum(box.counts) or 1  # how many times the box itself ran
-    box.children, done = [], 0
-    for loop in sorted(loops):
-        body = [
-            _merge(blocks[loop.start + i : loop.stop : loop.period]) for i in range(loop.period)
-        ]
-        taken_in = _take_in_first_repeat(blocks[done : loop.start], body, exact)
-        folded = Block("loop", body, counts=[loop.repeats + bool(taken_in)] * calls)
-        box.children += [*blocks[done : loop.start - taken_in], folded]
-        done = loop.stop
-    box.children += blocks[done:]
+    children: list[Block] = []
+    done = 0
+    for start, period, repeats in sorted(loops):
+        stop = start + period * repeats
+        each = [blocks[at : at + period] for at in range(start, stop, period)]
+        body = [_merge(blocks[start + i : stop : period]) for i in range(period)]
+        homes.update((value, op) for block in body for op in block.ops() for value in op.values)
+        if taken_in := _take_in_first_repeat(blocks[done:start], body, homes, exact):
+            each.insert(0, blocks[start - taken_in : start])
+        children += [*blocks[done : start - taken_in], Block("loop", body, runs=_runs(box, each))]
+        done = stop
+    box.children = [*children, *blocks[done:]]
     return bool(loops)
 
 
-def _take_in_first_repeat(before: list[Block], body: list[Block], exact: bool) -> int:
+def _runs(box: Block, repeats: list[Sequence[Block]]) -> list[list[int]]:
+    """Where each of a loop's repeats starts, for each time that the box around it ran."""
+    if len(box.starts) == 1:
+        return [[repeat[0].ops()[0].values[0].order for repeat in repeats]]
+    orders = [
+        sorted(value.order for block in repeat for op in block.ops() for value in op.values)
+        for repeat in repeats
+    ]
+    runs = [
+        [at for own in orders for at in own[bisect_left(own, start) : bisect_left(own, stop)][:1]]
+        for start, stop in pairwise([*box.starts, np.inf])
+    ]
+    return list(filter(None, runs))
+
+
+def _take_in_first_repeat(
+    before: Sequence[Block], body: list[Block], homes: Homes, exact: bool
+) -> int:
     """Add the last blocks `before` a loop to its `body` if they are a repeat too. Gives how many.
 
     A loop that starts from a constant state has ops that its first repeat did not record.
@@ -105,13 +122,19 @@ def _take_in_first_repeat(before: list[Block], body: list[Block], exact: bool) -
         return 0
     if not stand_ins or not all(source.is_constant for source in stand_ins):
         return 0
+    if not is_wired_alike(models, pairs, homes):
+        return 0
     for model, block in pairs.items():
-        model.values[:0], model.counts[:0] = block.values, block.counts
-        model.paths[:0], model.extras[:0] = block.paths, block.extras
+        model.values = sorted([*block.values, *model.values], key=attrgetter("order"))
+        model.calls = sorted([*block.calls, *model.calls])
+        model.runs = sorted([*block.runs, *model.runs])
+        homes.update(dict.fromkeys(block.values, model))
     return count
 
 
-def _align(blocks: list[Block], models: list[Block], pairs: dict[Block, Block], exact: bool) -> int:
+def _align(
+    blocks: Sequence[Block], models: Sequence[Block], pairs: dict[Block, Block], exact: bool
+) -> int:
     """Pair the last of `blocks` with `models`, some of which may be left out. Gives how many."""
     count = 0
     for model in reversed(models):
@@ -135,29 +158,16 @@ def _kind(block: Block, exact: bool) -> Hashable:
 
 def _own_kind(block: Block, exact: bool) -> Hashable:
     if block.children:
-        return block.title, exact and (*block.extras[:1], *{*block.counts})
+        return block.title, exact and (*[call.extra for call in block.calls[:1]], *{*block.counts})
     value = block.values[0]
     # Trouble is part of the kind, so that no loop hides the repeat in which it starts.
-    return value.op, exact and value.results[0].shape, value.alarm, bool(value.non_finite)
+    shape = exact and value.results[0].shape
+    return value.op, shape, value.alarm, value.reads_alarm, value.spoils
 
 
 def _numbered(keys: list[Hashable]) -> np.ndarray:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-
-
-def _reach(blocks: list[Block]) -> list[list[int]]:
-    """For each block, how many places back the blocks that feed it are."""
-    places: dict[Value, int] = {}
-    reach = []
-    for place, block in enumerate(blocks):
-        ops = block.ops()
-        sources = [source.origin for op in ops for source in op.values[0].inputs]
-        reach.append([place - places[source] for source in sources if source in places])
-        for op in ops:
-            for value in op.values:
-                places[value] = place
-    return reach
 
 
 def _likely_periods(sequence: np.ndarray) -> list[int]:
@@ -186,7 +196,7 @@ def _periodic(sequence: np.ndarray, period: int) -> Iterator[tuple[int, int, int
 
 
 def _best_start(
-    blocks: list[Block], reach: list[list[int]], start: int, stop: int, period: int
+    blocks: Sequence[Block], reach: list[list[int]], start: int, stop: int, period: int
 ) -> int:
     """Where there is slack, begin the body where the fewest edges lead from repeat to repeat."""
     slack = (stop - start) % period
@@ -218,7 +228,6 @@ def _merge(repeats: Sequence[Block]) -> Block:
         repeats[0].kind,
         [_merge(alike) for alike in children],
         title=repeats[0].title,
-        paths=[path for block in repeats for path in block.paths],
-        extras=[extra for block in repeats for extra in block.extras],
-        counts=[count for block in repeats for count in block.counts],
+        calls=sorted(call for block in repeats for call in block.calls),
+        runs=sorted(run for block in repeats for run in block.runs),
     )

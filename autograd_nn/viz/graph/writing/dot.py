@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from itertools import count, groupby
+from itertools import groupby
 
 import graphviz
 
@@ -11,7 +11,6 @@ from autograd_nn.viz.graph.layout import labels
 from autograd_nn.viz.graph.layout.blocks import Block
 from autograd_nn.viz.graph.layout.fitting import assign_rows
 from autograd_nn.viz.graph.layout.scene import Edge, Item, Scene
-from autograd_nn.viz.graph.reading.values import is_bad
 from autograd_nn.viz.graph.writing import markup
 from autograd_nn.viz.graph.writing.colours import ALARM, BLANK, FAINT, LINE
 
@@ -30,7 +29,8 @@ class Picture:
         self.boxes: dict[str, Block] = {}  # by the id of the cluster
         self._rows = assign_rows(scene) if wrap else dict.fromkeys(scene.items, 0)
         self._linked = {edge.tail for edge in scene.edges}
-        self._breaks = count(1)
+        self._letters: dict[tuple[object, ...], str] = {}  # of the values that go to another row
+        self._with_numbers = labels.has_room_for_numbers(scene)
 
         self.graph = graphviz.Digraph("autograd_nn", node_attr=FONT)
         self.graph.edge_attr.update(FONT, color=LINE, arrowsize="0.7", penwidth="1.2")
@@ -54,8 +54,8 @@ class Picture:
         if any(item.kind == "summary" for item in items):
             notes.append("Part of the graph is summarised. Raise max_nodes to see more of it.")
         scalars = {value.is_scalar for item in items for value in item.values[0].results}
-        has_bad = any(is_bad(value.grad) for item in items for value in item.values)
-        return markup.legend(notes, True in scalars, False in scalars, has_bad)
+        groups = [group for item in items for group in (item.values, *item.parameters)]
+        return markup.legend(notes, scalars, [value.grad for group in groups for value in group])
 
     def _add_items(self, graph: graphviz.Digraph, items: Collection[Item], level: int) -> None:
         inside: dict[Block, list[Item]] = {}
@@ -63,7 +63,7 @@ class Picture:
             if len(item.boxes) > level:
                 inside.setdefault(item.boxes[level], []).append(item)
             else:
-                label = markup.item_label(item, item not in self._linked)
+                label = markup.item_label(item, item not in self._linked, self._with_numbers)
                 graph.node(self.ids[item], label, id=self.ids[item], **_style(item))
         for box, members in inside.items():
             name = f"cluster{len(self.boxes)}"
@@ -77,15 +77,13 @@ class Picture:
 
     def _add_edge(self, edge: Edge, name: str) -> None:
         tail, head = self.ids[edge.tail], self.ids[edge.head]
-        label = markup.edge_label(edge)
+        label = markup.edge_label(edge, self._with_numbers)
         if self._rows[edge.tail] != self._rows[edge.head]:
-            mark = f"<{markup.write(_letter(next(self._breaks)), 11, FAINT)}>"
-            style = {"shape": "circle", "width": "0.26", "fixedsize": "true", "color": LINE}
-            for end in "out", "in":
-                self.graph.node(f"{name}{end}", mark, id=f"{name}{end}", **style)
-            self.graph.edge(tail, f"{name}out", label, id=name, weight="150")
-            self.graph.edge(f"{name}in", head, id=f"{name}rest", minlen=self._length(edge.head, ()))
-        elif not edge.carried:
+            length = self._length(edge.head, ())
+            style = "dashed" if edge.loop else "solid"
+            entry = self._bridge(edge, name, style)
+            self.graph.edge(entry, head, label, id=name, weight="150", minlen=length, style=style)
+        elif not edge.loop:
             # Heavy edges stay straight, so the main line runs level and the leaves join it.
             weight = "100" if edge.tail.kind == "leaf" else "150"
             length = self._length(edge.head, edge.tail.boxes)
@@ -94,6 +92,22 @@ class Picture:
             self.graph.edge(head, tail, label, id=name, style="dashed", dir="back")
         else:
             self.graph.edge(tail, head, label, id=name, style="dashed")
+
+    def _bridge(self, edge: Edge, name: str, style: str) -> str:
+        """The lettered node at which an edge comes into its head's row.
+
+        Edges from one value share it, so a skip connection is seen to fork there.
+        """
+        key = edge.tail, edge.loop, edge.lag, edge.flows()[0][0], self._rows[edge.head]
+        if key not in self._letters:
+            self._letters[key] = name
+            mark = f"<{markup.write(_letter(len(self._letters)), 11, FAINT)}>"
+            circle = {"shape": "circle", "width": "0.26", "fixedsize": "true", "color": LINE}
+            for end in "out", "in":
+                self.graph.node(f"{name}{end}", mark, id=f"{name}{end}", **circle)
+            tail = self.ids[edge.tail]
+            self.graph.edge(tail, f"{name}out", id=f"{name}start", weight="150", style=style)
+        return f"{self._letters[key]}in"
 
     def _length(self, head: Item, source_boxes: Collection[Block]) -> str:
         """The columns that an edge needs to enter its head's boxes from the left, not the top."""

@@ -1,245 +1,343 @@
-"use strict";
+// The page's controls, and its start. The files in scripts/ run before this one.
 
-const byId = (id) => document.getElementById(id);
-const { views, gradientColour } = JSON.parse(byId("data").textContent);
-const canvas = byId("canvas");
+const FEW_NODES = 12;
 
-let view; // the picture that shows, with its nodes, edges and modules
-let svg;
-let whole; // the view box that fits the picture
-let steps; // the forward pass, then the backward pass
-let position = -1; // in `steps`, or -1 to show everything
+let scene;
+let plan; // the width of rows, which stays while modules open and close
 
-// Names reach the page only as text nodes.
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
-}
+const panel = document.querySelector("aside");
+const shownBy = (target) => {
+  const id = target.closest(".toggle")?.dataset.module ?? target.closest(".node, .cluster")?.id;
+  return [...scene.nodes, ...scene.frames].find((shown) => shown.id === id);
+};
 
-const row = (tag, cells) => element("tr", ...cells.map((cell) => element(tag, cell)));
+// Laying out
 
-// Pictures and modules
-
-function show(chosen) {
-  view = chosen;
-  canvas.innerHTML = view.svg;
-  svg = canvas.querySelector("svg");
-  for (const title of svg.querySelectorAll("title")) title.remove();
-  // In a node, a polygon after the outline is a cell that is coloured by a gradient.
-  const gradients = `text[fill="${gradientColour}"], .node > polygon:not(:first-child)`;
-  for (const part of svg.querySelectorAll(gradients)) part.classList.add("gradient");
-  const { x, y, width, height } = svg.viewBox.baseVal;
-  whole = { x, y, width, height };
-  view.modules.filter(viewToggling).forEach(addToggle);
-
-  const computes = (node) => node.kind !== "leaf" && node.kind !== "output";
-  const hasBackward = (node) => node.backward.length || node.sum;
-  steps = [
-    ...view.nodes.filter(computes).map((node) => ({ node, pass: "Forward" })),
-    ...view.nodes.filter(hasBackward).reverse().map((node) => ({ node, pass: "Backward" })),
-  ];
-  showDetails(undefined);
-  goTo(-1);
-}
-
-// The picture in which `module` is toggled and as few others as possible are.
-function viewToggling(module) {
-  const now = new Map(view.modules.map(({ number, open }) => [number, open]));
-  const changes = (other) => other.modules.filter((m) => now.get(m.number) === !m.open).length;
-  return views
-    .filter((other) => other.modules.some((m) => m.number === module.number && m.open !== module.open))
-    .sort((a, b) => changes(a) - changes(b))[0];
-}
-
-function addToggle(module) {
-  const box = byId(module.id).getBBox();
-  const toggle = document.createElementNS(svg.namespaceURI, "g");
-  toggle.innerHTML = `<circle r="7"/><path d="M-4 0H4${module.open ? "" : "M0 -4V4"}"/>`;
-  const attributes = {
-    class: "toggle",
-    transform: `translate(${box.x + box.width - 2} ${box.y + 2})`,
-    role: "button",
-    tabindex: 0,
-    "aria-label": module.open ? "Close module" : "Open module",
-    "data-module": module.id,
+// The rows that show the picture largest. If it cannot be read whole, they fit the width alone.
+function choosePlan() {
+  const room = (canvas.clientWidth - 2 * MARGIN) / READABLE;
+  const isLarge = scene.nodes.length > 60;
+  const plans = (isLarge ? [1, 0.85] : [1.08, 1, 0.92, 0.82, 0.7]).flatMap((part) =>
+    (scene.frames.length && !isLarge ? [0, 150, 300] : [0]).map((shrink) => ({
+      width: room * part,
+      shrink,
+    })),
+  );
+  const judged = (tried) => {
+    layOut(scene, tried);
+    const [scale, { width, height }] = [scaleToFit(scene.root), scene.root];
+    // Larger text is worth little once it is easy to read, and each edge from row to row costs.
+    const turns = sum([scene.root, ...scene.frames].map((box) => box.turns));
+    const merit =
+      scale >= READABLE
+        ? 100 + Math.min(scale, 1.1) - 0.04 * turns
+        : -height / 1e4 - 100 * Math.max(0, width / room - 1);
+    return { ...tried, merit, isWhole: scale >= READABLE };
   };
-  for (const [name, value] of Object.entries(attributes)) toggle.setAttribute(name, value);
-  svg.querySelector(".graph").append(toggle);
+  return (DATA.wrap ? plans : [{ width: Infinity, shrink: 0 }])
+    .map(judged)
+    .sort((a, b) => b.merit - a.merit)[0];
 }
 
-function toggleModule(id) {
-  const module = view.modules.find((candidate) => candidate.id === id);
-  const other = module && viewToggling(module);
-  if (other) show(other);
+// To fit the window, small arrays give up their numbers, and the innermost modules close.
+function planAfresh(mayClose) {
+  for (;;) {
+    scene = buildScene();
+    for (const hasNumbers of scene.nodes.length <= DATA.mostNodesWithNumbers
+      ? [true, false]
+      : [false]) {
+      if (!hasNumbers && scene.hasNumbers && !scene.drawsNumbers) break;
+      measure(Object.assign(scene, { hasNumbers }));
+      plan = { ...choosePlan(), hasNumbers };
+      if (plan.isWhole || scene.nodes.length <= FEW_NODES) return;
+    }
+    const inside = (frame) => scene.nodes.filter((node) => node.part.boxes.includes(frame.part));
+    const closable = scene.frames.filter((frame) => {
+      const own = inside(frame);
+      return (
+        frame.kind === "module" &&
+        2 * own.length < scene.nodes.length + FEW_NODES &&
+        frame.part.boxes.length &&
+        !own.some((node) => node.trouble.isStart)
+      );
+    });
+    if (!mayClose || !closable.length) return;
+    const deepest = greatest(closable.map((frame) => frame.part.boxes.length));
+    for (const { part } of closable) if (part.boxes.length === deepest) state.closed.add(part);
+  }
 }
 
-function showDetails(node) {
-  for (const { id } of view.nodes) byId(id).classList.toggle("selected", id === node?.id);
-  if (!node) return byId("details").replaceChildren("Click a node for its details.");
-  const table = element("table", ...node.details.map((cells) => row("td", cells)));
-  byId("details").replaceChildren(element("h2", node.title), element("p", node.meaning), table);
+function build() {
+  scene = Object.assign(buildScene(), { hasNumbers: plan.hasNumbers });
+  measure(scene);
+  layOut(scene, plan);
+  drawScene(scene);
+  drawLegend(scene);
+  refill(
+    byId("repeats"),
+    scene.frames.filter((frame) => frame.kind === "loop").map((frame) => repeatPanel(frame, pick)),
+  );
+  // The step stays at the same moment, whichever node now holds it.
+  const { step } = state;
+  setStep(step && stepAt(scene, positionOf(scene, step.order, step.isBackward)), step?.order);
+}
+
+function toggleModule(shown) {
+  if (shown?.kind !== "module") return;
+  const { part, x, y } = shown;
+  if (!state.closed.delete(part)) state.closed.add(part);
+  build();
+  const now = scene.shown.get(part);
+  aim({ x: camera.x + now.x - x, y: camera.y + now.y - y });
+  keepInSight(now);
+  refresh();
+  svg.querySelector(`.toggle[data-module=${now.id}]`).focus({ preventScroll: true });
 }
 
 // Stepping
 
-function goTo(wanted) {
-  position = Math.max(-1, Math.min(wanted, steps.length - 1));
-  const step = steps[position];
-  byId("previous").disabled = !step;
-  byId("next").disabled = position === steps.length - 1;
-  reveal(step);
-  explain(step);
-  if (step) keepInSight(byId(step.node.id));
+// `order` is the op that the step is at, which a closed module keeps for when it opens again.
+function setStep(step, order = step?.isBackward ? step.end : step?.start) {
+  if (step || state.step) state.picks.clear();
+  state.step = step && { ...step, order };
+  if (step) pickAt(step.node.loops, step.start);
 }
 
-function reveal(step) {
-  const done = (pass) =>
-    new Set(steps.slice(0, position + 1).filter((s) => s.pass === pass).map((s) => s.node.id));
-  const backward = step?.pass === "Backward";
-  const hasValue = done("Forward");
-  const passedBack = done("Backward");
-  for (const { id, kind } of view.nodes) {
-    if (kind === "leaf") hasValue.add(id);
-    if (kind === "output" && backward) passedBack.add(id);
-  }
-  const mark = (id, value, gradient, current) => {
-    const classes = byId(id)?.classList;
-    classes?.toggle("no-value", Boolean(step) && !value);
-    classes?.toggle("no-gradient", Boolean(step) && !gradient);
-    classes?.toggle("current", current);
-  };
-  for (const { id, tail, head } of view.edges) {
-    const current = (backward ? head : tail) === step?.node.id;
-    // An edge that leads to the next row has several parts.
-    for (const part of ["", "out", "in", "rest"]) {
-      mark(id + part, hasValue.has(tail), passedBack.has(head), current);
-    }
-  }
-  for (const { id, kind, sum } of view.nodes) {
-    const heads = view.edges.filter((edge) => edge.tail === id).map((edge) => edge.head);
-    const fed = view.edges.some((edge) => edge.head === id && hasValue.has(edge.tail));
-    const arrived = kind === "leaf" && !sum && heads.every((head) => passedBack.has(head));
-    const value = kind === "output" ? fed : hasValue.has(id);
-    mark(id, value, passedBack.has(id) || arrived, id === step?.node.id);
-  }
-  canvas.classList.toggle("backward", backward);
+function goTo(position) {
+  setStep(stepAt(scene, clamp(position, -1, 2 * callsOf(scene).length - 1)));
+  const marksList = byId("marks").querySelector("details");
+  if (marksList && state.step) marksList.open = false;
+  refresh();
+  if (state.step) keepInSight(state.step.node);
+  panel.scrollTop = 0;
+  practice.questions[0]?.input.focus({ preventScroll: true });
 }
 
-function explain(step) {
-  if (!step) {
-    byId("status").textContent = "The whole graph";
-    return byId("step").replaceChildren(
-      element("p", "Press Next or → to step through the forward pass and then the backward pass."),
-      element("p", "Drag to pan and scroll to zoom. ⊕ opens a module, and ⊖ closes it."),
+const position = () => state.step?.position ?? -1;
+
+function next() {
+  if (state.isAsking) byId("give-up").click();
+  else goTo(position() + 1);
+}
+
+function leaveLoop() {
+  const loop = state.step?.node.loops.at(-1);
+  if (!loop) return;
+  const { first, count } = runOf(loop);
+  const [start, stop] = [loop.starts[first], loop.starts[first + count] ?? Infinity];
+  let at = position();
+  const isInside = (step) =>
+    step?.node.loops.includes(loop) && step.start >= start && step.start < stop;
+  while (isInside(stepAt(scene, at)) && stepAt(scene, at).isBackward === state.step.isBackward)
+    at++;
+  goTo(at);
+}
+
+// A repeat counts from 1. With none, all show.
+function pick(loop, repeat) {
+  const { step } = state;
+  const at = repeat && runOf(loop).first + clamp(repeat, 1, runOf(loop).count) - 1;
+  if (repeat && step?.node.loops.includes(loop)) {
+    // The same step, in that repeat.
+    const calls = callsOf(scene).filter((call) => call.node === step.node);
+    const order = (calls.find((call) => call.start >= loop.starts[at]) ?? calls.at(-1)).start;
+    setStep(stepAt(scene, positionOf(scene, order, step.isBackward)));
+  } else {
+    if (step?.node.loops.some((x) => x === loop || loop.loops.includes(x))) setStep(undefined);
+    pickAt(
+      repeat ? [...loop.loops, loop] : loop.loops.filter((x) => state.picks.has(x)),
+      loop.starts[at ?? runOf(loop).first],
     );
+    if (!repeat)
+      for (const box of state.picks.keys())
+        if (box === loop || box.loops.includes(loop)) state.picks.delete(box);
   }
-  const { node, pass } = step;
-  const same = steps.filter((other) => other.pass === pass);
-  byId("status").textContent = `${pass} pass, step ${same.indexOf(step) + 1} of ${same.length}`;
-  const parts = pass === "Forward" ? node.forward.map(formula) : chainRule(node);
-  if (node.meaning) parts.push(element("p", node.meaning));
-  if (node.rule && pass !== "Forward") {
-    parts.push(element("p", `Call the upstream gradient g. ${node.rule}`));
-  }
-  byId("step").replaceChildren(element("h2", `${pass}: ${node.title}`), ...parts);
+  refresh();
 }
 
-function formula(text) {
-  return Object.assign(element("p", text), { className: "formula" });
+function pickAnother(change) {
+  const near = state.step?.node ?? state.selected;
+  const loop =
+    (near?.kind === "loop" ? near : near?.loops.at(-1)) ??
+    scene.frames.find((frame) => frame.kind === "loop")?.part;
+  if (loop) pick(loop, state.picks.has(loop) ? Math.max(1, repeatOf(loop) + change) : 1);
 }
 
-function chainRule(node) {
-  const heading = ["to", "upstream gradient", "×", "local derivative", "=", "gradient"];
-  const rows = node.backward.map(([input, upstream, local, product]) =>
-    row("td", [input, upstream, "×", local, "=", product]),
-  );
-  return [
-    ...(node.sum ? [formula(node.sum)] : []),
-    ...(rows.length ? [element("table", row("th", heading), ...rows)] : []),
-  ];
+function refresh() {
+  const { step } = state;
+  state.isAsking =
+    state.isPractice && Boolean(step?.isBackward) && !practice.outcomes.has(step.start);
+  practice.questions = [];
+  const answered = () => (refresh(), byId("next").disabled || byId("next").focus());
+  refill(byId("step"), step ? explain(step, answered) : overview());
+  paint(scene);
+  for (const frame of scene.frames) frame.update?.(scene);
+  const selected = scene.shown.get(state.selected);
+  refill(byId("details"), selected && detailsPanel(selected));
+
+  const count = callsOf(scene).length;
+  const repeats = step?.node.loops
+    .map((loop) => `, repeat ${repeatOf(loop)} of ${runOf(loop).count}`)
+    .join("");
+  byId("status").textContent = step
+    ? `${step.isBackward ? "Backward" : "Forward"} pass, step ${(step.position % count) + 1} of ${count}${repeats}`
+    : "The whole graph";
+  Object.assign(byId("timeline"), { max: 2 * count - 1, value: position() });
+  byId("previous").disabled = !step;
+  byId("next").disabled = position() === 2 * count - 1 && !state.isAsking;
+  byId("leave").hidden = !step?.node.loops.length;
 }
 
-// Pan and zoom
-
-function toPicture(x, y) {
-  return new DOMPoint(x, y).matrixTransform(svg.getScreenCTM().inverse());
+function overview() {
+  const start = state.isPractice
+    ? "The gradients are hidden. Step through the forward pass, and then enter each one as it comes back."
+    : "Press Next or → to step through both passes. Click a node for its details.";
+  return [paragraph("", start), DATA.notes.map((note) => paragraph("note", note))];
 }
 
-function pan(dx, dy) {
-  const scale = svg.getScreenCTM().a;
-  svg.viewBox.baseVal.x -= dx / scale;
-  svg.viewBox.baseVal.y -= dy / scale;
+// Finding
+
+function select(shown) {
+  state.selected = shown?.part;
+  refresh();
+  const section = shown?.panel ?? byId("details");
+  if (shown)
+    panel.scrollTop = Math.max(
+      0,
+      Math.min(section.offsetTop, section.offsetTop + section.offsetHeight - panel.clientHeight),
+    );
 }
 
-function centreOf(shown) {
-  const { left, top, width, height } = shown.getBoundingClientRect();
-  return [left + width / 2, top + height / 2];
+// To a value or to one call of a module. The modules around it open, and no others change.
+function jumpTo(target, order) {
+  const part = target.calls ? target : target.origin.item;
+  order ??= target.op ? target.order : (target.terms.at(-1)?.user ?? userOf(target))?.order;
+  if (part.boxes.filter((box) => state.closed.delete(box)).length) build();
+  if (state.step && part.loops.length) setStep(undefined);
+  if (order != null) pickAt(part.loops, order);
+  aim({ scale: Math.max(camera.scale, READABLE) });
+  keepInSight(scene.shown.get(part));
+  select(scene.shown.get(part));
 }
 
-function zoom(factor, [x, y] = centreOf(canvas)) {
-  const box = svg.viewBox.baseVal;
-  const width = box.width / factor;
-  if (width < 40 || width > 8 * whole.width) return;
-  const fixed = toPicture(x, y);
-  box.x = fixed.x - (fixed.x - box.x) / factor;
-  box.y = fixed.y - (fixed.y - box.y) / factor;
-  box.width = width;
-  box.height /= factor;
-}
+let markNumber = -1;
+const nextMark = () =>
+  marks.length && jumpTo(marks[(markNumber = (markNumber + 1) % marks.length)]);
 
-const fit = () => Object.assign(svg.viewBox.baseVal, whole);
-
-function keepInSight(shown) {
-  const [x, y] = centreOf(shown);
-  const { left, right, top, bottom } = canvas.getBoundingClientRect();
-  if (x < left || x > right || y < top || y > bottom) {
-    pan((left + right) / 2 - x, (top + bottom) / 2 - y);
-  }
-}
+byId("search").addEventListener("input", ({ target }) => {
+  refill(byId("results"), resultsPanel(target.value, jumpTo));
+  panel.scrollTop = 0;
+});
+byId("search").addEventListener("keydown", ({ key }) => {
+  const first = byId("results").querySelector("button");
+  if (key === "Enter") first?.click();
+  if (key === "ArrowDown") first?.focus();
+});
 
 // Input
 
-let pointer; // where the pressed pointer last was, and how far it has moved
+function toggleTheme() {
+  const { style } = document.documentElement;
+  const isDark = style.colorScheme
+    ? style.colorScheme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
+  style.colorScheme = isDark ? "light" : "dark";
+}
 
-canvas.addEventListener("pointerdown", (event) => {
-  pointer = { x: event.clientX, y: event.clientY, moved: 0 };
-});
-window.addEventListener("pointermove", (event) => {
-  if (!pointer) return;
-  if (!event.buttons) return (pointer = undefined);
-  const [dx, dy] = [event.clientX - pointer.x, event.clientY - pointer.y];
-  pointer = { x: event.clientX, y: event.clientY, moved: pointer.moved + Math.hypot(dx, dy) };
-  pan(dx, dy);
-});
-canvas.addEventListener("click", ({ target }) => {
-  if (pointer?.moved > 4) return;
-  const toggle = target.closest(".toggle");
-  if (toggle) return toggleModule(toggle.dataset.module);
-  showDetails(view.nodes.find((node) => node.id === target.closest(".node")?.id));
-});
-canvas.addEventListener("dblclick", ({ target }) => {
-  toggleModule(target.closest(".node, .cluster")?.id);
-});
-canvas.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  const pixels = event.deltaY * (event.deltaMode ? 30 : 1);
-  zoom(Math.exp(-pixels / 500), [event.clientX, event.clientY]);
-});
+function togglePractice() {
+  state.isPractice = !state.isPractice;
+  byId("practice").setAttribute("aria-pressed", state.isPractice);
+  practice.outcomes.clear();
+  goTo(position());
+}
 
-const commands = [
-  ["next", ["ArrowRight"], () => goTo(position + 1)],
-  ["previous", ["ArrowLeft"], () => goTo(position - 1)],
-  ["overview", ["Escape"], () => goTo(-1)],
+const PAN = 80; // pixels
+const COMMANDS = [
+  ["next", ["ArrowRight"], next],
+  ["previous", ["ArrowLeft"], () => goTo(position() - 1)],
+  ["overview", ["Escape"], () => (state.picks.clear(), goTo(-1))],
+  ["leave", ["l"], leaveLoop],
+  ["practice", ["p"], togglePractice],
+  ["theme", ["t"], toggleTheme],
   ["zoom-in", ["+", "="], () => zoom(1.25)],
   ["zoom-out", ["-"], () => zoom(0.8)],
-  ["fit", ["0"], fit],
+  ["fit", ["0"], () => fit(scene.root)],
+  [undefined, ["b"], () => goTo(callsOf(scene).length)],
+  [undefined, ["m"], nextMark],
+  [undefined, ["["], () => pickAnother(-1)],
+  [undefined, ["]"], () => pickAnother(1)],
+  [undefined, ["/"], () => byId("search").select()],
+  [undefined, ["Shift ArrowLeft"], () => pan(PAN, 0)],
+  [undefined, ["Shift ArrowRight"], () => pan(-PAN, 0)],
+  [undefined, ["Shift ArrowUp"], () => pan(0, PAN)],
+  [undefined, ["Shift ArrowDown"], () => pan(0, -PAN)],
 ];
-for (const [id, , run] of commands) byId(id).addEventListener("click", run);
+for (const [id, , run] of COMMANDS) if (id) byId(id).addEventListener("click", run);
+byId("timeline").addEventListener(
+  "input",
+  ({ target }) => (goTo(Number(target.value)), target.focus()),
+);
+
+const activate = (target) => (target.closest(".toggle") ? toggleModule : select)(shownBy(target));
+
 document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
   if (event.altKey || event.ctrlKey || event.metaKey) return;
-  if (event.key === "Enter") return toggleModule(event.target.dataset.module);
-  commands.find(([, keys]) => keys.includes(event.key))?.[2]();
+  if (target.matches("input")) return key === "Escape" && target.blur();
+  const name =
+    event.shiftKey && key.startsWith("Arrow")
+      ? `Shift ${key}`
+      : key.length > 1
+        ? key
+        : key.toLowerCase();
+  const isPressed = (key === "Enter" || key === " ") && svg.contains(target);
+  const run = isPressed
+    ? () => activate(target)
+    : COMMANDS.find(([, keys]) => keys.includes(name))?.[2];
+  if (run) event.preventDefault();
+  run?.();
+});
+canvas.addEventListener(
+  "click",
+  ({ target, detail }) =>
+    travel > 4 || (detail > 1 && target.closest(".toggle")) || activate(target),
+);
+canvas.addEventListener(
+  "dblclick",
+  ({ target }) => target.closest(".toggle") || toggleModule(shownBy(target)),
+);
+canvas.addEventListener("focusin", ({ target }) => {
+  const shown = target.matches(":focus-visible") && shownBy(target);
+  if (shown)
+    keepInSight(
+      target.matches(".toggle")
+        ? { x: shown.x + shown.width - 12, y: shown.y - 6, width: 18, height: 18 }
+        : shown,
+    );
 });
 
-show(views[0]);
+// The start. A notebook may give the frame its size later, and a phone may be turned.
+
+let laidOutFor = 0; // the width
+
+function adapt() {
+  const width = canvas.clientWidth;
+  if (!width) return;
+  if (Math.abs(width - laidOutFor) < 0.2 * laidOutFor) return aim({});
+  planAfresh(DATA.mayClose && !laidOutFor);
+  laidOutFor = width;
+  build();
+  refresh();
+  fit(scene.root, READABLE);
+  const first = state.step?.node ?? scene.nodes.find((node) => node.trouble.isStart);
+  if (first) keepInSight(first);
+}
+
+refill(
+  byId("verdict"),
+  DATA.verdict.map((line) => paragraph("", line)),
+);
+refill(byId("marks"), marksPanel(jumpTo));
+drawLegend(buildScene());
+adapt();
+new ResizeObserver(adapt).observe(canvas);

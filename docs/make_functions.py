@@ -34,6 +34,7 @@ FAMILIES = {
     "Building tensors": ("creation",),
     "Editing in place": ("in_place",),
     "Linear algebra": ("linalg",),
+    "Complex numbers and Fourier transforms": ("complex_parts", "fft"),
 }
 
 TEXT = """\
@@ -56,7 +57,7 @@ assert x.grad.tolist() == [3.0, 1.0, 4.0]
 
 - The tables give the parameters that are supported. Any other keyword raises.
 - A function that is not listed raises `GraphCutError` for a tensor that requires grad. Other
-  tensors are passed to it as arrays. Complex numbers and FFTs are not supported.
+  tensors are passed to it as arrays.
 - Where NumPy gives a view, so does this. The views from `diagonal`, `diag`, `einsum("ii->i")`,
   `broadcast_to`, `broadcast_arrays` and `sliding_window_view` are read-only.
 - Elements that tie in `max`, `maximum`, `clip`, `sort`, `median` or a quantile share the gradient

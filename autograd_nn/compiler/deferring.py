@@ -22,7 +22,7 @@ from autograd_nn.compiler.plan import Plan, interpret
 from autograd_nn.compiler.prefixes import Prefix, Prefixes
 from autograd_nn.compiler.recording import LONGEST, Recording
 from autograd_nn.core import Op, Tensor, value_of, wrap
-from autograd_nn.core.arrays import as_real
+from autograd_nn.core.arrays import as_real, is_complex
 from autograd_nn.core.backward import Gradients, has_builtin_rules, masked_sweep
 from autograd_nn.core.hooks import has_hooks
 from autograd_nn.core.mode import MODE, Mode, Route, Seeds, with_recording
@@ -126,7 +126,7 @@ class Deferring:
     def differentiate(self, route: Route, seeds: Seeds, wanted: set[Node]) -> dict | None:
         if not (1 < len(route) <= LONGEST and self.is_open and goes_native()):
             return None
-        if self._is_new or not has_builtin_rules(route):
+        if self._is_new or not has_builtin_rules(route) or any(map(is_complex, route)):
             return None
         self._lengths = None  # The forward pass has fixed them, and a plain pass shows none.
         grads = (

@@ -10,7 +10,7 @@ import numpy as np
 from autograd_nn import tree
 from autograd_nn.compiler.pending import Layout
 from autograd_nn.core import Form, Op
-from autograd_nn.core.arrays import ShapeDtype
+from autograd_nn.core.arrays import ShapeDtype, is_complex
 from autograd_nn.core.mode import Mode
 from autograd_nn.core.ownership import shares_memory
 from autograd_nn.kernels.schedule import blank
@@ -104,6 +104,8 @@ def _run_on_zeros(op: Op, inputs: Sequence[Like], settings: Settings) -> Outputs
     except Exception:
         return None  # Running it at once raises the error where it belongs.
     if not all(map(np.size, (*outs, *samples))):
+        return None
+    if any(map(is_complex, (*outs, *samples))):  # The loops of a plan work on real numbers.
         return None
     is_view = op.makes_view and shares_memory(outs[0], samples[0])
     return [(Layout(out.shape, out.dtype, out.strides), is_view) for out in outs]

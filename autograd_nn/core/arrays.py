@@ -17,7 +17,8 @@ from autograd_nn.protocols import Settings, Shape
 
 Given = TypeVar("Given")
 # Python's numbers stay as they are, so that `float32_tensor * 0.5` is float32, as in NumPy.
-NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
+REAL_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64, np.bool_})
+NUMBERS = REAL_NUMBERS | {complex}
 
 
 class ShapeDtype:
@@ -99,7 +100,7 @@ def all_values(value: object) -> Any:
 
 
 def as_real(data: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> Any:
-    """`data` as an array of booleans, integers or floats."""
+    """`data` as an array of booleans, integers, floats or complex numbers."""
     if type(data) is np.ndarray and dtype is None and data.dtype.kind == "f":
         return data.copy("K") if copy else data
     if isinstance(data, StandIn) and isinstance(data := data.as_array(), StandIn):
@@ -110,19 +111,32 @@ def as_real(data: Any, dtype: DTypeLike | None = None, copy: bool | None = None)
     if array.dtype.kind == "O" and array.ndim:
         # A DataFrame whose columns differ in type arrives as objects, though each is a number.
         array = np.array(array.tolist())
-    require_real(array.dtype)
+    require_numbers(array.dtype)
     if dtype is not None:
-        require_real(np.dtype(dtype))
+        require_numbers(np.dtype(dtype))
+        require_room(array, dtype)
     return np.array(array, dtype=dtype, copy=copy)
 
 
-def require_real(dtype: np.dtype) -> None:
-    if dtype.kind == "c":
+def require_numbers(dtype: np.dtype) -> None:
+    if dtype.kind not in "fciub":
         raise TypeError(
-            "Complex numbers are not supported. Keep the real and imaginary parts in two tensors."
+            f"A Tensor holds booleans, integers, floats or complex numbers, but got dtype {dtype}."
         )
-    if dtype.kind not in "fiub":
-        raise TypeError(f"A Tensor holds booleans, integers or floats, but got dtype {dtype}.")
+
+
+def is_complex(x: Any) -> bool:
+    """Whether a number, an array or anything else with a dtype is complex."""
+    return x.dtype.kind == "c" if hasattr(x, "dtype") else type(x) is complex
+
+
+def require_room(x: object, dtype: DTypeLike) -> None:
+    """Refuse to store complex numbers as real ones, which NumPy does with only a warning."""
+    if is_complex(x) and np.dtype(dtype).kind in "fiu":
+        raise TypeError(
+            f"Turning complex numbers into {np.dtype(dtype)} would drop their imaginary parts. "
+            "Take .real or abs() first, or use a complex dtype."
+        )
 
 
 def simplest(array: Any) -> Any:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core.array_methods import ArrayMethods, numpy_method
-from autograd_nn.core.dispatch import NUMPY
+from autograd_nn.core.dispatch import NUMPY, refuse_cut
 from autograd_nn.core.errors import ShapeError
 from autograd_nn.core.mistakes import warn
 from autograd_nn.core.spellings import (
@@ -53,6 +53,17 @@ def _extreme(name: str) -> Method:
     return method
 
 
+def _part(function: Method) -> Any:
+    """`.real` or `.imag`, which can be assigned to."""
+
+    def assign(self: Any, value: ArrayLike) -> None:
+        if function is np.imag and self.dtype.kind != "c":
+            raise TypeError(f"A tensor of {self.dtype} has no imaginary part to set.")
+        function(self if self.ndim else self[None])[...] = value
+
+    return property(numpy_method(function), assign)
+
+
 class Habits(ArrayMethods):
     """What a Tensor has beyond an ndarray's face. Any of `spellings` that it lacks says so."""
 
@@ -69,6 +80,18 @@ class Habits(ArrayMethods):
     sinh, cosh, tanh = map(numpy_method, (np.sinh, np.cosh, np.tanh))
     asinh, acosh, atanh = map(numpy_method, (np.arcsinh, np.arccosh, np.arctanh))
     isnan, isinf, isfinite = map(numpy_method, (np.isnan, np.isinf, np.isfinite))
+
+    angle = numpy_method(np.angle)
+    real, imag = _part(np.real), _part(np.imag)
+
+    def __complex__(self) -> complex:
+        refuse_cut(
+            self,
+            "Turning a tensor that requires grad into a Python number would lose its gradient. "
+            "Use np.* in place of cmath.*, `a + 1j * b` in place of complex(a, b), or call .item() "
+            "if no gradient is needed.",
+        )
+        return complex(self.item())
 
     def reciprocal(self: Any) -> Any:
         """`1 / self`, also of integers."""

@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core.arrays import ShapeDtype, StandIn
+from autograd_nn import tree
+from autograd_nn.core.arrays import ShapeDtype, StandIn, is_complex
 from autograd_nn.core.errors import GraphError
-from autograd_nn.core.op import POINTWISE, Op
+from autograd_nn.core.op import POINTWISE, Op, Rule
+from autograd_nn.core.primitives import conj
 from autograd_nn.protocols import Array, Settings, Shape
 
 # One call of a module, as (the enclosing call or None, the module). Two calls of one module are
@@ -44,7 +46,7 @@ class Node(ShapeDtype):
     # For a warning: the `.grad` that holds what a step has used, and whether more was added to it.
     spent: Callable[[], object] | None = None
     is_carried = False
-    is_small = False  # so that no rule of it has use for a kernel
+    is_small = False  # and real, so that its rules need no kernel and no conjugate
     # From a checkpoint: puts `inputs` and `out` back for the length of a `with` block.
     recompute: Callable[[Node], AbstractContextManager[None]] | None = None
     # Gradients of one-element values from the latest `backward`, kept for drawings.
@@ -78,17 +80,18 @@ class Node(ShapeDtype):
         if op.residuals:
             g = _of_outputs_alone(op, g)
         arguments = (g, self.out, *self.inputs) if saved is None else (g, *saved)
+        rules = op.rules if self.is_small else _rules_for(op, g)
         if op.joint:
-            every = op.compute(op.rules[0], arguments, settings)
+            every = op.compute(rules[0], arguments, settings)
             return [parent and share for parent, share in zip(parents, every, strict=True)]
         shares: list[Any] = []
         for parent in parents:
             if parent is None:
                 shares.append(None)
             elif self.is_small and not settings:  # The direct call halves a scalar rule's cost.
-                shares.append(op.rules[len(shares)](*arguments))
+                shares.append(rules[len(shares)](*arguments))
             else:
-                shares.append(op.compute(op.rules[len(shares)], arguments, settings))
+                shares.append(op.compute(rules[len(shares)], arguments, settings))
         return shares
 
     def keep_what_rules_read(self) -> None:
@@ -112,6 +115,21 @@ class Node(ShapeDtype):
             self.forget()
         if self.settings and not all(map(_is_light, self.settings.values())):
             self.settings = {key: item for key, item in self.settings.items() if _is_light(item)}
+
+
+def _rules_for(op: Op, g: Any) -> Sequence[Rule]:
+    is_due = op.on_complex == "holomorphic" and any(map(is_complex, g if type(g) is tuple else [g]))
+    return list(map(_conjugated, op.rules)) if is_due else op.rules
+
+
+@lru_cache(maxsize=1024)
+def _conjugated(rule: Rule) -> Rule:
+    """The gradient ∂L/∂x + i ∂L/∂y goes back by g · conj(f′), which is conj(conj(g) · f′)."""
+
+    def conjugated(g: Any, *values: object, **settings: object) -> Any:
+        return tree.map_leaves(conj, rule(tree.map_leaves(conj, g), *values, **settings))
+
+    return conjugated
 
 
 _ARRAYS = (np.ndarray, StandIn)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from numpy import ndarray
 
@@ -52,6 +52,9 @@ class Op:
         reads: The values that the rules need; of the rest they get only shape and dtype.
         residuals: So many values follow the outputs in `forward`'s tuple, for the rules alone.
             They are kept whatever `reads` says.
+        on_complex: How the rules serve complex numbers, which are otherwise refused. Those of a
+            "holomorphic" op multiply by its derivative, and the engine conjugates around them.
+            "direct" ones give the share as it is: they only move `g`, or conjugate by themselves.
         routes, drops: The rules only hand `g` on to input elements; with `drops`, not to all.
         reach: Narrows the form: `reach(used, *inputs, **settings)` gives a mask for each input,
             of the elements that the `used` outputs depend on.
@@ -75,6 +78,7 @@ class Op:
     reads: Literal["both", "inputs", "out", "shapes"] = "both"
     outputs: int = 1
     residuals: int = 0
+    on_complex: Literal["", "holomorphic", "direct"] = ""
     shared: tuple[int, ...] = ()
     routes: bool = False
     drops: bool = False
@@ -116,6 +120,12 @@ class Op:
 
     def without_residuals(self, results: tuple[Any, ...]) -> Any:
         return results[0] if self.outputs == 1 else results[: self.outputs]
+
+    def refuse_complex(self) -> NoReturn:
+        advice = "Pass it .real, .imag or abs() of them."
+        if not self.is_builtin:
+            advice = 'If its rules hold for them, say on_complex="holomorphic" or "direct".'
+        raise TypeError(f"{self.name} works on real numbers, but met complex ones. {advice}")
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"

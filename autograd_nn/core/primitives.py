@@ -13,30 +13,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd_nn.core.arrays import is_complex, require_room
 from autograd_nn.core.op import Form, Op, builtin
 from autograd_nn.protocols import Array, Axes, Index, Operand, Same, Shape
 
 HALF = np.dtype(np.float16)
 
 pointwise = functools.partial(builtin, form=Form.POINTWISE)
+holomorphic = functools.partial(pointwise, on_complex="holomorphic")
+# An op that is linear over the reals. Its rules need no values.
+linear = functools.partial(pointwise, reads="shapes", on_complex="direct")
 # An op that only moves elements about, or adds them up. Its rule moves the gradient back.
-moving = functools.partial(builtin, form=Form.MOVING, routes=True, reads="shapes")
+moving = functools.partial(linear, form=Form.MOVING, routes=True)
+indexing = functools.partial(linear, form=Form.INDEXING, drops=True)
 
 
 # The operators, unlike the ufuncs, have a fast path for NumPy's scalars.
-add = pointwise(
-    "add", operator.add, lambda g, out, a, b: g, lambda g, out, a, b: g, reads="shapes", symbol="+"
-)
-subtract = pointwise(
+add = linear("add", operator.add, lambda g, out, a, b: g, lambda g, out, a, b: g, symbol="+")
+subtract = linear(
     "subtract",
     operator.sub,
     lambda g, out, a, b: g,
     lambda g, out, a, b: -g,
-    reads="shapes",
     symbol="−",
     input_names=("", "subtracted"),
 )
-multiply = pointwise(
+multiply = holomorphic(
     "multiply",
     operator.mul,
     lambda g, out, a, b: g * b,
@@ -44,7 +46,7 @@ multiply = pointwise(
     reads="inputs",
     symbol="×",
 )
-divide = pointwise(
+divide = holomorphic(
     "divide",
     operator.truediv,
     lambda g, out, a, b: g / b,
@@ -52,10 +54,22 @@ divide = pointwise(
     symbol="÷",
     input_names=("", "divisor"),
 )
-negative = pointwise("negative", operator.neg, lambda g, out, x: -g, reads="shapes", symbol="−")
-astype = pointwise(
-    "astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, reads="shapes"
-)
+negative = linear("negative", operator.neg, lambda g, out, x: -g, symbol="−")
+
+
+def _astype(x: Array, dtype: np.dtype) -> Array:
+    require_room(x, dtype)
+    return x.astype(dtype)
+
+
+astype = linear("astype", _astype, lambda g, out, x, dtype: g)
+real = linear("real", np.real, lambda g, out, z: g, makes_view=True)
+conjugate: Op = linear("conjugate", np.conjugate, lambda g, out, z: conjugate(g))
+
+
+def conj(x: Any) -> Any:
+    """The conjugate of a complex value, and anything else as it is."""
+    return conjugate(x) if is_complex(x) else x
 
 
 def widened(x: Same) -> Same:
@@ -74,6 +88,7 @@ where: Op = pointwise(
     lambda g, out, condition, a, b: where(condition, 0, g),
     drops=True,
     reads="inputs",
+    on_complex="direct",
 )
 
 
@@ -149,13 +164,10 @@ def _scatter_add(*pieces: Array, indices: list[Any], shape: Shape) -> np.ndarray
     return total
 
 
-getitem = builtin(
+getitem = indexing(
     "getitem",
     lambda x, index: x[index],
     lambda g, out, x, index: SparseGradient(g, index),
-    form=Form.INDEXING,
-    drops=True,
-    reads="shapes",
     makes_view=True,
 )
 # One of the several outputs of an op. It is never called: `apply` makes its nodes.
@@ -187,12 +199,9 @@ def _assigned_share(g: Array, out: None, x: Array, value: Array, index: Any) -> 
     return reshape(share, shape=(1,) * extra + share.shape) if extra > 0 else share
 
 
-setitem: Op = builtin(
+setitem: Op = indexing(
     "setitem",
     _setitem,
     lambda g, out, x, value, index: setitem(g, 0, index=index),
     _assigned_share,
-    form=Form.INDEXING,
-    drops=True,
-    reads="shapes",
 )

@@ -14,11 +14,13 @@ from numpy.typing import DTypeLike
 
 from autograd_nn.core import mistakes, ownership
 from autograd_nn.core.arrays import (
-    NUMBERS,
+    REAL_NUMBERS,
     ShapeDtype,
     StandIn,
     as_real,
-    require_real,
+    is_complex,
+    require_numbers,
+    require_room,
     simplest,
     snapshot_settings,
     value_of,
@@ -62,7 +64,9 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Any:
             x = x._array
             if x.size > SMALL:
                 is_large = True
-        elif type(x) not in NUMBERS:
+        elif type(x) not in REAL_NUMBERS:
+            if type(x) is complex:  # Python's own arithmetic would take over from np.float64's.
+                x = np.result_type(x, *[y.dtype for y in inputs if hasattr(y, "dtype")]).type(x)
             if is_loose(x):
                 return apply(op, *map(stacked, inputs), **settings)
             x = backend.operand(x) if backend else as_real(x)
@@ -71,6 +75,10 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Any:
         parents.append(parent)
     if settings:
         snapshot_settings(settings)
+    if not op.on_complex:
+        for x in values:
+            if is_complex(x):
+                op.refuse_complex()
 
     # Compute.
     if backend:
@@ -82,12 +90,13 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Any:
     out: Any
     if type(raw) is tuple:
         out, shape, dtype = tuple(map(simplest, raw)), (len(raw),), SEVERAL
+        is_real = False
+        is_recorded &= any([_is_differentiable(x.dtype, op) for x in out])  # noqa: C419 (each)
     else:
         out = raw[()] if type(raw) is ndarray and not raw.ndim else raw
         shape, dtype = out.shape, out.dtype
-        if dtype.kind != "f":
-            require_real(dtype)
-            is_recorded = False
+        if not (is_real := dtype.kind == "f"):
+            is_recorded &= _is_differentiable(dtype, op)
 
     # Record.
     node = None
@@ -103,13 +112,21 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Any:
             if has_arrays:
                 _copy_callers_arrays(node, inputs)
         else:
-            node.is_small = True
+            node.is_small = is_real
     if dtype is SEVERAL:
         return _each_output(out, node)
     result = wrap(out, node, True)
     if op.makes_view:
         ownership.link_if_view(result, raw, inputs[0], op, settings)
     return result
+
+
+def _is_differentiable(dtype: np.dtype, op: Op) -> bool:
+    """Whether a result of `op` in this dtype can have a gradient."""
+    require_numbers(dtype)
+    if dtype.kind == "c" and not op.on_complex:
+        op.refuse_complex()
+    return dtype.kind in "fc"
 
 
 def _copy_callers_arrays(node: Node, given: Sequence[object]) -> None:
@@ -125,9 +142,7 @@ def _each_output(arrays: Sequence[Any], whole: Node | None) -> tuple[Tensor, ...
     known = dict(whole.outputs) if whole else {}
     for i, x in enumerate(arrays):
         node = None
-        if x.dtype.kind != "f":
-            require_real(x.dtype)
-        elif whole and not (i in known and (node := known[i]())):
+        if whole and x.dtype.kind in "fc" and not (i in known and (node := known[i]())):
             kept = x if isinstance(x, np.generic) else None
             node = Node(x.shape, x.dtype, output, [whole], inputs, kept, {"index": i}, whole.scope)
             known[i], whole.outputs = ref(node), known
@@ -160,7 +175,7 @@ class Tensor(Habits, ownership.Owner):
         if type(requires_grad) is not bool:
             check_flag(requires_grad, data)
         array = as_real(data, dtype, copy=True)
-        if requires_grad and dtype is None and array.dtype.kind != "f":
+        if requires_grad and dtype is None and array.dtype.kind not in "fc":
             array = array.astype(np.float64)
         self._array, self._name, self._computed = simplest(array), name, False
         self._node = self._view = self._views = None
@@ -177,7 +192,7 @@ class Tensor(Habits, ownership.Owner):
         If the pass fails, no `.grad` has changed.
 
         Args:
-            gradient: The gradient of this tensor itself. Needed unless it has one element.
+            gradient: The gradient of this tensor itself. Needed unless it is one real number.
             retain_graph: Keep the saved arrays for another pass. Defaults to `create_graph`.
             create_graph: Record the pass, so that the gradients can be differentiated.
         """
@@ -224,8 +239,11 @@ class Tensor(Habits, ownership.Owner):
             return
         if not self.is_leaf:
             raise GraphError("Only a leaf can stop requiring grad. Use tensor.detach().")
-        if required and self.dtype.kind != "f":
-            raise TypeError(f"Only floats can require grad, not {self.dtype}. Use .astype(float).")
+        if required and self.dtype.kind not in "fc":
+            raise TypeError(
+                f"Only floats and complex numbers can require grad, not {self.dtype}. "
+                "Use .astype(float)."
+            )
         self._node = Node(self.shape, self.dtype) if required else None
         if IN_USE and self._node and hasattr(self, "_hooks"):
             self._node.hooks = self._hooks
@@ -387,12 +405,22 @@ def seed_for(root: Tensor, gradient: ArrayLike | None, create_graph: bool) -> Ar
                 f"backward() got a tensor of shape {root.shape}; without gradient= it needs one "
                 "element. Reduce it first, as with .sum() or .mean()."
             )
+        require_real_loss(root)
         one = np.ones(root.shape, root.dtype) if root.ndim else root.dtype.type(1)
         return wrap(one) if create_graph else one
     seed = as_tensor(gradient)
     if seed.shape != root.shape:
         raise ShapeError(f"The gradient has shape {seed.shape}, but its tensor has {root.shape}.")
+    require_room(seed, root.dtype)
     return with_recording(True).run(unbroadcast, seed if create_graph else seed._array, root)
+
+
+def require_real_loss(loss: Tensor) -> None:
+    if loss.dtype.kind == "c":
+        raise TypeError(
+            f"A gradient needs a real loss, but this one is {loss.dtype}. Take its .real or abs(), "
+            "or use ag.jacobian, ag.jvp or ag.vjp for the derivative of a complex value."
+        )
 
 
 def saved_as_tensors(node: Node) -> list[Any]:

@@ -11,6 +11,7 @@ from autograd_nn.core.primitives import (
     HALF,
     SparseGradient,
     astype,
+    real,
     reshape,
     scatter_add,
     sum_,
@@ -31,7 +32,11 @@ def unbroadcast(share: Array | SparseGradient, like: ShapeDtype | Array) -> Arra
         dense = sum_(dense, axis=(*range(added), *stretched), keepdims=False)
         if stretched:
             dense = reshape(dense, shape=shape)
-    return dense if dense.dtype == like.dtype else astype(dense, dtype=like.dtype)
+    if dense.dtype == like.dtype:
+        return dense
+    # A real input cannot move along the imaginary axis.
+    is_narrowed = dense.dtype.kind == "c" and like.dtype.kind != "c"
+    return astype(real(dense) if is_narrowed else dense, dtype=like.dtype)
 
 
 class Totals:

@@ -40,7 +40,13 @@ masked: Op = dataclasses.replace(
     rules=(where.rules[0], lambda g, out, mask, x, zero: masked(mask, g, 0), where.rules[2]),
 )
 finite = Op(
-    "finite", lambda x: x, (lambda g, out, x: g,), Form.POINTWISE, reads="shapes", is_builtin=True
+    "finite",
+    lambda x: x,
+    (lambda g, out, x: g,),
+    Form.POINTWISE,
+    reads="shapes",
+    on_complex="direct",
+    is_builtin=True,
 )
 
 

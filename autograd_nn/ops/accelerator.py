@@ -12,11 +12,13 @@ import numpy as np
 from numpy import ndarray
 
 from autograd_nn.core import Op, primitives
+from autograd_nn.core.arrays import is_complex
 from autograd_nn.core.op import POINTWISE, Rule, accelerator
 from autograd_nn.kernels import FUSED, Kernel, tuned
 from autograd_nn.kernels.fusing.functions import run_native
-from autograd_nn.kernels.precision import LONGEST_SUM, sum_dtype
+from autograd_nn.kernels.precision import LONGEST_SUM
 from autograd_nn.kernels.sizes import HUGE_ARRAY, LARGE_ARRAY, goes_native
+from autograd_nn.ops.arguments import sum_dtype
 from autograd_nn.protocols import Axes, Index, Operand, Settings, Shape
 
 
@@ -30,14 +32,18 @@ def compute(
         op = for_large_arrays(op)
         function = op.forward
     if is_forward and type(kernel := op.kernel) is Kernel:
-        if goes_native(kernel.work(*values, **settings), kernel.pays_from):
+        if goes_native(kernel.work(*values, **settings), kernel.pays_from) and _are_real(values):
             out = run_native(kernel.emit, values, settings)
     elif size >= LARGE_ARRAY and (op.kernel is FUSED or (op.form is POINTWISE and op.is_builtin)):
         # A ufunc or an operator makes one pass, which takes no plan to tell.
         pays_from = LARGE_ARRAY if type(function) is FunctionType else HUGE_ARRAY
-        if goes_native(size, pays_from):
+        if goes_native(size, pays_from) and _are_real(values):
             out = run_native(function, values, settings, least_passes=1 + (size < HUGE_ARRAY))
     return function(*values, **settings) if out is None else out
+
+
+def _are_real(values: Sequence[Operand]) -> bool:
+    return not any(map(is_complex, values))
 
 
 def for_large_arrays(op: Op) -> Op:
@@ -91,7 +97,7 @@ def _scatter_add(*pieces: ndarray, indices: list[Index], shape: Shape) -> ndarra
 
 def _add_with_enough_digits(pieces: Sequence[ndarray], indices: list[Index], shape: Shape) -> Any:
     dtype = pieces[0].dtype
-    if dtype.itemsize < 8:
+    if dtype.itemsize < 8 or dtype == np.complex64:
         wide = sum_dtype(dtype, sum(map(_most_repeats, indices)))
         pieces = [piece.astype(wide, copy=False) for piece in pieces]
     total = primitives.scatter_add.forward(*pieces, indices=indices, shape=shape)

@@ -11,9 +11,10 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import GraphCutError, Tensor, all_values, as_tensor, constant, value_of
-from autograd_nn.core.arrays import StandIn, as_real
+from autograd_nn.core.arrays import StandIn, as_real, is_complex, require_room
 from autograd_nn.core.loose import stacked
 from autograd_nn.core.mode import MODE
+from autograd_nn.kernels import precision
 from autograd_nn.protocols import (
     Array,
     ArrayLike,
@@ -65,14 +66,29 @@ def is_example(x: object) -> bool:
 
 
 def as_float(value: ArrayLike) -> Tensor:
-    """`value` as a Tensor of floats. Booleans and integers become float64."""
+    """`value` as a Tensor of floats or complex numbers. Booleans and integers become float64."""
     tensor = as_tensor(value)
-    return tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64)
+    return tensor if tensor.dtype.kind in "fc" else tensor.astype(np.float64)
 
 
 def cast(x: Same, dtype: DTypeLike | None) -> Same:
     """`x` in `dtype`, where None asks for no change."""
-    return x if dtype is None or x.dtype == dtype else x.astype(dtype)
+    if dtype is None or x.dtype == dtype:
+        return x
+    require_room(x, dtype)
+    return x.astype(dtype)
+
+
+def double_type(*values: object) -> type:
+    """float64, or complex128 if one of the values is complex."""
+    return np.complex128 if any(map(is_complex, values)) else np.float64
+
+
+def sum_dtype(dtype: np.dtype, terms: int) -> np.dtype:
+    """The dtype for a running sum of so many terms, real or complex."""
+    if dtype.kind != "c":
+        return precision.sum_dtype(dtype, terms)
+    return np.promote_types(dtype, precision.sum_dtype(np.finfo(dtype).dtype, terms))
 
 
 def needs_grad(value: object) -> bool:

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Form, Op, builtin, constant, implements, primitives, value_of
+from autograd_nn.core.arrays import is_complex
 from autograd_nn.kernels import Kernel
 from autograd_nn.kernels.fusing.symbols import Symbol, Untraceable
 from autograd_nn.kernels.sizes import FLOATS, LARGE_ARRAY
-from autograd_nn.ops.arguments import cast, operand
-from autograd_nn.ops.elementwise import LN2, ufunc_op
+from autograd_nn.ops.arguments import cast, double_type, operand
+from autograd_nn.ops.elementwise import LN2, over_length, ufunc_op
 from autograd_nn.ops.special import difference, sigmoid_op
 from autograd_nn.ops.steps import no_share
 from autograd_nn.protocols import Array, ArrayLike, Operand
@@ -38,7 +39,8 @@ def _base_share(g: Array, out: Array, base: Array, exponent: Any) -> Array:
 def _power_times_log(base: Any, exponent: Any, logs: int) -> np.ndarray:
     """base ** exponent * log(base) ** logs, with its limit of 0 where the power vanishes."""
     base = np.asarray(base, np.result_type(base, exponent, 1.0))
-    return base**exponent * np.log(base + ((base == 0) & (exponent > 0))) ** logs
+    grows = (exponent.real if is_complex(exponent) else exponent) > 0
+    return base**exponent * np.log(np.where((base == 0) & grows, 1, base)) ** logs
 
 
 def _power_log_base_share(g: Array, out: Array, base: Array, exponent: Array, logs: int) -> Array:
@@ -47,21 +49,19 @@ def _power_log_base_share(g: Array, out: Array, base: Array, exponent: Array, lo
 
 
 # Every derivative of a power with respect to its exponent has this form.
-_power_log: Op = builtin(
+_power_log: Op = primitives.holomorphic(
     "power_log",
     _power_times_log,
     _power_log_base_share,
     lambda g, out, base, exponent, logs: _power_log(base, exponent, logs=logs + 1) * g,
-    form=Form.POINTWISE,
     reads="inputs",
     formula="base^exponent · log(base)^logs.",
 )
-power = builtin(
+power = primitives.holomorphic(
     "power",
     operator.pow,
     _base_share,
     lambda g, out, base, exponent: _power_log(base, exponent, logs=1) * g,
-    form=Form.POINTWISE,
     symbol="^",
     input_names=("", "exponent"),
 )
@@ -70,18 +70,8 @@ implements(np.power)(power)
 
 @implements(np.float_power)
 def float_power(x1: ArrayLike, x2: ArrayLike) -> Array:
-    return power(cast(operand(x1), np.float64), cast(operand(x2), np.float64))
-
-
-# a / length, or 0 for a length of 0. The tip of a cone gets the slope 0 this way, while the rules
-# still divide by 0, so that its curvature is not taken for a finite number.
-over_length: Op = builtin(
-    "over_length",
-    lambda a, length: a / np.where(length == 0, np.inf, length),
-    lambda g, out, a, length: g / length,
-    lambda g, out, a, length: -g * out / length,
-    form=Form.POINTWISE,
-)
+    dtype = double_type(base := operand(x1), exponent := operand(x2))
+    return power(cast(base, dtype), cast(exponent, dtype))
 
 
 def _leg_share(g: Array, out: Array, own: Operand, other: Operand) -> Array:

@@ -14,6 +14,7 @@ from autograd_nn.ops.arguments import (
     axes_of,
     cast,
     detached,
+    double_type,
     operand,
     require_choice,
     surely,
@@ -120,7 +121,8 @@ def interp(
     period: float | None = None,
 ) -> Array:
     """At a knot, the gradient is the mean of those on its two sides."""
-    x, xp, fp = (cast(as_tensor(array), np.float64) for array in (x, xp, fp))
+    x, xp = (cast(as_tensor(array), np.float64) for array in (x, xp))
+    fp = cast(fp := as_tensor(fp), double_type(fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ShapeError(
             f"interp needs xp and fp of one axis and one length above 0, but got {xp.shape} and "

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.core import Form, Op, Tensor, as_tensor, builtin, implements, value_of, wrap
-from autograd_nn.core.arrays import StandIn, require_real, simplest
+from autograd_nn.core.arrays import StandIn, is_complex, require_numbers, simplest
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.ownership import path_to_root
 from autograd_nn.ops.arguments import axes_of, blank_like, flat_or_axis, is_example, operand
@@ -24,7 +25,7 @@ UFUNCS = (
 # These give Tensors that need no grad: from the values, or from shapes and dtypes alone.
 FUNCTIONS = (np.nonzero, np.flatnonzero, np.argwhere)
 SHAPE_FUNCTIONS = (
-    *(np.zeros_like, np.ones_like, np.empty_like, np.isreal, np.iscomplex),
+    *(np.zeros_like, np.ones_like, np.empty_like),
     *(np.diag_indices_from, np.tril_indices_from, np.triu_indices_from),
 )
 # These give what they give for arrays: Python's own values, or dtypes.
@@ -38,6 +39,9 @@ SHAPE_QUERIES = (
 )
 MEMORY_QUERIES = (np.may_share_memory, np.shares_memory)
 
+# With no rules to go wrong, such an op takes complex numbers wherever NumPy does.
+_constant_op = partial(builtin, on_complex="direct")
+
 
 def _values(x: Tensor | StandIn) -> np.ndarray:
     return np.asarray(value_of(x))
@@ -45,7 +49,7 @@ def _values(x: Tensor | StandIn) -> np.ndarray:
 
 def _constant(result: ArrayLike) -> Tensor:
     array = np.asarray(result)
-    require_real(array.dtype)
+    require_numbers(array.dtype)
     return wrap(simplest(array), computed=True)
 
 
@@ -61,7 +65,7 @@ def _register(function: Method, read: Callable[..., Array], gives_tensors: bool)
 
 
 def _truth(function: Method, ufunc: np.ufunc) -> None:
-    op = builtin(
+    op = _constant_op(
         function.__name__,
         lambda x, axis, keepdims: ufunc.reduce(x, axis, bool, keepdims=keepdims),
         form=Form.ALONG_AXIS,
@@ -78,7 +82,7 @@ def _truth(function: Method, ufunc: np.ufunc) -> None:
 
 
 def _position(function: Method, can_fail: bool = False) -> None:
-    op = builtin(function.__name__, function, form=Form.ALONG_AXIS, can_fail=can_fail)
+    op = _constant_op(function.__name__, function, form=Form.ALONG_AXIS, can_fail=can_fail)
 
     @implements(function)
     def find(a: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
@@ -93,9 +97,9 @@ def count_nonzero(a: Array, axis: AxisLike = None, *, keepdims: bool = False) ->
     return np.sum(a != 0, axis, keepdims=keepdims)
 
 
-_argsort = builtin("argsort", np.argsort, form=Form.ALONG_AXIS)
-_argpartition = builtin("argpartition", np.argpartition, form=Form.ALONG_AXIS)
-_lexsort = builtin("lexsort", lambda *keys, axis: np.lexsort(keys, axis), form=Form.ALONG_AXIS)
+_argsort = _constant_op("argsort", np.argsort, form=Form.ALONG_AXIS)
+_argpartition = _constant_op("argpartition", np.argpartition, form=Form.ALONG_AXIS)
+_lexsort = _constant_op("lexsort", lambda *keys, axis: np.lexsort(keys, axis), form=Form.ALONG_AXIS)
 
 
 @implements(np.argsort)
@@ -133,14 +137,14 @@ def _lookup(name: str, forward: Method, can_fail: bool = False) -> Op:
             [op(*item, **how) for item in zip(*for_every_item(batched, inputs), strict=True)]
         )
 
-    op = builtin(name, forward, batch=batch, can_fail=can_fail)
+    op = _constant_op(name, forward, batch=batch, can_fail=can_fail)
     return op
 
 
 _searchsorted = _lookup("searchsorted", lambda v, a, side: np.searchsorted(a, v, side))
 _digitize = _lookup("digitize", np.digitize, can_fail=True)
 _isin = _lookup("isin", np.isin)
-_isclose = builtin(
+_isclose = _constant_op(
     "isclose",
     np.isclose,
     form=Form.POINTWISE,
@@ -181,18 +185,34 @@ def isclose(
     atol: ArrayLike = 1e-8,
     equal_nan: bool = False,
 ) -> Array:
-    inputs = [x if type(x) in (int, float) else as_tensor(x) for x in (a, b, rtol, atol)]
+    inputs = [x if type(x) in (int, float, complex) else as_tensor(x) for x in (a, b, rtol, atol)]
     return _isclose(*inputs, equal_nan=equal_nan)
+
+
+@implements(np.isreal)
+def isreal(x: Array) -> Array:
+    return x.imag == 0
+
+
+@implements(np.iscomplex)
+def iscomplex(x: Array) -> Array:
+    return x.imag != 0
 
 
 @implements(np.isposinf)
 def isposinf(x: Array) -> Array:
-    return x == np.inf
+    return _equals_infinity(x, np.inf)
 
 
 @implements(np.isneginf)
 def isneginf(x: Array) -> Array:
-    return x == -np.inf
+    return _equals_infinity(x, -np.inf)
+
+
+def _equals_infinity(x: Array, infinity: float) -> Array:
+    if is_complex(x):
+        raise TypeError("A complex infinity has no sign. Ask about .real or .imag, or use isinf.")
+    return x == infinity
 
 
 def _memory(x: ArrayLike, blanks: dict[int, np.ndarray]) -> ArrayLike:
@@ -219,7 +239,7 @@ def _overlap(function: Method) -> None:
 
 
 for _ufunc in UFUNCS:
-    implements(_ufunc)(builtin(_ufunc.__name__, _ufunc, form=Form.POINTWISE))
+    implements(_ufunc)(_constant_op(_ufunc.__name__, _ufunc, form=Form.POINTWISE))
 _function: Method
 for _function in MEMORY_QUERIES:
     _overlap(_function)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import all_values, as_tensor, implements
-from autograd_nn.ops.arguments import cast, detached, operand, require_choice
+from autograd_nn.ops.arguments import cast, detached, double_type, operand, require_choice
 from autograd_nn.ops.shapes import moveaxis, with_shape
 from autograd_nn.protocols import (
     Array,
@@ -55,7 +55,7 @@ def array(object: ArrayLike, dtype: DTypeLike | None = None) -> Array:
 
 def _end_points(start: ArrayLike, stop: ArrayLike) -> tuple[Array, ...]:
     """Both as Tensors of one shape and one float dtype."""
-    ends = [x if type(x) in (int, float) else operand(x) for x in (start, stop)]
+    ends = [x if type(x) in (int, float, complex) else operand(x) for x in (start, stop)]
     dtype = np.result_type(*ends, 1.0)
     return np.broadcast_arrays(*(cast(as_tensor(x), dtype) for x in ends))
 
@@ -111,10 +111,10 @@ def geomspace(
 ) -> Array:
     if not all(all_values(operand(end)).all() for end in (start, stop)):
         raise ValueError("A geometric sequence cannot start or stop at 0.")
-    start, stop = (cast(x, np.float64) for x in _end_points(start, stop))
+    start, stop = (cast(x, double_type(x)) for x in _end_points(start, stop))
     sign = np.sign(detached(start))
     samples = sign * np.power(
-        10, linspace(np.log10(sign * start), np.log10(sign * stop), num, endpoint)
+        10, linspace(np.log10(start / sign), np.log10(stop / sign), num, endpoint)
     )
     samples[:1] = start
     if endpoint and num > 1:

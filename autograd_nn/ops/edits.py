@@ -21,7 +21,7 @@ from autograd_nn.core import (
     primitives,
     value_of,
 )
-from autograd_nn.core.arrays import StandIn, as_real, snapshot
+from autograd_nn.core.arrays import StandIn, as_real, require_room, snapshot
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.mode import MODE, with_recording
 from autograd_nn.core.ownership import (
@@ -31,10 +31,12 @@ from autograd_nn.core.ownership import (
     replace_array,
     writable_array,
 )
+from autograd_nn.ops.complex_parts import from_parts, imag
 from autograd_nn.ops.shapes import transpose_op
 from autograd_nn.protocols import ArrayLike, Index
 
 _ONE_TO_ONE = (primitives.reshape, transpose_op)
+_PARTS = (primitives.real, imag)
 _LARGEST_COPY = 1 << 22  # bytes. Copying more costs more than splitting a compiled plan.
 
 
@@ -71,6 +73,7 @@ def assign(target: Tensor, index: Index, value: ArrayLike, is_temporary: bool = 
     """`target[index] = value`."""
     if type(value) in (list, tuple) and (joined := as_tensor(value)).requires_grad:
         value = joined
+    require_room(as_tensor(value) if type(value) in (list, tuple) else value, target.dtype)
     root, steps = path_to_root(target)
     recorded = _is_recorded(steps)
     if recorded and root.requires_grad and root.is_leaf:
@@ -81,7 +84,7 @@ def assign(target: Tensor, index: Index, value: ArrayLike, is_temporary: bool = 
             )
         recorded = False
     differentiable = recorded and getattr(value, "requires_grad", False)
-    if differentiable and root.dtype.kind != "f":
+    if differentiable and root.dtype.kind not in "fc":
         raise GraphCutError(
             f"Storing a tensor that requires grad in a tensor of {root.dtype} would lose its "
             "gradient. Make the target with a float dtype."
@@ -105,10 +108,13 @@ def _edited(target: Tensor, index: Index, value: ArrayLike) -> Tensor:
             value = step.op.rules[0](value, None, step.base, **step.settings)
         return as_tensor(value)
     if any(step.op is not primitives.getitem for step in moves):
-        places = _places(root, steps)[snapshot(index)]
-        flat = apply(primitives.reshape, root, shape=(-1,))
-        flat = apply(primitives.setitem, flat, value, index=places)
-        return apply(primitives.reshape, flat, shape=root.shape)
+        places = _places(root, [step for step in steps if step.op not in _PARTS])[snapshot(index)]
+        edited = next((step.op for step in moves if step.op in _PARTS), None)
+        if edited is None:
+            return _with_values(root, places, value)
+        return from_parts(
+            *[_with_values(p(root), places, value) if p is edited else p(root) for p in _PARTS]
+        )
     if not moves and _may_overwrite(root, value):
         writable_array(root)[snapshot(index)] = (
             as_real(value) if np.ndim(value) else value_of(value)
@@ -122,6 +128,12 @@ def _edited(target: Tensor, index: Index, value: ArrayLike) -> Tensor:
         if not _takes_place_of(part, at, value):
             value = apply(primitives.setitem, part, value, index=at)
     return as_tensor(value)
+
+
+def _with_values(x: Tensor, places: np.ndarray, value: ArrayLike) -> Tensor:
+    flat = apply(primitives.reshape, x, shape=(-1,))
+    flat = apply(primitives.setitem, flat, value, index=places)
+    return apply(primitives.reshape, flat, shape=x.shape)
 
 
 def _takes_place_of(target: Tensor, index: Index, value: ArrayLike) -> bool:

@@ -3,52 +3,84 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
 from autograd_nn.core import Form, Op, builtin, constant, implements
+from autograd_nn.core.arrays import is_complex
 from autograd_nn.core.op import Rule
+from autograd_nn.core.primitives import holomorphic
+from autograd_nn.ops.arguments import double_type
+from autograd_nn.ops.complex_parts import from_parts
 from autograd_nn.protocols import Array
 
 LN2, LN10 = math.log(2), math.log(10)
 
 
-def ufunc_op(ufunc: np.ufunc, *rules: Rule | None, reads: str = "inputs") -> Op:
+def ufunc_op(ufunc: np.ufunc, *rules: Rule | None, reads: str = "inputs", **traits: object) -> Op:
     """Define the op behind an elementwise ufunc."""
-    op = builtin(ufunc.__name__, ufunc, *rules, form=Form.POINTWISE, reads=reads)
+    op = builtin(ufunc.__name__, ufunc, *rules, form=Form.POINTWISE, reads=reads, **traits)
     return implements(ufunc)(op)
 
 
-# A rule puts its temporary array on the left of `*`, where NumPy can reuse it for the product.
-exp = ufunc_op(np.exp, lambda g, out, x: g * out, reads="out")
-exp2 = ufunc_op(np.exp2, lambda g, out, x: LN2 * out * g, reads="out")
-expm1 = ufunc_op(np.expm1, lambda g, out, x: np.exp(x) * g)  # out + 1 is 0 below -37
-log = ufunc_op(np.log, lambda g, out, x: g / x)
-log2 = ufunc_op(np.log2, lambda g, out, x: g / x / LN2)
-log10 = ufunc_op(np.log10, lambda g, out, x: g / x / LN10)
-log1p = ufunc_op(np.log1p, lambda g, out, x: g / (1 + x))
+analytic = partial(ufunc_op, on_complex="holomorphic")
+# a / length, or 0 for a length of 0. The tip of a cone gets the slope 0 this way, while the rules
+# still divide by 0, so that its curvature is not taken for a finite number.
+over_length: Op = builtin(
+    "over_length",
+    lambda a, length: a / np.where(length == 0, np.inf, length),
+    lambda g, out, a, length: g / length,
+    lambda g, out, a, length: -g * out / length,
+    form=Form.POINTWISE,
+)
 
-square = ufunc_op(np.square, lambda g, out, x: g * x * 2)
-sqrt = ufunc_op(np.sqrt, lambda g, out, x: g / out * 0.5, reads="out")
+
+def _absolute_share(g: Array, out: Array, x: Array) -> Array:
+    if not is_complex(x):
+        return np.sign(constant(x)) * g
+    length = abs(x)
+    return from_parts(over_length(x.real, length) * g, over_length(x.imag, length) * g)
+
+
+def _inverse(ufunc: np.ufunc, rule: Rule, slope: Rule) -> Op:
+    """The inverse of a function with this `slope`. `rule` is quicker, and serves real numbers.
+
+    On a branch cut its square root could take the other side than the value did.
+    """
+    return analytic(ufunc, lambda g, out, x: g / slope(ufunc(x)) if is_complex(x) else rule(g, x))
+
+
+# A rule puts its temporary array on the left of `*`, where NumPy can reuse it for the product.
+exp = analytic(np.exp, lambda g, out, x: g * out, reads="out")
+exp2 = analytic(np.exp2, lambda g, out, x: LN2 * out * g, reads="out")
+expm1 = analytic(np.expm1, lambda g, out, x: np.exp(x) * g)  # out + 1 is 0 below -37
+log = analytic(np.log, lambda g, out, x: g / x)
+log2 = analytic(np.log2, lambda g, out, x: g / x / LN2)
+log10 = analytic(np.log10, lambda g, out, x: g / x / LN10)
+log1p = analytic(np.log1p, lambda g, out, x: g / (1 + x))
+
+square = analytic(np.square, lambda g, out, x: g * x * 2)
+sqrt = analytic(np.sqrt, lambda g, out, x: g / out * 0.5, reads="out")
 cbrt = ufunc_op(np.cbrt, lambda g, out, x: g / (3 * out * out), reads="out")
-reciprocal = ufunc_op(np.reciprocal, lambda g, out, x: -g * out * out, reads="out")
-absolute = ufunc_op(np.absolute, lambda g, out, x: np.sign(constant(x)) * g)
+reciprocal = analytic(np.reciprocal, lambda g, out, x: -g * out * out, reads="out")
+absolute = ufunc_op(np.absolute, _absolute_share, on_complex="direct")
 fabs = ufunc_op(np.fabs, *absolute.rules)
 
-sin = ufunc_op(np.sin, lambda g, out, x: np.cos(x) * g)
-cos = ufunc_op(np.cos, lambda g, out, x: -np.sin(x) * g)
-tan = ufunc_op(np.tan, lambda g, out, x: (out * out + 1) * g, reads="out")
+sin = analytic(np.sin, lambda g, out, x: np.cos(x) * g)
+cos = analytic(np.cos, lambda g, out, x: -np.sin(x) * g)
+tan = analytic(np.tan, lambda g, out, x: (out * out + 1) * g, reads="out")
 # Near ±1, (1 - x)(1 + x) keeps the digits that 1 - x² loses.
-arcsin = ufunc_op(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
-arccos = ufunc_op(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
-arctan = ufunc_op(np.arctan, lambda g, out, x: g / (x * x + 1))
+arcsin = _inverse(np.arcsin, lambda g, x: g / np.sqrt((1 - x) * (1 + x)), np.cos)
+arccos = _inverse(np.arccos, lambda g, x: -g / np.sqrt((1 - x) * (1 + x)), lambda y: -np.sin(y))
+arctan = analytic(np.arctan, lambda g, out, x: g / (x * x + 1))
 
-sinh = ufunc_op(np.sinh, lambda g, out, x: np.cosh(x) * g)
-cosh = ufunc_op(np.cosh, lambda g, out, x: np.sinh(x) * g)
-tanh = ufunc_op(np.tanh, lambda g, out, x: tanh_slope(x) * g)
-arcsinh = ufunc_op(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1))
-arccosh = ufunc_op(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-arctanh = ufunc_op(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
+sinh = analytic(np.sinh, lambda g, out, x: np.cosh(x) * g)
+cosh = analytic(np.cosh, lambda g, out, x: np.sinh(x) * g)
+tanh = analytic(np.tanh, lambda g, out, x: tanh_slope(x) * g)
+arcsinh = _inverse(np.arcsinh, lambda g, x: g / np.hypot(x, 1), np.cosh)
+arccosh = _inverse(np.arccosh, lambda g, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)), np.sinh)
+arctanh = analytic(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
 
 deg2rad = ufunc_op(np.deg2rad, lambda g, out, x: g * (math.pi / 180), reads="shapes")
 rad2deg = ufunc_op(np.rad2deg, lambda g, out, x: g * (180 / math.pi), reads="shapes")
@@ -58,15 +90,14 @@ degrees = ufunc_op(np.degrees, *rad2deg.rules, reads="shapes")
 
 def _sech_squared(x: Array) -> Array:
     """1 - tanh(x)², in a form whose digits do not cancel where tanh nears ±1."""
-    small = np.exp(-2 * abs(x))
+    small = np.exp(-2 * (np.where(x.real < 0, -x, x) if is_complex(x) else abs(x)))
     return 4 * small / np.square(1 + small)
 
 
-tanh_slope: Op = builtin(
+tanh_slope: Op = holomorphic(
     "tanh_slope",
     _sech_squared,
     lambda g, out, x: -2 * np.tanh(x) * out * g,
-    form=Form.POINTWISE,
     formula="1 − tanh(x)².",
 )
 
@@ -75,7 +106,7 @@ def _sinc_derivative(x: np.ndarray, order: int) -> Array:
     """Any derivative of sinc: its Taylor series near 0, where the closed form cancels."""
     if not order:
         return np.sinc(x)
-    u = np.pi * np.asarray(x, np.float64)
+    u = np.pi * np.asarray(x, double_type(x))
     near = np.abs(u) < 1
     small, large = np.where(near, u, 0), np.where(near, 1, u)
     series = sum(
@@ -91,11 +122,10 @@ def _sinc_derivative(x: np.ndarray, order: int) -> Array:
     return (np.pi**order * np.where(near, series, closed)).astype(x.dtype)
 
 
-_sinc: Op = builtin(
+_sinc: Op = holomorphic(
     "sinc",
     _sinc_derivative,
     lambda g, out, x, order: _sinc(x, order=order + 1) * g,
-    form=Form.POINTWISE,
     reads="inputs",
 )
 

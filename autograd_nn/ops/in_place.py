@@ -102,7 +102,7 @@ def _assign_where(a: Tensor, mask: Array, values: ArrayLike) -> None:
 def copyto(
     dst: Tensor, src: ArrayLike, casting: Casting = "same_kind", where: ArrayLike = True
 ) -> None:
-    number = type(src) in (int, float)
+    number = type(src) in (int, float, complex)
     src = as_tensor(np.asarray(src, np.result_type(dst.dtype, src)) if number else src)
     if not np.can_cast(src.dtype, dst.dtype, casting):
         raise TypeError(f"copyto cannot store {src.dtype} as {dst.dtype} with {casting=}.")
@@ -174,7 +174,15 @@ def _at_of_batch(batched: Flags, *inputs: Array, ufunc: np.ufunc) -> Array:
     return _at(a.reshape(-1), b.reshape(-1), places.reshape(-1), ufunc=ufunc).reshape(a.shape)
 
 
-_at: Op = builtin("ufunc_at", _at_forward, _at_shares, drops=True, joint=True, batch=_at_of_batch)
+_at: Op = builtin(
+    "ufunc_at",
+    _at_forward,
+    _at_shares,
+    drops=True,
+    joint=True,
+    on_complex="direct",
+    batch=_at_of_batch,
+)
 
 
 def _edit_at(ufunc: np.ufunc) -> None:

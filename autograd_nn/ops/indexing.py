@@ -84,6 +84,7 @@ pick: Op = builtin(
     form=Form.PER_SAMPLE,
     drops=True,
     reads="inputs",
+    on_complex="direct",
     kernel=tuned.PICK,
     label="pick from rows",
     formula="Takes the given columns from each row, such as each sample's label.",
@@ -97,6 +98,7 @@ _place: Op = builtin(
     form=Form.PER_SAMPLE,
     routes=True,
     reads="inputs",
+    on_complex="direct",
     kernel=tuned.PLACE,
     label="place in rows",
     formula="Adds values into the given columns of rows of zeros.",
@@ -140,6 +142,7 @@ take_rows: Op = builtin(
     None,
     drops=True,
     reads="inputs",
+    on_complex="direct",
     batch=_take_rows_of_batch,
     kernel=tuned.TAKE_ROWS,
     label="take rows",
@@ -155,6 +158,7 @@ add_rows: Op = builtin(
     None,
     routes=True,
     reads="inputs",
+    on_complex="direct",
     batch=_add_rows_of_batch,
     kernel=tuned.ADD_ROWS,
 )
@@ -239,6 +243,7 @@ _diagonal = builtin(
     form=Form.PER_MATRIX,
     drops=True,
     reads="shapes",
+    on_complex="direct",
     makes_view=True,
 )
 
@@ -282,6 +287,7 @@ _windows = builtin(
     _window_share,
     drops=True,
     reads="shapes",
+    on_complex="direct",
     makes_view=True,
 )
 
@@ -295,6 +301,7 @@ _keep_where_ordered = Op(
     "keep_where_ordered",
     lambda x, low, high: np.where(low <= high, x, x.dtype.type(0)),
     form=Form.POINTWISE,
+    on_complex="direct",
     is_builtin=True,
 )
 
@@ -314,6 +321,7 @@ _triangle: Op = builtin(
     form=Form.PER_MATRIX,
     drops=True,
     reads="shapes",
+    on_complex="direct",
 )
 
 

@@ -41,6 +41,7 @@ _concatenate = builtin(
     kernel=FUSED,
     routes=True,
     reads="shapes",
+    on_complex="direct",
     joint=True,
 )
 _stack = builtin(
@@ -51,6 +52,7 @@ _stack = builtin(
     kernel=FUSED,
     routes=True,
     reads="shapes",
+    on_complex="direct",
     joint=True,
 )
 

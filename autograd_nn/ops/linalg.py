@@ -23,8 +23,10 @@ from autograd_nn.core import (
     implements,
     is_grad_enabled,
 )
+from autograd_nn.core.arrays import is_complex
 from autograd_nn.core.mode import MODE
 from autograd_nn.core.op import Rule
+from autograd_nn.core.primitives import conj
 from autograd_nn.kernels import Kernel, lapack
 from autograd_nn.kernels.sizes import FLOATS
 from autograd_nn.ops.arguments import detached
@@ -64,6 +66,11 @@ def per_matrix(x: Array) -> Array:
     return x[..., None, None] if x.ndim else x
 
 
+def adjoint(a: Array) -> Array:
+    """The conjugate transpose of each matrix."""
+    return conj(a).mT
+
+
 def require_matrices(a: Array, name: str, square: bool = False) -> None:
     if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
         expected = "(..., n, n)" if square else "(..., m, n)"
@@ -83,6 +90,7 @@ _solve: Op = matrix_op(
     "solve",
     np.linalg.solve,
     _solve_shares,
+    on_complex="holomorphic",
     joint=True,
     rules_can_fail=True,
     reach=lambda used, a, b: [_any_of(used), used.any(-2, keepdims=True)],
@@ -159,7 +167,13 @@ def solve(a: Any, b: ArrayLike) -> Array:
     return np.where(finite, _solve(a, np.where(finite, b, 0)), inv(a) @ b)
 
 
-inv = matrix_op("inv", np.linalg.inv, lambda g, out, a: -(out.mT @ g @ out.mT), reads="out")
+inv = matrix_op(
+    "inv",
+    np.linalg.inv,
+    lambda g, out, a: -(out.mT @ g @ out.mT),
+    reads="out",
+    on_complex="holomorphic",
+)
 implements(np.linalg.inv)(inv)
 
 
@@ -174,7 +188,7 @@ def _cofactors_forward(a: np.ndarray) -> np.ndarray:
     u, s, vh = np.linalg.svd(np.where(finite, a, 0))
     others = np.where(np.eye(a.shape[-1], dtype=bool), 1, s[..., None, :]).prod(-1)
     sign = per_matrix(np.sign(np.linalg.det(u @ vh)))
-    return np.where(finite, sign * (u * others[..., None, :]) @ vh, np.nan)
+    return np.where(finite, sign * conj((u * others[..., None, :]) @ vh), np.nan)
 
 
 def _cofactors_share(g: Array, out: Array, a: Array) -> Array:
@@ -221,11 +235,12 @@ def _sizes(a: np.ndarray) -> np.ndarray:
     return np.where(sizes > 0, sizes, sizes.min(-2, keepdims=True, where=sizes > 0, initial=1))
 
 
-_lift = matrix_op("lift", _lift_forward, outputs=2)
+_lift = matrix_op("lift", _lift_forward, outputs=2, on_complex="direct")
 _cofactors = matrix_op(
     "cofactors",
     _cofactors_forward,
     _cofactors_share,
+    on_complex="holomorphic",
     reads="inputs",
     can_fail=False,
     rules_can_fail=True,
@@ -234,18 +249,27 @@ det: Op = matrix_op(
     "det",
     np.linalg.det,
     lambda g, out, a: per_matrix(g) * _cofactors(a),
+    on_complex="holomorphic",
     reads="inputs",
     can_fail=False,
 )
 implements(np.linalg.det)(det)
 
 
+def _slogdet_share(g: Gradients, out: tuple[Array, Array], a: Array) -> Array:
+    """The results are exp(i · imaginary part) and the real part of log det a."""
+    of_sign, of_log = g
+    if of_sign is not None:
+        of_log = (conj(out[0]) * of_sign).imag * 1j + (0 if of_log is None else of_log)
+    return per_matrix(of_log) * adjoint(inv(a))
+
+
 _slogdet = matrix_op(
     "slogdet",
     lambda a: tuple(np.linalg.slogdet(a)),
-    lambda g, out, a: per_matrix(g[1]) * inv(a).mT,
+    _slogdet_share,
     outputs=2,
-    reads="inputs",
+    on_complex="direct",
     can_fail=False,
     rules_can_fail=True,
 )
@@ -291,7 +315,7 @@ def slogdet_by_lu(a: Tensor) -> tuple[Tensor, Tensor]:
 def slogdet(a: Any) -> tuple[Array, Array]:
     require_matrices(a, "slogdet", square=True)
     sign, logarithm = slogdet_by_lu(a) if _keeps_factors(a) else _slogdet(a)
-    return SlogdetResult(sign.detach(), logarithm)
+    return SlogdetResult(sign if is_complex(a) else sign.detach(), logarithm)
 
 
 @implements(np.linalg.matrix_power)

@@ -10,9 +10,10 @@ from numpy.linalg import LinAlgError
 
 from autograd_nn.core import all_values, as_tensor, implements, value_of
 from autograd_nn.core.arrays import StandIn
-from autograd_nn.ops.arguments import detached, operand, surely
-from autograd_nn.ops.linalg import Gradients, inv, matrix_op, per_matrix, require_matrices
-from autograd_nn.ops.linalg_spectra import complement, onto_lower, svdvals
+from autograd_nn.ops.arguments import as_float, cast, detached, double_type, operand, surely
+from autograd_nn.ops.complex_parts import squared_magnitude
+from autograd_nn.ops.linalg import Gradients, adjoint, inv, matrix_op, per_matrix, require_matrices
+from autograd_nn.ops.linalg_spectra import complement, onto_lower, real_on_diagonal, svdvals
 from autograd_nn.protocols import (
     Array,
     ArrayLike,
@@ -24,8 +25,8 @@ QRResult: Method = type(np.linalg.qr(np.empty((0, 0))))
 
 
 def _from_lower(a: Array) -> Array:
-    """The symmetric matrix with `a`'s lower triangle."""
-    return np.where(np.tri(a.shape[-1], dtype=bool), a, a.mT)
+    """The Hermitian matrix with `a`'s lower triangle."""
+    return real_on_diagonal(np.where(np.tri(a.shape[-1], dtype=bool), a, adjoint(a)))
 
 
 def _invert_lower(a: Array) -> Array:
@@ -42,10 +43,12 @@ def _invert_lower(a: Array) -> Array:
 
 def _cholesky_share(g: Array, out: Array, a: Array) -> Array:
     inverse = _invert_lower(out)
-    return onto_lower(inverse.mT @ (_from_lower(out.mT @ g) / 2) @ inverse)
+    return onto_lower(adjoint(inverse) @ (_from_lower(adjoint(out) @ g) / 2) @ inverse)
 
 
-_cholesky = matrix_op("cholesky", np.linalg.cholesky, _cholesky_share, reads="out")
+_cholesky = matrix_op(
+    "cholesky", np.linalg.cholesky, _cholesky_share, reads="out", on_complex="direct"
+)
 
 
 @implements(np.linalg.cholesky)
@@ -55,16 +58,16 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
 
 def _qr_share(g: Gradients, out: tuple[Array, Array], a: Array) -> Array:
     (q, r), (q_grad, r_grad), n = out, g, a.shape[-1]
-    pulled = np.zeros(q.shape, q.dtype) if r_grad is None else q @ _from_lower(r @ r_grad.mT)
+    pulled = np.zeros(q.shape, q.dtype) if r_grad is None else q @ _from_lower(r @ adjoint(r_grad))
     if q_grad is not None:
-        pulled = pulled + q_grad - q @ _from_lower(q_grad.mT @ q)
+        pulled = pulled + q_grad - q @ _from_lower(adjoint(q_grad) @ q)
     # A column that depends on earlier ones leaves Q undetermined.
     pivots, lengths = abs(np.diagonal(detached(r), 0, -2, -1)), np.linalg.norm(detached(r), axis=-2)
     deficient = per_matrix((pivots <= 4 * n * np.finfo(r.dtype).eps * lengths).any(-1))
     if not surely(~deficient):
         r = np.where(deficient, np.eye(n, dtype=r.dtype), r)
         pulled = pulled * np.where(deficient, np.nan, 1).astype(r.dtype)
-    return pulled @ _invert_lower(r.mT)
+    return pulled @ _invert_lower(adjoint(r))
 
 
 _qr = matrix_op(
@@ -72,11 +75,14 @@ _qr = matrix_op(
     lambda a: tuple(np.linalg.qr(a)),
     _qr_share,
     outputs=2,
+    on_complex="direct",
     singular="basis",
     reads="out",
     can_fail=False,
 )
-_complete_q = matrix_op("complete_q", lambda a: np.linalg.qr(a, "complete").Q, can_fail=False)
+_complete_q = matrix_op(
+    "complete_q", lambda a: np.linalg.qr(a, "complete").Q, can_fail=False, on_complex="direct"
+)
 
 
 @implements(np.linalg.qr)
@@ -87,7 +93,7 @@ def qr(a: Array, mode: str = "reduced") -> Array | tuple[Array, Array]:
     m, n = a.shape[-2:]
     q, r = _qr(a[..., :m] if n > m else a)
     if n > m:
-        r = np.concatenate([r, q.mT @ a[..., m:]], axis=-1)
+        r = np.concatenate([r, adjoint(q) @ a[..., m:]], axis=-1)
     elif m > n and mode == "complete":
         q = np.concatenate([q, complement(q, _complete_q(detached(a)), np.False_)], axis=-1)
         r = np.concatenate([r, np.zeros((*r.shape[:-2], m - n, n), r.dtype)], axis=-2)
@@ -96,15 +102,16 @@ def qr(a: Array, mode: str = "reduced") -> Array | tuple[Array, Array]:
 
 def _pinv_share(g: Array, p: Array, a: Array, rcond: Array) -> Array:
     """For a matrix that is not wide. The number of singular values that are kept is held fixed."""
-    outside = g.mT @ (p @ p.mT)
+    gh, ph = adjoint(g), adjoint(p)
+    outside = gh @ (p @ ph)
     outside = outside - a @ (p @ outside)
-    share = outside - p.mT @ (g @ p.mT)
+    share = outside - ph @ (g @ ph)
     ranks = (detached(p).mT * detached(a)).sum((-2, -1))
     if surely(abs(ranks - a.shape[-1]) < 0.01):
         return share
 
     projector = p @ a
-    null = p.mT @ (p @ g.mT @ (np.eye(a.shape[-1], dtype=p.dtype) - projector))
+    null = ph @ (p @ gh @ (np.eye(a.shape[-1], dtype=p.dtype) - projector))
     share, term = share + null, outside + null
     # What the cutoff removed adds a geometric series. If that was only rounding, the series is
     # zero, though its first terms still have derivatives.
@@ -112,7 +119,7 @@ def _pinv_share(g: Array, p: Array, a: Array, rcond: Array) -> Array:
     removed = a - a @ projector
     removed = removed - detached(removed) * is_rounding
     for _ in range(count):
-        term = removed @ (term.mT @ p.mT) + p.mT @ (term.mT @ removed)
+        term = removed @ (adjoint(term) @ ph) + ph @ (adjoint(term) @ removed)
         share = share + term
     return share
 
@@ -138,6 +145,7 @@ _pinv = matrix_op(
     lambda a, rcond: np.linalg.pinv(a, rcond[..., 0, 0]),
     _pinv_share,
     None,
+    on_complex="direct",
     rules_can_fail=True,
 )
 _UNSET: Any = object()
@@ -173,9 +181,9 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
             f"lstsq got shapes {a.shape} and {b.shape}; it needs (m, n), and (m,) or (m, k). "
             "For a stack of problems use np.linalg.pinv(a) @ b."
         )
-    # Like NumPy's, this works in float64 whatever it is given.
-    dtype = np.float32 if a.dtype == b.dtype == np.float32 else np.float64
-    a, b = a.astype(np.float64, copy=False), b.astype(np.float64, copy=False)
+    # Like NumPy's, this works in double precision whatever it is given.
+    dtype = np.result_type(as_float(a).dtype, as_float(b).dtype, np.float32)
+    a, b = cast(a, double_type(a)), cast(b, double_type(b))
     (m, n), eps = a.shape, float(np.finfo(np.float64).eps)
     rcond = max(m, n) * eps if rcond is None else rcond if 0 < rcond < 1 else eps / 2
 
@@ -184,9 +192,9 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
     # Only a full rank has residuals. Items under vmap that differ in that must go one by one.
     is_full = all_values(rank == n)
     has_residuals = m > n and (is_full.all() or (is_full.any() and rank == n))
-    residuals = np.square(b - a @ x).sum(0).reshape(-1) if has_residuals else s[:0]
-    x, residuals, s = (part.astype(dtype, copy=False) for part in (x, residuals, s))
-    return x, residuals, _as_rank(rank), s
+    residuals = squared_magnitude(b - a @ x).sum(0).reshape(-1) if has_residuals else s[:0]
+    residuals, s = (cast(part, np.finfo(dtype).dtype) for part in (residuals, s))
+    return cast(x, dtype), residuals, _as_rank(rank), s
 
 
 def _as_rank(rank: Array) -> Array:
@@ -194,7 +202,7 @@ def _as_rank(rank: Array) -> Array:
     return as_tensor(rank) if isinstance(rank, StandIn) else rank
 
 
-_matrix_rank = matrix_op("matrix_rank", np.linalg.matrix_rank)
+_matrix_rank = matrix_op("matrix_rank", np.linalg.matrix_rank, on_complex="direct")
 
 
 @implements(np.linalg.matrix_rank)

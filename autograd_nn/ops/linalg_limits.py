@@ -19,6 +19,7 @@ _no_slope = builtin(
     form=Form.POINTWISE,
     singular="kink",
     reads="inputs",
+    on_complex="direct",
 )
 # The factor is a constant, but depends on x in the graph so that its own derivative can be NaN.
 _cusp = builtin(

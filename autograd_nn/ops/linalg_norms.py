@@ -9,9 +9,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_nn.core import Form, builtin, implements
+from autograd_nn.core.arrays import is_complex
 from autograd_nn.core.primitives import restore_axes, widened
 from autograd_nn.kernels import FUSED
 from autograd_nn.ops.arguments import detached, surely
+from autograd_nn.ops.complex_parts import squared_magnitude
 from autograd_nn.ops.linalg import inv, per_matrix, require_matrices
 from autograd_nn.ops.linalg_limits import with_cusps
 from autograd_nn.ops.linalg_spectra import svdvals
@@ -69,7 +71,7 @@ def _axes(x: Array, axis: AxisLike) -> tuple[int, ...]:
 def _of_vectors(x: Array, order: float | str, axes: tuple[int, ...], keepdims: bool) -> Array:
     if isinstance(order, str):
         raise ValueError(f"The order of a vector norm is a number, not {order!r}.")
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in "fc":
         x = x.astype(np.float64)
     if x.dtype == np.float16:
         return _of_vectors(widened(x), order, axes, keepdims).astype(x.dtype)
@@ -78,7 +80,9 @@ def _of_vectors(x: Array, order: float | str, axes: tuple[int, ...], keepdims: b
         if _is_ordinary(detached(length)):
             return length
     if order == 0:
-        return (x != 0).astype(np.float64).sum(axes, keepdims=keepdims).astype(x.dtype)
+        return (
+            (x != 0).astype(np.float64).sum(axes, keepdims=keepdims).astype(np.finfo(x.dtype).dtype)
+        )
     if order == 1 or (order > 0 and not x.size):
         return abs(x).sum(axes, keepdims=keepdims)
     if abs(order) == np.inf:
@@ -90,8 +94,8 @@ def _of_vectors(x: Array, order: float | str, axes: tuple[int, ...], keepdims: b
 def _length_forward(x: Array, axis: tuple[int, ...], keepdims: bool) -> Array:
     if len(axis) == x.ndim and not keepdims:
         flat = x.ravel("K")
-        return np.sqrt(flat.dot(flat))
-    return np.sqrt((x * x).sum(axis, keepdims=keepdims))
+        return np.sqrt(np.vdot(flat, flat).real if is_complex(x) else flat.dot(flat))
+    return np.sqrt((squared_magnitude(x) if is_complex(x) else x * x).sum(axis, keepdims=keepdims))
 
 
 _length = builtin(
@@ -99,6 +103,7 @@ _length = builtin(
     _length_forward,
     lambda g, out, x, axis, keepdims: x * restore_axes(g / out, x.shape, axis),
     form=Form.ALONG_AXIS,
+    on_complex="direct",
     kernel=FUSED,
 )
 
@@ -115,7 +120,8 @@ def _root_of_powers(x: Array, order: float, axes: tuple[int, ...], keepdims: boo
     scale = np.where((scale > 0) & (scale < np.inf), scale, 1)
     scaled = x / scale
     # The kink of abs would hide the curvature that an even power has at 0.
-    total = ((scaled if order % 2 == 0 else abs(scaled)) ** order).sum(axes, keepdims=keepdims)
+    powers = abs(scaled) ** order if order % 2 else squared_magnitude(scaled) ** (order / 2)
+    total = powers.sum(axes, keepdims=keepdims)
     zero = detached(total) == 0
     root = np.where(zero, with_cusps(total, zero), np.where(zero, 1, total) ** (1 / order))
     return root * scale.reshape(total.shape)

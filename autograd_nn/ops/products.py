@@ -10,8 +10,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_nn.core import Op, ShapeError, builtin, implements, primitives
 from autograd_nn.core.op import Rule
+from autograd_nn.core.primitives import conj
 from autograd_nn.kernels import precision, tuned
-from autograd_nn.ops.arguments import operand, require_choice
+from autograd_nn.ops.arguments import operand, require_choice, sum_dtype
 from autograd_nn.ops.batching import Flags, aligned
 from autograd_nn.ops.reach import rows_and_columns
 from autograd_nn.ops.shapes import regroup, with_shape
@@ -78,6 +79,7 @@ matmul: Op = product_op(
     reads="inputs",
     reach=rows_and_columns,
     batch=matmul_of_batch,
+    on_complex="holomorphic",
     kernel=tuned.MATMUL,
     symbol="@",
 )
@@ -119,7 +121,7 @@ def inner(a: Array, b: Array) -> Array:
 
 @implements(np.vdot)
 def vdot(a: Array, b: Array) -> Array:
-    return matmul(operand(a).reshape(-1), operand(b).reshape(-1))
+    return matmul(conj(operand(a)).reshape(-1), operand(b).reshape(-1))
 
 
 @implements(np.outer)
@@ -130,7 +132,7 @@ def outer(a: Array, b: Array) -> Array:
 @implements(np.vecdot)
 def vecdot(x1: Array, x2: Array, *, axis: int = -1) -> Array:
     a, b = (operand(x) if axis == -1 else np.moveaxis(operand(x), axis, -1) for x in (x1, x2))
-    return _only_element(matmul(a[..., None, :], b[..., None]))
+    return _only_element(matmul(conj(a)[..., None, :], b[..., None]))
 
 
 def _only_element(matrices: Array) -> Array:
@@ -148,7 +150,7 @@ def matvec(x1: Array, x2: Array) -> Array:
 
 
 def vecmat(x1: Array, x2: Array) -> Array:
-    return matmul(operand(x1)[..., None, :], _matrices("vecmat", x2))[..., 0, :]
+    return matmul(conj(operand(x1))[..., None, :], _matrices("vecmat", x2))[..., 0, :]
 
 
 if hasattr(np, "matvec"):  # NumPy 2.2
@@ -183,7 +185,7 @@ def cross(
 
 def _sliding_sums(a: Array, v: Array, mode: Any) -> np.ndarray:
     dtype = np.result_type(a, v)
-    wide = precision.sum_dtype(dtype, min(a.size, v.size))
+    wide = sum_dtype(dtype, min(a.size, v.size))
     return np.convolve(np.asarray(a, wide), np.asarray(v, wide), mode).astype(dtype, copy=False)
 
 
@@ -198,6 +200,7 @@ _convolve = builtin(
     lambda g, out, a, v, mode: _convolve_share(g, a, v, mode),
     lambda g, out, a, v, mode: _convolve_share(g, v, a, mode),
     reads="inputs",
+    on_complex="holomorphic",
 )
 
 
@@ -218,4 +221,4 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Array:
 @implements(np.correlate)
 def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
     a, v = operand(a), operand(v)
-    return _convolution(a, v[::-1], mode, a.size < v.size)
+    return _convolution(a, conj(v)[::-1], mode, a.size < v.size)

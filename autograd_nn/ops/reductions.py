@@ -68,7 +68,11 @@ def mean(
 
 
 _divide_out = Op(
-    "divide_out", lambda x, product, g: product / x * g, form=Form.POINTWISE, is_builtin=True
+    "divide_out",
+    lambda x, product, g: product / x * g,
+    form=Form.POINTWISE,
+    on_complex="direct",
+    is_builtin=True,
 )
 
 
@@ -89,6 +93,7 @@ _prod = builtin(
     lambda x, axis, keepdims: np.multiply.reduce(x, axis, keepdims=keepdims),
     _factor_share,
     form=Form.ALONG_AXIS,
+    on_complex="holomorphic",
     kernel=tuned.PRODUCT,
 )
 
@@ -124,6 +129,7 @@ def _extreme(name: str, ufunc: np.ufunc, *functions: Callable[..., object]) -> C
         form=Form.ALONG_AXIS,
         kernel=FUSED,
         drops=True,
+        on_complex="direct",
     )
 
     @implements(*functions)

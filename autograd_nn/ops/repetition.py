@@ -46,6 +46,7 @@ _repeat = builtin(
     form=Form.ALONG_AXIS,
     routes=True,
     reads="shapes",
+    on_complex="direct",
     kernel=tuned.REPEAT,
 )
 
@@ -73,6 +74,7 @@ _roll: Op = builtin(
     form=Form.ALONG_AXIS,
     routes=True,
     reads="shapes",
+    on_complex="direct",
 )
 
 
@@ -128,6 +130,7 @@ _pad: Op = builtin(
     kernel=tuned.PAD,
     routes=True,
     reads="shapes",
+    on_complex="direct",
 )
 
 _STATISTICS: dict[str, Method] = {
@@ -169,7 +172,7 @@ def _margin(x: Array, axis: int, width: int, mode: str, option: Any) -> Array:
         ramp = np.linspace(option, x[along(axis, 0)], width, False, dtype=x.dtype, axis=axis)
         return np.broadcast_to(ramp, shape)
     statistic = _STATISTICS[mode](x[along(axis, slice(option))], axis, keepdims=True)
-    rounded = statistic if x.dtype.kind == "f" else statistic.round()
+    rounded = statistic if x.dtype.kind in "fc" else statistic.round()
     return np.broadcast_to(cast(rounded, x.dtype), shape)
 
 

@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 
 from autograd_nn.core import Form, Op, ShapeError, Tensor, all_values, builtin, implements, value_of
 from autograd_nn.core.primitives import widened
-from autograd_nn.kernels import precision, tuned
-from autograd_nn.ops.arguments import cast, flat_or_axis
+from autograd_nn.kernels import tuned
+from autograd_nn.ops.arguments import cast, flat_or_axis, sum_dtype
 from autograd_nn.ops.reach import up_to_here
 from autograd_nn.ops.selection import is_chosen
 from autograd_nn.protocols import Array
@@ -65,12 +65,13 @@ def _record_share(g: Array, out: Array, x: Array, axis: int) -> Array:
 
 def _scan(name: str, ufunc: np.ufunc, rule: Callable[..., Any], **traits: object) -> Op:
     def accumulate(x: np.ndarray, axis: int) -> np.ndarray:
-        dtype = precision.sum_dtype(x.dtype, x.shape[axis]) if ufunc is np.add else x.dtype
+        dtype = sum_dtype(x.dtype, x.shape[axis]) if ufunc is np.add else x.dtype
         if dtype == x.dtype:
             return ufunc.accumulate(x, axis)
         return ufunc.accumulate(x, axis, dtype).astype(x.dtype)
 
-    return builtin(name, accumulate, rule, form=Form.ALONG_AXIS, **traits)
+    on_complex = "holomorphic" if ufunc is np.multiply else "direct"
+    return builtin(name, accumulate, rule, form=Form.ALONG_AXIS, on_complex=on_complex, **traits)
 
 
 _cumsum = _scan(

@@ -22,7 +22,9 @@ from autograd_nn.core import (
     primitives,
     value_of,
 )
+from autograd_nn.core.arrays import require_room
 from autograd_nn.ops.arguments import cast, needs_grad, operand
+from autograd_nn.ops.complex_parts import from_parts
 from autograd_nn.protocols import Array, ArrayLike, Operand
 
 
@@ -52,6 +54,7 @@ def _extreme(ufunc: np.ufunc, skips_nan: bool) -> Op:
         lambda g, out, a, b: share(g, out, b, a),
         form=Form.POINTWISE,
         drops=True,
+        on_complex="direct",
     )
     return implements(ufunc)(op)
 
@@ -73,6 +76,7 @@ clip_op = builtin(
     form=Form.POINTWISE,
     drops=True,
     reads="inputs",
+    on_complex="direct",
 )
 
 
@@ -105,6 +109,9 @@ def nan_to_num(
     posinf: Operand | None = None,
     neginf: Operand | None = None,
 ) -> Array:
+    if x.dtype.kind == "c":
+        result = from_parts(*[nan_to_num(p, copy, nan, posinf, neginf) for p in (x.real, x.imag)])
+        return result if copy else x
     stand_ins = x
     if x.dtype.kind == "f":
         largest = np.finfo(x.dtype).max
@@ -129,7 +136,9 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: ArrayLik
     if any(condition.dtype != bool for condition in conditions):
         raise TypeError("select needs boolean conditions. Compare first, as in `x != 0`.")
     choices = [*choicelist, default]
-    dtype = np.result_type(*[c if type(c) in (int, float) else operand(c).dtype for c in choices])
+    dtype = np.result_type(
+        *[c if type(c) in (int, float, complex) else operand(c).dtype for c in choices]
+    )
     *choices, result = (cast(operand(choice), dtype) for choice in choices)
     for condition, choice in zip(conditions[::-1], choices[::-1], strict=True):
         result = primitives.where(condition, choice, result)
@@ -163,5 +172,6 @@ def piecewise(
     for mask, piece in zip(masks, funclist, strict=True):
         if mask.any():
             value = piece(x[mask], *args, **kw) if callable(piece) else piece
+            require_room(value, x.dtype)
             result = primitives.setitem(result, value, index=mask)
     return result

@@ -14,7 +14,6 @@ from autograd_nn.core import (
     Op,
     ShapeError,
     as_tensor,
-    builtin,
     implements,
     primitives,
 )
@@ -26,23 +25,14 @@ from autograd_nn.protocols import (
     Method,
 )
 
-transpose_op: Op = builtin(
+transpose_op: Op = primitives.moving(
     "transpose",
     lambda x, axes: x.transpose(axes),
     lambda g, out, x, axes: transpose_op(g, axes=tuple(map(axes.index, range(len(axes))))),
-    form=Form.MOVING,
     batch=lambda _, x, axes: transpose_op(x, axes=(0, *[i + 1 for i in axes])),
-    routes=True,
-    reads="shapes",
     makes_view=True,
 )
-_copy = builtin(
-    "copy",
-    lambda x, order: x.copy(order),
-    lambda g, out, x, order: g,
-    form=Form.POINTWISE,
-    reads="shapes",
-)
+_copy = primitives.linear("copy", lambda x, order: x.copy(order), lambda g, out, x, order: g)
 
 
 @implements(np.astype)
@@ -50,20 +40,9 @@ def astype(x: Array, dtype: DTypeLike, *, copy: bool = True) -> Array:
     return x if not copy and x.dtype == dtype else primitives.astype(x, dtype=np.dtype(dtype))
 
 
-@implements(np.copy, np.positive, np.conjugate)
+@implements(np.copy, np.positive)
 def copy(a: Array, order: str = "K") -> Array:
     return _copy(a, order=order)
-
-
-@implements(np.real)
-def real(val: Array) -> Array:
-    return val
-
-
-@implements(np.real_if_close)
-def real_if_close(a: Array, tol: float = 100) -> Array:
-    """`tol` bounds the imaginary part, which a Tensor never has."""
-    return a
 
 
 @implements(np.reshape)
@@ -87,14 +66,11 @@ def ravel(a: Array, order: str = "C") -> Array:
 
 
 # Unlike reshape, it gives no view with gaps in it.
-_ravel: Op = builtin(
+_ravel: Op = primitives.moving(
     "ravel",
     lambda x: x.ravel(),
     lambda g, out, x: primitives.reshape(g, shape=x.shape),
-    form=Form.MOVING,
     batch=lambda _, x: primitives.reshape(x, shape=(len(x), math.prod(x.shape[1:]))),
-    routes=True,
-    reads="shapes",
     makes_view=True,
 )
 
@@ -176,13 +152,11 @@ def flip(m: Array, axis: AxisLike = None) -> Array:
     return _flip(m, axis=tuple(range(m.ndim)) if axes is None else axes)
 
 
-_flip: Op = builtin(
+_flip: Op = primitives.moving(
     "flip",
     lambda x, axis: np.flip(x, axis),
     lambda g, out, x, axis: _flip(g, axis=axis),
     form=Form.ALONG_AXIS,
-    routes=True,
-    reads="shapes",
     makes_view=True,
 )
 

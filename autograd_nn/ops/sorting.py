@@ -24,6 +24,7 @@ from autograd_nn.ops.arguments import (
     as_float,
     axes_of,
     detached,
+    double_type,
     flat_or_axis,
     needs_grad,
     operand,
@@ -49,11 +50,8 @@ def _rearranged(g: np.ndarray, old: np.ndarray, new: np.ndarray, axis: int) -> n
     is_first[..., 1:] = old[..., 1:] != old[..., :-1]
     if not is_first.all():
         runs = np.cumsum(is_first) - 1
-        g = (
-            (np.bincount(runs, g.ravel()) / np.bincount(runs))[runs]
-            .reshape(g.shape)
-            .astype(g.dtype)
-        )
+        totals = np.add.reduceat(g.ravel(), np.flatnonzero(is_first), dtype=double_type(g))
+        g = (totals / np.bincount(runs))[runs].reshape(g.shape).astype(g.dtype)
     moved = np.empty(g.shape, g.dtype)
     np.put_along_axis(moved, np.argsort(new), g, -1)
     return moved.swapaxes(axis, -1)
@@ -68,6 +66,7 @@ _rearrange: Op = builtin(
     form=Form.ALONG_AXIS,
     routes=True,
     reads="inputs",
+    on_complex="direct",
 )
 
 
@@ -75,8 +74,10 @@ def _unsort(g: Array, out: Array, x: Array, axis: int, **method: object) -> Arra
     return _rearrange(g, constant(out), constant(x), axis=axis)
 
 
-_sort = builtin("sort", np.sort, _unsort, form=Form.ALONG_AXIS, routes=True)
-_partition = builtin("partition", np.partition, _unsort, form=Form.ALONG_AXIS, routes=True)
+_sort, _partition = (
+    builtin(f.__name__, f, _unsort, form=Form.ALONG_AXIS, routes=True, on_complex="direct")
+    for f in (np.sort, np.partition)
+)
 
 
 @implements(np.sort)
@@ -85,6 +86,11 @@ def sort(
 ) -> Array:
     a, axis = flat_or_axis(a, axis)
     return _sort(a, axis=axis, kind=kind, stable=stable)
+
+
+@implements(np.sort_complex)
+def sort_complex(a: Array) -> Array:
+    return sort(a).astype(np.sort_complex(np.zeros(1, a.dtype)).dtype, copy=False)
 
 
 @implements(np.partition)
@@ -128,6 +134,7 @@ _ranked = builtin(
     None,
     form=Form.ALONG_AXIS,
     drops=True,
+    on_complex="direct",
 )
 
 
@@ -159,7 +166,7 @@ def _ranks_forward(
     return ranks if skip_nan else np.where(counts < length, length - 1, ranks)
 
 
-_ranks = builtin("quantile_ranks", _ranks_forward, form=Form.ALONG_AXIS)
+_ranks = builtin("quantile_ranks", _ranks_forward, form=Form.ALONG_AXIS, on_complex="direct")
 
 
 def _quantiles(
@@ -175,7 +182,7 @@ def _quantiles(
 
     lower, upper = np.floor(ranks), np.ceil(ranks)
     # A mean of integers could round, so for them it is worth looking even under `compile`.
-    if surely(lower == upper) or (rows.dtype.kind != "f" and all_values(lower == upper).all()):
+    if surely(lower == upper) or (rows.dtype.kind not in "fc" and all_values(lower == upper).all()):
         (result,) = _at_ranks(rows, lower)
     else:
         below, above = _at_ranks(rows, lower, upper)

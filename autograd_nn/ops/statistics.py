@@ -18,9 +18,19 @@ from autograd_nn.core import (
     primitives,
     value_of,
 )
-from autograd_nn.core.primitives import widened
-from autograd_nn.ops.arguments import as_float, axes_of, cast, detached, operand, surely
-from autograd_nn.ops.binary import over_length
+from autograd_nn.core.arrays import require_room
+from autograd_nn.core.primitives import conj, widened
+from autograd_nn.ops.arguments import (
+    as_float,
+    axes_of,
+    cast,
+    detached,
+    double_type,
+    operand,
+    surely,
+)
+from autograd_nn.ops.complex_parts import squared_magnitude
+from autograd_nn.ops.elementwise import over_length
 from autograd_nn.ops.reductions import count_kept, masked, max_, mean, prod, sum_
 from autograd_nn.ops.shapes import regroup
 from autograd_nn.protocols import (
@@ -61,7 +71,7 @@ def _unit_near(a: Array, axes: Axes, where: ArrayLike, mean: Array | None) -> Ar
     """A power of two, which divides exactly, near the size of the largest element or the mean."""
     sizes = abs(detached(a)) if mean is None else np.maximum(abs(detached(a)), abs(detached(mean)))
     largest = np.max(masked(sizes, where, 0), axes, keepdims=True, initial=0)
-    return _power_of_two(cast(largest, a.dtype))
+    return _power_of_two(cast(largest, np.finfo(a.dtype).dtype))
 
 
 def _spread(function: Method, rooted: bool) -> Method:
@@ -80,14 +90,16 @@ def _spread(function: Method, rooted: bool) -> Method:
         if correction is not None and ddof:
             raise ValueError("ddof and correction mean the same. Pass one of them.")
         a = as_float(a)
-        dtype = a.dtype if dtype is None else dtype
-        a, axes = cast(a, np.promote_types(dtype, np.float32)), axes_of(a, axis)
+        require_room(a, a.dtype if dtype is None else dtype)
+        dtype = np.finfo(a.dtype).dtype if dtype is None else dtype
+        least = np.complex64 if a.dtype.kind == "c" else np.float32
+        a, axes = cast(a, np.promote_types(dtype, least)), axes_of(a, axis)
         count = np.maximum(count_kept(a, axes, keepdims, where) - (correction or ddof), 0)
-        count = count.astype(a.dtype)
+        count = count.astype(np.finfo(a.dtype).dtype)
 
         def variance_of(a: Array, mean: Array | None) -> Array:
             deviations = _deviations(a, axes, where) if mean is None else masked(a - mean, where, 0)
-            return sum_(np.square(deviations), axes, keepdims=keepdims) / count
+            return sum_(squared_magnitude(deviations), axes, keepdims=keepdims) / count
 
         if not rooted:
             return cast(variance_of(a, mean), dtype)
@@ -183,10 +195,11 @@ def cov(
     dtype: DTypeLike | None = None,
 ) -> Array:
     x = _variables(m, y, rowvar)
-    x = widened(cast(x, np.float64 if dtype is None else dtype))
+    x = widened(cast(x, double_type(x) if dtype is None else dtype))
     ddof = int(not bias) if ddof is None else ddof
     given = [as_float(w) for w in (fweights, aweights) if w is not None]
     for w in given:
+        require_room(w, np.float64)
         if w.shape != x.shape[1:] or (all_values(w) < 0).any():
             raise ValueError(f"cov needs {x.shape[1]} weights of 0 or more, one for each sample.")
     if given:
@@ -194,10 +207,10 @@ def cov(
         x = x - np.average(x, 1, weights, keepdims=True)
         total = weights.sum()
         lost = ddof if aweights is None else ddof * (weights * given[-1]).sum() / total
-        products, count = x @ (x * weights).T, total - lost
+        products, count = x @ conj(x * weights).T, total - lost
     else:
         x = _deviations(x, (1,), True)
-        products, count = x @ x.T, x.shape[1] - ddof
+        products, count = x @ conj(x).T, x.shape[1] - ddof
     return np.squeeze(cast(products / np.maximum(count, 0), dtype))
 
 
@@ -210,10 +223,11 @@ def corrcoef(
     covariance = cov(rows / _unit_near(rows, (1,), True, None), dtype=dtype)
     if not covariance.ndim:
         return covariance / covariance
-    deviation = np.sqrt(np.diagonal(covariance))
+    deviation = np.sqrt(np.diagonal(covariance).real)
     ratio = covariance / deviation[:, None] / deviation
     # Only rounding takes a ratio past ±1, so the correction must not drop the derivatives.
-    return ratio + (np.clip(detached(ratio), -1, 1) - detached(ratio))
+    found = detached(ratio.real)
+    return ratio + (np.clip(found, -1, 1) - found)
 
 
 @implements(np.bincount)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from autograd_nn.core import Form, Op, builtin, constant, implements, primitives
+from autograd_nn.core.arrays import is_complex
+from autograd_nn.ops import complex_parts
 from autograd_nn.ops.elementwise import ufunc_op
 from autograd_nn.protocols import (
     Array,
@@ -18,18 +20,32 @@ def no_share(g: Array, *values: ArrayLike, **settings: object) -> Array:
     return primitives.where(False, g, 0)
 
 
-def _staircase(function: Method, inputs: int = 1) -> Op:
+def _staircase(function: Method, inputs: int = 1, **traits: object) -> Op:
     # Such an op drops its inputs, so their own derivatives do not count.
     rules = [no_share] * inputs
     return builtin(
-        function.__name__, function, *rules, form=Form.POINTWISE, drops=True, reads="shapes"
+        function.__name__,
+        function,
+        *rules,
+        form=Form.POINTWISE,
+        drops=True,
+        reads="shapes",
+        **traits,
     )
 
 
-for _function in (np.floor, np.ceil, np.trunc, np.rint, np.sign):
+for _function in (np.floor, np.ceil, np.trunc):
     implements(_function)(_staircase(_function))
 floor_divide = implements(np.floor_divide)(_staircase(np.floor_divide, 2))
-_round, _imag, _angle = _staircase(np.round), _staircase(np.imag), _staircase(np.angle)
+implements(np.rint)(_staircase(np.rint, on_complex="direct"))
+_round = _staircase(np.round, on_complex="direct")
+# For real numbers. The same functions of complex ones are smooth.
+_sign, _imag, _angle = _staircase(np.sign), _staircase(np.imag), _staircase(np.angle)
+
+
+@implements(np.sign)
+def sign(x: Array) -> Array:
+    return complex_parts.direction(x) if is_complex(x) else _sign(x)
 
 
 @implements(np.round, np.around)
@@ -44,12 +60,14 @@ def fix(x: Array) -> Array:
 
 @implements(np.imag)
 def imag(val: ArrayLike) -> Array:
-    return _imag(val)
+    return complex_parts.imag(val) if is_complex(val) else _imag(val)
 
 
 @implements(np.angle)
 def angle(z: Array, deg: bool = False) -> Array:
-    return _angle(z, deg=deg)
+    if not is_complex(z):
+        return _angle(z, deg=deg)
+    return np.rad2deg(complex_parts.phase(z)) if deg else complex_parts.phase(z)
 
 
 def _divisor_share(g: Array, out: Array, a: Array, b: Array) -> Array:

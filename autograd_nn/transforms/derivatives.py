@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import GraphError, ShapeError, Tensor, set_grad_enabled, value_of
-from autograd_nn.core.tensor import seed_for
+from autograd_nn.core.tensor import require_real_loss, seed_for
 from autograd_nn.protocols import Array
 from autograd_nn.transforms.linear import LinearMap, transposed
 from autograd_nn.transforms.linearization import Argnums, Linearization, checked_seeds
@@ -19,7 +19,7 @@ Function = Callable[..., Any]
 
 
 def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
-    """The function that gives the gradient of `f`, which must return one number.
+    """The function that gives the gradient of `f`, which must return one real number.
 
     The gradient has the shapes, dtypes and containers of the argument at `argnums`; a tuple of
     positions gives a tuple of gradients. With `has_aux`, `f` returns `(number, aux)` and the
@@ -67,6 +67,7 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
 
     It takes a pass for each input element or for each output element, whichever are fewer.
     With containers, each leaf of the output is replaced by a container like the argument.
+    By a complex x, a real `f` has gradients for rows, and a complex one must be holomorphic.
 
     >>> jacobian(lambda x: x * x[0])(np.array([2.0, 3.0]))
     array([[4., 0.],
@@ -174,6 +175,8 @@ def gradients(
     _require_recorded(ys, xs)
     weights: list[Array]
     if seeds is None:
+        for y in ys:
+            require_real_loss(y)
         weights = [np.ones(y.shape, y.dtype) for y in ys]
     else:
         weights = leaves_like(outputs, seeds, "seeds")

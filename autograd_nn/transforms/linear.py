@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import GraphCutError, Tensor, wrap
-from autograd_nn.core.arrays import ShapeDtype, simplest
+from autograd_nn.core import GraphCutError, Tensor, all_values, enable_grad, wrap
+from autograd_nn.core.arrays import ShapeDtype, is_complex, simplest
 from autograd_nn.core.backward import Shares, differentiate, has_builtin_rules, route_to
 from autograd_nn.core.hooks import has_hooks
 from autograd_nn.core.mode import MODE, intercept
 from autograd_nn.core.node import Node
 from autograd_nn.core.tensor import saved_as_tensors, seed_for
 from autograd_nn.core.totals import unbroadcast
+from autograd_nn.ops.complex_parts import from_parts
 from autograd_nn.protocols import Array
 from autograd_nn.transforms.batched import Batch, Batched, NeedsOneItem
 from autograd_nn.transforms.variables import variable
@@ -60,6 +61,10 @@ class LinearMap:
 
     def blocks(self) -> list[list[Any]]:
         """J itself: `blocks[i][j]` has the axes of output i and then those of input j."""
+        if any(map(is_complex, self.outputs)):
+            return self._blocks_by_parts()
+        if any(map(is_complex, self.inputs)):  # One pass gives the slopes along both their axes.
+            return self._blocks_by_rows()
         columns, rows = sum([x.size for x in self.inputs]), sum([y.size for y in self.outputs])
         # Forward mode would pass hooks by, and a result must not depend on the mode.
         if columns + _COST_OF_TRANSPOSING >= rows or has_hooks(self._route):
@@ -73,6 +78,15 @@ class LinearMap:
         return [
             [_flip(row[i], x) for x, row in zip(self.inputs, flipped, strict=True)]
             for i in range(len(self.outputs))
+        ]
+
+    def _blocks_by_parts(self) -> list[list[Any]]:
+        with enable_grad():
+            parts = [x for y in self.outputs for x in ((y.real, y.imag) if is_complex(y) else [y])]
+        rows = iter(LinearMap(self.inputs, parts, self.create_graph).blocks())
+        return [
+            list(map(_of_complex_output, next(rows), next(rows))) if is_complex(y) else next(rows)
+            for y in self.outputs
         ]
 
     def _blocks_by_rows(self) -> list[list[Any]]:
@@ -128,7 +142,22 @@ def transposed(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Ends:
 
 def float_type(x: Array) -> np.dtype:
     """The dtype that derivatives by `x`, or of `x`, have."""
-    return x.dtype if x.dtype.kind == "f" else np.dtype(np.float64)
+    return x.dtype if x.dtype.kind in "fc" else np.dtype(np.float64)
+
+
+def _of_complex_output(of_real: Array, of_imag: Array) -> Array:
+    """∂f/∂x for a real x, or f′(z), from the gradients of the real and the imaginary part of f."""
+    if not is_complex(of_real):
+        return from_parts(of_real, of_imag)
+    by_z, by_conjugate = (of_real - 1j * of_imag).conj() / 2, (of_real + 1j * of_imag) / 2
+    rounding = np.finfo(by_z.dtype).eps ** 0.75 * abs(all_values(by_z)).max(initial=0)
+    if (abs(all_values(by_conjugate)) > rounding).any():
+        raise TypeError(
+            "This complex function of complex numbers is not holomorphic, so no complex matrix "
+            "holds its derivative. Pass the real and the imaginary part as two arguments, or use "
+            "ag.jvp, ag.vjp or ag.hvp."
+        )
+    return by_z
 
 
 def _for_ops(x: Array) -> Array:

@@ -7,15 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from autograd_nn import tree
-from autograd_nn.core import Form, Op, Tensor, apply, builtin, value_of, wrap
+from autograd_nn.core import Op, Tensor, apply, value_of, wrap
 from autograd_nn.core.arrays import as_real, simplest
 from autograd_nn.core.node import Node
+from autograd_nn.core.primitives import linear
 from autograd_nn.protocols import Array
 from autograd_nn.tree import Tree
 
-identity = builtin(
-    "identity", lambda x: x, lambda g, out, x: g, form=Form.POINTWISE, reads="shapes"
-)
+identity = linear("identity", lambda x: x, lambda g, out, x: g)
 _REAL = (np.ndarray, np.generic)
 _argument = Op("argument", lambda: None)
 

@@ -168,7 +168,7 @@ def _as_result(y: object) -> Tensor:
 
 
 def _is_numbers(x: object) -> bool:
-    return type(x) is np.ndarray and x.dtype.kind in "fiub"
+    return type(x) is np.ndarray and x.dtype.kind in "fciub"
 
 
 def _items_first(x: object, axis: int) -> Tensor:

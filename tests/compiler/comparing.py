@@ -6,7 +6,7 @@ import numpy as np
 
 import autograd_nn as ag
 from tests.compiler.inside import watching
-from tests.ops.derivatives import outputs_of
+from tests.ops.derivatives import outputs_of, real_outputs_of
 
 THOROUGH = os.environ.get("HYPOTHESIS_PROFILE") == "thorough"
 
@@ -27,7 +27,9 @@ def check_value_and_gradients(function, inputs, tolerance, differentiable=True):
         outputs = outputs_of(function(*leaves))
         if not differentiable:
             return outputs
-        total = sum((out * out).sum() for out in outputs) + sum(x.sum() for x in leaves)
+        total = sum((y * y).sum() for y in real_outputs_of(outputs)) + sum(
+            x.sum().real for x in leaves
+        )
         total.backward()
         return [*outputs, *(x.grad for x in leaves)]
 

@@ -3,6 +3,12 @@
 A row that is listed here and no longer splits or falls back fails too, so the lists stay true.
 """
 
+# Complex numbers are left to NumPy.
+COMPLEX = {
+    *[f"{kind}fft{axes}" for kind in ("", "i", "r") for axes in ("", "2", "n")],
+    "irfftn", "ihfft", "parts of complex numbers", "sort_complex", "linalg.eig of a rotation",
+}  # fmt: skip
+
 # They read a value, or use an op that cannot wait, so what is pending has to run first.
 SPLIT = {
     "F.avg_pool2d's rule", "allclose", "argwhere", "array2string", "array_equal",
@@ -19,6 +25,7 @@ SPLIT = {
     "sum with where and initial", "take", "tensordot", "tile", "trace", "trim_zeros", "unique",
     "solve that keeps its factors", "where without branches",
     "histogram", "histogram_bin_edges", "polydiv", "polyfit", "sets", "unique_all",
+    "cov of either kind", "interp of either kind", *COMPLEX,
 }  # fmt: skip
 
 # The backward pass, or some other part of the call, runs op by op.
@@ -27,6 +34,7 @@ FALL_BACK = {
     "marks of non-smooth elements", "max with where and initial", "min with where and initial",
     "prod with where and initial", "split", "subtract.reduce", "sum with where and initial",
     "tensordot", "tile", "trace", "polydiv",
+    *COMPLEX,
 }  # fmt: skip
 
 # Of those that fall back, these get no plan for any part of the call.

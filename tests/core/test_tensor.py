@@ -21,7 +21,7 @@ CUTS = {
     "array[0] = s": None,
     "np.sum(x, out=array[0, ...])": "np.zeros_like",
     "np.histogram(x)": "detach",
-    "np.fft.fft(x)": "FFT",
+    "np.packbits(x)": "FFT",
 }
 
 
@@ -58,8 +58,7 @@ def test_dtypes_follow_numpy():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Tensor([1j]), "Complex"),
-        (lambda: Tensor([1.0]) * 1j, "Complex"),
+        (lambda: Tensor([1j], dtype=float), "imaginary parts"),
         (lambda: Tensor(["a"]), "dtype"),
         (lambda: Tensor([1.0, None]), "dtype"),
         (lambda: Tensor(np.ma.array([1.0], mask=True)), "mask"),

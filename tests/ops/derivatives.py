@@ -10,6 +10,12 @@ def outputs_of(result):
     return list(result) if isinstance(result, list | tuple) else [result]
 
 
+def real_outputs_of(result):
+    """With the two parts of each complex output in its place."""
+    parts = [(y.real, y.imag) if np.iscomplexobj(y) else [y] for y in outputs_of(result)]
+    return [part for pair in parts for part in pair]
+
+
 def weighted_sum(result):
     """A scalar to which each output element matters differently, and not linearly.
 
@@ -18,7 +24,7 @@ def weighted_sum(result):
     """
     rng = np.random.default_rng(0)
     total = 0
-    for out in outputs_of(result):
+    for out in real_outputs_of(result):
         linear, square = rng.uniform(0.5, 1.5, (2, *np.shape(out)))
         total = total + (out * linear + 0.1 * square * out * out).sum()
     return total
@@ -26,7 +32,11 @@ def weighted_sum(result):
 
 def directions(inputs):
     rng = np.random.default_rng(1)
-    return [rng.choice([-1, 1], x.shape) * rng.uniform(0.5, 1, x.shape) for x in inputs]
+
+    def draw(x):
+        return rng.choice([-1, 1], x.shape) * rng.uniform(0.5, 1, x.shape)
+
+    return [draw(x) + 1j * draw(x) if np.iscomplexobj(x) else draw(x) for x in inputs]
 
 
 def slope(function, inputs, along, step=1e-5):
@@ -41,13 +51,14 @@ def slope(function, inputs, along, step=1e-5):
 def gradients(case, inputs, create_graph=False):
     leaves = [ag.Tensor(x, requires_grad=True) for x in inputs]
     # With this term an input that the case ignores still gets a gradient.
-    total = weighted_sum(case.function(*leaves)) + sum(0 * (x * x).sum() for x in leaves)
+    total = weighted_sum(case.function(*leaves)) + sum(0 * (x * x).sum().real for x in leaves)
     total.backward(create_graph=create_graph)
     return leaves, [leaf.grad for leaf in leaves]
 
 
 def dot(tensors, arrays):
-    return sum((t * a).sum() for t, a in zip(tensors, arrays, strict=True))
+    """The inner product, with a complex number as a pair of real ones."""
+    return sum((t * np.conj(a)).sum().real for t, a in zip(tensors, arrays, strict=True))
 
 
 def check_first_derivative(case):

@@ -37,18 +37,44 @@ class Row:
     covers: tuple  # keys of the NumPy table, and names of built-in ops
     differentiable: bool
     dtypes: tuple
+    takes_complex: bool
 
 
-def row(name, *covers, differentiable=True, dtypes=(np.float64, np.float32)):
-    """Add a row to the table from a function `draw -> Case`."""
+def row(name, *covers, differentiable=True, dtypes=(np.float64, np.float32), takes_complex=None):
+    """Add a row to the table from a function `draw -> Case`.
+
+    Each row is also given complex inputs, and must then be right or raise a TypeError. With
+    `takes_complex` it must be right wherever its reference takes them, which is the default for
+    NumPy's own functions.
+    """
+    if takes_complex is None:
+        takes_complex = any(map(_is_numpys, covers))
 
     def add(make_case):
         assert name not in ROWS, name
         cases = st.composite(lambda draw: make_case(draw))()
-        ROWS[name] = Row(name, cases, covers, differentiable, dtypes)
+        ROWS[name] = Row(name, cases, covers, differentiable, dtypes, takes_complex)
         return make_case
 
     return add
+
+
+def _is_numpys(key):
+    function = key[0] if isinstance(key, tuple) else key
+    if isinstance(function, np.ufunc):
+        return hasattr(np, function.__name__)
+    return str(getattr(function, "__module__", "")).startswith("numpy")
+
+
+def with_complex_inputs(case, places):
+    """The case with the inputs at `places` moved off the real axis, but not out of its domain."""
+    rng, inputs = np.random.default_rng(2), list(case.inputs)
+    for i in places:
+        x = inputs[i]
+        inputs[i] = np.asarray(
+            x + 0.1j * rng.choice([-1, 1], x.shape) * rng.uniform(0.3, 1, x.shape)
+        )
+    return Case(case.function, *inputs, reference=case.reference)
 
 
 WITH_INTEGERS = (np.float64, np.float32, np.int64)

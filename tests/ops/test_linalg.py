@@ -210,7 +210,6 @@ def test_results_are_numpys_named_tuples(function):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (linalg.eig, TypeError, "complex"),
         (lambda a: linalg.svd(a, hermitian=True), TypeError, "hermitian"),
         (lambda a: linalg.qr(a, "raw"), ValueError, "raw"),
         (lambda a: linalg.norm(a, 3), ValueError, "matrix norm"),

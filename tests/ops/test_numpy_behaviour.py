@@ -98,7 +98,7 @@ def test_odd_inputs_give_what_numpy_gives(expression, array):
     np.exp(x, where=x > 0); np.copy(x, subok=True); np.ravel(x, "K"); np.sort(x, order="name")
     np.pad(x, 1, "reflect", reflect_type="odd"); np.pad(x, 1, "edge", constant_values=1)
     np.quantile(x, 0.5, weights=np.ones((2, 2)), method="inverted_cdf"); np.max(x, where=x > 0)
-    np.einsum("ij", x, order="F"); np.add.reduceat(x, [0]); np.fft.fft(x); np.astype(x, complex)
+    np.einsum("ij", x, order="F"); np.add.reduceat(x, [0]); np.astype(x, str)
 """)
 def test_what_is_not_supported_raises(expression):
     with pytest.raises((TypeError, ValueError)):

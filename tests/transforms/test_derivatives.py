@@ -213,7 +213,7 @@ def test_empty_arrays_have_empty_derivatives():
         (lambda: ag.grad(lambda x: None)(1.0), TypeError, "returned None"),
         (lambda: ag.grad(np.sin, 1)(1.0), TypeError, "argnums=1"),
         (lambda: ag.grad(np.add, (0, -2))(1.0, 2.0), ValueError, "twice"),
-        (lambda: ag.grad(np.sin)(1j), TypeError, "Complex"),
+        (lambda: ag.grad(np.sin)(1j), TypeError, "real loss"),
         (lambda: ag.grad(ag.Tensor(1.0)), TypeError, "ag.gradients"),
         (lambda: ag.jvp(np.sin, (X,), (1.0,)), ag.ShapeError, r"\(3,\) in tangents"),
         (lambda: ag.jvp(np.sin, (X,), (V, V)), ValueError, "length 1 as tangents"),

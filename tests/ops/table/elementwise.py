@@ -27,8 +27,9 @@ calls(np.sinc, inputs=within(-1.5, 1.5), also=["sinc"])
 between_jumps = st.tuples(arrays(low=0.1, high=0.4), st.integers(-5, 5)).map(
     lambda drawn: [np.asarray(drawn[0] + drawn[1] / 2)]
 )
-for function in (np.floor, np.ceil, np.trunc, np.rint, np.sign, np.fix, np.modf):
+for function in (np.floor, np.ceil, np.trunc, np.rint, np.fix, np.modf):
     calls(function, inputs=between_jumps)
+calls(np.sign, inputs=between_jumps, also=["sign"])
 calls(np.imag, inputs=between_jumps, also=["imag"])
 calls(np.angle, lambda f, x: (f(x), f(x, deg=True)), inputs=between_jumps, also=["angle"])
 calls(

@@ -138,7 +138,13 @@ def _(draw):
         a[..., :m] = draw(matrices(m, m, a.shape[:-2]))
     if mode == "complete":  # More than one extra column would be an arbitrary basis.
         a = draw(matrices(n + 1, n))
-    return Case(lambda a: linalg.qr(a, mode), a)
+
+    def factors(a):
+        found = linalg.qr(a, mode)
+        # The extra column of a complex Q has an arbitrary phase.
+        return (found.Q[..., :n], found.R) if mode == "complete" and np.iscomplexobj(a) else found
+
+    return Case(factors, a)
 
 
 @row("linalg.pinv", linalg.pinv, "pinv")
@@ -190,11 +196,21 @@ def _(draw):
     return Case(lambda a: [part.real for part in (*linalg.eig(a), linalg.eigvals(a))], a)
 
 
+@row("linalg.eig of a rotation", linalg.eig, linalg.eigvals)
+def _(draw):
+    a = np.array([[0.5, -2, 0], [1, 0.5, 0.3], [0, 0.4, 2]])
+    return Case(lambda a: (*linalg.eig(a), linalg.eigvals(a)), a + 0.05 * draw(arrays((2, 3, 3))))
+
+
 @row("linalg.svd", linalg.svd, "svd")
 def _(draw):
     a = draw(matrices())
     full = abs(a.shape[-1] - a.shape[-2]) < 2 and draw(one_of(True, False))
-    return Case(lambda a: (*linalg.svd(a, full), linalg.svd(a, compute_uv=False)), a)
+
+    def factors(a):
+        return *linalg.svd(a, full and np.isrealobj(a)), linalg.svd(a, compute_uv=False)
+
+    return Case(factors, a)
 
 
 CONSTANTS = ("full_svd", "complete_q", "matrix_rank", "lift")

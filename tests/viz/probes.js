@@ -20,7 +20,7 @@ window.readAllSteps = () => {
       totals: all(step, ".total", (x) => ({
         heading: x.firstChild.textContent,
         ops: all(x, "small"),
-        ...line(x.lastChild),
+        ...line(x.querySelector("p")),
       })),
       values: all(document, ".edge.current > g > text.value"),
       gradients: all(document, ".edge.current > g > text.gradient"),

@@ -10,6 +10,7 @@ from autograd_nn.nn import functional as F
 from autograd_nn.viz.graph.reading.values import copy_graph
 from autograd_nn.viz.graph.writing.formulas import formulas_of
 from tests.viz.graphs import leaf, normal
+from tests.viz.test_several_outputs import cube, powers
 
 
 def formulas(y):
@@ -37,8 +38,18 @@ def test_textbook_rules(function, shapes, expected):
 
 
 def test_a_users_rule_is_written_as_it_is_even_if_wrong():
-    cube = ag.primitive(lambda x: x**3, lambda g, out, x: 2 * x**2 * g, name="matmul")
-    assert texts(cube(leaf(2.0))) == ["2 · a² · g"]
+    wrong = ag.primitive(lambda x: x**3, lambda g, out, x: 2 * x**2 * g, name="matmul")
+    assert texts(wrong(leaf(2.0))) == ["2 · a² · g"]
+
+
+def test_several_outputs_and_residuals_have_subscripts():
+    assert texts(powers(leaf(2.0))[0]) == ["2 · a · g[0] + 3 · y[0] · 0"]
+    assert texts(cube(leaf(2.0))) == ["3 · residual[0] · g"]
+
+
+def test_a_short_share_of_a_long_joint_rule_has_its_formula():
+    y = F.layer_norm(leaf(normal(2, 3)), (3,), leaf(normal(3)), leaf(normal(3)))
+    assert texts(y)[2] == "sum(g, axis=(0,))"
 
 
 @pytest.mark.parametrize(
@@ -76,6 +87,7 @@ class Dot:
 UNARY = [np.exp, np.log, np.sqrt, np.cos, np.tan, np.arctan, np.arcsin, np.reciprocal, np.cbrt]
 UNARY += [np.negative, np.linalg.inv, np.linalg.norm, np.transpose, F.relu, F.leaky_relu, np.sum]
 UNARY += [lambda a: a**-1.5, lambda a: F.softmax(a, 1), lambda a: a.sum(1), lambda a: a.cumsum(0)]
+UNARY += [lambda a: a.max(1), lambda a: np.maximum(a, 0.5)]
 BINARY = [np.subtract, np.divide, np.matmul, np.arctan2, np.linalg.solve, F.linear]
 
 

@@ -125,6 +125,12 @@ def test_a_check_that_fails_by_a_cut_does_not_look_healthy(function, place):
     assert "claimed" in footnotes(drawing)
 
 
+def test_a_check_that_meets_a_nan_gives_its_cause():
+    text = footnotes(ag.gradcheck(lambda x: np.log(x) + 1, (-2.0,), raise_exception=False).draw())
+    assert "Here, x = -2." in text
+    assert "did not keep" not in text
+
+
 def test_a_check_that_passes_marks_nothing():
     drawing = ag.gradcheck(np.sin, (0.5,)).draw()
     assert marks(drawing) == []

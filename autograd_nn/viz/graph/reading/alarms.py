@@ -51,12 +51,15 @@ def mark_non_finite(
         saved = recover_arrays(values, math.inf)
         arrays = {end: value_of(y) for end, y in zip(ends, outputs, strict=True)}
         followed: dict[Value, list[Value]] = {}
+        starts: set[Value] = set()
         for node, value in reversed(wholes(values).items()):
             if value.op and any(result in masks for result in value.results):
                 out, *inputs = saved[node]
                 arrays |= {x: a for x, a in zip(value.inputs, inputs, strict=True) if is_kept(a)}
                 call = Node(node.shape, node.dtype, node.op, (), inputs, out, node.settings)
+                known = len(value.findings)
                 followed[value] = _follow(call, value, masks)
+                starts.update([value] if len(value.findings) > known else [])
 
     for value, mask in masks.items():
         if value.non_finite:
@@ -67,9 +70,7 @@ def mark_non_finite(
     # Where the arrays before a NaN are gone and none of them leads to another, the trail ends.
     explained = {value for value in masks if value.op is None and value.non_finite}
     for value, sources in reversed(followed.items()):
-        is_explained = "starts" in value.alarm or any(
-            source.origin in explained for source in sources
-        )
+        is_explained = value in starts or any(source.origin in explained for source in sources)
         if value.spoils and not is_explained:
             gone = "The graph did not keep the arrays before it. ag.detect_anomaly sees them all."
             value.mark(f"{value.non_finite} first seen here", gone)
@@ -85,6 +86,13 @@ def _follow(call: Node, value: Value, masks: dict[Value, Mask]) -> list[Value]:
     left = [masks[result] for result in value.results if result in masks]
     if is_pointwise:
         left = [reduce(np.logical_or, left)]
+    if is_pointwise and not (
+        value.shape or call.op.drops
+    ):  # A long chain of scalars must be quick.
+        nans = [x for x in value.inputs if x.non_finite == "NaN" and not x.is_literal]
+        if nans:
+            masks.update(dict.fromkeys(nans, left[0]))
+            return nans
     blamed: dict[int, Mask] = {}
 
     def reached(i: int) -> Mask:

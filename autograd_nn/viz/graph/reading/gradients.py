@@ -90,6 +90,7 @@ def _is_one(value: Value) -> bool:
 
 def _run_pass(values: ValuesByNode, seeds: Seeds, causes: Causes) -> list[str]:
     ahead, most = dict(values), most_kept(values)
+    only_shares: dict[Value, float] = {}  # so that no array is measured twice
     for end in {values[node] for node, _ in seeds}:
         seed = np.sum([np.asarray(g) for node, g in seeds if values[node] is end], 0)
         end.seed, end.seed_elements = measure(seed), _few_elements(seed, end)
@@ -100,11 +101,17 @@ def _run_pass(values: ValuesByNode, seeds: Seeds, causes: Causes) -> list[str]:
             return
         for result in value.results:
             own = g[result.index] if value.parts else g
-            result.grad = measure(own)
+            result.grad = only_shares.pop(result) if result in only_shares else measure(own)
             if result.shape and not result.is_scalar:
                 result.grad_elements = sample(own, most)
         value.shares = list(map(_measure_share, shares, node.parents))
-        if any(source.shape and source.uses > 1 for source in value.inputs):
+        has_few = False
+        for source, size in zip(value.inputs, value.shares, strict=True):
+            if source.uses == 1 and size is not None:
+                only_shares[source] = size
+            elif source.shape and math.prod(source.shape) <= FEW_ELEMENTS:
+                has_few = True
+        if has_few:
             value.share_elements = list(map(_few_elements, shares, value.inputs))
         if any(map(is_bad, value.shares)) and not any(is_bad(x.grad) for x in value.results):
             causes[value] = cause_of_gradient(node, value, shares)

@@ -198,7 +198,8 @@ def measure(array: Any) -> float:
 
 def norm(array: np.ndarray) -> float:
     array = np.asarray(array).ravel("K")
-    if array.itemsize > 2 and 1e-20 < (squares := float(np.dot(array, array))) < math.inf:
+    least = 1e-20 if array.itemsize < 8 else 1e-280
+    if array.itemsize > 2 and least < (squares := float(array.dot(array))) < math.inf:
         return math.sqrt(squares)
     # The squares of a vanishing or an exploding gradient are out of range unless it is scaled.
     largest = _largest(array)

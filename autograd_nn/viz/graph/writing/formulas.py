@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from autograd_nn.core import Form, Op, Tensor, primitives, value_of, wrap
+from autograd_nn.core import Form, Op, Tensor, apply, primitives, value_of, wrap
 from autograd_nn.core.arrays import ShapeDtype, StandIn
 from autograd_nn.core.mode import Interceptor, Mode
 from autograd_nn.core.node import Node
@@ -17,11 +17,13 @@ from autograd_nn.core.totals import unbroadcast
 from autograd_nn.nn.functional.rectifiers import gate
 from autograd_nn.protocols import Settings, Shape
 from autograd_nn.viz.graph.reading.values import Value
-from autograd_nn.viz.graph.text import number_text, settings_text
+from autograd_nn.viz.graph.text import number_text, settings_text, shape_text
 
 LONGEST = 90  # characters. A longer formula gets names for its parts,
 LONGEST_PART = 32
-PART_NAMES = ("t₁", "t₂", "t₃", "t₄")  # and one with more parts says less than the op's own words.
+PART_NAMES = ("t₁", "t₂", "t₃", "t₄", "t₅")  # and one with more parts says too little.
+MOST_INPUTS = 8
+TOO_LONG = "\0"  # A joint rule may make such a term for another input than the one in question.
 # How tightly a term binds.
 LOGIC, COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(7)
 # How NumPy's operators are written, beyond those ops that have a symbol of their own.
@@ -49,6 +51,7 @@ class Term(StandIn):
     """An array that is known only as a formula."""
 
     __slots__ = ("binding", "factors", "text")
+    __apply_op__ = staticmethod(apply)  # A rule may take an array out of its Tensor.
 
     def __init__(self, shape: Shape, dtype: np.dtype, text: str, binding: int = ATOM) -> None:
         super().__init__(shape, dtype)
@@ -59,8 +62,14 @@ class Term(StandIn):
         raise LookupError("A rule that reads values has no one formula.")
 
     # Python's defaults would answer these, and send a rule down one of its branches.
-    __bool__ = __eq__ = __ne__ = __array__ = as_array
+    __bool__ = __array__ = as_array
     __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> Any:
+        return wrap(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return wrap(self) != other
 
     def within(self, binding: int) -> str:
         return self.text if self.binding >= binding else f"({self.text})"
@@ -84,33 +93,51 @@ def formulas_of(value: Value) -> list[Formula | None]:
     """For each input that gets a gradient, its formula, if the rule gives a short one."""
     return [
         None
-        if source.is_constant or value.is_tuple or len(value.inputs) > 8
-        else _formula(value, i, _Writer()) or _formula(value, i, _Writer(PART_NAMES))
+        if source.is_constant or len(value.inputs) > MOST_INPUTS
+        else _formula(value, i, _Writer(False)) or _formula(value, i, _Writer(True))
         for i, source in enumerate(value.inputs)
     ]
 
 
 def _formula(value: Value, position: int, writer: _Writer) -> Formula | None:
-    def symbol(like: Value, name: object) -> Tensor:
-        return wrap(Term(like.shape, like.dtype or np.dtype(float), f"{{{name}}}"))
-
-    def share() -> Formula:
-        op, source = value.definition, value.inputs[position]
-        assert op and value.dtype and source.dtype and not op.residuals
-        node = Node(value.shape, value.dtype, op, settings=value.settings or {})
-        parents = [node if i == position else None for i in range(len(value.inputs))]
-        inputs = [x.number if x.is_literal else symbol(x, i) for i, x in enumerate(value.inputs)]
-        found = node.shares(symbol(value, "g"), parents, [symbol(value, "y"), *inputs])[position]
-        if type(found) is SparseGradient:
-            return Formula(_term(found.values).text, settings_text({"index": found.at}))
-        term = _term(unbroadcast(found, ShapeDtype(source.shape, found.dtype)))
-        return Formula(term.text, "", writer.glossary_of(term.text))
-
     try:
         with np.errstate(all="ignore"):
-            return Mode(recording=False, interceptors=(writer,)).run(share)
-    except Exception:  # The rule needs real arrays, or its formula is too long.
+            term, at = writer.run(_share, value, position)
+        return writer.finished(term.text, at)
+    except Exception:  # The rule needs real arrays, or a setting that the graph has let go.
         return None
+
+
+def _symbol(like: Value | np.ndarray, text: str) -> Tensor:
+    return wrap(Term(like.shape, like.dtype or np.dtype(float), text))
+
+
+def _share(value: Value, position: int) -> tuple[Term, str]:
+    op, settings = value.definition, value.settings or {}
+    assert op and value.dtype
+    inputs = [
+        x.number if x.is_literal else _symbol(x, f"{{{i}}}") for i, x in enumerate(value.inputs)
+    ]
+    g: object = _symbol(value, "{g}")
+    out: object = _symbol(value, "{y}")
+    if value.parts:
+        # The graph knows the shapes of only those results that are used.
+        results = _run_on_blanks(op, inputs, settings)
+        used = {part.index for part in value.parts}
+        subscripts = [f"[{i}]" * (op.outputs > 1) for i in range(op.outputs)]
+        names = [f"{{y}}{x}" for x in subscripts] + [f"residual[{i}]" for i in range(op.residuals)]
+        out = tuple(map(_symbol, results, names))
+        g = tuple(
+            _symbol(x, f"{{g}}{subscripts[i]}") if i in used else None
+            for i, x in enumerate(results)
+        )
+
+    node = Node(value.shape, value.dtype, op, settings=settings)
+    parents = [node if i == position else None for i in range(len(inputs))]
+    share = node.shares(g, parents, [out, *inputs])[position]
+    if type(share) is SparseGradient:
+        return _term(share.values), settings_text({"index": share.at})
+    return _term(unbroadcast(share, ShapeDtype(value.inputs[position].shape, share.dtype))), ""
 
 
 def _term(x: object) -> Term:
@@ -121,53 +148,63 @@ def _term(x: object) -> Term:
     if not array.size or (array != array.flat[0]).any():
         raise LookupError("An array that the rule makes has no name.")
     text = number_text(float(array.flat[0]), 7).replace("-", "−")
+    text = f"full({shape_text(array.shape)}, {text})" if array.ndim else text
     return Term(array.shape, array.dtype, text, SIGN if text.startswith("−") else ATOM)
 
 
 class _Writer(Interceptor):
     """Gives the formula of each op in place of its result."""
 
-    def __init__(self, names: Sequence[str] = ()) -> None:
-        self._names = names  # for long parts
-        self._parts: dict[str, str] = {}
+    def __init__(self, names_parts: bool) -> None:
+        self._names_parts = names_parts
+        self._parts: dict[str, str] = {}  # the placeholder of each long text
         self._meanings: dict[str, str] = {}
+        self.run = Mode(recording=False, interceptors=(self,)).run
 
     def forward(
         self, proceed: Callable[..., Any], op: Op, inputs: tuple[Any, ...], settings: Settings
     ) -> Tensor:
         if op is gate:  # It is no more than this, and its name would say nothing.
-            return Mode(recording=False, interceptors=(self,)).run(op.forward, *inputs)
-        arrays = [_blank(x, op) if isinstance(x, Term) else x for x in map(value_of, inputs)]
-        out = op.compute(op.forward, arrays, settings)
+            return self.run(op.forward, *inputs)
+        out = _run_on_blanks(op, inputs, settings)
         terms = [self._short(_term(x)) for x in inputs]
         term = _written(op, terms, settings, ShapeDtype(out.shape, out.dtype))
-        if len(term.text) > LONGEST:
-            raise OverflowError
         if op.formula:
             self._meanings[f"{op.name}("] = f"{op.name}: {op.formula}"
-        return wrap(term)
+        return wrap(term if len(term.text) <= LONGEST else Term(out.shape, out.dtype, TOO_LONG))
 
     def _short(self, term: Term) -> Term:
-        if not self._names or len(term.text) <= LONGEST_PART:
+        if not self._names_parts or len(term.text) <= LONGEST_PART:
             return term
-        if term.text not in self._parts:
-            self._parts[term.text] = self._names[len(self._parts)]
-        return Term(term.shape, term.dtype, self._parts[term.text])
+        return Term(
+            term.shape, term.dtype, self._parts.setdefault(term.text, f"<{len(self._parts)}>")
+        )
 
-    def glossary_of(self, text: str) -> list[str]:
-        lines = []
-        for part, name in reversed(self._parts.items()):
-            if name in text:
-                lines.append(f"{name} = {part}")
-                text += part
-        return lines + [line for call, line in self._meanings.items() if call in text]
+    def finished(self, text: str, at: str) -> Formula | None:
+        """The formula with the parts that it uses, unless it is too long to help."""
+        lines, used = [text], []
+        for part, placeholder in reversed(self._parts.items()):
+            if any(placeholder in line for line in lines):
+                lines.append(f"{placeholder} = {part}")
+                used.append(placeholder)
+        if len(used) > len(PART_NAMES) or TOO_LONG in "".join(lines):
+            return None
+        for placeholder, name in zip(used, PART_NAMES, strict=False):
+            lines = [line.replace(placeholder, name) for line in lines]
+        meanings = [line for call, line in self._meanings.items() if call in "".join(lines)]
+        return Formula(lines[0], at, lines[1:] + meanings)
 
 
-def _blank(term: Term, op: Op) -> np.ndarray:
-    """Any values that the op takes, to learn the shape of its result."""
-    zeros = np.zeros(term.shape, term.dtype)
-    is_matrix = op.form is Form.PER_MATRIX and term.ndim > 1
-    return zeros + np.eye(*term.shape[-2:], dtype=term.dtype) if is_matrix else zeros
+def _run_on_blanks(op: Op, inputs: Sequence[object], settings: Settings) -> Any:
+    """The op's result for any values that it takes, to learn its shape."""
+
+    def blank(term: Term) -> np.ndarray:
+        zeros = np.zeros(term.shape, term.dtype)
+        is_matrix = op.form is Form.PER_MATRIX and term.ndim > 1
+        return zeros + np.eye(*term.shape[-2:], dtype=term.dtype) if is_matrix else zeros
+
+    arrays = [blank(x) if isinstance(x, Term) else x for x in map(value_of, inputs)]
+    return op.compute(op.forward, arrays, settings)
 
 
 def _written(op: Op, terms: list[Term], settings: Settings, like: ShapeDtype) -> Term:

@@ -266,7 +266,7 @@ const COMMANDS = [
   [undefined, ["m"], nextMark],
   [undefined, ["["], () => pickAnother(-1)],
   [undefined, ["]"], () => pickAnother(1)],
-  [undefined, ["/"], () => byId("search").select()],
+  [undefined, ["/"], () => enter(byId("search"))],
   [undefined, ["Shift ArrowLeft"], () => pan(PAN, 0)],
   [undefined, ["Shift ArrowRight"], () => pan(-PAN, 0)],
   [undefined, ["Shift ArrowUp"], () => pan(0, PAN)],

@@ -65,7 +65,7 @@ def write_frame(page: str) -> str:
     style = f"width:100%;height:{FRAME_HEIGHT}px;border:1px solid #9aa5b1;box-sizing:border-box"
     return (
         f'<div><iframe title="Computational graph" sandbox="allow-scripts" style="{style}" '
-        f'srcdoc="{source}"></iframe></div>'
+        f'srcdoc="{source}">Run this cell, or trust the notebook, to see the graph.</iframe></div>'
     )
 
 

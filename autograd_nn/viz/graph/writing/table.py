@@ -52,23 +52,29 @@ class ValueTable:
         row: list[object] = [self._kind(value), value.order, value.number, value.grad]
         is_whole = value.op is not None and value in self._ops
         row += [self.ids(value.inputs), value.shares, value.slopes] if is_whole else [(), (), ()]
-        is_plain = not (value.shape or value.parts or value.whole or value.findings or value.alarm)
+        is_plain = not (value.shape or value.parts or value.whole or value.alarm)
         return row if is_plain and value.seed is None else [*row, self._rarities(value)]
 
     def _rarities(self, value: Value) -> Record:
-        shares = value.share_elements if value.op and value in self._ops else ()
-        record = {
-            "elements": self._elements(value.elements, value),
-            "gradElements": self._elements(value.grad_elements, value),
-            "seed": value.seed,
-            "seedElements": self._elements(value.seed_elements, value),
-            "shareElements": list(map(self._elements, shares, value.inputs)) or None,
-            "parts": self.ids(value.parts) or None,
-            "whole": self.ids([value.whole])[0] if value.whole else None,
-            "alarm": value.alarm or None,
-            "findings": [printable(line, 1000) for line in value.findings] or None,
-        }
-        return {key: item for key, item in record.items() if item is not None}
+        record: Record = {}
+        for key, elements in (
+            ("elements", value.elements),
+            ("gradElements", value.grad_elements),
+            ("seedElements", value.seed_elements),
+        ):
+            if elements is not None:
+                record[key] = self._elements(elements, value)
+        if value.share_elements and value in self._ops:
+            record["shareElements"] = list(map(self._elements, value.share_elements, value.inputs))
+        if value.seed is not None:
+            record["seed"] = value.seed
+        if value.parts:
+            record["parts"] = self.ids(value.parts)
+        if value.whole:
+            record["whole"] = self.ids([value.whole])[0]
+        if value.alarm:
+            record.update(alarm=value.alarm, findings=[printable(x, 1000) for x in value.findings])
+        return record
 
     def _elements(self, elements: np.ndarray | None, value: Value) -> object:
         """A few numbers in full, or else a record that `_describe_all` is to fill."""

@@ -47,6 +47,12 @@ function isRight({ input, expected, noise }) {
   return Math.abs(answer - expected) <= TOLERANCE * Math.abs(expected) + noise;
 }
 
+// Firefox does not focus a field for `select` alone.
+function enter(input) {
+  input.focus();
+  input.select();
+}
+
 function practiceControls(onAnswered) {
   const feedback = element("p", { id: "feedback", role: "status" });
   let isFirstTry = true;
@@ -64,7 +70,7 @@ function practiceControls(onAnswered) {
     feedback.textContent = isUnread
       ? "Enter a number in each field, such as 0.25, -1/3 or 2e-5."
       : `Not yet: ${wrong.length} of ${practice.questions.length} wrong. Three digits are enough.`;
-    wrong[0].input.select();
+    enter(wrong[0].input);
   };
   for (const { input } of practice.questions) {
     input.addEventListener("keydown", ({ key }) => {

@@ -224,7 +224,7 @@ function opBackward(value) {
       "h3",
       {},
       value.isTuple
-        ? `In ${symbols.g}, the gradient of ${result.outputName}`
+        ? `${symbols.g}[${result.index}], the gradient of ${result.outputName}, ${symbols.y}[${result.index}]`
         : `${symbols.g}, the gradient of the result ${symbols.y}`,
     ),
     paragraph(
@@ -253,7 +253,9 @@ function opBackward(value) {
     positions.length > MOST_TARGETS &&
       paragraph("note", `And ${countText(positions.length - MOST_TARGETS, "more input")}.`),
     value.rule &&
-      hinted(paragraph("note", `In words, with g for the upstream gradient: ${value.rule}`)),
+      hinted(
+        paragraph("note", `The rule in short, with g for the upstream gradient. ${value.rule}`),
+      ),
   ];
 }
 
@@ -359,6 +361,11 @@ function runningTotal(value) {
     { class: "total" },
     element("h3", {}, heading),
     paragraph("formula", joined(parts.map(term), " + "), parts.length > 1 && result),
+    parts.length > 1 &&
+      value.size > 1 &&
+      !hasFew(parts.at(-1).elements) &&
+      !isAsking &&
+      paragraph("note", "The arrays add up, and their norms do not."),
   );
 }
 

@@ -1,5 +1,6 @@
 """The formulas of backward steps, which come from the ops' own rules."""
 
+import ast
 import re
 
 import numpy as np
@@ -63,10 +64,17 @@ def evaluated(text, names):
     """Read a formula as a person would. Every array here is a square matrix."""
     text = re.sub(r"(?<=[a-z}\d)₁-₄]) = ", " == ", text.format("a", "b", g="g", y="y"))
     text = text.replace("ᵀ", ".T").replace("²", "**2").replace("³", "**3").replace("^", "**")
-    return eval(text.translate(str.maketrans(SIGNS)), {**vars(np), **names})
+    tree = Elementwise().visit(ast.parse(text.translate(str.maketrans(SIGNS))))
+    return eval(ast.unparse(tree), {**vars(np), **names})
 
 
-SIGNS = {"−": "-", "⊙": "*", "·": "*DOT*", "≤": "<=", "≥": ">=", "₁": "1", "₂": "2", "₃": "3"}
+class Elementwise(ast.NodeTransformer):
+    def visit_BoolOp(self, node):
+        name = "logical_and" if isinstance(node.op, ast.And) else "logical_or"
+        return ast.Call(ast.Name(name), list(map(self.visit, node.values)), [])
+
+
+SIGNS = {"−": "-", "⊙": "*", "·": "*DOT*", "≤": "<=", "≠": "!=", "₁": "1", "₂": "2", "₃": "3"}
 
 
 class Dot:

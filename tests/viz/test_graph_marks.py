@@ -106,6 +106,7 @@ def test_a_culprit_has_both_values_the_hint_and_the_line():
     assert "claimed 0.5, numerical 0.75" in text
     assert "Hint: " in text
     assert "Called at graphs.py:" in text
+    assert "The faulty line is at graphs.py:" in text
     assert "tests/viz" not in text
 
 
@@ -180,6 +181,18 @@ def test_a_small_array_shows_its_numbers_and_those_of_its_gradient():
     elements = read(draw((product + 1).sum())).elements
     assert elements["W"] == ["5", "6", "7", "8", "4", "4", "6", "6"]
     assert elements["product"] == ["19", "22", "43", "50", "1", "1", "1", "1"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("backward_first", [False, True])
+def test_a_complex_number_keeps_its_imaginary_part(backward_first):
+    y = abs(leaf(3 + 4j, "z") * 2j)
+    if backward_first:
+        y.backward()
+    picture = read(draw(y))
+    assert ["z", "3+4j", "‖∇‖ 2"] in picture.nodes
+    assert picture.elements["z"] == ["1.2+1.6j"]
+    assert "-8+6j" in picture.text
 
 
 def test_two_constants_of_one_name_keep_their_own_numbers():

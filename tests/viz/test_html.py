@@ -149,6 +149,16 @@ def test_larger_arrays_get_a_heat_map_or_a_histogram(visit):
     assert not any(heights[1:-1])
 
 
+@pytest.mark.filterwarnings("error")
+def test_complex_values_and_gradients_keep_their_imaginary_parts(visit):
+    page = visit(draw(abs(leaf(3 + 4j, "z") * leaf(2j, "w"))))
+    forward(page)
+    assert texts(page, "#step .equation") == ["(3+4j) × (0+2j) → (-8+6j)"]
+    forward(page, 3)
+    assert list(map(complex, chain_rule(page))) == pytest.approx([1.2 + 1.6j, 5j])
+    assert texts(page, "#step .rule")[0] == "dz = conj(conj(g) · w)"
+
+
 def test_a_closed_modules_step_lists_all_its_parameters(visit):
     model = nn.MLP([3, 4, 5, 6, 7, 8, 2])
     page = visit(draw(model(normal(2, 3)).sum(), depth=0))
@@ -235,6 +245,7 @@ def test_practice_hides_each_gradient_until_it_is_entered(visit):
     assert page.inner_text("#feedback").startswith("Not yet")
     assert "0.14" not in page.inner_text("body")
     page.keyboard.type("1/7\n")
+    assert page.inner_text("#feedback").startswith("Right")
     assert "← 0.1429" in numbers_on_edges(page)
 
     press(page, "Enter")

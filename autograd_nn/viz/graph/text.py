@@ -12,10 +12,13 @@ from autograd_nn.protocols import Settings, Shape
 LONGEST_NAME = 60
 
 
-@lru_cache(1024)  # A loop repeats its constants.
-def number_text(number: float | None, digits: int = 4) -> str:
+@lru_cache(1024, typed=True)  # A loop repeats its constants.
+def number_text(number: complex | None, digits: int = 4) -> str:
     if number is None:
         return "?"
+    if isinstance(number, complex):
+        real, imaginary = number_text(number.real, digits), number_text(abs(number.imag), digits)
+        return f"{real}{'-' if number.imag < 0 else '+'}{imaginary}j"
     if math.isnan(number):
         return "NaN"
     if 1 <= abs(number) < 1e6:  # Whole digits are never rounded away.

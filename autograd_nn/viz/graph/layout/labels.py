@@ -50,6 +50,8 @@ def value_text(value: Value) -> str:
         return each_output(value, value_text)
     if value.number is not None:
         return scalar_text(value.number, value.precision)
+    if not value.shape and value.elements is not None:
+        return number_text(value.elements.item())
     return shape_text(value.shape) + (f" has {value.non_finite}" if value.non_finite else "")
 
 
@@ -59,10 +61,12 @@ def has_room_for_numbers(scene: Scene) -> bool:
 
 def number_rows(value: Value, elements: np.ndarray | None) -> list[list[str]]:
     """The elements of a small vector or matrix, or of its gradient. Others have no rows."""
-    if elements is None or len(value.shape) > 2 or max(value.shape) > LONGEST_DRAWN_SIDE:
+    if elements is None or len(value.shape) > 2 or max(value.shape, default=0) > LONGEST_DRAWN_SIDE:
         return []
+    if not value.shape and elements is value.elements:
+        return []  # It is the value's own text.
     rows = np.atleast_2d(elements.reshape(value.shape)).tolist() if elements.size else []
-    return [[number_text(float(number), 3) for number in row] for row in rows]
+    return [[number_text(number, 3) for number in row] for row in rows]
 
 
 def flow_elements(edge: Edge, value: Value) -> np.ndarray | None:
@@ -94,7 +98,7 @@ def gradient_text(flows: Flows) -> str:
     """The gradients that come back for some values, or "" if none is known."""
     if all(gradient is None for _, gradient in flows):
         return ""
-    is_scalar = all(not value.shape or value.is_scalar for value, _ in flows)
+    is_scalar = all(value.is_scalar for value, _ in flows)
     if is_scalar and len(flows) == 1:
         return f"← {scalar_text(flows[0][1], flows[0][0].precision)}"
     digits = (4 if is_scalar else 3) - (len(flows) > 1)

@@ -86,9 +86,7 @@ def _follow(call: Node, value: Value, masks: dict[Value, Mask]) -> list[Value]:
     left = [masks[result] for result in value.results if result in masks]
     if is_pointwise:
         left = [reduce(np.logical_or, left)]
-    if is_pointwise and not (
-        value.shape or call.op.drops
-    ):  # A long chain of scalars must be quick.
+    if is_pointwise and not (value.shape or call.op.drops):  # for speed in long chains
         nans = [x for x in value.inputs if x.non_finite == "NaN" and not x.is_literal]
         if nans:
             masks.update(dict.fromkeys(nans, left[0]))
@@ -101,7 +99,7 @@ def _follow(call: Node, value: Value, masks: dict[Value, Mask]) -> list[Value]:
         )
 
     # A NaN explains a NaN by itself, and leaves the -inf of a mask beside it innocent.
-    for test in (np.isnan, np.isinf) if is_pointwise else (np.isnan, np.isposinf, np.isneginf):
+    for test in (np.isnan, np.isinf) if is_pointwise else (np.isnan, _is_plus_inf, np.isinf):
         bad = {
             i: test(x) for i, x in enumerate(inputs) if value.inputs[i].non_finite and is_kept(x)
         }
@@ -130,6 +128,10 @@ def _follow(call: Node, value: Value, masks: dict[Value, Mask]) -> list[Value]:
         else:
             masks[source] = masks.get(source, False) | hit
     return [value.inputs[i] for i in blamed]
+
+
+def _is_plus_inf(x: np.ndarray) -> Mask:
+    return x == np.inf
 
 
 def _is_cured_without(
@@ -185,7 +187,7 @@ def _cause(call: Node, value: Value, mask: Mask, what: str) -> list[str]:
     if call.op and call.op.form is Form.POINTWISE and mask.shape == value.results[0].shape:
         for place in map(tuple, np.argwhere(mask)[:MOST_EXAMPLES]):
             given = [
-                f"{name} = {number_text(float(np.broadcast_to(x, mask.shape)[place]), 6)}"
+                f"{name} = {number_text(np.broadcast_to(x, mask.shape)[place].item(), 6)}"
                 for name, x in known
             ]
             start = f"At {index_text(place)}" if place else "Here"
@@ -194,7 +196,7 @@ def _cause(call: Node, value: Value, mask: Mask, what: str) -> list[str]:
     return lines + [
         f"{name} lies from {number_text(float(x.min()))} to {number_text(float(x.max()))}."
         for name, x in known
-        if x.size
+        if x.size and x.dtype.kind != "c"
     ]
 
 

@@ -54,12 +54,12 @@ def fill_gradients(
     recorded: dict[Value, float] = {}  # what the latest backward() noted of scalars' gradients
     for node, value in values.items():
         if node.last_grad is not None:
-            recorded[value] = recorded.get(value, 0) + float(node.last_grad)
+            recorded[value] = recorded.get(value, 0) + measure(node.last_grad)
 
     # Anomaly detection and the like must not take the drawing's pass for the user's.
     with changed_mode(interceptors=()):
         for node, value in reversed(wholes(values).items()):
-            if value.op and _is_one(value) and all(map(_is_one, value.inputs)):
+            if value.op and value.is_scalar and all(source.is_scalar for source in value.inputs):
                 value.slopes = _slopes(node, value, recorded.get(value))
         if is_released:
             notes = _read_records(values, recorded)
@@ -73,6 +73,8 @@ def fill_gradients(
                 notes.append(
                     "Gradients are without the tensors' hooks, which a drawing never runs."
                 )
+            if gradient is None and any(y.dtype.kind == "c" for _, y in roots):
+                notes.append("Gradients are of the output's real part.")
             if len(roots) > 1:
                 notes.append("Gradients are of the sum of all the outputs.")
             elif gradient is None and roots[0][1].size != 1:
@@ -82,10 +84,6 @@ def fill_gradients(
             known = [part.grad for part in value.parts if part.grad is not None]
             value.grad = math.hypot(*known) if len(known) == len(value.parts) else None
     return notes
-
-
-def _is_one(value: Value) -> bool:
-    return not value.shape or value.is_scalar
 
 
 def _run_pass(values: ValuesByNode, seeds: Seeds, causes: Causes) -> list[str]:
@@ -102,14 +100,14 @@ def _run_pass(values: ValuesByNode, seeds: Seeds, causes: Causes) -> list[str]:
         for result in value.results:
             own = g[result.index] if value.parts else g
             result.grad = only_shares.pop(result) if result in only_shares else measure(own)
-            if result.shape and not result.is_scalar:
+            if not result.is_scalar:
                 result.grad_elements = sample(own, most)
         value.shares = list(map(_measure_share, shares, node.parents))
         has_few = False
         for source, size in zip(value.inputs, value.shares, strict=True):
             if source.uses == 1 and size is not None:
                 only_shares[source] = size
-            elif source.shape and math.prod(source.shape) <= FEW_ELEMENTS:
+            elif not source.is_scalar and math.prod(source.shape) <= FEW_ELEMENTS:
                 has_few = True
         if has_few:
             value.share_elements = list(map(_few_elements, shares, value.inputs))
@@ -133,7 +131,7 @@ def _run_pass(values: ValuesByNode, seeds: Seeds, causes: Causes) -> list[str]:
 
 
 def _few_elements(share: Share, source: Value) -> np.ndarray | None:
-    if share is None or not 1 < math.prod(source.shape) <= FEW_ELEMENTS:
+    if share is None or source.is_scalar or math.prod(source.shape) > FEW_ELEMENTS:
         return None
     dense = share.spelled_out(source.shape) if isinstance(share, SparseGradient) else share
     return np.asarray(dense).flatten()
@@ -158,7 +156,7 @@ def _read_records(values: ValuesByNode, recorded: dict[Value, float]) -> list[st
         if value.op is not None or node.hooks:
             value.grad = recorded.get(value)
         if node.edge_grads and node.op is not output:
-            value.shares = [None if share is None else float(share) for share in node.edge_grads]
+            value.shares = [None if share is None else measure(share) for share in node.edge_grads]
     # A leaf's own record may be from a later pass through another graph, but its edges' are not.
     _add_up_scalars(values, [])
     for node, value in values.items():

@@ -23,6 +23,7 @@ FAULTS = {
     "rule": "The rule for {} is wrong.",
     "kink": "At {} it sits on a kink.",
     "anomaly": "The inf or NaN began here.",
+    "backward": "The gradient of {} is wrong.",
     "unseen": "Differences cannot confirm the rule for {}.",
 }
 
@@ -70,7 +71,7 @@ def _culprit_lines(culprit: Culprit) -> Iterator[str]:
     if culprit.hint:
         yield f"Hint: {culprit.hint.rstrip('.')}."
     yield from _line("Called", culprit.source)
-    yield from _line("The rule is", getattr(culprit, "definition", None))
+    yield from _line("The faulty line is", culprit.definition)
 
 
 def _entry_lines(entry: Entry | None) -> Iterator[str]:
@@ -116,4 +117,4 @@ def _mark_cut(values: ValuesByNode, ops: list[Value], end: Value, cut: Cut) -> N
 
 
 def _contents(value: Value) -> object:
-    return value.number if value.elements is None else np.asarray(value.elements, float).tobytes()
+    return value.number if value.elements is None else np.asarray(value.elements, complex).tobytes()

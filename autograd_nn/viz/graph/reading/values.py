@@ -96,12 +96,17 @@ class Value:
 
     @property
     def is_scalar(self) -> bool:
-        return math.prod(self.shape) == 1
+        """One real number. A complex one is treated as an array is."""
+        return (not self.shape or math.prod(self.shape) == 1) and not self.is_complex
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype is not None and self.dtype.kind == "c"
 
     @property
     def is_literal(self) -> bool:
         """A plain number, such as the 2 of `x * 2`, which is written into its op."""
-        return self.is_constant and self.name is None and not self.shape
+        return self.is_constant and self.name is None and not self.shape and not self.is_complex
 
     @property
     def title(self) -> str:
@@ -128,11 +133,11 @@ class Value:
                 part.look_at(array[part.index], most)
             return
         self.seen = True
-        if not self.shape or self.is_scalar:
+        if self.is_scalar:
             extreme = self.number = measure(array)
         else:
             self.elements = sample(array, most)
-            extreme = norm(array) if array.dtype.kind == "f" else 0
+            extreme = norm(array) if array.dtype.kind in "fc" else 0
             extreme = extreme if math.isfinite(extreme) else _largest(array)
         if not math.isfinite(extreme):
             self.non_finite = kind_of(extreme)
@@ -186,18 +191,22 @@ def kind_of(bad: float | None) -> str:
 
 
 def _largest(array: np.ndarray) -> float:
+    if array.dtype.kind == "c":
+        return math.nan if np.isnan(array).any() else _largest(abs(array))
     return max(float(array.max(initial=0)), -float(array.min(initial=0)))
 
 
 def measure(array: Any) -> float:
-    """The only element of `array`, or else its norm."""
-    if not isinstance(array, np.ndarray):
+    """The only element of `array` if that is real, or else its norm."""
+    if isinstance(array, float | int):
         return float(array)
-    return float(array.flat[0]) if array.size == 1 else norm(array)
+    return float(array.flat[0]) if array.size == 1 and array.dtype.kind != "c" else norm(array)
 
 
 def norm(array: np.ndarray) -> float:
     array = np.asarray(array).ravel("K")
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag]).ravel()
     least = 1e-20 if array.itemsize < 8 else 1e-280
     if array.itemsize > 2 and least < (squares := float(array.dot(array))) < math.inf:
         return math.sqrt(squares)

@@ -147,7 +147,8 @@ def _term(x: object) -> Term:
     array = np.asarray(array)
     if not array.size or (array != array.flat[0]).any():
         raise LookupError("An array that the rule makes has no name.")
-    text = number_text(float(array.flat[0]), 7).replace("-", "−")
+    text = number_text(array.flat[0].item(), 7).replace("-", "−")
+    text = f"({text})" if array.dtype.kind == "c" else text
     text = f"full({shape_text(array.shape)}, {text})" if array.ndim else text
     return Term(array.shape, array.dtype, text, SIGN if text.startswith("−") else ATOM)
 

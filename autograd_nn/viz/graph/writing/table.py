@@ -11,7 +11,7 @@ import numpy as np
 
 from autograd_nn.viz.graph.layout import labels
 from autograd_nn.viz.graph.reading.values import FEW_ELEMENTS, Value
-from autograd_nn.viz.graph.text import LONGEST_NAME, printable, settings_text
+from autograd_nn.viz.graph.text import LONGEST_NAME, number_text, printable, settings_text
 from autograd_nn.viz.graph.writing.formulas import formulas_of, input_letters
 
 MOST_FORMULAS = 1000  # Ops that differ in shapes, numbers or settings are each traced.
@@ -52,7 +52,7 @@ class ValueTable:
         row: list[object] = [self._kind(value), value.order, value.number, value.grad]
         is_whole = value.op is not None and value in self._ops
         row += [self.ids(value.inputs), value.shares, value.slopes] if is_whole else [(), (), ()]
-        is_plain = not (value.shape or value.parts or value.whole or value.alarm)
+        is_plain = value.is_scalar and not (value.parts or value.whole or value.alarm)
         return row if is_plain and value.seed is None else [*row, self._rarities(value)]
 
     def _rarities(self, value: Value) -> Record:
@@ -80,10 +80,13 @@ class ValueTable:
         """A few numbers in full, or else a record that `_describe_all` is to fill."""
         if elements is None:
             return None
-        if math.prod(value.shape) <= FEW_ELEMENTS:
+        is_few = math.prod(value.shape) <= FEW_ELEMENTS
+        if is_few and value.is_complex:
+            return {"texts": list(map(number_text, elements.tolist()))}
+        if is_few:
             return elements.astype(float).tolist()
         record: Record = {}
-        self._large[elements.size].append((elements, record))
+        self._large[elements.size].append((abs(elements) if value.is_complex else elements, record))
         return record
 
     def _kind(self, value: Value) -> int:
@@ -105,6 +108,8 @@ class ValueTable:
             "uses": value.uses,
             "nonFinite": value.non_finite,
             "spoils": value.spoils,
+            "isScalar": value.is_scalar,
+            "isComplex": value.is_complex,
             "isTuple": value.is_tuple,
             "isConstant": value.is_constant,
             "isParameter": value.is_parameter,

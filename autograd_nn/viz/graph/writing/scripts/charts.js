@@ -33,6 +33,7 @@ const hasFew = (elements) => Array.isArray(elements) && elements.length > 0;
 // Whatever shows the elements best: their numbers, a heat map if all were kept, and a histogram.
 function elementsView(value, elements) {
   if (Array.isArray(elements)) return hasFew(elements) && matrix(value, elements);
+  if (elements.texts) return matrix(value, elements.texts, (text) => text); // complex numbers
   const { low, high, zeros } = elements;
   const levels = Int8Array.from(atob(elements.levels), (letter) => letter.charCodeAt(0));
   const fractions = Array.from(levels, (level) =>
@@ -44,6 +45,7 @@ function elementsView(value, elements) {
     isWhole
       ? `All ${countText(value.size, "element")}`
       : `A random ${levels.length.toLocaleString("en")} of ${countText(value.size, "element")}`,
+    value.isComplex && "in absolute value",
     bad < levels.length && `from ${numberText(low)} to ${numberText(high)}`,
     zeros && `${zeros} exactly 0`,
     bad && `${bad} NaN or inf`,

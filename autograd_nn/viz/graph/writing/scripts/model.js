@@ -8,10 +8,8 @@ const { items, boxes, edges } = DATA;
 const valuesOf = (ids) => ids.map((id) => values[id]);
 const marks = valuesOf(DATA.marks);
 
-for (const kind of DATA.kinds) {
+for (const kind of DATA.kinds)
   kind.size = kind.shape.reduce((product, length) => product * length, 1);
-  kind.isScalar = kind.size === 1 && !kind.isTuple;
-}
 for (const value of values) {
   value.inputs = valuesOf(value.inputs);
   value.results = value.parts ? valuesOf(value.parts) : [value];

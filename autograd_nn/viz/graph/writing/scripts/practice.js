@@ -73,9 +73,12 @@ function practiceControls(onAnswered) {
     enter(wrong[0].input);
   };
   for (const { input } of practice.questions) {
-    input.addEventListener("keydown", ({ key }) => {
+    input.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter") return;
+      event.preventDefault(); // or it would also press Next, which gets the focus
       const empty = practice.questions.find((question) => !question.input.value);
-      if (key === "Enter") input.value && empty ? empty.input.focus() : check();
+      if (input.value && empty) empty.input.focus();
+      else check();
     });
   }
   const hint = () =>

@@ -195,7 +195,8 @@ function eachOutput(value, describe) {
 const valueText = (value) =>
   eachOutput(value, (x) =>
     x.number == null
-      ? shapeText(x.shape) + (x.nonFinite ? ` has ${x.nonFinite}` : "")
+      ? (!x.shape.length && x.elements?.texts[0]) ||
+        shapeText(x.shape) + (x.nonFinite ? ` has ${x.nonFinite}` : "")
       : scalarText(x.number, x.precision),
   );
 
@@ -264,12 +265,11 @@ function troubleOf(node) {
 function numberRows(value, elements, scene) {
   const { shape } = value;
   const fits = shape.length <= 2 && shape.every((length) => length <= DATA.longestDrawnSide);
-  if (!scene.hasNumbers || !fits || !elements?.length) return undefined;
+  const isOwnText = !shape.length && elements === value.elements;
+  if (!scene.hasNumbers || !fits || isOwnText || !(elements?.length || elements?.texts))
+    return undefined;
   scene.drawsNumbers = true;
-  return inRows(
-    elements.map((x) => numberText(x, 3)),
-    shape.at(-1),
-  );
+  return inRows(elements.texts ?? elements.map((x) => numberText(x, 3)), shape.at(-1) ?? 1);
 }
 
 const inRows = (list, width) =>

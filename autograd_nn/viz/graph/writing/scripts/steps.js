@@ -52,7 +52,9 @@ function nameOf(value) {
 // The forward pass
 
 const shownValue = (value) =>
-  hasFew(value.elements) ? matrix(value, value.elements) : figure(valueText(value));
+  hasFew(value.elements)
+    ? matrix(value, value.elements)
+    : figure(value.isComplex && !value.shape.length ? `(${valueText(value)})` : valueText(value));
 
 function opEquation(value) {
   const { inputs, results } = value;
@@ -132,7 +134,8 @@ function boxEquation(step) {
 function shownGradient(value, { number, elements }) {
   if (number == null) return UNKNOWN;
   if (value.isScalar) return figure(equation([], [], number, value.precision).answer, "gradient");
-  if (hasFew(elements)) return filled(matrix(value, elements), { "data-gradient": "" }, []);
+  if (hasFew(elements) || elements?.texts)
+    return filled(elementsView(value, elements), { "data-gradient": "" }, []);
   return [figure(shapeText(value.shape)), " ", figure(`‖∇‖ ${numberText(number)}`, "gradient")];
 }
 
@@ -399,5 +402,5 @@ function explain(step, onAnswered) {
   if (practice.questions.length) return [heading, parts, practiceControls(onAnswered)];
   if (!state.isAsking) return [heading, parts, state.isPractice && practiceOutcome()];
   state.isAsking = false;
-  return [heading, body(), paragraph("note", "These gradients are too large to enter.")];
+  return [heading, body(), paragraph("note", "Large and complex gradients are not asked for.")];
 }

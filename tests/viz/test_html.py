@@ -135,6 +135,13 @@ def test_small_arrays_show_their_numbers_and_each_rule_its_formula(visit):
     assert texts(page, "#step .amount td") == ["74", "-21", "106", "-30"]
 
 
+def test_the_terms_of_a_small_array_add_up_element_by_element(visit):
+    x = leaf([1.0, 2.0], "x")
+    page = visit(draw((x * x).sum() + x[1] + x.sum()))
+    forward(page, 10)
+    assert texts(page, "#step .total td") == ["1", "1", "0", "1", "1", "2"]
+
+
 def test_larger_arrays_get_a_heat_map_or_a_histogram(visit):
     small, large = np.arange(80.0).reshape(8, 10), np.repeat([-1.0, 3.0], [15_000, 5_000])
     page = visit(draw((leaf(small, "small") ** 2).sum() + (leaf(large, "large") ** 2).sum()))
@@ -156,7 +163,7 @@ def test_complex_values_and_gradients_keep_their_imaginary_parts(visit):
     assert texts(page, "#step .equation") == ["(3+4j) × (0+2j) → (-8+6j)"]
     forward(page, 3)
     assert list(map(complex, chain_rule(page))) == pytest.approx([1.2 + 1.6j, 5j])
-    assert texts(page, "#step .rule")[0] == "dz = conj(conj(g) · w)"
+    assert texts(page, "#step .rule")[0] == "dz = conjugate(conjugate(g) · w)"
 
 
 def test_a_closed_modules_step_lists_all_its_parameters(visit):

@@ -3,6 +3,7 @@
 import math
 import re
 from decimal import Decimal
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -111,8 +112,17 @@ def check_page(visit, function, inputs):
             if "×" in line["text"]:
                 assert shows(line["figures"][0], engine.grads[node]), line
                 assert_holds_as_written(line, math.prod)
+        # An edge that forks, or leads into several inputs of one op, has the sum of their terms.
+        sums = [
+            share + sum(others)
+            for parent, share in shares
+            for count in range(4)
+            for others in combinations(
+                [x for _, x in arrived[parent][-8:] if x is not share], count
+            )
+        ]
         for text in step["gradients"]:
-            assert any(shows(text, share) for _, share in shares), step
+            assert any(shows(text, total) for total in sums), step
 
         shared = [parent for parent in dict(shares) if uses.count(parent) > 1]
         for parent, line in zip(shared, step["totals"], strict=True):

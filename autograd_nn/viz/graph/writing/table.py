@@ -52,8 +52,7 @@ class ValueTable:
         row: list[object] = [self._kind(value), value.order, value.number, value.grad]
         is_whole = value.op is not None and value in self._ops
         row += [self.ids(value.inputs), value.shares, value.slopes] if is_whole else [(), (), ()]
-        is_plain = value.is_scalar and not (value.parts or value.whole or value.alarm)
-        return row if is_plain and value.seed is None else [*row, self._rarities(value)]
+        return [*row, rarities] if (rarities := self._rarities(value)) else row
 
     def _rarities(self, value: Value) -> Record:
         record: Record = {}

@@ -14,7 +14,16 @@ from autograd_nn.checks.calling import is_one_value, named_arguments, plain_mode
 from autograd_nn.checks.differences.comparison import Comparison
 from autograd_nn.checks.differences.diagnosis import listed, row_of, unrepeatable
 from autograd_nn.checks.differences.directions import Lines, choose_lines
-from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Points, Problem, tamed
+from autograd_nn.checks.differences.problem import (
+    FLOAT64,
+    OP_COST,
+    PAIRS,
+    Points,
+    Problem,
+    as_point,
+    point_like,
+    tamed,
+)
 from autograd_nn.checks.differences.richardson import (
     EPS,
     KINK,
@@ -37,9 +46,11 @@ from autograd_nn.checks.mistakes.signatures import Case, name_mistake
 from autograd_nn.checks.picture import add_pictures
 from autograd_nn.checks.report import Report
 from autograd_nn.core import ShapeError, value_of
-from autograd_nn.core.arrays import as_real, simplest
+from autograd_nn.core.arrays import as_real, is_complex, require_room, simplest
+from autograd_nn.ops.complex_parts import as_pairs
 from autograd_nn.switch import isolated
 from autograd_nn.tracing import State
+from autograd_nn.transforms.linear import of_complex_output
 from autograd_nn.tree import Tree
 
 
@@ -86,7 +97,9 @@ class ArrayFunction:
             raise ValueError("There are no inputs. Give an array, or a tuple of arrays.")
         self._is_flat = all(tree.children(x, is_one_value) is None for x in self.inputs)
         self.names = [name for _, name, _ in found]
-        self.points = [as_real(value_of(x), FLOAT64, copy=True) for _, _, x in found]
+        self.given = [as_real(value_of(x)) for _, _, x in found]
+        self.points = list(map(as_point, self.given))
+        self.gives_pairs = False  # whether the latest result was complex
         # `lambda W: net.loss(x, t)` reads W where it lies, so that is where it has to be moved.
         unread = unread_arguments(function, len(self.inputs))
         self._homes = {
@@ -102,28 +115,48 @@ class ArrayFunction:
     def call(self, function: Callable[..., Tree], points: Points) -> Tree:
         self.state.restore()
         # The copies let the function write to its arguments.
-        copies = [simplest(np.array(point)) for point in points]
+        copies = [simplest(np.array(x)) for x in map(point_like, points, self.given)]
         arguments = copies if self._is_flat else tree.rebuild(self.inputs, copies, is_one_value)
         if not self._homes:
             return function(*arguments)
         try:
             for i, home in self._homes.items():
-                home[...] = points[i]
+                home[...] = copies[i]
             return copy.deepcopy(function(*arguments))
         finally:
             for i, home in self._homes.items():
-                home[...] = self.points[i]
+                home[...] = point_like(self.points[i], home)
 
     def __call__(self, points: Points) -> np.ndarray:
         result = self.call(self.function, points)
         if result is None:
             raise TypeError("The function returned None; it must return a number or an array.")
-        return as_real(value_of(result), FLOAT64, copy=True)
+        self.gives_pairs = is_complex(result := as_real(value_of(result)))
+        return as_point(result)
 
     def claims(self, gradient: Tree, points: Points) -> list[np.ndarray]:
         """The claimed array for each point, in the dtype that it was given in."""
         claimed = self.call(gradient, points) if callable(gradient) else gradient
-        return [as_real(value_of(part), copy=True) for part in self._parts(claimed)]
+        parts = [as_real(value_of(part), copy=True) for part in self._parts(claimed)]
+        return list(map(self._by_pairs, parts, self.given))
+
+    def _by_pairs(self, claim: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """A claim like `jacobian`'s, as the derivative of real numbers by real numbers."""
+        if not (self.gives_pairs or is_complex(x)):
+            require_room(claim, FLOAT64)
+            return claim
+        claim = claim.astype(np.result_type(claim, 1j))
+        if self.gives_pairs:
+            rows = [claim.conj(), claim.conj() * 1j] if is_complex(x) else [claim.real, claim.imag]
+            claim = np.stack(rows, max(claim.ndim - x.ndim, 0))
+        return as_pairs(claim)
+
+    def from_pairs(self, slopes: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """The inverse of `_by_pairs`."""
+        slopes = point_like(slopes, x)
+        if not self.gives_pairs:
+            return np.asarray(slopes)
+        return np.asarray(of_complex_output(*np.moveaxis(slopes, -1 - x.ndim, 0), tolerance=1e-3))
 
     def problem(self, gradient: Tree, points: Points) -> Problem:
         value = self(points)
@@ -169,7 +202,7 @@ class ArrayFunction:
 
 
 def _can_be_moved(value: object) -> TypeGuard[np.ndarray]:
-    return isinstance(value, np.ndarray) and value.dtype == FLOAT64 and value.flags.writeable
+    return isinstance(value, np.ndarray) and value.dtype.char in "dD" and value.flags.writeable
 
 
 def _is_innermost(value: Tree) -> bool:
@@ -214,10 +247,13 @@ def _weigh(bound: ArrayFunction, problem: Problem, gradient: Tree) -> Report:
     worst = max(comparison.worst for comparison in found)
     report = Report("pass", "The gradient agrees with finite differences.")
     compare_at = partial(_compare_at, bound, gradient)
-    for name, comparison in zip(bound.names, found, strict=True):
+    if bound.gives_pairs or any(map(is_complex, bound.given)):
+        report.notes.append(PAIRS)
+    for name, x, comparison in zip(bound.names, bound.given, found, strict=True):
         row = row_of(name, comparison)
         if comparison.worst == WRONG:
-            row = row.naming(name_mistake(Case(comparison, compare_at), row.worst))
+            case = Case(comparison, compare_at, has_pairs=(is_complex(x), bound.gives_pairs))
+            row = row.naming(name_mistake(case, row.worst))
         report.rows.append(row)
     add_pictures(report, zip(report.rows, found, strict=True))
     names = [name for name, c in zip(bound.names, found, strict=True) if c.worst == worst]

@@ -22,6 +22,7 @@ from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Problem, st
 from autograd_nn.checks.differences.richardson import EPS, KINK
 from autograd_nn.checks.graph.function import checked_function
 from autograd_nn.core import Tensor, value_of
+from autograd_nn.ops.complex_parts import as_pairs
 from autograd_nn.protocols import ArrayLike
 from autograd_nn.switch import isolated
 from autograd_nn.tree import Tree
@@ -67,7 +68,7 @@ class NumericalGradient(np.ndarray):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Bars for a vector, and a heat map for anything larger. Returns the axes."""
-        return plots.gradient(np.asarray(self), ax)
+        return plots.gradient(as_pairs(np.asarray(self)), ax)
 
 
 @isolated
@@ -108,7 +109,8 @@ def numerical_gradient(
                 lines = Lines(problem, argument, None, None, slopes, np.abs(slopes))
                 found = Comparison(lines).refine(to_the_end=True)
                 slopes = np.where(found.status <= KINK, slopes, found.numerical)
-            results.append(slopes.T.reshape(value.shape + point.shape).view(NumericalGradient))
+            slopes = slopes.T.reshape(value.shape + point.shape)
+            results.append(bound.from_pairs(slopes, bound.given[argument]).view(NumericalGradient))
     return tree.rebuild(inputs, results, is_one_value)
 
 

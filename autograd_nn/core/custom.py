@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,6 +23,7 @@ def primitive(
     elementwise: bool | None = None,
     outputs: int = 1,
     residuals: int = 0,
+    on_complex: Literal["", "holomorphic", "direct"] = "",
 ) -> Op:
     """Make a differentiable op from a function on arrays and one rule for each input.
 
@@ -37,6 +38,9 @@ def primitive(
     place. Elements that are dropped later then contribute zero even where the rule gives NaN.
     It is the default for a NumPy ufunc.
 
+    Complex numbers are refused unless `on_complex` says how the rules serve them: "holomorphic"
+    if they multiply by the complex derivative, or "direct" if they give ∂L/∂x + i ∂L/∂y as it is.
+
     >>> import autograd_nn as ag
     >>> cube = ag.primitive(lambda x: x**3, lambda g, out, x: 3 * x**2 * g, name="cube")
     >>> x = ag.Tensor(2.0, requires_grad=True)
@@ -49,6 +53,8 @@ def primitive(
         raise TypeError(f"{label} needs a rule for each input: a function, or None for a constant.")
     if outputs < 1 or residuals < 0:
         raise ValueError(f"{label} needs 1 output or more and 0 residuals or more.")
+    if on_complex not in ("", "holomorphic", "direct"):
+        raise ValueError(f'on_complex is "holomorphic" or "direct", but got {on_complex!r}.')
     if elementwise is None:
         elementwise = isinstance(forward, np.ufunc) and forward.signature is None
     count = outputs + residuals
@@ -69,7 +75,9 @@ def primitive(
     fenced = [_fence(r, label, i) if r else missing_rule(label, i) for i, r in enumerate(rules)]
     form = Form.POINTWISE if elementwise else Form.OPAQUE
     counts: dict[str, Any] = {"outputs": outputs, "residuals": residuals}
-    op = Op(label, fenced_forward, tuple(fenced), form, can_fail=True, **counts)
+    op = Op(
+        label, fenced_forward, tuple(fenced), form, can_fail=True, on_complex=on_complex, **counts
+    )
     return op
 
 
@@ -88,7 +96,11 @@ def _fence(rule: Rule, name: str, position: int) -> Rule:
         values = tree.leaves(given)
         if any(isinstance(x, StandIn) for x in values):
             # The rule is promised real arrays. As an op of its own, it gets them item by item.
-            op = Op(name, lambda *arrays: fenced(*tree.rebuild(given, arrays), **settings))
+            op = Op(
+                name,
+                lambda *arrays: fenced(*tree.rebuild(given, arrays), **settings),
+                on_complex="direct",
+            )
             return op(*values)
         try:
             share = rule(*tree.map_leaves(read_only, given), **settings)

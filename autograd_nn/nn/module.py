@@ -282,14 +282,17 @@ class Module:
         """Convert the parameters and float buffers in place, so optimizers still hold them.
 
         Buffers stay at least float32, as the variance of float16 values can overflow float16.
+        Complex ones stay complex, with parts of that precision.
         """
         if np.dtype(dtype).kind != "f":
             raise TypeError(f"Parameters must be floats, but got {np.dtype(dtype)}.")
         for parameter in self.parameters():
-            change_dtype(parameter, np.dtype(dtype))
+            least = np.complex64 if parameter.dtype.kind == "c" else dtype
+            change_dtype(parameter, np.promote_types(dtype, least))
         for buffer in self.buffers():
-            if buffer.dtype.kind == "f":
-                change_dtype(buffer, np.promote_types(dtype, np.float32))
+            if buffer.dtype.kind in "fc":
+                least = np.complex64 if buffer.dtype.kind == "c" else np.float32
+                change_dtype(buffer, np.promote_types(dtype, least))
         return self
 
     # State

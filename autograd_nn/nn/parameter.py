@@ -23,7 +23,8 @@ _DRAWN_AT_ONCE = 1 << 18  # elements
 class Parameter(Tensor):
     """A leaf that requires grad and that `Module.parameters()` finds.
 
-    It is float32 unless `dtype` says otherwise, or `data` is a Tensor of floats.
+    It is float32, or complex64 for complex `data`, unless `dtype` says otherwise or `data` is a
+    Tensor of floats or complex numbers.
     """
 
     __slots__ = ()
@@ -35,11 +36,11 @@ class Parameter(Tensor):
         name: str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
+        array = as_real(value_of(data))
         if dtype is None:
-            dtype = (
-                data.dtype if isinstance(data, Tensor) and data.dtype.kind == "f" else np.float32
-            )
-        super().__init__(as_real(value_of(data)), requires_grad, name, dtype)
+            single = np.complex64 if array.dtype.kind == "c" else np.float32
+            dtype = data.dtype if isinstance(data, Tensor) and data.dtype.kind in "fc" else single
+        super().__init__(array, requires_grad, name, dtype)
 
 
 def uniform_parameter(

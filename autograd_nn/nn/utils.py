@@ -10,11 +10,14 @@ from typing import TypeVar
 import numpy as np
 
 from autograd_nn.core import Tensor, builtin, no_grad
+from autograd_nn.core.arrays import is_complex
 from autograd_nn.core.mistakes import note_clipping
 from autograd_nn.kernels import FUSED
 from autograd_nn.nn.arguments import choice, positive
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import SKIPS_DRAWS, distinct_tensors
+from autograd_nn.ops.arguments import double_type
+from autograd_nn.ops.complex_parts import as_pairs, from_pairs
 
 Parameters = Module | Tensor | Iterable[Tensor]
 Model = TypeVar("Model", bound=Module)
@@ -25,7 +28,7 @@ def _norm(x: np.ndarray, order: float) -> np.floating:
     """In float64, and with no branch on a value, so that it can be a loop."""
     if not x.size:
         return np.float64(0)
-    sizes = abs(x.astype(np.float64, copy=False))
+    sizes = abs(x.astype(double_type(x), copy=False))
     if order == math.inf:
         return sizes.max()
     if x.itemsize < 8 and order in (1, 2):  # float64 has room for these powers.
@@ -39,11 +42,13 @@ def _norm(x: np.ndarray, order: float) -> np.floating:
 def _spectral_norm(x: np.ndarray) -> np.floating:
     if not np.isfinite(x).all():
         return _norm(x, math.inf)
-    return np.linalg.norm(x.reshape(len(x), -1).astype(np.float64), 2)
+    return np.linalg.norm(x.reshape(len(x), -1).astype(double_type(x)), 2)
 
 
-gradient_norm = builtin("gradient_norm", _norm, kernel=FUSED)
-spectral_gradient_norm = builtin("spectral_gradient_norm", _spectral_norm, can_fail=True)
+gradient_norm = builtin("gradient_norm", _norm, kernel=FUSED, on_complex="direct")
+spectral_gradient_norm = builtin(
+    "spectral_gradient_norm", _spectral_norm, can_fail=True, on_complex="direct"
+)
 
 
 @no_grad()
@@ -79,10 +84,11 @@ def clip_grad_norm_(
 
 @no_grad()
 def clip_grad_value_(parameters: Parameters, clip_value: float) -> None:
-    """Limit each element of each gradient to ±clip_value."""
+    """Limit each element of each gradient, or both its complex parts, to ±clip_value."""
     limit = positive("clip_value", clip_value)
     for parameter in _with_gradients(parameters):
-        _set_clipped(parameter, np.clip(parameter.grad, -limit, limit))
+        clipped = np.clip(as_pairs(parameter.grad), -limit, limit)
+        _set_clipped(parameter, from_pairs(clipped) if is_complex(parameter) else clipped)
 
 
 @no_grad()

@@ -6,6 +6,7 @@ The gradient of z = x + iy is ∂L/∂x + i ∂L/∂y.
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,22 @@ _squared_magnitude = _direct(
 def squared_magnitude(x: Array) -> Array:
     """|x|², with the curvature at 0 that the kink of `abs` would hide."""
     return _squared_magnitude(x) if is_complex(x) else np.square(x)
+
+
+def as_pairs(x: Any) -> Any:
+    """Complex numbers as real ones, with a last axis of (real, imag). Real ones as they are.
+
+    The gradient of the pairs is the pairs of the gradient, so code for real numbers serves both.
+    """
+    if not is_complex(x):
+        return x
+    if isinstance(x, np.ndarray | np.generic):
+        return np.asarray(x)[..., None].view(x.real.dtype)
+    return np.stack([x.real, x.imag], -1)
+
+
+def from_pairs(pairs: Any) -> Any:
+    return from_parts(pairs[..., 0], pairs[..., 1])
 
 
 @implements(np.real)

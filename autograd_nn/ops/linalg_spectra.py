@@ -210,6 +210,13 @@ def _turn(own: Array, other: Array, g: Array, s: Array) -> Array:
     return left @ adjoint(other)
 
 
+def _svd_forward(a: np.ndarray) -> tuple[np.ndarray, ...]:
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    if is_complex(a):  # The pinned elements may be real only up to rounding.
+        (u if a.shape[-2] < a.shape[-1] else vh.mT)[..., :1, :].imag = 0
+    return u, s, vh
+
+
 def _svd_share(g: Gradients, out: tuple[Array, Array, Array], a: Array) -> Array:
     (u_grad, s_grad, vh_grad), (u, s, vh) = g, out
     u, v = _marked(u, s), _marked(adjoint(vh), s)
@@ -231,7 +238,7 @@ def _svd_share(g: Gradients, out: tuple[Array, Array, Array], a: Array) -> Array
 
 _svd = _spectral_op(
     "svd",
-    lambda a: tuple(np.linalg.svd(a, full_matrices=False)),
+    _svd_forward,
     _svd_share,
     outputs=3,
     singular="basis",

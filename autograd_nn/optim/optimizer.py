@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from autograd_nn.core import StateError, Tensor, enable_grad, mistakes, value_of
-from autograd_nn.core.arrays import as_real
+from autograd_nn.core.arrays import as_real, require_room
 from autograd_nn.core.mode import MODE
 from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import is_linked, replace_array, writable_array
 from autograd_nn.kernels.sizes import FLOATS
 from autograd_nn.kernels.updates import Operands, Update, prepare_update
 from autograd_nn.ops.arguments import as_saved
+from autograd_nn.ops.complex_parts import as_pairs, from_pairs
 from autograd_nn.protocols import Operand
 from autograd_nn.switch import all_or_nothing
 
@@ -295,7 +296,10 @@ def _prepare_with_numpy(
     old, grad = value_of(p), value_of(node.grad)
     values = [old, grad] if old.itemsize > 2 else [old.astype("f4"), grad.astype("f4")]
     values += [state[name] if name in state else _start(state, name, p) for name in update.state]
-    new, *kept = update.run(*values, *numbers)
+    if old.dtype.kind == "c":  # As in PyTorch, each part is a parameter of its own.
+        new, *kept = map(from_pairs, update.run(*map(as_pairs, values), *numbers))
+    else:
+        new, *kept = update.run(*values, *numbers)
 
     def write() -> None:
         for name, array in zip(update.state, kept, strict=True):
@@ -329,7 +333,7 @@ def _require_finite(loss: Operand, cohorts: list[Cohort]) -> None:
     if not np.isfinite(value_of(loss)).all():
         raise FloatingPointError(f"The loss is {value_of(loss)}, so no step was taken.")
     for parameter, node, _ in (m for cohort in cohorts for m in cohort.in_place + cohort.others):
-        grad = value_of(node.grad)
+        grad = as_pairs(value_of(node.grad))
         # The extremes take no temporary array, and NaN shows in both.
         if grad.size and not (math.isfinite(grad.min()) and math.isfinite(grad.max())):
             raise FloatingPointError(
@@ -348,5 +352,6 @@ def _loaded_state(saved: Mapping[str, Any], parameter: Tensor, number: int) -> P
                 raise StateError(
                     f"{name} of parameter {number} has shape {value.shape}, not {parameter.shape}."
                 )
+            require_room(value, parameter.dtype)
             _start(state, name, parameter)[...] = value
     return state

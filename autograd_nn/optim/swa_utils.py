@@ -116,7 +116,7 @@ class AveragedModel(Module):
         averages, latest, copied = [], [], []
         for average, value in _paired(self.module, model):
             is_averaged = isinstance(average, Parameter) or self.use_buffers
-            if count and is_averaged and average.dtype.kind == "f":
+            if count and is_averaged and average.dtype.kind in "fc":
                 averages.append(average)
                 latest.append(value)
             else:

@@ -26,7 +26,7 @@ from autograd_nn.core import ShapeError, Tensor, constant, wrap
 from autograd_nn.kernels.pool import thread_count
 from autograd_nn.nn import Module
 from autograd_nn.optim import Optimizer
-from autograd_nn.optim.packing import Packing
+from autograd_nn.optim.packing import Packing, vector_dtype
 from autograd_nn.protocols import Array
 from autograd_nn.random import generator, own_stream
 from autograd_nn.training.feeding.inputs import Minibatch, call_model, input_rows
@@ -213,7 +213,7 @@ class Ranks(Team):
         trained = [p for p in parameters if p.requires_grad]
         # After the gradients comes a count for each, so that one that no rank has stays None.
         packing = Packing.like(trained)
-        dtype = np.result_type(np.float32, *{p.dtype for p in trained})
+        dtype = vector_dtype(trained)
         if (self._buffer.size, self._buffer.dtype) != (packing.size + len(trained), dtype):
             self._buffer = np.empty(packing.size + len(trained), dtype)
         slots, counts = packing.unpack(self._buffer), self._buffer[packing.size :]

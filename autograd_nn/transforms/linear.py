@@ -14,6 +14,7 @@ from autograd_nn.core.backward import Shares, differentiate, has_builtin_rules, 
 from autograd_nn.core.hooks import has_hooks
 from autograd_nn.core.mode import MODE, intercept
 from autograd_nn.core.node import Node
+from autograd_nn.core.primitives import conj
 from autograd_nn.core.tensor import saved_as_tensors, seed_for
 from autograd_nn.core.totals import unbroadcast
 from autograd_nn.ops.complex_parts import from_parts
@@ -85,7 +86,7 @@ class LinearMap:
             parts = [x for y in self.outputs for x in ((y.real, y.imag) if is_complex(y) else [y])]
         rows = iter(LinearMap(self.inputs, parts, self.create_graph).blocks())
         return [
-            list(map(_of_complex_output, next(rows), next(rows))) if is_complex(y) else next(rows)
+            list(map(of_complex_output, next(rows), next(rows))) if is_complex(y) else next(rows)
             for y in self.outputs
         ]
 
@@ -145,13 +146,13 @@ def float_type(x: Array) -> np.dtype:
     return x.dtype if x.dtype.kind in "fc" else np.dtype(np.float64)
 
 
-def _of_complex_output(of_real: Array, of_imag: Array) -> Array:
+def of_complex_output(of_real: Array, of_imag: Array, tolerance: float = 0) -> Array:
     """∂f/∂x for a real x, or f′(z), from the gradients of the real and the imaginary part of f."""
     if not is_complex(of_real):
         return from_parts(of_real, of_imag)
-    by_z, by_conjugate = (of_real - 1j * of_imag).conj() / 2, (of_real + 1j * of_imag) / 2
-    rounding = np.finfo(by_z.dtype).eps ** 0.75 * abs(all_values(by_z)).max(initial=0)
-    if (abs(all_values(by_conjugate)) > rounding).any():
+    by_z, by_conjugate = conj(of_real + of_imag * -1j) / 2, (of_real + of_imag * 1j) / 2
+    tolerance = tolerance or np.finfo(by_z.dtype).eps ** 0.6
+    if (abs(all_values(by_conjugate)) > tolerance * abs(all_values(by_z)).max(initial=0)).any():
         raise TypeError(
             "This complex function of complex numbers is not holomorphic, so no complex matrix "
             "holds its derivative. Pass the real and the imaginary part as two arguments, or use "

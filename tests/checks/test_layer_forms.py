@@ -344,7 +344,7 @@ def test_the_layer_is_put_back_after_ctrl_c():
             "only compute",
         ),
         ((lambda x: x, lambda dout, cache: dout), r"\(out, cache\)"),
-        (SimpleNamespace(forward=lambda x: None, backward=lambda dout: dout), "real numbers"),
+        (SimpleNamespace(forward=lambda x: None, backward=lambda dout: dout), "return numbers"),
         (lambda x: x.sum(), "no gradients"),
     ],
 )

@@ -153,7 +153,6 @@ def test_an_unused_input_is_noted():
         (lambda: ag.gradcheck(np.sin, ()), ValueError, "nothing to check"),
         (lambda: ag.gradcheck(np.sin, (1.0,), order=0), ValueError, "order"),
         (lambda: ag.gradcheck(np.sin, (1.0,), argnums=1), ValueError, "argnums"),
-        (lambda: ag.gradcheck(np.sin, (np.array([1j]),)), TypeError, "Complex"),
         (lambda: ag.gradcheck(lambda x: None, (1.0,)), TypeError, "must return a Tensor"),
         (lambda: ag.gradcheck(np.sin, (1.0,), parameters=[np.ones(2)]), TypeError, "leaves"),
     ],

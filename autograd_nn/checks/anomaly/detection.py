@@ -150,7 +150,7 @@ class _Detector(Interceptor):
         with np.errstate(all="ignore"):
             result = proceed(op, *inputs, **settings)
         outputs, source = result if type(result) is tuple else (result,), calling_line()
-        floats = [x for x in outputs if x.dtype.kind == "f"]
+        floats = [x for x in outputs if x.dtype.kind in "fc"]
         if not floats:
             return result
         first = floats[0].node

@@ -6,12 +6,19 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-from autograd_nn.core.arrays import read_only
+from autograd_nn.core.arrays import as_real, is_complex, read_only, value_of
+from autograd_nn.ops.arguments import double_type
+from autograd_nn.ops.complex_parts import as_pairs, from_pairs
 
 FLOAT64 = np.dtype(np.float64)
+PAIRS = (
+    "A complex number is checked as two real ones: the last index is 0 for its real part and 1 "
+    "for its imaginary part."
+)
 OP_COST = 2000  # Calling an op takes about as long as computing this many elements.
 
 Points = Sequence[np.ndarray]
@@ -45,6 +52,17 @@ class Problem:
         if value is None or value.shape != self.value.shape:
             return np.full(self.value.size, np.nan)
         return value.ravel()
+
+
+def as_point(x: Any) -> np.ndarray:
+    """A copy in float64. A complex number becomes a pair, so differences see only real ones."""
+    array = as_real(value_of(x))
+    return as_pairs(np.array(array, double_type(array)))
+
+
+def point_like(point: Any, original: object) -> Any:
+    """The inverse of `as_point`, for a point that stands for `original`."""
+    return from_pairs(point) if is_complex(original) else point
 
 
 def weights(shape: tuple[int, ...], draw: int = 0) -> np.ndarray:

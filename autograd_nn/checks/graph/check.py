@@ -13,6 +13,7 @@ from autograd_nn.checks.calling import plain_mode
 from autograd_nn.checks.differences.comparison import Comparison
 from autograd_nn.checks.differences.diagnosis import unrepeatable
 from autograd_nn.checks.differences.directions import choose_lines
+from autograd_nn.checks.differences.problem import PAIRS
 from autograd_nn.checks.graph.evaluation import Evaluation, nodes_of
 from autograd_nn.checks.graph.function import CheckedFunction, checked_function
 from autograd_nn.checks.graph.single_ops import OpCheck
@@ -20,6 +21,7 @@ from autograd_nn.checks.graph.verdict import first_anomaly, weigh
 from autograd_nn.checks.mistakes.code import unread_arguments
 from autograd_nn.checks.report import Culprit, Report
 from autograd_nn.core import Tensor
+from autograd_nn.core.arrays import is_complex
 from autograd_nn.core.node import Node, ancestors
 from autograd_nn.switch import isolated
 from autograd_nn.tracing import State, calling_line
@@ -86,6 +88,8 @@ def gradcheck(
                 report.kinks = lower.kinks
     if report and order > 1:
         report.output = first.output
+    if any(map(is_complex, first.route)):
+        report.notes.append(PAIRS)
     _note_misunderstandings(report, function, inputs, first)
     _number(report)
     for culprit in report.culprits:

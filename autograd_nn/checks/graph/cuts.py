@@ -6,11 +6,13 @@ import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.checks.differences.directions import random_directions
-from autograd_nn.checks.differences.problem import FLOAT64, weights
+from autograd_nn.checks.differences.problem import point_like, weights
 from autograd_nn.checks.graph.evaluation import Evaluation, leaf, nodes_of, pullback_of
 from autograd_nn.checks.graph.function import CheckedFunction
 from autograd_nn.checks.report import Cut
 from autograd_nn.core import Form, GraphError, Op, apply
+from autograd_nn.ops.arguments import double_type
+from autograd_nn.ops.complex_parts import as_pairs
 from autograd_nn.tracing import Call, Slot
 from autograd_nn.tree import Tree
 
@@ -70,7 +72,7 @@ def _differ(first: Tree, second: Tree) -> bool:
     """Whether floats differ. Masks and indices change only in jumps, and carry no gradient."""
     ours, theirs = tree.leaves(first), tree.leaves(second)
     return len(ours) != len(theirs) or any(
-        np.asarray(a).dtype.kind == "f" and not np.array_equal(a, b, equal_nan=True)
+        np.asarray(a).dtype.kind in "fc" and not np.array_equal(a, b, equal_nan=True)
         for a, b in zip(ours, theirs, strict=True)
     )
 
@@ -80,12 +82,12 @@ def _effect(
 ) -> np.ndarray:
     """What a change of this constant does to the output, element by element."""
     inputs, result = here.inputs_of(call), here.result_of(call)
-    constant = np.asarray(inputs[argument], FLOAT64)
+    constant = np.asarray(inputs[argument], double_type(inputs[argument]))
     if np.shape(moved) != constant.shape:
         return np.array(np.nan)
     if call.op.form is Form.POINTWISE:  # The terms stay apart, so that it shows when they cancel.
         constant = np.broadcast_to(constant, here.trace.values[call.outputs[0]].shape)
-    inputs[argument] = variable = leaf(constant)
+    inputs[argument] = point_like(variable := leaf(as_pairs(constant)), constant)
     try:
         # The rule sees an effect that rounding would hide from a difference.
         out = here.used_part(call, apply(call.op, *inputs, **call.settings))
@@ -94,7 +96,7 @@ def _effect(
         inputs[argument] = moved
         out = here.used_part(call, call.op.forward(*inputs, **call.settings))
         return np.nan_to_num(g * (out - here.used_part(call, result)))
-    return np.nan_to_num(share * (moved - constant))
+    return np.nan_to_num(share * as_pairs(moved - constant))
 
 
 def _locate(here: Evaluation, user: Call | None, argument: int | None, slot: Slot) -> Cut:

@@ -15,6 +15,8 @@ from autograd_nn.core.backward import route_to
 from autograd_nn.core.mode import MODE, Interceptor, intercept
 from autograd_nn.core.node import Node
 from autograd_nn.core.tensor import backpropagate
+from autograd_nn.ops.arguments import double_type
+from autograd_nn.ops.complex_parts import as_pairs
 from autograd_nn.protocols import Settings
 from autograd_nn.tracing import Call, State, Tracer
 
@@ -69,10 +71,10 @@ class Evaluation:
         return sorted(self._used.get(call.node, [0]))
 
     def used_part(self, call: Call, result: Any) -> Any:
-        """The used outputs of a result like this call's, or their gradients, as one array."""
+        """The used outputs of a result like this call's, or their gradients, as one real array."""
         if type(result) is not tuple:
-            return result
-        return end_to_end([result[i] for i in self.used_outputs(call)])
+            return as_pairs(result)
+        return end_to_end([as_pairs(result[i]) for i in self.used_outputs(call)])
 
     def gradients(self, seed: np.ndarray) -> dict[Node | None, Any]:
         """The gradient of every node on the route. For several outputs it is a tuple."""
@@ -116,12 +118,15 @@ class InFloat64(Interceptor):
         self, proceed: Callable[..., Any], op: Op, inputs: tuple[object, ...], settings: Settings
     ) -> Result:
         if op is primitives.astype:
-            if _is_narrow(np.empty(0, settings["dtype"])):
-                self.was_needed, settings["dtype"] = True, FLOAT64
+            if _is_narrow(like := np.empty(0, settings["dtype"])):
+                self.was_needed, settings["dtype"] = True, np.dtype(double_type(like))
         elif not op.makes_view and any(map(_is_narrow, inputs)):  # A view must keep its base.
             self.was_needed = True
             inputs = tuple(
-                proceed(primitives.astype, x, dtype=FLOAT64) if _is_narrow(x) else x for x in inputs
+                proceed(primitives.astype, x, dtype=np.dtype(double_type(x)))
+                if _is_narrow(x)
+                else x
+                for x in inputs
             )
         result = proceed(op, *inputs, **settings)
         if self.was_needed:
@@ -161,4 +166,4 @@ def _each(result: Result) -> tuple[Tensor, ...]:
 
 def _is_narrow(value: object) -> bool:
     dtype = getattr(value, "dtype", FLOAT64)
-    return dtype is not FLOAT64 and getattr(dtype, "kind", "") == "f" and dtype.itemsize < 8
+    return dtype is not FLOAT64 and getattr(dtype, "char", "") in ("e", "f", "F")

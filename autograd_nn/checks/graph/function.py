@@ -9,7 +9,15 @@ import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.checks.calling import is_one_value, named_arguments
-from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Points, Problem, weights
+from autograd_nn.checks.differences.problem import (
+    FLOAT64,
+    OP_COST,
+    Points,
+    Problem,
+    as_point,
+    point_like,
+    weights,
+)
 from autograd_nn.checks.graph.evaluation import (
     Evaluation,
     Function,
@@ -20,10 +28,12 @@ from autograd_nn.checks.graph.evaluation import (
     pullback_of,
 )
 from autograd_nn.core import Tensor, as_tensor, value_of, wrap
-from autograd_nn.core.arrays import as_real, simplest
+from autograd_nn.core.arrays import as_real, is_complex, simplest
 from autograd_nn.core.mode import intercept
 from autograd_nn.core.ownership import is_view, rebind
 from autograd_nn.core.tensor import backpropagate
+from autograd_nn.ops.arguments import double_type
+from autograd_nn.ops.complex_parts import as_pairs
 from autograd_nn.tracing import State
 from autograd_nn.tree import Tree
 
@@ -73,10 +83,10 @@ class CheckedFunction:
 
 
 def joined(result: Tree) -> Tensor:
-    """A function's result as one Tensor. Several are flattened and put end to end."""
+    """A function's result as one real Tensor. Several are flattened and put end to end."""
     if type(result) is Tensor:
-        return result
-    parts = [as_tensor(part) for part in tree.leaves(result, is_one_value)]
+        return as_pairs(result)
+    parts = [as_pairs(as_tensor(part)) for part in tree.leaves(result, is_one_value)]
     if not parts:
         raise TypeError(f"The function returned {result!r}; it must return a Tensor, or several.")
     return end_to_end(parts)
@@ -108,7 +118,7 @@ def checked_function(
     ]
     checked = [i for i, array in enumerate(arrays) if array is not None]
     if argnums is None:
-        floats = [i for i in checked if arrays[i].dtype.kind == "f"]
+        floats = [i for i in checked if arrays[i].dtype.kind in "fc"]
         # Integers are labels or indices, unless there is nothing else to check.
         checked = floats if floats or owned else checked
         if owned or any(getattr(value, "requires_grad", False) for value in constants):
@@ -121,7 +131,7 @@ def checked_function(
     for i, value in enumerate(constants):
         if isinstance(value, Tensor) and i not in checked:
             constants[i] = value.detach().astype(
-                FLOAT64 if value.dtype.kind == "f" else value.dtype
+                double_type(value) if value.dtype.kind in "fc" else value.dtype
             )
             state.keep(constants[i])
     given = {id(constants[i]) for i in checked}
@@ -133,9 +143,13 @@ def checked_function(
         state.keep(original)
     nested = any(tree.children(x, is_one_value) is not None for x in inputs)
 
+    values = [*(arrays[i] for i in checked), *map(value_of, owned.values())]
+    has_pairs = any(map(is_complex, values))
     plain = len(checked) == len(inputs) and not (nested or stand_ins)
 
     def bound(leaves: list[Tensor]) -> Tensor:
+        if has_pairs:
+            leaves = list(map(_standing_for, leaves, values))
         if plain:
             return joined(function(*leaves))
         arguments = list(constants)
@@ -146,8 +160,13 @@ def checked_function(
         return joined(function(*tree.rebuild(inputs, arguments, is_one_value)))
 
     names = [*(found[i][1] for i in checked), *owned]
-    values = [*(arrays[i] for i in checked), *map(value_of, owned.values())]
-    return CheckedFunction(bound, names, [np.array(value, FLOAT64) for value in values], state)
+    return CheckedFunction(bound, names, list(map(as_point, values)), state)
+
+
+def _standing_for(point: Tensor, value: np.ndarray) -> Tensor:
+    tensor = point_like(point, value)
+    tensor.name = point.name
+    return tensor
 
 
 def _is_variable(value: object) -> bool:
@@ -174,7 +193,7 @@ def _named_parameters(parameters: Any, state: State) -> dict[str, Tensor]:
 def _numbers(given: object) -> np.ndarray | None:
     """An input as an array, or None if it is a flag, a string or some other setting."""
     value = value_of(given)
-    if not (isinstance(value, int | float | list) or hasattr(value, "__array__")):
+    if not (isinstance(value, int | float | complex | list) or hasattr(value, "__array__")):
         return None
     if np.asarray(value).dtype.kind in "bUS":
         return None

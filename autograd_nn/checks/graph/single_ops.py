@@ -10,10 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from autograd_nn import tree
 from autograd_nn.checks.differences.comparison import FIRST_STEP, Comparison
 from autograd_nn.checks.differences.diagnosis import worst_entry
 from autograd_nn.checks.differences.directions import Lines, Pushforward, choose_lines
-from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Points, Problem, tamed, weights
+from autograd_nn.checks.differences.problem import (
+    OP_COST,
+    Points,
+    Problem,
+    as_point,
+    point_like,
+    tamed,
+    weights,
+)
 from autograd_nn.checks.differences.richardson import KINK, NEGLIGIBLE, RIGHT, SMALL, UNSEEN, WRONG
 from autograd_nn.checks.differences.rounding import reconsider
 from autograd_nn.checks.differences.subgradients import excuse_ties, has_ties, shaken
@@ -24,10 +33,11 @@ from autograd_nn.checks.mistakes.signatures import STALE, Case, name_mistake
 from autograd_nn.checks.mistakes.variations import batches
 from autograd_nn.checks.report import Culprit, Kind
 from autograd_nn.core import Op, Tensor, apply, value_of
-from autograd_nn.core.arrays import simplest
+from autograd_nn.core.arrays import is_complex, simplest
 from autograd_nn.core.node import Node
-from autograd_nn.core.primitives import SparseGradient
+from autograd_nn.core.primitives import SparseGradient, conj
 from autograd_nn.core.tensor import backpropagate
+from autograd_nn.ops.complex_parts import as_pairs, from_parts
 from autograd_nn.protocols import Operand
 from autograd_nn.tracing import Call, Source, State
 
@@ -99,7 +109,7 @@ class OpCheck:
             given = _replaced(inputs, self.varied, leaves)
             return self._used_part(apply(self.op, *given, **self.call.settings))
 
-        points = [np.asarray(inputs[i], FLOAT64) for i in self.varied]
+        points = [as_point(inputs[i]) for i in self.varied]
         return CheckedFunction(function, [f"input {i}" for i in self.varied], points, self.state)
 
     def agrees_in_one_direction(self) -> bool:
@@ -107,10 +117,10 @@ class OpCheck:
         result, node = self.result, self.node
         g: Any
         if type(result) is tuple:
-            each = [weights(x.shape, 30 + i)[()] for i, x in enumerate(result)]
+            each = [_weights_like(x, 30 + i) for i, x in enumerate(result)]
             g = tuple(part if i in self.used else None for i, part in enumerate(each))
         else:
-            g = weights(result.shape, 1)[()]
+            g = _weights_like(result, 1)
         ahead, behind, claim = list(self.inputs), list(self.inputs), 0.0
         try:
             shares = node.shares(g, node.parents, (result, *self.inputs))
@@ -118,11 +128,12 @@ class OpCheck:
                 x, share = self.inputs[i], shares[i]
                 # Zeros stay put under a relative step, which would hide their kinks.
                 size = x if np.count_nonzero(x) == x.size else x + (x == 0)
-                move = size * (FIRST_STEP * weights(x.shape, 2 + i)[()])
+                move = size * (FIRST_STEP * _weights_like(x, 2 + i))
                 ahead[i], behind[i] = x + move, x - move
                 if type(share) is SparseGradient:
                     share, move = share.values, move[share.at]
-                claim += np.vdot(share, move) if share.shape == move.shape else (share * move).sum()
+                is_alike = share.shape == move.shape
+                claim += (np.vdot(share, move) if is_alike else (conj(share) * move).sum()).real
             change = np.vdot(self._used_part(g), self._forward(ahead) - self._forward(behind)) / 2
         except Exception:  # The step left the op's domain, which the thorough check can cope with.
             return False
@@ -159,6 +170,10 @@ class OpCheck:
             for comparison in faulty:
                 culprit = self._culprit("rule", comparison, nearby=not refuted)
                 case = Case(comparison, partial(self._compare_at, self.varied), self._resized)
+                case.has_pairs = (
+                    is_complex(self.inputs[culprit.argument or 0]),
+                    is_complex(self.result),
+                )
                 findings.faulty.append(culprit.naming(name_mistake(case, culprit.worst)))
             return True
         if kinked := [c for c in comparisons if (c.status == KINK).any()]:
@@ -217,6 +232,13 @@ class OpCheck:
             return self._forward(_replaced(inputs, self.varied, map(simplest, points)))
 
         problem.function = on_arrays
+        if any(map(is_complex, tree.leaves(self.result))):
+            # A part rounds as the whole number does. A constant of that size says so.
+            given = _replaced(inputs, self.varied, map(simplest, problem.points))
+            sizes = tree.map_leaves(_moduli, self.op.forward(*given, **self.call.settings))
+            offset = np.copysign(np.nan_to_num(self._used_part(sizes), posinf=0), problem.value)
+            problem.value = problem.value + offset
+            problem.function = lambda points: on_arrays(points) + offset
         # A graph has many ops to check, so each may take only a part of the work.
         problem.cost = max(problem.cost, 100 * OP_COST)
         return problem, evaluation
@@ -242,10 +264,10 @@ class OpCheck:
 
     def _compare_nearby(self) -> list[Comparison]:
         """The comparison at inputs of ordinary size, or nothing if the op has no value there."""
-        floats = [i for i, x in enumerate(self.inputs) if np.asarray(x).dtype.kind == "f"]
+        floats = [i for i, x in enumerate(self.inputs) if np.asarray(x).dtype.kind in "fc"]
         # A rule may rely on its constants, or on ties, so these stay unless they block the view.
         for places, jitter in ((self.varied, 0), (floats, 0.02)):
-            points = tamed([np.asarray(self.inputs[i], FLOAT64) for i in places])
+            points = tamed([as_point(self.inputs[i]) for i in places])
             points = [x * (1 + jitter * weights(x.shape, i)) for i, x in enumerate(points)]
             found = self._compare_at(places, points)
             if not found or max(comparison.worst for comparison in found) != UNSEEN:
@@ -261,7 +283,9 @@ class OpCheck:
         if self.op.outputs > 1 and entry and entry.output_element is not None:
             output = self.used[0]
             if len(self.used) > 1:  # They were checked end to end.
-                places = [(i, at) for i in self.used for at in np.ndindex(self.result[i].shape)]
+                places = [
+                    (i, at) for i in self.used for at in np.ndindex(as_pairs(self.result[i]).shape)
+                ]
                 output, element = places[entry.output_element[0]]
                 entry = entry._replace(output_element=element)
         where = self.call.source, self.node, argument, name
@@ -273,7 +297,15 @@ class OpCheck:
 
 def _replaced(inputs: list[Operand], places: list[int], values: Iterable[Operand]) -> list[Operand]:
     new = dict(zip(places, values, strict=True))
-    return [new.get(i, x) for i, x in enumerate(inputs)]
+    return [point_like(new[i], x) if i in new else x for i, x in enumerate(inputs)]
+
+
+def _moduli(x: np.ndarray) -> np.ndarray:
+    return from_parts(abs(x), abs(x)) if is_complex(x) else np.zeros_like(x)
+
+
+def _weights_like(x: np.ndarray, draw: int) -> Any:
+    return point_like(weights(as_pairs(x).shape, draw), x)[()]
 
 
 def _refuted(comparisons: list[Comparison]) -> list[Comparison]:

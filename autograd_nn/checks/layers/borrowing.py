@@ -11,12 +11,13 @@ import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.checks.calling import is_one_value
-from autograd_nn.checks.differences.problem import FLOAT64, weights
+from autograd_nn.checks.differences.problem import FLOAT64, PAIRS, as_point, weights
 from autograd_nn.checks.layers.forms import Form
 from autograd_nn.checks.layers.trial import BackwardError, Start, Trial, fresh, run_backward
 from autograd_nn.checks.layers.variables import find_variables, follow, is_numeric
 from autograd_nn.checks.mistakes.code import lines_run
 from autograd_nn.core import Tensor
+from autograd_nn.ops.arguments import double_type
 from autograd_nn.tracing.generators import generators_in
 
 
@@ -30,9 +31,9 @@ def borrowed(form: Form, inputs: Sequence[Any]) -> Iterator[Trial]:
     generators = generators_in([form.owner, form.forward, form.backward, *inputs]) or []
     found = Start(form.owner, generators)
     try:
-        floats = [x for x, _ in found.contents.arrays if x.dtype.kind == "f"]
-        unfit = [x for x in floats if x.dtype != FLOAT64 or not x.flags.writeable]
-        found.contents.substitute({id(x): x.astype(FLOAT64) for x in unfit})
+        floats = [x for x, _ in found.contents.arrays if x.dtype.kind in "fc"]
+        unfit = [x for x in floats if x.dtype != double_type(x) or not x.flags.writeable]
+        found.contents.substitute({id(x): x.astype(double_type(x)) for x in unfit})
         arguments = [tree.map_leaves(_in_float64, x, is_one_value) for x in inputs]
         yield Trial(form, found.now(), arguments)
     finally:
@@ -42,10 +43,10 @@ def borrowed(form: Form, inputs: Sequence[Any]) -> Iterator[Trial]:
 def _in_float64(value: Any) -> Any:
     if isinstance(value, Tensor):
         value = value.detach().numpy()
-    elif isinstance(value, list) and value and np.asarray(value).dtype.kind in "biuf":
+    elif isinstance(value, list) and value and np.asarray(value).dtype.kind in "biufc":
         value = np.asarray(value)
-    is_float = isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"
-    return value.astype(FLOAT64) if is_float else value
+    is_float = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fc"
+    return value.astype(double_type(value)) if is_float else value
 
 
 def with_variables(
@@ -95,18 +96,20 @@ def with_variables(
     # Integers cannot be moved a little, and of W and W.T each has a gradient of its own.
     ways = [way for x in variables if not x.is_input for way in (x.keys, *x.stored)]
     held = [x for x in (follow(form.owner, way) for way in ways) if isinstance(x, np.ndarray)]
-    unfit = [x for x in held if x.dtype != FLOAT64]
+    unfit = [x for x in held if x.dtype != double_type(x)]
     unfit += [
         b for a, b in itertools.combinations(held, 2) if a is not b and np.shares_memory(a, b)
     ]
     if unfit:
-        start.contents.substitute({id(x): x.astype(FLOAT64) for x in unfit})
+        start.contents.substitute({id(x): x.astype(double_type(x)) for x in unfit})
         start = start.now()
     trial = bare.but(variables=variables, start=start, lines=sum(map(len, lines.values())))
-    trial.points = [
-        np.array(follow(bare.arguments if x.is_input else form.owner, x.keys), FLOAT64)
-        for x in variables
-    ]
+    values = [follow(bare.arguments if x.is_input else form.owner, x.keys) for x in variables]
+    trial.points = list(map(as_point, values))
+    for x, value in zip(variables, values, strict=True):
+        x.is_complex = np.iscomplexobj(value)
+    if any(map(np.iscomplexobj, (*values, *done.outputs))):
+        notes.append(PAIRS)
     trial.takes_seed = bool(form.upstream)
     if form.upstream and not form.needs_upstream and form.is_loss and _ignores_seed(trial):
         trial.takes_seed = False

@@ -25,6 +25,7 @@ from autograd_nn.checks.mistakes.code import lines_run
 from autograd_nn.checks.mistakes.probe import CLOSE, Probe, norm
 from autograd_nn.checks.mistakes.signatures import REDRAWN, STALE, SUM_MISSING, Case, name_mistake
 from autograd_nn.checks.report import Entry, Mistake
+from autograd_nn.core.arrays import is_complex
 
 _ACCUMULATED = Mistake(
     "accumulated",
@@ -46,7 +47,9 @@ def wrong_values(trial: Trial, comparison: Comparison, worst: Entry | None) -> M
     # A loss that returns its gradients too has no code that is the forward pass's alone.
     spared = () if trial.form.forward == trial.form.backward else set(forward)
     altered = partial(among_other_samples, trial)
-    case = Case(comparison, compare_at, resized, altered, upstream, spared)
+    outputs = trial.form.used_outputs(trial.forward(trial.points).outputs)
+    has_pairs = trial.variables[comparison.lines.argument].is_complex, all(map(is_complex, outputs))
+    case = Case(comparison, compare_at, resized, altered, upstream, spared, has_pairs)
     try:
         found = _wrong_state(trial, case.probe) or name_mistake(case, worst)
     except BackwardError:  # It refused the input of an experiment.

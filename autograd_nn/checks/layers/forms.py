@@ -116,9 +116,9 @@ class Form:
 
     def _outputs(self, results: Sequence[Any]) -> list[Any]:
         outputs = [np.array(value_of(x)) for x in results]  # `backward` may write to the originals.
-        if not outputs or outputs[0].dtype.kind not in "biuf":
+        if not outputs or outputs[0].dtype.kind not in "biufc":
             raise TypeError(
-                f"The forward pass of {self.name} must return real numbers, but it returned "
+                f"The forward pass of {self.name} must return numbers, but it returned "
                 f"{tree.describe(results[0]) if outputs else results}."
             )
         return outputs
@@ -144,6 +144,8 @@ class Whole(Form):
             raise TypeError(f"{self.name} gives a loss, but no gradients. {EXPECTED}")
         if np.size(loss) != 1:
             raise TypeError(f"The loss must be one number, but has shape {np.shape(loss)}.")
+        if np.iscomplexobj(loss):
+            raise TypeError("The loss must be real, but is complex. Take its .real or abs().")
         return Pass(self._outputs([loss]), rest, arguments)
 
     def adopt_settings(self, arguments: Sequence[Any]) -> None:

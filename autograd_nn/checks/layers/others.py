@@ -88,7 +88,7 @@ def _unlike(value: Any) -> Any:
         return value
     if value.dtype.kind in "iu":
         return np.where(value > 0, value - 1, 1)
-    return -value if value.dtype.kind == "f" and (value < 0).any() else np.roll(value, 1)
+    return -value if value.dtype.kind in "fc" and (value < 0).any() else np.roll(value, 1)
 
 
 def _batches(trial: Trial, values: list[Any]) -> Iterator[Batch]:

@@ -10,11 +10,19 @@ import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.checks.differences.comparison import COSTLY
-from autograd_nn.checks.differences.problem import FLOAT64, OP_COST, Points, Problem
+from autograd_nn.checks.differences.problem import (
+    FLOAT64,
+    OP_COST,
+    Points,
+    Problem,
+    as_point,
+    point_like,
+)
 from autograd_nn.checks.layers.contents import Contents, put
 from autograd_nn.checks.layers.forms import Form, Pass, Whole
 from autograd_nn.checks.layers.variables import Variable, follow, is_numeric
 from autograd_nn.core import value_of
+from autograd_nn.ops.complex_parts import as_pairs
 from autograd_nn.tracing import State
 
 
@@ -51,11 +59,11 @@ def _copied(value: object) -> object:
 def run_backward(form: Form, done: Pass, seed: np.ndarray) -> tuple[Any, ...]:
     """What `backward` returns for a flat gradient of the outputs, as a tuple."""
     outputs = form.used_outputs(done.outputs)
-    parts = np.split(seed.copy(), np.cumsum([x.size for x in outputs])[:-1])
+    reals = list(map(as_pairs, outputs))
+    parts = np.split(seed.copy(), np.cumsum([x.size for x in reals])[:-1])
+    parts = [g.reshape(x.shape)[()] for g, x in zip(parts, reals, strict=True)]
     try:
-        results = form.run_backward(
-            done, [g.reshape(x.shape)[()] for g, x in zip(parts, outputs, strict=True)]
-        )
+        results = form.run_backward(done, list(map(point_like, parts, outputs)))
     except Exception as error:
         raise BackwardError from error
     return (
@@ -95,14 +103,12 @@ class Trial:
         arguments = fresh(self.arguments)
         for x, point in zip(self.variables, points, strict=True):
             if x.is_input:
-                put(follow(arguments, x.keys[:-1]), x.keys[-1], point.copy()[()])
+                put(follow(arguments, x.keys[:-1]), x.keys[-1], x.value(point))
         return arguments
 
     def with_arguments(self, arguments: Sequence[Any]) -> Trial:
         pairs = zip(self.variables, self.points, strict=True)
-        points = [
-            np.array(follow(arguments, x.keys), FLOAT64) if x.is_input else p for x, p in pairs
-        ]
+        points = [as_point(follow(arguments, x.keys)) if x.is_input else p for x, p in pairs]
         return self.but(arguments=arguments, points=points)
 
     def forward(self, points: Points) -> Pass:
@@ -120,14 +126,16 @@ class Trial:
             if not x.is_input:
                 holder = follow(self.form.owner, x.keys[:-1])
                 if isinstance(array := follow(holder, x.keys[-1:]), np.ndarray):
-                    array[...] = point  # Other layers and views may hold the same memory.
+                    array[...] = x.value(point)  # Other layers and views may hold the same memory.
                 else:
-                    put(holder, x.keys[-1], point[()])
+                    put(holder, x.keys[-1], x.value(point))
         self.form.zero_gradients()
         return self.values(points)
 
     def output(self, points: Points) -> np.ndarray:
-        first, *others = outputs = self.form.used_outputs(self.forward(points).outputs)
+        first, *others = outputs = list(
+            map(as_pairs, self.form.used_outputs(self.forward(points).outputs))
+        )
         return np.asarray(np.concatenate(outputs, None) if others else first, FLOAT64)
 
     def gradients(self, seed: np.ndarray, points: Points | None = None) -> list[Any]:
@@ -136,7 +144,7 @@ class Trial:
         if self.between:
             self.between()
         results = run_backward(self.form, done, seed if self.takes_seed else np.ones(1))
-        claims = [_array(x.gradient(self.form.owner, results)) for x in self.variables]
+        claims = [_claim(x, x.gradient(self.form.owner, results)) for x in self.variables]
         return (
             claims
             if self.takes_seed
@@ -167,6 +175,12 @@ def fits(claim: np.ndarray | None, point: np.ndarray) -> bool:
     return is_alike or claim.shape == point.shape
 
 
-def _array(gradient: object) -> np.ndarray | None:
-    value = value_of(gradient)
-    return np.array(value) if is_numeric(value, "fiub") else None
+def _claim(x: Variable, gradient: object) -> np.ndarray | None:
+    if not is_numeric(value := value_of(gradient), "fciub"):
+        return None
+    if np.iscomplexobj(value) and not x.is_complex:
+        raise TypeError(
+            f"The backward pass gives a complex gradient for {x.name}, which is real. Return its "
+            f".real, or make {x.name} complex."
+        )
+    return as_pairs(np.array(value, np.result_type(value, 1j) if x.is_complex else None))

@@ -14,6 +14,7 @@ from autograd_nn.checks.differences.diagnosis import listed
 from autograd_nn.checks.layers.contents import Contents, items_of, path_to
 from autograd_nn.checks.layers.forms import Form, Whole
 from autograd_nn.checks.mistakes.variations import is_parameter_name
+from autograd_nn.ops.complex_parts import from_pairs
 
 _GRADIENT_NAMES = ("d{}", "d_{}", "dld{}", "grad_{}", "grad{}", "{}_grad", "{}grad", "{}_gradient")
 _COLLECTIONS = {"params": ("grads", "param_grads", "dparams"), "parameters": ("gradients", "grads")}
@@ -37,6 +38,11 @@ class Variable:
     keys: Keys
     stored: list[Keys] = field(default_factory=list)
     returned: Keys | None = None
+    is_complex: bool = False
+
+    def value(self, point: np.ndarray) -> Any:
+        """A new array or number from its point, where a complex one is a pair."""
+        return (from_pairs(point) if self.is_complex else point.copy())[()]
 
     def gradient(self, owner: object, results: tuple[Any, ...]) -> Any:
         if self.returned is not None:
@@ -57,8 +63,8 @@ def follow(value: Any, keys: Keys) -> Any:
     return value
 
 
-def is_numeric(value: object, kinds: str = "fiu") -> bool:
-    is_number = isinstance(value, np.ndarray | np.generic | int | float)
+def is_numeric(value: object, kinds: str = "fciu") -> bool:
+    is_number = isinstance(value, np.ndarray | np.generic | int | float | complex)
     return is_number and np.asarray(value).dtype.kind in kinds
 
 
@@ -84,12 +90,12 @@ def find_variables(
         Variable(key, False, (key,))
         for key, x in own.items()
         if isinstance(x, np.ndarray)
-        and is_numeric(x, "f")
+        and is_numeric(x, "fc")
         and is_parameter_name(key)
         and id(x) not in kept
     ]
     inputs = [Variable(name, True, (i,)) for i, name in enumerate(names)]
-    floats = [x for x in inputs if is_numeric(arguments[x.keys[0]], "f")]
+    floats = [x for x in inputs if is_numeric(arguments[x.keys[0]], "fc")]
 
     if len(results) == 1 and isinstance(results[0], Mapping):
         inner = [
@@ -97,7 +103,7 @@ def find_variables(
             for i, argument in enumerate(arguments)
             if isinstance(argument, dict)
             for key, x in argument.items()
-            if is_numeric(x, "f")
+            if is_numeric(x, "fc")
         ]
         for x in (*floats, *inner, *unpaired):
             if (key := _gradient_key(x.name, results[0], "{}")) is not None:
@@ -141,7 +147,7 @@ def find_variables(
         [f"There is no gradient for {listed(skipped)}, which is taken as data."] if skipped else []
     )
     known = {id(follow(owner, way)) for x in parameters + unpaired for way in (x.keys, *x.stored)}
-    same = {id(x) for x, copy in before.arrays if is_numeric(x, "f") and np.array_equal(x, copy)}
+    same = {id(x) for x, copy in before.arrays if is_numeric(x, "fc") and np.array_equal(x, copy)}
     if idle := [
         f"self.{key}"
         for key, x in own.items()

@@ -55,6 +55,10 @@ class Case:
     )
     upstream: str = "g"  # what the code calls the gradient of its output
     spared: Container[object] = ()  # code that belongs to the forward pass
+    has_pairs: tuple[bool, bool] = (
+        False,
+        False,
+    )  # whether the argument, and the output, is complex
 
     def __post_init__(self) -> None:
         lines = self.comparison.lines
@@ -66,7 +70,16 @@ def name_mistake(case: Case, worst: Entry | None = None) -> Mistake | None:
     comparison = case.comparison
     if not np.isfinite(comparison.claims[comparison.status == WRONG]).all():
         return Mistake("not finite", "it gives inf or NaN where the slope is finite")
-    signatures = (_misuse_of_g, _scaling, _repair, _transposition, _missing_terms, _mixing, _decay)
+    signatures = (
+        _misuse_of_g,
+        _conjugation,
+        _scaling,
+        _repair,
+        _transposition,
+        _missing_terms,
+        _mixing,
+        _decay,
+    )
     found = next(filter(None, (signature(case) for signature in signatures)), None)
     if (not found or found.name == "factor") and (hair := by_a_hair(worst)):
         return Mistake("hair", f"{found.text}; {hair}" if found else hair)
@@ -106,6 +119,24 @@ def _misuse_of_g(case: Case) -> Mistake | None:
             f"it is not linear in {g}; the chain rule needs {g} times the derivative, and no more",
         )
     return None
+
+
+def _conjugation(case: Case) -> Mistake | None:
+    of_argument, of_output = case.has_pairs
+
+    def conjugated(x: np.ndarray, is_due: bool) -> np.ndarray:
+        return (x.reshape(-1, 2) * [1, -1]).reshape(x.shape) if is_due else x
+
+    def claim(g: np.ndarray) -> np.ndarray:
+        return conjugated(case.probe.claim(conjugated(g, of_output)), of_argument)
+
+    if not (any(case.has_pairs) and case.probe.is_mended_by(claim)):
+        return None
+    return Mistake(
+        "conjugate",
+        "a conjugate is missing or too many: the gradient is ∂L/∂x + i ∂L/∂y, so "
+        f"{case.upstream} is multiplied by the conjugate of the derivative",
+    )
 
 
 def _scaling(case: Case) -> Mistake | None:

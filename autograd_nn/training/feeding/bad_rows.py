@@ -28,7 +28,7 @@ def refuse_nan(
     `rows` has the rows' numbers, if the arrays are a batch of the data called `name`.
     """
     for position, array in enumerate(arrays):
-        if array.dtype.kind == "f" and array.ndim and array.size <= largest:
+        if array.dtype.kind in "fc" and array.ndim and array.size <= largest:
             place = _first(array, lambda chunk: ~np.isfinite(chunk))
             if place is not None:
                 part = "target" if position == inputs else f"array {position}"

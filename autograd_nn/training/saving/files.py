@@ -15,6 +15,7 @@ import safetensors.numpy
 
 from autograd_nn.core import value_of
 from autograd_nn.ops.arguments import as_saved
+from autograd_nn.ops.complex_parts import as_pairs
 from autograd_nn.training.saving.atomic import write_atomically
 from autograd_nn.tree import Tree
 
@@ -178,6 +179,8 @@ def _split(value: Tree, name: str, arrays: dict[str, np.ndarray]) -> Tree:
         return items if isinstance(value, list) else {"tuple": items}
     if value is None or isinstance(value, int | float | str):
         return value
+    if type(value) is complex:
+        return {"complex": [value.real, value.imag]}
     if not hasattr(value, "__array__"):
         raise TypeError(
             f"{name} is a {type(value).__name__}, but only arrays, numbers, strings, None, lists, "
@@ -188,13 +191,22 @@ def _split(value: Tree, name: str, arrays: dict[str, np.ndarray]) -> Tree:
     # `as_saved` widens all of PyTorch's small floats, but a file keeps this one as it is.
     dtype = np.float16 if str(getattr(value, "dtype", "")) == "torch.float16" else None
     # safetensors copies the memory as it lies, and our weights lie as the kernels like them.
-    arrays[name] = np.asarray(as_saved(value_of(value), dtype), order="C")
-    return {"scalar" if isinstance(value, np.generic) else "array": name}
+    array = arrays[name] = np.asarray(as_saved(value_of(value), dtype), order="C")
+    entry = {"scalar" if isinstance(value, np.generic) else "array": name}
+    if array.dtype == np.complex128:  # The format has complex64 alone.
+        arrays[name] = as_pairs(array)
+        return {"pairs": entry}
+    return entry
 
 
 def _join(structure: Tree, arrays: dict[str, np.ndarray]) -> Tree:
     """The inverse of `_split`. It takes each array that it uses out of `arrays`."""
     match structure:
+        case {"complex": [float(real), float(imag)]}:
+            return complex(real, imag)
+        case {"pairs": {"array": name} | {"scalar": name} as entry}:
+            arrays[name] = arrays[name].view(np.complex128).reshape(arrays[name].shape[:-1])
+            return _join(entry, arrays)
         case {"array": name}:
             return arrays.pop(name)
         case {"scalar": name}:

@@ -227,7 +227,7 @@ def _can_join(parts: Sequence[Sequence[object]], joints: Sequence[_Joint]) -> bo
 
 
 def _variable(x: Tensor) -> Tensor:
-    return wrap(value_of(x)).requires_grad_(x.dtype.kind == "f")
+    return wrap(value_of(x)).requires_grad_(x.dtype.kind in "fc")
 
 
 def _twice(x: Tensor) -> Tensor:

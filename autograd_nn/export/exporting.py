@@ -10,6 +10,7 @@ from copy import copy
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from autograd_nn import tree
 from autograd_nn.core import Tensor, apply, as_tensor, value_of
@@ -29,12 +30,17 @@ from autograd_nn.transforms.wrapping import require_function
 from autograd_nn.tree import Tree
 
 
-def export_onnx(model: Callable[..., object], args: Tree, path: str | os.PathLike[str]) -> None:
-    """Write `model(*args)` in eval mode as an ONNX file, in which each input's first axis is free.
+def export_onnx(
+    model: Callable[..., object], args: Tree, path: str | os.PathLike[str], *, batch_axes: Tree = 0
+) -> None:
+    """Write `model(*args)` in eval mode as an ONNX file, in which the batch can have any size.
 
     `args` is a tuple of examples, or a dict of keywords. Their arrays are the file's inputs, whose
-    dtypes and other axes they fix. The model is left as it was. What a file could not compute
-    faithfully, such as a branch on a value, is an ExportError that names the line.
+    dtypes and other axes they fix. `batch_axes` names the free axis as `vmap`'s `in_axes` does: one
+    number, or an entry for each argument, with None for one that is all fixed.
+
+    The model is left as it was. What a file could not compute faithfully, such as a branch on a
+    value, is an ExportError that names the line.
 
     >>> import tempfile, onnx
     >>> from autograd_nn import nn
@@ -46,7 +52,7 @@ def export_onnx(model: Callable[..., object], args: Tree, path: str | os.PathLik
     require_function(model, "export_onnx")
     path = Path(path)
     onnx_package()  # for its error, before the work
-    subject = _Subject(model, args)
+    subject = _Subject(model, args, batch_axes)
     with undisturbed(subject.module, in_eval_mode=True), _containers_restored(subject.module):
         # A run of its own lets the model raise its own errors, and fill its caches.
         named = subject.run_example()
@@ -54,7 +60,7 @@ def export_onnx(model: Callable[..., object], args: Tree, path: str | os.PathLik
         runs = {sizes: subject.run_resized(groups, sizes) for sizes in sizes_to_fit(len(groups))}
         program = Program(runs)
         g = Builder("sizes")
-        lengths = [_length(g, group) for group in groups]
+        lengths = [_length(g, group, subject.axes) for group in groups]
         program.compute_constants(Builder("trial"), lengths)  # for its errors, which come first
         example = tuple(subject.lengths[group[0]] for group in groups)
         for sizes in sizes_to_check(example, named):
@@ -66,7 +72,8 @@ def export_onnx(model: Callable[..., object], args: Tree, path: str | os.PathLik
     inputs = []
     for name, x in subject.examples.items():
         own = [axis for axis, group in zip(axes, groups, strict=True) if name in group]
-        inputs.append(Port(name, name, x.dtype, (*own, *x.shape[len(own) :])))
+        at = subject.axes.get(name, 0)
+        inputs.append(Port(name, name, x.dtype, (*x.shape[:at], *own, *x.shape[at + len(own) :])))
     outputs = []
     for number, name in enumerate(subject.outputs, len(program.steps) - len(subject.outputs)):
         shapes = [program.shape_at(number, sizes)[0] for sizes in runs]
@@ -80,9 +87,9 @@ def export_onnx(model: Callable[..., object], args: Tree, path: str | os.PathLik
     write_atomically(path, content)
 
 
-def _length(g: Builder, group: Sequence[str]) -> str:
-    """The length of a group's first axes. The graph fails if they differ, as the model would."""
-    lengths = [g("Shape", name, end=1) for name in group]
+def _length(g: Builder, group: Sequence[str], axes: Mapping[str, int]) -> str:
+    """The length of a group's free axes. The graph fails if they differ, as the model would."""
+    lengths = [g("Shape", name, start=axes[name], end=axes[name] + 1) for name in group]
     if lengths[1:]:
         columns = [g("ConstantOfShape", g("Concat", n, [1], axis=0)) for n in lengths]
         lengths = [g("Shape", g("Concat", *columns, axis=1), end=1)]
@@ -90,9 +97,9 @@ def _length(g: Builder, group: Sequence[str]) -> str:
 
 
 class _Subject:
-    """A model and its example, which can be run with first axes of any length."""
+    """A model and its example, which can be run with free axes of any length."""
 
-    def __init__(self, model: Callable[..., object], args: Tree) -> None:
+    def __init__(self, model: Callable[..., object], args: Tree, batch_axes: Tree) -> None:
         owner = model if isinstance(model, Module) else getattr(model, "__self__", None)
         self._model, self.module = model, owner if isinstance(owner, Module) else None
         tensors = self.module.named_tensors() if self.module is not None else {}
@@ -112,10 +119,17 @@ class _Subject:
             for name, x in self._leaves.items()
             if hasattr(x, "__array__")
         }
-        self.lengths = {name: len(x) for name, x in self.examples.items() if x.ndim}
+        given = args if isinstance(args, dict) else self._arguments[0]
+        axes = dict(zip(names, tree.broadcast_prefix(batch_axes, given, "batch_axes"), strict=True))
+        self.axes = {
+            name: normalize_axis_index(axes[name], x.ndim, f"batch_axes, for {name} {x.shape}")
+            for name, x in self.examples.items()
+            if x.ndim and axes[name] is not None
+        }
+        self.lengths = {name: self.examples[name].shape[i] for name, i in self.axes.items()}
         if not self.lengths or 0 in self.lengths.values():
             raise ValueError(
-                "export_onnx needs a tuple of example arrays with a first axis of 1 or more, as in "
+                "export_onnx needs a tuple of example arrays with a batch axis of 1 or more, as in "
                 f"(x,), but got the shapes {[x.shape for x in self.examples.values()]}."
             )
         self.outputs: list[str] = []
@@ -124,8 +138,10 @@ class _Subject:
         is_dry, recorder = isinstance(recorder, DryRun), recorder or Recorder(*self._settings)
         leaves = dict(self._leaves)
         for name, x in self.examples.items():
-            shape = (lengths[name], *x.shape[1:]) if x.ndim else ()
-            rows = x if is_dry or not x.ndim else x[np.arange(shape[0]) % len(x)]
+            rows, shape = x, x.shape
+            if (axis := self.axes.get(name)) is not None:
+                shape = (*shape[:axis], lengths[name], *shape[axis + 1 :])
+                rows = x if is_dry else x.take(np.arange(lengths[name]), axis, mode="wrap")
             leaves[name] = recorder.add_input(name, rows, shape)
         try:
             mode = MODE.get()._replace(backend=recorder)
@@ -179,9 +195,9 @@ class _Subject:
             raise
         except Exception as error:
             raise refusal(
-                f"The batch axis cannot stay free, as the model fails on first axes of {lengths}",
-                f"{type(error).__name__}: {error}\nGive each input the batch as its first axis, "
-                "and write len(x) or -1 for it in shapes.",
+                f"The batch axis cannot stay free, as the model fails on batch axes of {lengths}",
+                f"{type(error).__name__}: {error}\nWrite len(x) or -1 for the batch in shapes. "
+                "If an input has it on another axis than the first, or on none, give batch_axes=.",
                 failing_line(error),
                 None,
             ) from error

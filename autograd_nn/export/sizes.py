@@ -1,7 +1,8 @@
-"""Which inputs' first axes are free, which of them go together, and the sizes to try."""
+"""Which inputs' batch axes are free, which of them go together, and the sizes to try."""
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Callable, Collection, Mapping
 from types import FrameType
@@ -9,7 +10,7 @@ from types import FrameType
 from autograd_nn.export.laws import Sizes
 from autograd_nn.tracing.source import is_library
 
-Lengths = Mapping[str, int]  # of the inputs' first axes
+Lengths = Mapping[str, int]  # of the inputs' batch axes
 
 _SMALL = (2, 3, 5)  # Three, so that a law with two unknowns can fail. At 1, axes broadcast.
 _FURTHER = (1, 4, 32, 257, 4099, 65537)
@@ -26,7 +27,8 @@ def free_axes(lengths: Lengths, runs: Callable[[Lengths], bool]) -> list[list[st
     while pending:
         first = pending[0]
         alike = [name for name in pending if lengths[name] == lengths[first]]
-        other = 3 if lengths[first] == 2 else 2
+        # Not another input's length, at which one of length 1 would still broadcast against it.
+        other = next(n for n in itertools.count(2) if n not in base.values())
         options = [alike, [first], *[[x for x in alike if x != odd] for odd in alike[1:]]]
         group = next((x for x in options if runs(base | dict.fromkeys(x, other))), [])
         if not (group or groups):

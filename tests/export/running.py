@@ -19,9 +19,9 @@ def normal(*shape, seed=0):
 class Exported:
     """The file of a model, which ONNX's own checker accepts. Call it with arrays."""
 
-    def __init__(self, model, *example):
+    def __init__(self, model, *example, **how):
         with tempfile.TemporaryDirectory() as folder:
-            ag.export_onnx(model, example, path := Path(folder, "model.onnx"))
+            ag.export_onnx(model, example, path := Path(folder, "model.onnx"), **how)
             content = path.read_bytes()
         onnx.checker.check_model(content, full_check=True)
         options = onnxruntime.SessionOptions()

@@ -1,9 +1,10 @@
-"""The first axis stays free, however the model speaks of its length."""
+"""The batch axis stays free, however the model speaks of its length."""
 
 import copy
 import math
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import autograd_nn as ag
@@ -119,6 +120,58 @@ def test_an_input_that_can_have_only_one_length_is_declared_so():
     )
     assert [x.shape for x in exported.session.get_inputs()] == [["batch", 4]] * 2 + [[4], []]
     assert exported.agrees(normal(7, 4), normal(7, 4, seed=1), normal(4, seed=1), normal(seed=1))
+
+
+def test_an_input_that_only_broadcasts_keeps_its_length():
+    exported = Exported(lambda x, y: x + y, normal(3, 4), normal(1, 4))
+    assert exported.agrees(normal(7, 4), normal(1, 4, seed=1))
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize(
+    ("layer", "axes", "inputs"),
+    [
+        (nn.GRU(4, 5), 1, lambda n: (normal(3, n, 4), normal(1, n, 5))),
+        (
+            nn.LSTM(4, 5, 2, batch_first=True),
+            (0, -2),
+            lambda n: (normal(n, 3, 4), (normal(2, n, 5), normal(2, n, 5, seed=1))),
+        ),
+        (
+            nn.TransformerEncoderLayer(4, 2, 8),
+            (1, None, 0),
+            lambda n: (normal(3, n, 4), normal(3, 3), normal(n, 3) > 0.5),
+        ),
+    ],
+    ids=["time first", "a state", "masks"],
+)
+def test_the_batch_may_lie_on_any_axis(layer, axes, inputs, batch):
+    exported = Exported(layer, *inputs(batch), batch_axes=axes)
+    assert exported.agrees(*inputs(7))
+    assert exported.agrees(*inputs(1))
+    assert exported.session.get_outputs()[1 if axes == (0, -2) else 0].shape[1] == "batch"
+
+
+def test_keywords_have_their_batch_axes_by_name(tmp_path):
+    example, path = {"x": normal(4, 1), "y": normal(1, 4)}, tmp_path / "model.onnx"
+    ag.export_onnx(lambda x, y: x.T + y, example, path, batch_axes={"y": 0, "x": 1})
+    shapes = [x.shape for x in onnxruntime.InferenceSession(path).get_inputs()]
+    assert shapes == [[4, "batch"], ["batch", 4]]
+
+
+@pytest.mark.parametrize("axes", [2, (0, 0), None])
+def test_batch_axes_that_do_not_fit_are_refused(axes):
+    with pytest.raises(ValueError, match=r"batch.ax"):
+        Exported(nn.ReLU(), normal(2, 4), batch_axes=axes)
+
+
+def test_a_constant_buffer_can_be_written_by_index():
+    def one_hot(x):
+        out = ag.Tensor(np.zeros((len(x), 4), np.float32))
+        np.put_along_axis(out, x.argmax(1)[:, None], 1, 1)
+        return out
+
+    assert Exported(one_hot, normal(2, 4)).agrees(normal(7, 4))
 
 
 def test_a_batch_longer_than_the_models_table_fails():

@@ -180,7 +180,19 @@ def test_a_negative_label_is_not_counted_from_the_end(layer):
     scores = [normal(2, 200)] * isinstance(layer, nn.CrossEntropyLoss)
     exported = Exported(layer, *scores, np.array([0, 1]))
     with pytest.raises(Exception, match="Gather"):
-        exported(*scores, np.array([0, -100]))
+        exported(*scores, np.array([0, -99]))
+
+
+@pytest.mark.parametrize("loss", [nn.CrossEntropyLoss(), nn.NLLLoss(ignore_index=255)], ids=repr)
+def test_a_label_is_ignored_though_the_example_had_none_to_ignore(loss):
+    exported = Exported(loss, ROWS(2), np.array([0, 1]))
+    assert exported.agrees(ROWS(3), np.array([3, loss.ignore_index, 1]))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_target_of_zero_is_exported_without_a_warning():
+    exported = Exported(nn.KLDivLoss(), ROWS(2), np.eye(2, 4, dtype=np.float32))
+    assert exported.agrees(ROWS(3), np.eye(3, 4, dtype=np.float32))
 
 
 def test_a_negative_index_along_an_axis_is_counted_from_the_end():

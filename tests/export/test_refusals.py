@@ -148,7 +148,7 @@ def test_the_models_own_error_comes_through(tmp_path):
 
 @pytest.mark.parametrize("example", [(), ([1.0, 2.0],), (np.zeros((0, 2)),), (np.float32(1),)])
 def test_an_example_needs_an_array_with_items(example, tmp_path):
-    with pytest.raises(ValueError, match="first axis of 1 or more"):
+    with pytest.raises(ValueError, match="batch axis of 1 or more"):
         ag.export_onnx(nn.Identity(), example, tmp_path / "model.onnx")
 
 

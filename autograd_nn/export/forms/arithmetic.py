@@ -170,7 +170,7 @@ expand(
         special.normal_cdf: lambda x: (1 + special.erf(x * 0.5**0.5)) * 0.5,
         NUMPY["scipy.special", "erfc"]: lambda x: 1 - special.erf(x),
         NUMPY["scipy.special", "logit"]: lambda p: np.log(p / (1 - p)),
-        special._xlogy: lambda x, y: np.where((x == 0) & (y == y), 0, x * np.log(y)),
+        special._xlogy: lambda x, y: x * np.log(np.where((x == 0) & (y == y), 1, y)),
         statistics._power_of_two: _power_of_two,
         linalg_norms._length: lambda x, **how: np.sqrt((x * x).sum(**how)),
         **dict.fromkeys([linalg_limits._cusp, linalg_limits._no_slope], lambda x, at: x.copy()),

@@ -14,6 +14,7 @@ from autograd_nn.nn.functional.activations import below_peak, log_softmax, softm
 from autograd_nn.nn.functional.dense import as_bias
 from autograd_nn.nn.functional.losses import check_reduction, check_targets, reduce_loss, weighted
 from autograd_nn.nn.tally import tallied
+from autograd_nn.ops.arguments import is_example
 from autograd_nn.ops.batching import for_every_item
 from autograd_nn.ops.elementwise import exp
 from autograd_nn.ops.indexing import pick, take_rows
@@ -232,7 +233,7 @@ def _check_labels(target: Tensor, shape: Shape, ignore_index: int) -> int | None
     # Read as unsigned, a negative label is huge, so one maximum checks both ends.
     unsigned = labels.astype(np.uint64)
     if not labels.size or unsigned.item(unsigned.argmax()) < classes:
-        return ignore_index if 0 <= ignore_index < classes else None
+        return ignore_index if 0 <= ignore_index < classes or is_example(target) else None
     if (bad := (unsigned >= classes) & (labels != ignore_index)).any():
         label, place = first_where(bad, labels, target.ndim)
         raise LabelError(

@@ -23,7 +23,8 @@ from autograd_nn.core import (
 )
 from autograd_nn.core.arrays import StandIn, snapshot
 from autograd_nn.core.dispatch import call_on_arrays
-from autograd_nn.ops.arguments import cast, flat_or_axis
+from autograd_nn.core.mode import MODE
+from autograd_nn.ops.arguments import cast, flat_or_axis, is_example
 from autograd_nn.ops.batching import Flags, for_every_item
 from autograd_nn.ops.indexing import index_along_axis, positions, take_rows
 from autograd_nn.ops.joining import Casting
@@ -93,7 +94,7 @@ def _flat_mask(mask: ArrayLike, a: Array) -> Array:
 
 def _assign_where(a: Tensor, mask: Array, values: ArrayLike) -> None:
     """The mask and the values are flat, with an element for each of `a`'s."""
-    stored = np.empty_like(a, shape=a.size)
+    stored = np.zeros_like(a, shape=a.size)
     stored[...] = values  # This casts, and refuses what would lose a gradient.
     a[...] = np.where(mask.reshape(a.shape), stored.reshape(a.shape), a)
 
@@ -134,9 +135,11 @@ def putmask(a: Tensor, mask: ArrayLike, values: ArrayLike) -> None:
 def put_along_axis(arr: Tensor, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     if axis is None:
         put(arr, indices, np.broadcast_to(values, np.shape(indices)))
-    elif _differs_by_item(
-        index := index_along_axis(arr.shape, indices, flat_or_axis(arr, axis)[1])
-    ):
+        return
+    index, mode = index_along_axis(arr.shape, indices, flat_or_axis(arr, axis)[1]), MODE.get()
+    # An index that `compile` has merely put off can be a setting, and then nobody waits for it.
+    is_put_off = mode.backend and not (mode.interceptors or is_example(indices))
+    if _differs_by_item(index) and not is_put_off:
         places = _places(arr, index)
         _assign_flat(arr, places, np.broadcast_to(values, places.shape))
     else:

@@ -190,7 +190,7 @@ def take_along_axis(arr: Array, indices: ArrayLike, axis: int | None = -1) -> Ar
     arr, axis = flat_or_axis(arr, axis)
     index, length = index_along_axis(arr.shape, indices, axis), arr.shape[axis]
     picks = as_tensor(indices)
-    places, picks = np.asarray(all_values(picks), np.int64), cast(picks, np.int64)
+    places, picks = all_values(picks).astype(np.int64, copy=False), cast(picks, np.int64)
     # Read as unsigned, a negative index is huge, so one maximum checks both ends.
     if places.size and places.view(np.uint64).max() >= length:
         if places.min() < -length or places.max() >= length:

@@ -221,6 +221,27 @@ def test_a_replayed_step_is_one_plan_and_draws_as_the_plain_one():
     assert np.isfinite(step(X).item())
 
 
+def test_a_step_that_gathers_and_scatters_by_its_draws_is_replayed():
+    weight = nn.Parameter(np.ones(3))
+
+    def step(x):
+        log_p = F.log_softmax(x * weight)
+        actions = ag.multinomial(log_p.exp(), 1)
+        others = log_p.copy()
+        np.put_along_axis(others, actions, 0, 1)
+        weight.grad = None
+        (np.take_along_axis(log_p, actions, 1) * others).sum().backward()
+        return weight.grad
+
+    def slopes(function):
+        ag.manual_seed(0)
+        return [function(X).numpy() for _ in range(8)]
+
+    with watching() as calls:
+        assert_allclose(slopes(ag.compile(step)), slopes(step), 1e-4)
+    assert calls[-1].is_replayed
+
+
 def test_checkpoint_and_gradcheck_see_the_same_draws_again():
     model, grads = Noisy(), []
     for call in (model, ag.checkpoint(model)):

@@ -153,7 +153,7 @@ class Habits(ArrayMethods):
             result = super().repeat(*args)
         except (TypeError, ValueError) as error:
             raise ShapeError(message) from error
-        has_count_for_each = len(counts) > len(args)
+        has_count_for_each = len(counts) > len(args) and type(args[0]) is list
         is_same = counts == (1,) * self.ndim or self.size == len(counts) == 1
         if not (has_count_for_each or is_same):
             warn(message)

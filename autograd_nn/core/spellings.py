@@ -13,6 +13,7 @@ _TABLE = """
 x.size()                     | x.shape
 x.size(0)                    | x.shape[0]
 x.numel()                    | x.size
+x.ndimension()               | x.ndim
 x.dim()                      | x.ndim
 x.nelement()                 | x.size
 x.view(2, -1)                | x.reshape(2, -1)
@@ -24,6 +25,7 @@ x.unflatten(-1, (2, 2))      | x.reshape(*x.shape[:-1], 2, 2)
 x.unsqueeze(1)               | np.expand_dims(x, 1)
 x.transpose(0, 1)            | x.swapaxes(0, 1)
 x.permute(2, 0, 1)           | x.transpose(2, 0, 1)
+x.swapdims(0, 1)             | x.swapaxes(0, 1)
 x.movedim(0, -1)             | np.moveaxis(x, 0, -1)
 x[0].t()                     | x[0].T
 x.contiguous()               | x
@@ -95,6 +97,8 @@ x.maximum(y)                 | np.maximum(x, y)
 x.minimum(y)                 | np.minimum(x, y)
 x.lerp(y, 0.25)              | x + 0.25 * (y - x)
 x.nan_to_num()               | np.nan_to_num(x)
+x.logical_and(y)             | np.logical_and(x, y)
+x.logical_or(y)              | np.logical_or(x, y)
 x.logical_not()              | np.logical_not(x)
 x.eq(y)                      | x == y
 x.ne(y)                      | x != y
@@ -114,6 +118,9 @@ x.zero_()                    | x.fill(0)
 x.fill_(1)                   | x.fill(1)
 x.clamp_(0.5, 0.7)           | x[...] = x.clip(0.5, 0.7)
 x.relu_()                    | x[...] = x.relu()
+x.exp_()                     | x[...] = x.exp()
+x.sqrt_()                    | x[...] = x.sqrt()
+x.pow_(2)                    | x **= 2
 x.normal_(0, 0.02)           | nn.init.normal_(x, 0, 0.02)
 x.uniform_(-1, 1)            | nn.init.uniform_(x, -1, 1)
 # Making and converting

@@ -39,9 +39,11 @@ class _MaxPool(_Pool):
         stride: Sizes | None = None,
         padding: Sizes = 0,
         dilation: Sizes = 1,
-        *,
+        return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
+        if return_indices:
+            raise ValueError(f"{type(self).__name__} gives only maxima, so no return_indices=True.")
         super().__init__(kernel_size, stride, padding, ceil_mode)
         self.dilation = dilation
 

@@ -21,7 +21,7 @@ class Part(Protocol):
 class Layer(NamedTuple):
     name: str
     kind: str
-    output_shape: Tree  # nested if the output is; None if the layer was not called
+    output_shape: Tree  # nested if the output is; None if there was none
     parameters: int  # those that no earlier row has counted
 
 
@@ -83,7 +83,9 @@ def _key(module: Part) -> int:
 
 def _shape_of(output: Tree) -> Tree:
     """Shapes in lists and dicts, as a tuple of them would look like a shape itself."""
-    if output is None or (parts := tree.children(output)) is None:
+    if output is None:
+        return None
+    if (parts := tree.children(output)) is None:
         return getattr(output, "shape", ())
     shapes = {key: _shape_of(part) for key, part in parts.items()}
     return list(shapes.values()) if isinstance(output, tuple | list) else shapes

@@ -34,7 +34,7 @@ def run(code, library=ag):
     space |= {key: (ag.Tensor if library is ag else library.tensor)(x) for key, x in VALUES.items()}
     space["model"] = library.nn.Linear(2, 2)
     library.nn.init.ones_(space["model"].weight)
-    if re.search(" [-+*/]?= ", code):
+    if re.search(" [-+*/]*= ", code):
         exec(code, space)
         result = None
     else:
@@ -154,6 +154,7 @@ def test_a_call_that_only_pytorch_could_mean_is_refused(code, words):
     [
         ("x[0].repeat(2, 1)", "np.tile"),
         ("x[0, 0].repeat(2)", "np.tile"),
+        ("x[0, 0, :2].repeat((2, 1))", "np.tile"),
         ("x[0].max(1)[0]", "argmax"),
         ("x[0].min(1)[1]", "argmin"),
         ("z, _ = x.max(1)", "argmax"),

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import autograd_nn as ag
+from autograd_nn import nn
 from autograd_nn.nn import functional as F
 from tests.nn.peer import assert_same_function, normal
 
@@ -86,3 +87,16 @@ def test_resizing_has_second_derivatives():
     assert ag.gradcheck(
         lambda x: resize(F.pad(F.pixel_shuffle(x, 2), (1, -1), "reflect")) ** 3, (x,), order=2
     )
+
+
+def test_interpolate_takes_its_size_as_an_array_and_says_that_it_cannot_antialias():
+    x = np.ones((1, 1, 2, 2))
+    assert F.interpolate(x, np.array([5, 6]), antialias=False).shape == (1, 1, 5, 6)
+    with pytest.raises(ValueError, match="area"):
+        F.interpolate(x, 1, mode="bilinear", antialias=True)
+
+
+def test_a_max_pool_takes_pytorchs_arguments_by_position():
+    assert nn.MaxPool1d(2, None, 0, 1, False, True)([[1.0, 3.0, 2.0]]).tolist() == [[3.0, 2.0]]
+    with pytest.raises(ValueError, match="return_indices"):
+        nn.MaxPool2d(2, None, 0, 1, True)

@@ -34,3 +34,9 @@ def test_another_thread_goes_on_training_during_a_summary():
 def test_wrapped_modules_have_their_rows(wrap):
     model = wrap(nn.Sequential(wrap(nn.Linear(2, 3)), nn.ReLU()))
     assert model.summary(X).layers == [("0", "Linear", (2, 3), 9), ("1", "ReLU", (2, 3), 0)]
+
+
+def test_an_output_that_is_none_has_no_shape():
+    x = np.ones((3, 4))
+    summary = nn.MultiheadAttention(4, 2).summary(x, x, x, need_weights=False)
+    assert summary.layers[0].output_shape == [(3, 4), None]

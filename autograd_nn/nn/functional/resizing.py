@@ -37,6 +37,7 @@ def interpolate(
     mode: str = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
 ) -> Tensor:
     """Resize the axes after (N, C) to `size`, or to floor(length * scale_factor).
 
@@ -58,6 +59,8 @@ def interpolate(
     needed = _LINEAR.get(mode, "(N, C, ...)")
     if not lengths or 0 in lengths or (mode in _LINEAR and x.ndim != len(needed.split())):
         raise ShapeError(f"interpolate got input of shape {x.shape}; {mode=} needs {needed}.")
+    if antialias:
+        raise ValueError('interpolate has no antialias=True. To shrink smoothly, use mode="area".')
     if align_corners is not None and mode not in _LINEAR:
         raise ValueError(f"align_corners is only for the linear modes, but got {mode=}.")
     if (size is None) == (scale_factor is None):
@@ -84,7 +87,7 @@ def interpolate(
 
 
 def _each(name: str, setting: Any, x: Tensor) -> Sequence[Any]:
-    settings = setting if isinstance(setting, tuple | list) else [setting] * (x.ndim - 2)
+    settings = list(setting) if np.ndim(setting) else [setting] * (x.ndim - 2)
     if len(settings) != x.ndim - 2:
         raise ShapeError(
             f"interpolate got {name}={setting} for input of shape {x.shape}; it needs one number, "

@@ -1,8 +1,6 @@
-"""Differences, integrals and interpolation of sampled functions, and polynomials."""
+"""Differences, integrals and interpolation of sampled functions."""
 
 from __future__ import annotations
-
-import operator
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -171,45 +169,3 @@ def unwrap(
 ) -> Array:
     axis = normalize_axis_index(axis, p.ndim)
     return _unwrap(p, discont=discont, axis=axis, period=period)
-
-
-@implements(np.polyval)
-def polyval(p: Array, x: Array) -> Array:
-    x = as_tensor(x)
-    result = np.zeros_like(x)
-    for coefficient in operand(p):
-        result = result * x + coefficient
-    return result
-
-
-def _aligned(a1: ArrayLike, a2: ArrayLike) -> tuple[Array, ...]:
-    """Two polynomials' coefficients, with zeros put before those of the shorter."""
-    pair = np.atleast_1d(a1, a2)
-    return tuple(np.pad(p, (max(map(len, pair)) - len(p), 0)) for p in pair)
-
-
-@implements(np.polyadd)
-def polyadd(a1: ArrayLike, a2: ArrayLike) -> Array:
-    return operator.add(*_aligned(a1, a2))
-
-
-@implements(np.polysub)
-def polysub(a1: ArrayLike, a2: ArrayLike) -> Array:
-    return operator.sub(*_aligned(a1, a2))
-
-
-@implements(np.polyder)
-def polyder(p: Array, m: int = 1) -> Array:
-    if m < 0:
-        raise ValueError(f"polyder needs an order of 0 or more, but got m={m}.")
-    for _ in range(m):
-        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
-    return p
-
-
-@implements(np.vander)
-def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
-    if x.ndim != 1:
-        raise ShapeError(f"vander needs one axis, but got shape {x.shape}.")
-    powers = np.arange(len(x) if N is None else N)
-    return x[:, None] ** (powers if increasing else powers[::-1])

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from autograd_nn import tree
-from autograd_nn.core import Tensor, as_tensor, implements, value_of
+from autograd_nn.core import ShapeError, Tensor, as_tensor, implements, value_of
 from autograd_nn.core.dispatch import call_on_arrays
-from autograd_nn.ops.arguments import as_float, cast, operand
+from autograd_nn.core.primitives import scatter_add
+from autograd_nn.ops.arguments import as_float, cast, double_type, operand
 from autograd_nn.protocols import Array, ArrayLike, Method
 
 
@@ -83,20 +84,25 @@ def _histogram(function: Method, weights: Any, density: bool | None, *args: Any)
     )
     if not isinstance(weights, Tensor):
         return call_on_arrays(function, args, {"weights": weights, "density": density}, refusal)
-    totals, *rest = call_on_arrays(function, args, {"weights": _values(weights)}, refusal)
+    weights = cast(weights, None if function is np.histogram else np.float64)
+    # Only the edges are wanted, and without weights NumPy is quicker.
+    _, *rest = call_on_arrays(function, args, {}, refusal)
     edges = rest[0] if function is np.histogramdd else rest
     if function is np.histogramdd:
         is_table = getattr(args[0], "ndim", 0) == 2
-        samples = _values(args[0]).T if is_table else np.atleast_2d(_values(args[0]))
+        samples = list(_values(args[0]).T if is_table else np.atleast_2d(_values(args[0])))
     else:
         samples = [_values(x).ravel() for x in args[: len(edges)]]
     # Each axis gets a bin at either end for what lies outside. The last edge is inside.
     places = [
         np.searchsorted(e, x, "right") - (x == e[-1]) for e, x in zip(edges, samples, strict=True)
     ]
+    if weights.size != len(samples[0]):
+        raise ShapeError(f"A histogram got {weights.size} weights for {len(samples[0])} samples.")
     shape = [len(e) + 1 for e in edges]
-    found = np.bincount(np.ravel_multi_index(places, shape), weights.ravel(), np.prod(shape))
-    found = cast(found.reshape(shape)[(slice(1, -1),) * len(shape)], totals.dtype)
+    wide = cast(weights.ravel(), double_type(weights))
+    found = scatter_add(wide, indices=[tuple(places)], shape=tuple(shape))
+    found = cast(found[(slice(1, -1),) * len(shape)], weights.dtype)
     if density:
         volumes = functools.reduce(np.multiply.outer, [np.diff(e).astype(float) for e in edges])
         found = found / volumes / found.sum()

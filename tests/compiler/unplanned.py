@@ -24,7 +24,7 @@ SPLIT = {
     "setitem", "slogdet that keeps its factors", "split", "subtract.reduce",
     "sum with where and initial", "take", "tensordot", "tile", "trace", "trim_zeros", "unique",
     "solve that keeps its factors", "where without branches",
-    "histogram", "histogram_bin_edges", "polydiv", "polyfit", "sets", "unique_all",
+    "histogram_bin_edges", "poly", "polydiv", "polyfit", "roots", "sets", "unique_all",
     "cov of either kind", "interp of either kind", *COMPLEX,
 }  # fmt: skip
 
@@ -33,7 +33,7 @@ FALL_BACK = {
     "array_split", "diff", "divide.reduce", "getitem", "gradient", "linalg.lstsq", "linspace",
     "marks of non-smooth elements", "max with where and initial", "min with where and initial",
     "prod with where and initial", "split", "subtract.reduce", "sum with where and initial",
-    "tensordot", "tile", "trace", "polydiv",
+    "tensordot", "tile", "trace", "poly", "polydiv", "roots",
     *COMPLEX,
 }  # fmt: skip
 

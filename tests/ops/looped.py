@@ -7,5 +7,5 @@ LOOPED = {
     "F.dropout", "allclose", "argwhere", "array2string", "array_equal", "array_equiv",
     "array_repr", "array_str", "extract", "flatnonzero", "min_scalar_type", "nonzero", "piecewise",
     "trim_zeros", "draws", "unique", "where without branches",
-    "histogram", "histogram_bin_edges", "sets", "unique_all",
+    "histogram_bin_edges", "sets", "unique_all",
 }  # fmt: skip

@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from tests.ops.rows import FLOATS, arrays, calls
+from tests.ops.rows import FLOATS, arrays, calls, several
 
 calls(np.polymul, lambda f, a, b: (f(a, b), f([0, 1, 2], b)), inputs=[(3,), (2,)], dtypes=FLOATS)
 calls(
@@ -12,10 +12,23 @@ calls(
     inputs=st.tuples(arrays((4,)), arrays((3,), 1, 2)),
     dtypes=(np.float64,),  # In float32, NumPy leaves rounding errors before the remainder.
 )
+calls(
+    np.poly,
+    lambda f, x: (f(x[0]), f(x + np.array([[0, 5], [-5, 0]]))),
+    inputs=[(2, 2)],
+    dtypes=FLOATS,
+)
+calls(
+    np.roots,
+    lambda f, x: (f(x + np.array([1, -1, 2, -8])), f(x[:3] + np.array([1, 1, -6]))),
+    inputs=several([(4,)], -0.1, 0.1),
+    also=["roots"],
+    dtypes=FLOATS,
+)
 calls(np.polyint, lambda f, p, k: (f(p), f(p, 2, k)), inputs=[(3,), (2,)])
 calls(
     np.polyfit,
-    lambda f, x, y, w: f(x, y, 2, w=w, cov=True),
+    lambda f, x, y, w: (*f(x, y, 2, w=w, cov=True), f(x, y[:, 0], 1)),
     inputs=st.tuples(
         arrays((4,), 0, 0.5).map(lambda x: x + np.arange(-2, 2)), arrays((4, 2)), arrays((4,), 1, 2)
     ),

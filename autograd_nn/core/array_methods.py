@@ -15,6 +15,7 @@ from autograd_nn.core import primitives
 from autograd_nn.core.arrays import StandIn, as_real, read_only
 from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc, has_own_rules, refuse_cut
 from autograd_nn.core.loose import in_disguise, stacked
+from autograd_nn.core.namespaces import namespace, require_cpu
 from autograd_nn.core.op import Op
 from autograd_nn.core.spellings import refuse_pytorchs_arguments
 from autograd_nn.protocols import ArrayLike, Index
@@ -115,8 +116,13 @@ class ArrayMethods:
         return call_function(function, tuple(map(stacked, args)), kwargs)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
-        # SciPy wants one namespace for all arguments, and has a wrapper of its own for arrays'.
-        return sys.modules.get("scipy._lib.array_api_compat.numpy", np)
+        return namespace(api_version, sys._getframe(1))
+
+    device = "cpu"
+
+    def to_device(self, device: str, /, *, stream: None = None) -> Any:
+        require_cpu(device)
+        return self
 
     def __getitem__(self, index: Index) -> Any:
         return self.__apply_op__(primitives.getitem, self, index=index)

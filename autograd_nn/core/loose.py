@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd_nn.core.arrays import Holder, StandIn
+from autograd_nn.core.arrays import Holder, StandIn, value_of
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.mode import is_grad_enabled
 
@@ -23,13 +23,18 @@ _WANT_NUMBERS = frozenset({"autograd_nn", "scipy", "pandas", "xarray", "matplotl
 _R_AND_C = type(np.r_).__getitem__.__code__
 
 
+def is_more_than_numbers(tensor: Any) -> bool:
+    """Whether a plain array could not take its place: it is recorded, or differs among items."""
+    if getattr(tensor, "requires_grad", False) and is_grad_enabled():
+        return True
+    return isinstance(array := value_of(tensor), StandIn) and isinstance(array.as_array(), StandIn)
+
+
 def in_disguise(
     tensor: Any, array: Any, dtype: DTypeLike | None, caller: FrameType
 ) -> np.ndarray | None:
     """An array that keeps `tensor` whole, if numbers would not do and the caller can use one."""
-    if not (tensor.requires_grad and is_grad_enabled()) and not (
-        isinstance(array, StandIn) and isinstance(array.as_array(), StandIn)
-    ):
+    if not is_more_than_numbers(tensor):
         return None
     if caller.f_code is _R_AND_C:
         part = np.broadcast_to(array.dtype.type(0), array.shape).view(_Part)

@@ -96,7 +96,7 @@ def test_an_elementwise_method_has_pytorchs_values_and_gradients(name, torch):
 
 def test_what_is_missing_is_not_found():
     for owner in (ag.Tensor(X), ag.Tensor, nn.Parameter(X), nn.ReLU(), nn.Sequential(), ag):
-        assert not any(hasattr(owner, name) for name in ("view", "to", "device", "values", "cat"))
+        assert not any(hasattr(owner, name) for name in ("view", "to", "cuda", "values", "cat"))
     for owner in (ag.Tensor(X), nn.Linear(1, 1)):
         assert all(hasattr(owner, name) for name in dir(owner) if name[0] != "_")
     model = nn.Sequential({"to": nn.ReLU()})

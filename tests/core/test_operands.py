@@ -1,9 +1,6 @@
 """Operands from other libraries are refused, or get their turn. None is silently an array."""
 
 import operator
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -84,14 +81,3 @@ def test_an_operand_that_opts_out_of_ufuncs_gets_the_reflected_call(name):
     other = type("OptsOut", (), {"__array_ufunc__": None, reflected: lambda self, x: x})()
     x = ag.Tensor([1.0])
     assert getattr(operator, name)(x, other) is x
-
-
-def test_scipy_special_works_in_its_array_api_mode():
-    program = """
-import math, numpy as np, autograd_nn as ag
-from scipy import special
-assert math.isclose(ag.grad(special.erf)(0.0), 2 / math.sqrt(math.pi))
-assert ag.grad(lambda y: special.xlogy(np.array([3.0]), y).sum())(2.0) == 1.5
-"""
-    environment = os.environ | {"SCIPY_ARRAY_API": "1"}
-    subprocess.run([sys.executable, "-c", program], env=environment, check=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+import autograd_nn.scipy
 from autograd_nn.core import Op
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.ops import constants
@@ -17,6 +18,7 @@ from autograd_nn.ops.steps import no_share
 PAGE = Path(__file__).with_name("functions.md")
 # The text names these itself, so that the page is the same under every version of NumPy.
 NEWER = {"unstack", "cumulative_sum", "cumulative_prod", "matvec", "vecmat"}
+NO_GRADIENT = {"rvs"}
 QUERIES = (*constants.SHAPE_QUERIES, *constants.QUERIES, *constants.MEMORY_QUERIES)
 CONSTANTS = [
     key
@@ -38,13 +40,12 @@ FAMILIES = {
 }
 
 TEXT = """\
-# Supported NumPy functions
+# Supported functions
 
 <!-- Written by docs/make_functions.py. Edit that, not this. -->
 
 Each function here takes Tensors and can be differentiated to any order, unless it is listed as
-having no gradient. NumPy's aliases work too: `np.abs`, `np.pow`, `np.acos`, `np.mod`, `np.concat`,
-`np.permute_dims` and the rest.
+having no gradient. NumPy's are called as they are, and SciPy's [from `autograd_nn.scipy`](#scipy).
 
 ```python
 import numpy as np
@@ -63,7 +64,10 @@ assert x.grad.tolist() == [3.0, 1.0, 4.0]
 - Elements that tie in `max`, `maximum`, `clip`, `sort`, `median` or a quantile share the gradient
   equally. `std` of equal elements and `hypot(0, 0)` have the gradient 0.
 - NumPy hands `np.full` and `np.array` over only with `like=tensor`, and `np.full_like`, `np.pad`
-  and `np.take` only if their first argument is a Tensor.
+  and `np.take` only if their first argument is a Tensor. `np.r_`, `np.c_` and `np.array` of scalars
+  [work all the same](from-pytorch-and-numpy.md#nparraydx-dy-and-npr_).
+- `polymul` and the remainder of `polydiv` keep a Tensor's leading zeros, whose gradients are not
+  0, and `poly` of complex roots stays complex. A histogram is differentiated by its weights alone.
 - `order` is `"C"` or `"F"` in `reshape` and `ravel`. `pad` has every named mode, but not
   `reflect_type="odd"`.
 
@@ -74,6 +78,10 @@ assert x.grad.tolist() == [3.0, 1.0, 4.0]
 {ufuncs}
 
 {families}
+
+## Aliases
+
+{aliases}
 
 ## In newer versions of NumPy
 
@@ -88,6 +96,15 @@ assert x.grad.tolist() == [3.0, 1.0, 4.0]
 | --- | --- |
 | a Tensor that needs no grad | {constants} |
 | what NumPy gives for arrays | {queries} |
+
+## SciPy
+
+Each module of `autograd_nn.scipy` has SciPy's names and signatures. The ufuncs of `scipy.special`
+take Tensors themselves, and many more functions do so [through the array API](array-api.md).
+
+| module | functions |
+| --- | --- |
+{scipy}
 """
 
 
@@ -117,8 +134,6 @@ def ufunc_rows():
     for kind, members in kinds.items():
         yield f"| {kind} | {listed(ufunc.__name__ for ufunc in members)} |"
     yield "| with `.outer` | every elementwise ufunc above that has two inputs and one output |"
-    from_scipy = [name for owner, name in pairs if owner == "scipy.special"]
-    yield f"| from `scipy.special` | {listed(from_scipy)} |"
 
 
 def parameters(function):
@@ -153,10 +168,43 @@ def family_tables():
         )
 
 
+def scipy_names(owner=autograd_nn.scipy, title=""):
+    """Each module's and each distribution's title, with the names of its functions."""
+    public = getattr(owner, "__all__", None) or [name for name in dir(owner) if name[0] != "_"]
+    members = {name: getattr(owner, name) for name in sorted(public)}
+    holders = {
+        name: x
+        for name, x in members.items()
+        if inspect.ismodule(x) or type(x).__module__.startswith("autograd_nn.scipy.stats")
+    }
+    functions = [n for n, x in members.items() if callable(x) and not inspect.isclass(x)]
+    if own := [name for name in functions if name not in (*holders, *NO_GRADIENT)]:
+        yield title, own
+    for name, holder in holders.items():
+        yield from scipy_names(holder, f"{title}.{name}".lstrip("."))
+
+
+def names():
+    """The full name of all that the page lists as differentiable."""
+    ours = {id(key) for key in NUMPY} - set(map(id, (*CONSTANTS, *QUERIES, *constants.UFUNCS)))
+    modules = np, np.linalg, np.fft
+    found = {
+        f"{m.__name__}.{name}"
+        for m in modules
+        for name in m.__all__
+        if id(getattr(m, name)) in ours
+    }
+    return found | {f"scipy.{title}.{name}" for title, own in scipy_names() for name in own}
+
+
 def page():
     return TEXT.format(
         ufuncs="\n".join(ufunc_rows()),
         families="\n\n".join(family_tables()),
+        aliases=listed(
+            n for n, x in vars(np).items() if callable(x) and x in NUMPY and x.__name__ != n
+        ),
+        scipy="\n".join(f"| `{title}` | {listed(own)} |" for title, own in scipy_names()),
         constants=listed(function.__name__ for function in CONSTANTS),
         queries=listed(function.__name__ for function in QUERIES),
     )

@@ -1,0 +1,147 @@
+"""HIPS autograd's helpers: flat parameters, optimizers as functions, and its own convolution.
+
+>>> print(adam(lambda p, i: {"w": 2 * (p["w"] - 3)}, {"w": 0.0}, step_size=0.1)["w"].round(1))
+3.0
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from autograd_nn import tree
+from autograd_nn.core.loose import stacked
+from autograd_nn.ops.arguments import require_choice
+from autograd_nn.protocols import Array, Method
+from autograd_nn.tree import Tree
+
+
+def _in_order(value: Tree) -> Tree:
+    """With the keys of each dict sorted, so that equal dicts flatten alike."""
+
+    def is_dict(x: Tree) -> bool:
+        return isinstance(x, dict)
+
+    def ordered(x: Tree) -> Tree:
+        return {key: _in_order(x[key]) for key in sorted(x)} if is_dict(x) else stacked(x)
+
+    return tree.map_leaves(ordered, value, is_dict)
+
+
+def flatten(value: Tree) -> tuple[Array, Method]:
+    """All the numbers in nested containers as one vector, and the function that puts them back."""
+    parts = tree.leaves(value := _in_order(value))
+    shapes, template = list(map(np.shape, parts)), tree.map_leaves(lambda _: 0, value)
+    spans = list(itertools.pairwise(itertools.accumulate(map(np.size, parts), initial=0)))
+
+    def unflatten(flat: Array) -> Tree:
+        pieces = [flat[slice(*span)].reshape(s) for span, s in zip(spans, shapes, strict=True)]
+        return tree.rebuild(template, [x.copy() if x.ndim else x[()] for x in pieces])
+
+    return np.concatenate(parts or [[]], axis=None), unflatten
+
+
+def flatten_func(func: Method, example: Tree) -> tuple[Method, Method, Array]:
+    """`func` from vector to vector, the function that unflattens, and the flat example."""
+    flat, unflatten = flatten(example)
+    return lambda x, *args: flatten(func(unflatten(x), *args))[0], unflatten, flat
+
+
+def _descend(grad: Method, x0: Tree, callback: Method | None, count: int, step: Method) -> Tree:
+    """`step(g, t, *state)` gives what to subtract, and its next state."""
+    (x, unflatten), state = flatten(x0), ()
+    for i in range(count):
+        g = flatten(grad(unflatten(x), i))[0]
+        if callback:
+            callback(unflatten(x), i, unflatten(g))
+        change, state = step(g, i + 1, *state)
+        x = x - change
+    return unflatten(x)
+
+
+def sgd(
+    grad: Method,
+    x0: Tree,
+    callback: Method | None = None,
+    num_iters: int = 200,
+    step_size: float = 0.1,
+    mass: float = 0.9,
+) -> Tree:
+    """Step along a running mean of `grad(x, i)`, and call `callback(x, i, g)` before each step."""
+
+    def step(g: Array, t: int, mean: Any = 0) -> Tree:
+        mean = mass * mean + (1 - mass) * g
+        return step_size * mean, (mean,)
+
+    return _descend(grad, x0, callback, num_iters, step)
+
+
+def rmsprop(
+    grad: Method,
+    x0: Tree,
+    callback: Method | None = None,
+    num_iters: int = 100,
+    step_size: float = 0.1,
+    gamma: float = 0.9,
+    eps: float = 1e-8,
+) -> Tree:
+    """As `sgd`, along the gradient over the root of a running mean square that starts at 1."""
+
+    def step(g: Array, t: int, square: Any = 1) -> Tree:
+        square = gamma * square + (1 - gamma) * g * g
+        return step_size * g / (np.sqrt(square) + eps), (square,)
+
+    return _descend(grad, x0, callback, num_iters, step)
+
+
+def adam(
+    grad: Method,
+    x0: Tree,
+    callback: Method | None = None,
+    num_iters: int = 100,
+    step_size: float = 0.001,
+    b1: float = 0.9,
+    b2: float = 0.999,
+    eps: float = 1e-8,
+) -> Tree:
+    """As `sgd`, by Adam's rule."""
+
+    def step(g: Array, t: int, mean: Any = 0, square: Any = 0) -> Tree:
+        mean, square = b1 * mean + (1 - b1) * g, b2 * square + (1 - b2) * g * g
+        spread = np.sqrt(square / (1 - b2**t)) + eps
+        return step_size / (1 - b1**t) * mean / spread, (mean, square)
+
+    return _descend(grad, x0, callback, num_iters, step)
+
+
+def convolve(
+    A: Array,
+    B: Array,
+    axes: Sequence[Sequence[int]] | None = None,
+    dot_axes: Sequence[Sequence[int]] = ((), ()),
+    mode: str = "full",
+) -> Array:
+    """Convolve along pairs of `axes`, and sum products along pairs of `dot_axes`.
+
+    The result has the other axes of A, those of B, and then the convolved ones.
+    """
+    require_choice("convolve", "mode", mode, "full", "same", "valid")
+    (own, other), (own_dots, other_dots) = axes or [range(A.ndim)] * 2, dot_axes
+    count, kept = len(own), A.ndim - len(own) - len(own_dots)
+    if mode == "valid" and any(A.shape[i] < B.shape[j] for i, j in zip(own, other, strict=True)):
+        if any(A.shape[i] > B.shape[j] for i, j in zip(own, other, strict=True)):
+            raise ValueError(f"Neither of {A.shape} and {B.shape} fits into the other.")
+        swapped: Any = convolve(B, A, (other, own), dot_axes[::-1], mode)
+        return np.moveaxis(swapped, range(-count - kept, -count), range(kept))
+    widths, margins = [B.shape[j] for j in other], [(0, 0)] * A.ndim
+    for i, n in zip(own, widths, strict=True):
+        margins[i] = {"full": (n - 1, n - 1), "same": (n // 2, (n - 1) // 2), "valid": (0, 0)}[mode]
+    windows = sliding_window_view(np.pad(A, margins), widths, tuple(own))
+    pairs = [*range(A.ndim, windows.ndim), *own_dots], [*other, *other_dots]
+    left = [i for i in range(A.ndim) if i not in own_dots]
+    result = np.tensordot(windows, np.flip(B, tuple(other)), pairs)
+    return np.moveaxis(result, [left.index(i) for i in own], range(-count, 0))

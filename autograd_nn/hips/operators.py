@@ -1,0 +1,208 @@
+"""HIPS autograd's differential operators, on our transforms.
+
+Its gradient by a complex number is the conjugate of ours, and so is theirs here.
+
+>>> elementwise_grad(lambda a, x: a * x**2, argnum=1)(3.0, np.array([1.0, 2.0]))
+array([ 6., 12.])
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import autograd_nn as ag
+from autograd_nn import core, transforms, tree
+from autograd_nn.core import Tensor
+from autograd_nn.core.arrays import read_only
+from autograd_nn.core.loose import stacked
+from autograd_nn.protocols import Method
+from autograd_nn.tree import Tree
+
+checkpoint = transforms.checkpoint
+
+
+def _conjugated(values: Tree) -> Tree:
+    return tree.map_leaves(lambda x: np.conj(x) if np.iscomplexobj(x) else x, values)
+
+
+def _ones_like(values: Tree) -> Tree:
+    return tree.map_leaves(lambda x: np.ones(np.shape(x)), values)
+
+
+def _at_argnum(operator: Method) -> Method:
+    """From `operator(f, x)` for a function of one argument, `operator(fun, argnum)(*args)`."""
+
+    def transform(fun: Method, argnum: Any = 0, *more: object, **named: object) -> Method:
+        is_one = isinstance(argnum, int)
+        places = [argnum] if is_one else argnum
+
+        def transformed(*args: Tree, **kwargs: object) -> Tree:
+            def f(x: Tree) -> Tree:
+                given = list(args)
+                for place, value in zip(places, [x] if is_one else x, strict=True):
+                    given[place] = value
+                return fun(*given, **kwargs)
+
+            x = args[argnum] if is_one else tuple(args[i] for i in places)
+            return operator(f, x, *more, **named)
+
+        return transformed
+
+    transform.__name__, transform.__doc__ = operator.__name__, operator.__doc__
+    return transform
+
+
+@_at_argnum
+def make_vjp(f: Method, x: Tree) -> tuple[Method, Tree]:
+    """Gives the function `v -> v @ J`, and the value."""
+    value, pullback = transforms.vjp(f, x)
+    return lambda v: _conjugated(pullback(_conjugated(v))[0]), value
+
+
+@_at_argnum
+def make_jvp(f: Method, x: Tree) -> Method:
+    """Gives the function `v -> (value, J @ v)`."""
+    return lambda v: transforms.jvp(f, (x,), (v,))
+
+
+@_at_argnum
+def value_and_grad(f: Method, x: Tree) -> tuple[Tree, Tree]:
+    """Gives the value, which is one real number, and its gradient."""
+    value, gradient = transforms.value_and_grad(f)(x)
+    return value, _conjugated(gradient)
+
+
+@_at_argnum
+def grad(f: Method, x: Tree) -> Tree:
+    """Gives the gradient of one real number."""
+    return _conjugated(transforms.grad(f)(x))
+
+
+@_at_argnum
+def grad_and_aux(f: Method, x: Tree) -> tuple[Tree, Tree]:
+    """Gives the gradient of the first of two results, and the second."""
+    gradient, aux = transforms.grad(f, has_aux=True)(x)
+    return _conjugated(gradient), aux
+
+
+def grad_named(fun: Method, argname: str) -> Method:
+    """As `grad`, by the argument of this name."""
+    return grad(fun, list(inspect.signature(fun).parameters).index(argname))
+
+
+@_at_argnum
+def elementwise_grad(f: Method, x: Tree) -> Tree:
+    """Gives the gradient of the sum of all results: the slopes of an elementwise function."""
+    return grad(lambda x: sum(np.sum(y) for y in tree.leaves(f(x))))(x)
+
+
+@_at_argnum
+def holomorphic_grad(f: Method, x: Tree) -> Tree:
+    """Gives f'(z) for a holomorphic function."""
+    return grad(lambda z: np.real(f(z)))(x)
+
+
+@_at_argnum
+def deriv(f: Method, x: Tree) -> Tree:
+    """Gives the derivative along a vector of ones."""
+    return make_jvp(f)(x)(_ones_like(x))[1]
+
+
+@_at_argnum
+def jacobian(f: Method, x: Tree) -> Tree:
+    """Gives all first derivatives, of shape `f.shape + x.shape`."""
+    return transforms.jacobian(f)(x)
+
+
+@_at_argnum
+def hessian(f: Method, x: Tree) -> Tree:
+    """Gives all second derivatives, of shape `f.shape + x.shape + x.shape`."""
+    return transforms.hessian(f)(x)
+
+
+@_at_argnum
+def make_hvp(f: Method, x: Tree) -> tuple[Method, Tree]:
+    """Gives the function `v -> H @ v`, and the gradient."""
+    return make_vjp(grad(f))(x)
+
+
+def tensor_jacobian_product(fun: Method, argnum: int = 0) -> Method:
+    """The function `(*args, v) -> v @ J`, where `v` has the first axes of the result."""
+
+    def product(*args: Any, **kwargs: object) -> Any:
+        return np.tensordot(args[-1], stacked(fun(*args[:-1], **kwargs)), np.ndim(args[-1]))
+
+    return jacobian(product, argnum)
+
+
+def hessian_tensor_product(fun: Method, argnum: int = 0) -> Method:
+    """The function `(*args, v) -> H @ v`."""
+    return lambda *args, **kwargs: make_hvp(fun, argnum)(*args[:-1], **kwargs)[0](args[-1])
+
+
+vector_jacobian_product, hessian_vector_product = tensor_jacobian_product, hessian_tensor_product
+
+
+def make_ggnvp(f: Method, g: Method = lambda y: np.sum(y**2, -1) / 2, f_argnum: int = 0) -> Method:
+    """Gives the function `v -> Jᵀ H J v`, for the Jacobian J of `f` and the Hessian H of `g`."""
+
+    def gauss_newton(f: Method, x: Tree) -> Method:
+        pull, value = make_vjp(f)(x)
+        push, bend = make_jvp(f)(x), make_hvp(g)(value)[0]
+        return lambda v: pull(bend(push(v)[1]))
+
+    return _at_argnum(gauss_newton)(f, f_argnum)
+
+
+@_at_argnum
+def check_grads(f: Method, x: Tree, modes: object = None, order: int = 2) -> None:
+    """Raises unless `ag.gradcheck` passes. Both modes come from one rule, so `modes` is unused."""
+    ag.gradcheck(f, (x,), order=min(order, 2))
+
+
+def getval(x: Tree) -> Tree:
+    """The values as arrays, outside the graph."""
+    return tree.map_leaves(lambda x: x.numpy()[()] if isinstance(x, Tensor) else x, x)
+
+
+def primitive(function: Method) -> Method:
+    """A function on arrays, which is differentiated by the rules that `defvjp` gives it."""
+    makers: dict[int, Callable[..., Method] | None] = {}
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: object) -> Any:
+        args = tuple(map(stacked, args))
+        places = [i for i, x in enumerate(args) if isinstance(x, Tensor)]
+        if not places:
+            return function(*args, **kwargs)
+        # A rule must see the other arguments as they are now.
+        others = tree.map_leaves(
+            read_only, [None if i in places else x for i, x in enumerate(args)]
+        )
+
+        def given(values: tuple) -> list[Any]:
+            found = dict(zip(places, values, strict=True))
+            return [found.get(i, x) for i, x in enumerate(others)]
+
+        def rule(place: int, g: Any, out: Any, *values: Any) -> Any:
+            if (maker := makers[place]) is None:
+                return np.zeros_like(values[places.index(place)])
+            return _conjugated(maker(out, *given(values), **kwargs)(_conjugated(g)))
+
+        rules = [functools.partial(rule, i) if i in makers else None for i in places]
+        name = getattr(function, "__name__", None)
+        op = core.primitive(lambda *values: function(*given(values), **kwargs), *rules, name=name)
+        return op(*[args[i] for i in places])
+
+    vars(call)["vjp_makers"] = makers
+    return call
+
+
+def defvjp(fun: Any, *vjpmakers: Method | None, argnums: Any = None) -> None:
+    """Give a `primitive` a `maker(result, *args)(g)` for each argument. None stands for zeros."""
+    fun.vjp_makers.update(zip(argnums or range(len(vjpmakers)), vjpmakers, strict=True))

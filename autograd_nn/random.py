@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from contextvars import ContextVar
 from functools import cache
+from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 import numpy as np
 
 from autograd_nn.switch import Switch
 
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+_THREAD = threading.local()
 _OWN: ContextVar[np.random.Generator | None] = ContextVar("autograd_nn.random", default=None)
 
 
@@ -31,3 +38,14 @@ def manual_seed(seed: int) -> None:
 def own_stream(seed: int | Sequence[int] | np.random.Generator | None) -> Switch:
     """Draw from a new stream inside a `with` block, which other threads cannot disturb."""
     return Switch(lambda: {_OWN: np.random.default_rng(seed)})
+
+
+def being_read() -> WeakSet[Future]:
+    """The batches that other threads prepare for this one. They may draw from global generators."""
+    return vars(_THREAD).setdefault("batches", WeakSet())
+
+
+def finish_reading() -> None:
+    """Wait for those batches. No more start until this thread takes one."""
+    for batch in list(getattr(_THREAD, "batches", None) or ()):
+        batch.exception()

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from autograd_nn.core.tables import refuse_text
 from autograd_nn.protocols import Settings, Shape
 
 Given = TypeVar("Given")
@@ -111,7 +112,9 @@ def as_real(data: Any, dtype: DTypeLike | None = None, copy: bool | None = None)
     if array.dtype.kind == "O" and array.ndim:
         # A DataFrame whose columns differ in type arrives as objects, though each is a number.
         array = np.array(array.tolist())
-    require_numbers(array.dtype)
+    if array.dtype.kind not in "fciub":
+        refuse_text(data, "A Tensor")
+        require_numbers(array.dtype)
     if dtype is not None:
         require_numbers(np.dtype(dtype))
         require_room(array, dtype)

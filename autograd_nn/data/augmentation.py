@@ -190,6 +190,12 @@ class Compose(Augmentation):
         return f"Compose({list(self.transforms)})"
 
 
+def moves_in(transform: object) -> list[_Move]:
+    if isinstance(transform, Compose):
+        return [move for step in transform.transforms for move in moves_in(step)]
+    return [transform] if isinstance(transform, _Move) else []
+
+
 def _resample(batches: Sequence[ArrayLike], moves: Sequence[_Move]) -> list[Batch]:
     """The first of `batches` has the images, and the others are masks."""
     if any(map(is_image, batches)):
@@ -205,7 +211,7 @@ def _resample(batches: Sequence[ArrayLike], moves: Sequence[_Move]) -> list[Batc
             " Reshape flat rows into images first."
         )
     for mask in arrays[1:]:
-        if not is_mask_for(shape, mask.shape):
+        if not _is_mask_for(shape, mask.shape):
             raise ShapeError(
                 f"Images of shape {shape} need masks of shape (N, H, W) or (N, C, H, W) with the "
                 f"same N, H and W, but got {mask.shape}."
@@ -213,17 +219,21 @@ def _resample(batches: Sequence[ArrayLike], moves: Sequence[_Move]) -> list[Batc
     maps, size = _draw_maps(moves, shape[0], shape[-2:])
     # Crops and flips land on whole pixels, which are copied exactly.
     bilinear, setting = bool((maps != np.rint(maps)).any()), "fill"
+    # Beside labels, `mask_fill` is a label, which a second image or a map of weights must not get.
+    has_labels = any(mask.dtype.kind in "iu" for mask in arrays[1:])
     results: list[Batch] = []
     for batch, array in zip(batches, arrays, strict=True):
         planes = array if array.ndim == 4 else array[:, None]
-        out = warp(planes, maps, size, bilinear, _fill_of(moves, setting, array.dtype))
+        is_beside = has_labels and results and array.dtype.kind not in "iu"
+        fill = 0 if is_beside else _fill_of(moves, setting, array.dtype)
+        out = warp(planes, maps, size, bilinear, fill)
         out = out if array.ndim == 4 else out[:, 0]
         results.append(wrap(out) if isinstance(batch, Tensor) else out)
         bilinear, setting = False, "mask_fill"
     return results
 
 
-def is_mask_for(images: Shape, mask: Shape) -> bool:
+def _is_mask_for(images: Shape, mask: Shape) -> bool:
     """Whether an array of the shape `mask` has something for each pixel of the images."""
     return {len(images), len(mask)} <= {3, 4} and (mask[0], mask[-2:]) == (images[0], images[-2:])
 

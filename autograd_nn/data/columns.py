@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
-from datetime import date, timedelta
 from typing import Any, TypeGuard
 
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor
+from autograd_nn.core.tables import refuse_text
 from autograd_nn.ops.arguments import as_saved
-
-_NUMBER = re.compile(r"\s*[-+]?[\d.]+(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -98,11 +95,7 @@ def as_numbers(array: Any, name: str) -> Tensor | np.ndarray:
         return as_saved(array)
     except (TypeError, ValueError) as error:
         subject = name[0].upper() + name[1:]
-        if text := _text_columns(array):
-            raise TypeError(
-                f"{subject} must hold numbers, but has {', and '.join(text[:8])}. Leave that out, "
-                "or encode it, as with pandas.get_dummies or np.unique(return_inverse=True)."
-            ) from None
+        refuse_text(array, subject)
         if hasattr(array, "isna") and len(missing := np.argwhere(np.asarray(array.isna()))):
             raise ValueError(
                 f"Row {missing[0][0]} of {name} has a missing value. "
@@ -110,22 +103,3 @@ def as_numbers(array: Any, name: str) -> Tensor | np.ndarray:
             ) from error
         kind = TypeError if isinstance(error, TypeError) else ShapeError
         raise kind(f"{subject} must hold numbers, in rows of one shape. {error}") from error
-
-
-def _text_columns(table: Any) -> list[str]:
-    """For each column with text or dates, its name and the first such value."""
-    cells = np.asarray(table, object)
-    if cells.ndim not in (1, 2):
-        return []
-    unnamed = range(cells.shape[1]) if cells.ndim == 2 else [getattr(table, "name", None)]
-    found = []
-    for name, column in zip(
-        getattr(table, "columns", unnamed), np.atleast_2d(cells.T), strict=True
-    ):
-        rows = [i for i, x in enumerate(column) if isinstance(x, str | bytes | date | timedelta)]
-        if rows:
-            # One stray "?" makes a reader of CSV files keep a whole column of numbers as text.
-            row = next((i for i in rows if not _NUMBER.fullmatch(str(column[i]))), rows[0])
-            place = "" if name is None else f"column {name!r}, "
-            found.append(f"{column[row]!r:.40} in {place}row {row}")
-    return found

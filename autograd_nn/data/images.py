@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 # Pillow needs a plug-in for HEIF. Without it such a photo is an error, and not silently left out.
-_ENDINGS = "avif bmp gif heic heif jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tga tif tiff webp"
+_ENDINGS = "avif bmp gif heic heif jfif jp2 jpe jpeg jpg mpo pbm pgm png pnm ppm tga tif tiff webp"
 _SUFFIXES = frozenset(f".{ending}" for ending in _ENDINGS.split())
 
 
@@ -105,7 +105,10 @@ class ImageFolder:
                 file.draft(None, (2 * max(self.size),) * 2)
             image = ImageOps.exif_transpose(file)
         if image.mode.startswith(("I", "F")):
-            image = Image.fromarray(pixels(image)[0])
+            grey = pixels(image)[0]
+            if not 0 <= grey.min() <= grey.max() <= 1:
+                raise ValueError(f"Its floats, {grey.min()} to {grey.max()}, are not within 0 to 1")
+            image = Image.fromarray(grey)
         else:
             if image.has_transparency_data:
                 behind = Image.new("RGBA", image.size, self.background)

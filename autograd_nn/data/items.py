@@ -75,12 +75,19 @@ def is_dataset(data: object) -> TypeGuard[Dataset]:
     return hasattr(data, "__len__") and hasattr(data, "__getitem__") and not is_stream
 
 
+def is_in_memory(dataset: object) -> bool:
+    """Whether its items are known to be there already, so that a thread would only cost time."""
+    if type(dataset) in (Subset, _torchs("Subset")):
+        return is_in_memory(dataset.dataset)  # type: ignore[attr-defined]
+    return type(dataset) in (list, _torchs("TensorDataset"))
+
+
 def read_batch(
     dataset: Dataset, rows: list[int], collate: Callable[[list[Any]], Tree] | None
 ) -> Tree:
     """These items in the containers of one, with new arrays as leaves. Text stays in lists."""
-    if not collate and type(dataset) is _torchs("TensorDataset"):
-        return tuple(map(as_saved, dataset[rows]))  # type: ignore[index]
+    if not collate and (arrays := _tensor_rows(dataset, rows)):
+        return arrays
     items: list[Any] = []
     stack = _Stack(len(rows), "item", lambda i: _name_of(dataset, rows[i]))
     add = items.append if collate else stack.add
@@ -91,6 +98,13 @@ def read_batch(
             error.add_note(f"It was raised for {_name_of(dataset, row)} of the data set.")
             raise
     return map_leaves(_own_array, collate(items)) if collate else stack.result()
+
+
+def _tensor_rows(dataset: Any, rows: list[int]) -> tuple[np.ndarray, ...]:
+    """All at once, if it is a TensorDataset of PyTorch or a part of one."""
+    if type(dataset) in (Subset, _torchs("Subset")):
+        return _tensor_rows(dataset.dataset, [int(dataset.indices[row]) for row in rows])
+    return tuple(map(as_saved, dataset[rows])) if type(dataset) is _torchs("TensorDataset") else ()
 
 
 def _torchs(name: str) -> Any:
@@ -117,12 +131,14 @@ class _Stack:
 
     def add(self, part: Any) -> None:
         if hasattr(part, "is_floating_point"):  # It is PyTorch's.
-            part = as_saved(part)
+            part = part.numpy(force=True) if part.itemsize >= 4 else as_saved(part)
         if type(part) is np.ndarray and part.ndim:
             form: object = part.shape
+        elif type(part) is np.ndarray and part.dtype.kind in "fiu":
+            part, form = part[()], float
         elif isinstance(part, tuple) and self._place == "item":
             form = len(part)
-        elif type(part) is int:
+        elif isinstance(part, (int, float, np.number)):
             form = float
         else:
             part, form = self._plain(part)

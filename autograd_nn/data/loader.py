@@ -11,12 +11,13 @@ import numpy as np
 from autograd_nn.core import ShapeError, Tensor, value_of, wrap
 from autograd_nn.core.arrays import as_real
 from autograd_nn.core.ownership import writable_array
-from autograd_nn.data.augmentation import Augmentation, is_mask_for
+from autograd_nn.data.augmentation import moves_in
 from autograd_nn.data.columns import Nesting, as_numbers, column_names, count_rows, unnest
-from autograd_nn.data.items import Dataset, is_dataset, read_batch
+from autograd_nn.data.items import Dataset, is_dataset, is_in_memory, read_batch
 from autograd_nn.data.prefetching import prefetched
+from autograd_nn.data.sharing import shares_state
 from autograd_nn.nn.arguments import whole_number
-from autograd_nn.protocols import ArrayLike
+from autograd_nn.protocols import ArrayLike, Shape
 from autograd_nn.random import generator
 from autograd_nn.tree import Tree, leaves, rebuild
 
@@ -34,10 +35,12 @@ class DataLoader:
         batch_size: The rows in a batch. The last one may have fewer.
         shuffle: Draw a new order for each epoch.
         drop_last: Leave out a last batch that is short.
-        transform: A function of the first array's batch. A move such as `data.RandomShift(2)`, or
-            a `Compose`, also moves each later array that has the images' height and width.
+        transform: A function of the first array's batch.
+        masks: Whether a move such as `data.RandomShift(2)`, or a `Compose`, also moves the later
+            arrays that have the images' height and width. By default it does for a data set of
+            items, or if it has a `mask_fill`. With a tuple that has such arrays you must say.
         num_workers: The threads that prepare batches ahead of the step. By default there is one
-            for an object, and none for arrays.
+            for an object, and none for what only needs copying, such as arrays.
         collate_fn: A function that makes a batch of a list of items, in place of stacking them.
 
     >>> loader = DataLoader(([[0.0], [0.1], [0.2]], [7, 8, 9]), batch_size=2)
@@ -53,6 +56,7 @@ class DataLoader:
         drop_last: bool = False,
         transform: Callable[[Any], Any] | None = None,
         *,
+        masks: bool | None = None,
         num_workers: int | None = None,
         collate_fn: Callable[[list[Any]], Tree] | None = None,
     ) -> None:
@@ -71,8 +75,9 @@ class DataLoader:
         self.batch_size = whole_number("batch_size", batch_size)
         self.shuffle = shuffle
         self.drop_last = drop_last
-        self.transform = transform
-        workers = int(not arrays) if num_workers is None else num_workers
+        self.transform, self.masks = transform, masks
+        is_quick = arrays or (is_in_memory(dataset) and not (transform or collate_fn))
+        workers = int(not is_quick) if num_workers is None else num_workers
         self.num_workers = whole_number("num_workers", workers, 0)
         self.collate_fn = collate_fn
         if not self.row_count:
@@ -101,7 +106,9 @@ class DataLoader:
         """The batch of each group of row numbers. Its threads end with it, or when it is closed."""
         if self.arrays and not self.num_workers:
             return (self.gather(rows) for rows in groups)
-        return prefetched((partial(self.gather, rows) for rows in groups), self.num_workers)
+        jobs = (partial(self.gather, rows) for rows in groups)
+        is_shared = partial(shares_state, self.dataset, self.transform, self.collate_fn)
+        return prefetched(jobs, self.num_workers, is_shared)
 
     def gather(self, rows: Sequence[int] | np.ndarray) -> Tree:
         """The batch of the given row numbers, with `transform` applied."""
@@ -115,24 +122,59 @@ class DataLoader:
             return self.nesting.nest(self._finished(parts, 0, len(rows)))
         batch = read_batch(self.dataset, rows.tolist(), self.collate_fn)
         parts, first = leaves(batch), 0
-        if isinstance(batch, dict):  # It may begin with a name or a number.
-            first = next((i for i, x in enumerate(parts) if getattr(x, "ndim", 0) > 1), 0)
+        if isinstance(batch, dict):  # It may begin with a name or a number, or with a mask.
+            places = [i for i, x in enumerate(parts) if getattr(x, "ndim", 0) > 1] or [0]
+            if moves_in(self.transform):
+                places.sort(key=lambda i: _unlike_images(parts[i]))
+            first = places[0]
         return rebuild(batch, self._finished(parts, first, len(rows)))
+
+    def _mask_places(self, parts: list[Any], first: int) -> list[int]:
+        moves = moves_in(self.transform)
+        if self.masks is False or not (moves or self.masks):
+            return []
+        shapes = [getattr(part, "shape", ()) for part in parts]
+        images = shapes[first]
+        places = [i for i, x in enumerate(shapes) if i != first and _has_pixels_of(images, x)]
+        if self.masks and not (places and moves):
+            raise ValueError(
+                "masks=True needs a move or a Compose of moves as the transform, and an array with "
+                f"the images' height and width, but got {self.transform!r} and the shapes {shapes}."
+            )
+        is_meant = self.masks or any(move.mask_fill is not None for move in moves)
+        # It may as well be a target that must stay in place, such as the image before its shift.
+        if places and self.arrays and not is_meant:
+            raise ValueError(
+                f"Array {places[0]} has the images' height and width. Pass masks=True to the "
+                "DataLoader to move it with them, or masks=False to move the images alone."
+            )
+        return places
 
     def _finished(self, parts: list[Any], first: int, row_count: int) -> list[Any]:
         """The new arrays of a batch as Tensors, with the transform applied to `parts[first]`."""
-        if self.transform is not None:
-            places = [first]
-            if isinstance(self.transform, Augmentation):
-                shapes = [getattr(part, "shape", ()) for part in parts]
-                later = range(first + 1, len(parts))
-                places += [i for i in later if is_mask_for(shapes[first], shapes[i])]
+        if self.transform is not None or self.masks:
+            places = [first, *self._mask_places(parts, first)]
+            assert self.transform is not None
             moved = _transformed(self.transform, [parts[i] for i in places], row_count)
             for i, part in zip(places, moved, strict=True):
                 parts[i] = part
                 if not part.requires_grad:
                     writable_array(part)  # A copy, if the transform may write to its result again.
         return [wrap(part) if isinstance(part, np.ndarray) else part for part in parts]
+
+
+def _has_pixels_of(images: Shape, other: Shape) -> bool:
+    """Channels may come last: then a move raises, unless the user's function has put them first."""
+    sizes = [
+        {x[-2:], x[1:3] if x[-1] <= 4 else x[-2:]} for x in (images, other) if len(x) in (3, 4)
+    ]
+    return len(sizes) == 2 and not sizes[0].isdisjoint(sizes[1])
+
+
+def _unlike_images(part: Any) -> tuple[bool, bool]:
+    """A key that sorts images before masks."""
+    ndim = getattr(part, "ndim", 0)
+    return ndim != 4, ndim < 3 or part.dtype.kind != "f"
 
 
 def _transformed(transform: Callable[..., Any], arrays: list[Any], row_count: int) -> list[Tensor]:

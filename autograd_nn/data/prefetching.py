@@ -1,8 +1,8 @@
 """Preparing batches in threads while a step runs, with the same result as without them.
 
-Each batch draws from a stream of its own, so the order in which threads run does not matter. The
-global generators of NumPy, Python and PyTorch cannot be divided like that. So once anything draws
-from one of them, the rest of the epoch is read in the caller's thread.
+Each batch draws from a stream of its own, so the order in which threads run does not matter. Other
+generators cannot be divided like that, nor can a file's position. So code that may use one is read
+in the caller's thread, and so is the rest of an epoch once a global generator has moved.
 """
 
 from __future__ import annotations
@@ -11,31 +11,35 @@ import copy
 import pickle
 import random
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from typing import TypeVar
-from weakref import WeakSet
 
 import numpy as np
 
-from autograd_nn.random import generator, own_stream
+from autograd_nn.random import being_read, generator, own_stream
 
 Batch = TypeVar("Batch")
-_OWN = threading.local()
 
 
-def prefetched(jobs: Iterable[Callable[[], Batch]], threads: int) -> Generator[Batch]:
-    """What each job gives, in order. At most `threads + 1` are done ahead."""
+def prefetched(
+    jobs: Iterable[Callable[[], Batch]], threads: int, is_shared: Callable[[], bool]
+) -> Generator[Batch]:
+    """What each job gives, in order. At most `threads + 1` are done ahead.
+
+    `is_shared` is asked after the first job, which may have opened a file, and forbids threads.
+    """
     seed = int(copy.deepcopy(generator()).integers(2**63))
     waiting = (partial(_on_own_stream, job, (seed, i)) for i, job in enumerate(jobs))
     started: deque[Future[tuple[Batch, bool]]] = deque()
     before = _global_states() if threads else None
     with ThreadPoolExecutor(threads or 1, "autograd_nn.data") as pool:
-        while True:
+        for number in count():
+            for other in set(being_read()).difference(started):
+                other.exception()  # It waits, as that loader may have the same data set.
             if started:
                 batch, has_drawn = _result_of(started.popleft())
             elif job := next(waiting, None):
@@ -44,25 +48,12 @@ def prefetched(jobs: Iterable[Callable[[], Batch]], threads: int) -> Generator[B
                 return
             if has_drawn:  # Then the next epoch must get other streams, even if nothing else draws.
                 generator().random()
-            if threads and _global_states() == before:
+            if threads and _global_states() == before and (number or not is_shared()):
                 started += map(pool.submit, islice(waiting, threads + 1 - len(started)))
-                _own_jobs().update(started)
+                being_read().update(started)
             else:
                 threads = 0
             yield batch
-
-
-def finish_reading() -> None:
-    """Wait for the batches that this thread has asked for. No more start until it takes one.
-
-    Call it before noting the global generators in order to rewind them, or a reader's draw might
-    be taken back too.
-    """
-    wait(list(_own_jobs()))
-
-
-def _own_jobs() -> WeakSet[Future]:
-    return vars(_OWN).setdefault("jobs", WeakSet())
 
 
 def _on_own_stream(job: Callable[[], Batch], seed: tuple[int, int]) -> tuple[Batch, bool]:
@@ -79,7 +70,6 @@ def _result_of(future: Future[Batch]) -> Batch:
 
 def _global_states() -> tuple[object, ...]:
     torch = sys.modules.get("torch")
-
     return (
         pickle.dumps(np.random.get_state(legacy=False)),
         random.getstate(),

@@ -15,6 +15,8 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, SupportsFloat
 
+import numpy as np
+
 from autograd_nn.core import StateError, constant
 from autograd_nn.nn.arguments import choice, positive, probability
 from autograd_nn.optim.optimizer import Optimizer
@@ -344,7 +346,7 @@ class ReduceLROnPlateau(LRScheduler):
         eps: float = 1e-8,
     ) -> None:
         self.min_lrs = _each("min_lr", min_lr, _groups_of(optimizer))
-        self.default_min_lr = None if isinstance(min_lr, Sequence) else float(min_lr)
+        self.default_min_lr = None if np.ndim(min_lr) else self.min_lrs[0]
         self.optimizer = optimizer
         self.mode = choice("mode", mode, ("min", "max"))
         if not 0 <= factor < 1:
@@ -440,7 +442,7 @@ def _groups_of(optimizer: Optimizer) -> list[dict[str, Any]]:
 
 def _each(name: str, value: float | Sequence[float], groups: Sized) -> list[float]:
     """A setting that is given once for all groups, or once for each."""
-    values = value if isinstance(value, Sequence) else [value] * len(groups)
+    values = np.ravel(value).tolist() * (1 if np.ndim(value) else len(groups))
     if len(values) != len(groups):
         raise ValueError(f"{name} has {len(values)} values for {len(groups)} groups.")
     return [_factor(name, x) for x in values]

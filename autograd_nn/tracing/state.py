@@ -16,7 +16,7 @@ from autograd_nn.core.mode import Interceptor, intercept
 from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import path_to_root, rebind
 from autograd_nn.protocols import Settings
-from autograd_nn.random import generator
+from autograd_nn.random import finish_reading, generator
 from autograd_nn.tracing.generators import Generator
 
 Stream = tuple[Callable[[], object], Callable[[Any], None]]  # to get its state, and to set it
@@ -32,6 +32,7 @@ class State(Interceptor):
     reads_values = False
 
     def __init__(self, generators: Sequence[Generator] = ()) -> None:
+        finish_reading()  # Rewinding must not take back a draw of theirs.
         self._streams: list[Stream] = [_stream_of(x) for x in (generator(), *generators)]
         self._streams += [(_numpy_state, np.random.set_state), (random.getstate, random.setstate)]
         self._states = [get() for get, _ in self._streams]

@@ -176,3 +176,41 @@ def test_a_mask_moves_with_its_image_and_no_labels_are_blended(dtype):
 def test_a_mask_of_another_size_is_refused():
     with pytest.raises(ag.ShapeError, match=r"same N, H and W, but got \(2, 4, 5\)"):
         data.RandomShift(1)(np.zeros((2, 3, 4, 4)), np.zeros((2, 4, 5)))
+
+
+SQUARES = np.random.default_rng(0).random((2, 1, 6, 6))
+FLIP = data.RandomHorizontalFlip(1)
+
+
+def test_a_loader_of_arrays_must_be_told_whether_a_target_of_the_images_size_moves():
+    def target(transform=FLIP, **options):
+        return data.DataLoader((SQUARES, SQUARES), transform=transform, **options).gather([0, 1])[1]
+
+    with pytest.raises(ValueError, match=r"Array 1 .* masks=True"):
+        target()
+    np.testing.assert_array_equal(target(masks=True), SQUARES[..., ::-1])
+    np.testing.assert_array_equal(target(masks=False), SQUARES)
+    np.testing.assert_array_equal(target(data.Compose([np.sqrt])), SQUARES)
+    with pytest.raises(ValueError, match="needs a move"):
+        target(np.sqrt, masks=True)
+    with pytest.raises(ValueError, match=r"shapes \[\(1, 1, 6, 6\), \(1, 1, 3, 3\)"):
+        data.DataLoader((SQUARES, SQUARES[..., :3, :3]), transform=FLIP, masks=True).gather([0])
+
+
+def test_a_mask_is_never_left_behind_for_its_place_or_for_channels_that_come_last():
+    image, mask = SQUARES[0], np.arange(36).reshape(6, 6)
+    turn = data.RandomRotation((30, 30))
+    batch = data.DataLoader([{"parts": mask, "photo": image}], transform=turn).gather([0])
+    for found, expected in zip(("photo", "parts"), turn([image], [mask]), strict=True):
+        np.testing.assert_array_equal(batch[found], expected)
+    moves = data.Compose([lambda x: x.transpose(0, 3, 1, 2), FLIP])
+    _, moved = data.DataLoader([(image.transpose(1, 2, 0), mask)], transform=moves).gather([0])
+    assert moved.tolist() == [mask[:, ::-1].tolist()]
+    with pytest.raises(ag.ShapeError, match="need masks of shape"):
+        data.DataLoader([(image, mask[..., None])], transform=FLIP).gather([0])
+
+
+def test_weights_beside_labels_do_not_get_the_label_for_uncovered_pixels():
+    ones = np.ones((1, 6, 6), int)
+    _, labels, weights = data.RandomRotation((45, 45), mask_fill=-100)(ones, ones, ones / 1)
+    assert (labels.min(), weights.min()) == (-100, 0)

@@ -105,3 +105,10 @@ def test_an_items_image_is_scaled_and_its_palette_mask_keeps_its_labels():
         x, y = (batch["image"], batch["mask"]) if isinstance(item, dict) else batch
         np.testing.assert_allclose(x.numpy(), [[RAMP[::-1] / 255] * 3], atol=1e-6)
         assert y.tolist() == [(RAMP[::-1] // 100).tolist()]
+
+
+def test_floats_beyond_1_are_refused_by_name(tmp_path):
+    (tmp_path / "scans").mkdir()
+    Image.new("F", (2, 2), 128).save(tmp_path / "scans" / "bright.tif")
+    with pytest.raises(OSError, match=r"bright\.tif: Its floats, 128"):
+        data.ImageFolder(tmp_path)[0]

@@ -1,16 +1,20 @@
 """Data sets that are read item by item, and the threads that read ahead."""
 
+import io
 import random
+import sqlite3
 import threading
 import time
 from collections import namedtuple
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import autograd_nn as ag
-from autograd_nn import data
+from autograd_nn import data, nn
 from autograd_nn.random import generator
 from tests.training.problems import Items, readers
 
@@ -30,6 +34,7 @@ def test_batches_are_those_of_pytorchs_loader(torch):
     x = torch.tensor(X)
     for dataset in (
         torch.utils.data.TensorDataset(x, torch.arange(10)),
+        torch.utils.data.Subset(torch.utils.data.TensorDataset(x), [7, 1, 2, 9, 0]),
         torch.utils.data.Subset(Items(lambda i: x[i]), [7, 1, 2, 9, 0]),
         Items(lambda i: ((X[i], x[i] > 4), i, i / 2, f"name {i}")),
         Items(lambda i: {"y": np.int32(i), "views": [x[i], x[i, :1]], "more": {"odd": i > 3}}),
@@ -112,6 +117,109 @@ def test_a_seed_gives_the_same_draws_with_any_threads_while_the_step_draws_too(t
     assert len(set(run(None))) == 40
 
 
+class Jitter:
+    def __call__(self, x):
+        return x + self.noise()
+
+    @staticmethod
+    def noise():
+        import random
+
+        return random.gauss(0, 1)
+
+
+def test_items_that_draw_only_late_keep_their_place_among_the_steps_draws(torch):
+    own, frame, jitter = np.random.default_rng(), pd.DataFrame(X), [Jitter()]
+    layers = torch.nn.Sequential(torch.nn.Dropout())
+    for draw in (
+        lambda: np.random.rand(),
+        lambda: random.random(),
+        partial(np.random.normal, 0),
+        lambda: own.random(),
+        lambda: jitter[0](0),
+        lambda: frame.sample().iloc[0, 0],
+        lambda: torch.randn(()),
+        lambda: torch.empty(()).uniform_(),
+        lambda: layers(torch.ones(())),
+    ):
+        order = []
+
+        def item(i, draw=draw, order=order):
+            order.append(threading.current_thread())
+            return draw() if i > 5 else 0
+
+        list(data.DataLoader(data.Subset(Items(item), range(10)), 1))
+        assert order == [threading.current_thread()] * 10
+
+
+def test_what_shares_nothing_is_read_ahead(torch):
+    frame = pd.DataFrame(X)
+    for item in (
+        lambda i: np.sqrt(X[i]) + ag.random.generator().normal(),
+        lambda i: np.random.default_rng(i).random(),
+        lambda i: torch.tensor(frame.iloc[i].to_numpy()),
+    ):
+        assert [len(readers()) for _ in data.DataLoader(Items(item), 5)] == [1, 1]
+
+
+@pytest.mark.parametrize("num_workers", [None, 3])
+def test_a_data_set_may_seek_in_a_file_that_it_opens_late(num_workers):
+    class Records:
+        file = None
+
+        def __len__(self):
+            return 10
+
+        def __getitem__(self, i):
+            self.file = self.file or io.BytesIO(bytes(range(10)))
+            self.file.seek(i)
+            time.sleep(0.001)
+            return self.file.read(1)[0]
+
+    records = Records()
+    loader = data.DataLoader(records, 1, num_workers=num_workers)
+    assert [(x.item(), records[0]) for x in loader] == [(i, 0) for i in range(10)]
+
+
+def test_a_data_set_may_use_a_connection_of_the_callers_thread():
+    with closing(sqlite3.connect(":memory:")) as base:
+        items = Items(lambda i: base.execute("select 2 * ?", [i]).fetchone()[0])
+        assert [x.item() for x in data.DataLoader(items, 1)] == [*range(0, 20, 2)]
+
+
+def test_a_data_set_sees_the_weights_of_its_own_step():
+    teacher = nn.Linear(1, 1)
+    teacher.bias.data = [0]
+    for i, x in enumerate(data.DataLoader(Items(lambda _: teacher(np.zeros(1)).item()), 1)):
+        assert x.item() == i
+        time.sleep(0.001)
+        teacher.bias.data = [i + 1]
+
+
+def test_two_loaders_never_read_one_data_set_at_once():
+    buffer = np.empty(1)
+    items = Items(lambda i: buffer.fill(i) or time.sleep(0.001) or buffer)
+    pairs = zip(data.DataLoader(items, 1), data.DataLoader(items, 1), strict=True)
+    assert [(a.item(), b.item()) for a, b in pairs] == [(i, i) for i in range(10)]
+
+
+def test_a_checkpointed_step_takes_back_no_draw_that_the_loader_could_not_foresee():
+    def item(i):
+        time.sleep(0.002)
+        return eval("np.random.rand()") if i > 1 else 0.0
+
+    def run(num_workers):
+        np.random.seed(0)
+        w, seen = ag.Tensor(1.0, requires_grad=True), []
+        slow = ag.checkpoint(lambda w: time.sleep(0.004) or w * w)
+        for x in data.DataLoader(Items(item, 6), 1, num_workers=num_workers):
+            slow(w).backward()
+            seen.append(x.item())
+        return seen
+
+    assert run(1) == run(0)
+
+
 def test_epochs_differ_though_only_the_data_set_draws():
     loader = data.DataLoader(Items(lambda i: generator().random()), 5)
     assert len({x for _ in range(2) for batch in loader for x in batch.tolist()}) == 20
@@ -159,3 +267,14 @@ def test_items_that_differ_are_named(item, words):
 def test_a_text_column_is_named(table, words):
     with pytest.raises(TypeError, match=words):
         data.DataLoader((table,))
+    with pytest.raises(TypeError, match=words):
+        ag.Tensor(table)
+    with pytest.raises(TypeError, match=words):
+        nn.Linear(2, 1)(table)
+
+
+def test_a_text_column_is_named_in_records_and_in_a_row_that_is_an_item():
+    table = pd.DataFrame({"age": [1, 2], "city": ["Oslo", "Rome"]})
+    for source in ((table.to_records(),), Items(lambda i: (table.iloc[i], 0), 2)):
+        with pytest.raises(TypeError, match=r"'Oslo' (in column|at) 'city'"):
+            list(data.DataLoader(source))

@@ -130,3 +130,9 @@ def test_another_schedules_state_is_refused_and_changes_nothing():
 def test_a_mistake_is_explained(words, mistake):
     with pytest.raises(ValueError, match=words):
         mistake(lr_scheduler, sgd())
+
+
+def test_a_setting_for_each_group_may_be_an_array():
+    optimizer = optim.SGD([{"params": p} for p in nn.Linear(1, 1).parameters()], 1.0)
+    cycle = optim.lr_scheduler.OneCycleLR(optimizer, np.array([25.0, 50.0]), 10)
+    assert cycle.get_last_lr() == [1, 2]

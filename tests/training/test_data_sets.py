@@ -77,6 +77,19 @@ def test_pytorchs_data_sets_and_loaders_are_taken(torch):
         assert train(source, batch_size=None)[1] == train(batches, batch_size=None)[1]
 
 
+def test_what_loops_over_batches_is_not_read_by_its_index():
+    class Loader(Items):
+        def __iter__(self):
+            return ((X[i : i + 11], Y[i : i + 11]) for i in range(0, 33, 11))
+
+    batches = data.DataLoader((X, Y), 11)
+    assert train(Loader(lambda i: (X[i], Y[i]), 3))[1] == train(batches)[1]
+    with pytest.raises(ValueError, match="samples or batches"):
+        train(deque(batches))
+    found = ag.predict(network(), deque(data.DataLoader((X,), 11)))
+    np.testing.assert_array_equal(found, ag.predict(network(), X, 11))
+
+
 def test_predict_needs_no_usable_target():
     for item in (lambda i: X[i], lambda i: (X[i], "a name", np.nan)):
         found = ag.predict(network(), Items(item, 33))
@@ -126,7 +139,7 @@ def test_a_text_column_is_named_in_a_batch_too():
 def test_a_step_that_rewinds_the_generators_takes_back_no_draw_of_a_reader():
     def item(i):
         time.sleep(0.001)
-        return X[i] + (np.random.rand() if i >= 12 else 0), Y[i]
+        return X[i] + (eval("np.random.rand()") if i >= 12 else 0), Y[i]
 
     def slow_loss(output, y):
         time.sleep(0.005)

@@ -14,6 +14,8 @@ from autograd_nn.data import DataLoader
 from autograd_nn.data.columns import as_numbers, column_names, has_rows, unnest
 from autograd_nn.data.images import is_image
 from autograd_nn.data.items import Dataset, is_dataset
+from autograd_nn.tracing import State
+from autograd_nn.tracing.generators import generators_in
 from autograd_nn.training.feeding.bad_rows import refuse_bad_labels, refuse_nan
 from autograd_nn.training.feeding.inputs import FittedColumns, Minibatch, inputs_and_targets
 from autograd_nn.tree import Tree, leaves, rebuild
@@ -148,15 +150,41 @@ def _is_read_by_item(data: Data, name: str, batch_size: int | None) -> TypeGuard
         return False
     if not (isinstance(data, Iterable) and len(data)):
         return True
-    first = data[0]
+    if isinstance(data, list):
+        if any(map(is_image, leaves(data[0]))):
+            return True
+        # Stacked at once, its tuples can all be checked before training.
+        is_stacked = isinstance(data[0], tuple)
+        return not is_stacked and (batch_size is not None or _is_sample(data[0], name, None))
+    if isinstance(data, Iterator):
+        return False
+    # A loader of the user's own may give samples by index, and batches of them in a loop.
+    with State(generators_in([data]) or ()):  # Looking takes none of the run's draws.
+        item = data[0]
+        if not _is_sample(item, name, batch_size):
+            return False
+        looped = next(iter(data), None)
+    shapes = [[np.ndim(x) for x in leaves(first)[:1]] for first in (item, looped)]
+    return shapes[0] == shapes[1]
+
+
+def _is_sample(first: Tree, name: str, batch_size: int | None) -> bool:
+    """Whether the first item of what can be both indexed and looped over is no batch."""
     if any(map(is_image, leaves(first))):
         return True
-    if isinstance(first, Mapping):
-        first = tuple(first.values())
-    elif isinstance(data, list) and isinstance(first, tuple):
-        return False  # Stacked at once, its tuples can all be checked before training.
-    is_pair = isinstance(first, tuple | list) and len(first) > 1
-    return not is_pair or batch_size is not None or _are_samples([tuple(first)], name, None)
+    is_dict = isinstance(first, Mapping)
+    parts = tuple(first.values()) if is_dict else first
+    parts = tuple(parts) if isinstance(parts, tuple | list) else (parts,)
+    if len(parts) == 1:
+        return is_dict or np.ndim(_first_array(parts[0])) < 2
+    if (is_dict and batch_size is not None) or _are_samples([parts], name, None):
+        return True
+    if batch_size is None:
+        return False
+    raise ValueError(
+        f"The {name} has items whose input and target have one length, so they could be samples or "
+        f"batches. For batches, leave out batch_size={batch_size}. For samples, pass a DataLoader."
+    )
 
 
 def _as_minibatch(parts: tuple[Any, ...]) -> Minibatch:

@@ -15,7 +15,6 @@ import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, all_values, no_grad, value_of, wrap
 from autograd_nn.core.mode import changed_mode
-from autograd_nn.data.prefetching import finish_reading
 from autograd_nn.nn.module import Module, evaluating
 from autograd_nn.nn.tally import Tally, with_terms
 from autograd_nn.protocols import Shape
@@ -206,7 +205,6 @@ class ProbedLoss:
 
     def _try(self, output: Tree, targets: Sequence[Tensor], shifts: Sequence[float] = ()) -> float:
         """The loss, or NaN if it refuses. This leaves no trace in the run."""
-        finish_reading()
         with changed_mode(backend=None), own_stream(0), State().undone(), evaluating(self._model):
             try:
                 with no_grad(), np.errstate(all="ignore"):

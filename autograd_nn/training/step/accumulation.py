@@ -17,7 +17,6 @@ import numpy as np
 
 from autograd_nn.core import Tensor, as_tensor, constant, no_grad, value_of, wrap
 from autograd_nn.core.node import ancestors, next_number
-from autograd_nn.data.prefetching import finish_reading
 from autograd_nn.nn import Module
 from autograd_nn.optim import Optimizer
 from autograd_nn.tracing import State
@@ -202,7 +201,6 @@ class Accumulation:
 
 def snapshot(model: Module) -> State:
     """What a forward pass may change: the random streams, buffers and attributes."""
-    finish_reading()
     state = State()
     for module in model.modules():
         state.keep_attributes(module)

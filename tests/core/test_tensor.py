@@ -59,7 +59,7 @@ def test_dtypes_follow_numpy():
     ("make", "message"),
     [
         (lambda: Tensor([1j], dtype=float), "imaginary parts"),
-        (lambda: Tensor(["a"]), "dtype"),
+        (lambda: Tensor(["a"]), "'a' in row 0"),
         (lambda: Tensor([1.0, None]), "dtype"),
         (lambda: Tensor(np.ma.array([1.0], mask=True)), "mask"),
         (lambda: Tensor([1], requires_grad=True, dtype=int), "floats"),

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from operator import le, sub
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd_nn.core import Tensor
+from autograd_nn.core import ShapeError, Tensor
 from autograd_nn.kernels.direct_convolution import FILTERS_LAST
 from autograd_nn.kernels.resampling import PADDING_MODES
 from autograd_nn.kernels.windows import Window
@@ -18,7 +21,7 @@ from autograd_nn.nn.functional.convolution_forms import across, along_width, tra
 from autograd_nn.nn.functional.resizing import with_copies
 from autograd_nn.nn.module import Module
 from autograd_nn.nn.parameter import uniform_parameter
-from autograd_nn.protocols import ArrayLike
+from autograd_nn.protocols import ArrayLike, Shape
 
 
 class _Convolution(Module):
@@ -131,15 +134,40 @@ class _Transposed(_Convolution):
     def _channel_axes(self) -> tuple[int, int]:
         return self.in_channels, self.out_channels // self.groups
 
-    def _arguments(self, x: ArrayLike) -> tuple[Any, ...]:
-        settings = self.stride, self.padding, self.output_padding, self.groups, self.dilation
-        return x, self.weight, self.bias, *settings
+    def _arguments(self, x: ArrayLike, size: Sequence[int] | None = None) -> tuple[Any, ...]:
+        extra = self.output_padding if size is None else self._padding_to(size, np.shape(x))
+        return (
+            x,
+            self.weight,
+            self.bias,
+            self.stride,
+            self.padding,
+            extra,
+            self.groups,
+            self.dilation,
+        )
+
+    def _padding_to(self, size: Sequence[int], shape: Shape) -> list[int]:
+        """The output padding that gives this size, which may also have the batch and channels."""
+        window = self._window(self.kernel_size, self.stride, self.padding, self.dilation)
+        least = transposed_size((1, 1, *shape[-self._axes :])[-2:], window, (0, 0))[-self._axes :]
+        most = tuple(
+            [n + step - 1 for n, step in zip(least, window.stride[-self._axes :], strict=True)]
+        )
+        wanted = size[-self._axes :] if len(size) == len(shape) else size
+        if len(wanted) != self._axes or not all(map(le, (*least, *wanted), (*wanted, *most))):
+            raise ShapeError(
+                f"{type(self).__name__} got output_size={size} for input of shape {shape}; it "
+                f"can give sizes from {least} to {most}."
+            )
+        return list(map(sub, wanted, least))
 
 
 class ConvTranspose1d(_Transposed):
     """The transpose of Conv1d, with filters of shape (in_channels, out_channels / groups, k).
 
     With a stride it lengthens sequences. See `functional.conv_transpose1d` for the output's length.
+    A call's `output_size` chooses among the lengths that Conv1d would shorten to the input's.
 
     >>> ConvTranspose1d(3, 8, 4, stride=2, padding=1)([[0.0] * 10] * 3).shape
     (8, 20)
@@ -147,15 +175,16 @@ class ConvTranspose1d(_Transposed):
 
     _axes = 1
 
-    def forward(self, x: ArrayLike) -> Tensor:
-        return F.conv_transpose1d(*self._arguments(x))
+    def forward(self, x: ArrayLike, output_size: Sequence[int] | None = None) -> Tensor:
+        return F.conv_transpose1d(*self._arguments(x, output_size))
 
 
 class ConvTranspose2d(_Transposed):
     """The transpose of Conv2d, with filters of shape (in_channels, out_channels / groups, kh, kw).
 
     With a stride it enlarges images. See `functional.conv_transpose2d` for the output's size.
+    A call's `output_size` chooses among the sizes that Conv2d would shrink to the input's.
     """
 
-    def forward(self, x: ArrayLike) -> Tensor:
-        return F.conv_transpose2d(*self._arguments(x))
+    def forward(self, x: ArrayLike, output_size: Sequence[int] | None = None) -> Tensor:
+        return F.conv_transpose2d(*self._arguments(x, output_size))

@@ -100,3 +100,23 @@ def test_a_max_pool_takes_pytorchs_arguments_by_position():
     assert nn.MaxPool1d(2, None, 0, 1, False, True)([[1.0, 3.0, 2.0]]).tolist() == [[3.0, 2.0]]
     with pytest.raises(ValueError, match="return_indices"):
         nn.MaxPool2d(2, None, 0, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "size"),
+    [
+        ("ConvTranspose1d", (2, 5), [15]),
+        ("ConvTranspose1d", (3, 2, 5), (3, 4, 13)),
+        ("ConvTranspose2d", (3, 2, 5, 4), (14, 12)),
+        ("ConvTranspose2d", (2, 5, 4), (4, 15, 10)),
+    ],
+)
+def test_a_transposed_convolution_gives_the_size_that_is_asked_for(torch, name, shape, size):
+    ours, theirs = (getattr(library, name)(2, 4, 3, 3, 1, 1) for library in (nn, torch.nn))
+    ours.load_state_dict(theirs.state_dict())
+    x = normal(*shape).astype(np.float32)
+    expected = theirs(torch.tensor(x), size).detach().numpy()
+    np.testing.assert_allclose(ours(x, output_size=size).numpy(), expected, atol=1e-5)
+    for change in (-3, 3):
+        with pytest.raises(ag.ShapeError, match="can give sizes from"):
+            ours(x, [*size[:-1], size[-1] + change])

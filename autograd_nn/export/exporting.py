@@ -66,6 +66,7 @@ def export_onnx(
         for sizes in sizes_to_check(example, named):
             if program.is_affordable(sizes):
                 subject.run_dry(program, groups, sizes)
+        subject.run(subject.lengths)  # A hook that keeps its latest output is left a true one.
     replaced = program.compute_constants(g, lengths)
 
     axes = ["batch", *[f"{group[0]}_batch" for group in groups[1:]]]
@@ -105,7 +106,8 @@ class _Subject:
         tensors = self.module.named_tensors() if self.module is not None else {}
         first_names = {id(value_of(x)): name for name, x in reversed(tensors.items())}
         self.weights = {name: value_of(x) for name, x in tensors.items()}
-        self._settings = first_names, self.module is None
+        parts = self.module.modules() if self.module is not None else ()
+        self._settings = first_names, {id(vars(part)) for part in parts}
 
         positional = () if isinstance(args, dict) else args
         positional = positional if isinstance(positional, tuple | list) else (positional,)

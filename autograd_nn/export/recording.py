@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, SupportsIndex
 
 import numpy as np
@@ -11,7 +11,9 @@ from autograd_nn import tree
 from autograd_nn.core import Form, Op, Tensor, apply, primitives, value_of, wrap
 from autograd_nn.core.array_methods import ArrayMethods
 from autograd_nn.core.arrays import StandIn, as_real, simplest
-from autograd_nn.core.mode import MODE, Mode
+from autograd_nn.core.backward import Gradients, Route, Seeds, masked_sweep
+from autograd_nn.core.hooks import has_hooks
+from autograd_nn.core.mode import MODE, Mode, with_recording
 from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import shares_memory
 from autograd_nn.export.errors import ExportError, refusal
@@ -114,7 +116,7 @@ class Recorder:
     Results that the weights and the sizes settle are real arrays, and all others are Traced.
     """
 
-    def __init__(self, weights: Mapping[int, str], needs_eval_mode: bool) -> None:
+    def __init__(self, weights: Mapping[int, str], parts: Collection[int]) -> None:
         self.trace = Trace()
         self.steps: list[Step] = []
         self.is_open = True
@@ -122,7 +124,7 @@ class Recorder:
         self.error: ExportError | None = None  # kept, as the model may catch it
         self.numbers: set[int] | None = None  # if wanted, those that the model's code names
         self._weights = weights  # their names, by the ids of their arrays
-        self._needs_eval_mode = needs_eval_mode
+        self._parts = parts  # the ids of the attribute dicts of the model's own modules
         self._known: dict[int, tuple[Slot, str]] = {}  # by the id of a real array in the trace
 
     def refuse(self, fault: str, advice: str) -> NoReturn:
@@ -140,8 +142,11 @@ class Recorder:
 
     keep = staticmethod(Node.keep_what_rules_read)
 
-    def differentiate(self, *pass_: object) -> None:
-        """A pass inside the model is traced rule by rule."""
+    def differentiate(self, route: Route, seeds: Seeds, wanted: set[Node]) -> Gradients | None:
+        """A pass inside the model is traced rule by rule. Its hooks' Tensors need this back end."""
+        if not has_hooks(route):
+            return None
+        return with_recording(False).run(masked_sweep, route, seeds, wanted, None)
 
     def flush(self, reason: str) -> None:
         """Nothing is put off."""
@@ -150,7 +155,7 @@ class Recorder:
         indices = [x for x in tree.leaves(settings) if type(x) is Traced]
         traced = [x for x in values if type(x) is Traced] + indices
         varies = bool(traced) or op.form is Form.RANDOM
-        self._check(traced)
+        self._check(op, traced)
         if self.numbers is not None:
             self.numbers |= numbers_at_hand()
         if indices and op.form is not Form.INDEXING:
@@ -172,15 +177,18 @@ class Recorder:
             )
         return self._compute(op, values, settings, False)  # To the file it is a constant.
 
-    def _check(self, traced: Sequence[Traced]) -> None:
+    def _check(self, op: Op, traced: Sequence[Traced]) -> None:
         if any(x.recorder is not self for x in traced):
             self.refuse(
                 "The model uses a value that it kept from an earlier call, and a file keeps none",
                 "Take the state as an input, and return the new state.",
             )
-        if self._needs_eval_mode and (scope := MODE.get().scope) and scope[1].training:
+        scope = MODE.get().scope
+        is_foreign = scope and scope[1].training and id(vars(scope[1])) not in self._parts
+        # A Module may build a layer such as nn.ReLU() as it goes, which then is in training mode.
+        if is_foreign and (not self._parts or op.form is Form.RANDOM):
             self.refuse(
-                "The function calls a module that is in training mode",
+                "The model calls a module that it does not hold, and which is in training mode",
                 "Call its .eval() first, or export a Module that holds it.",
             )
 

@@ -205,6 +205,33 @@ def test_a_standard_deviation_takes_no_shortcut_that_only_the_example_allows():
     assert exported.agrees(ROWS(3) * 1e25)
 
 
+def test_a_tensors_hook_is_part_of_a_pass_inside_the_model():
+    def energy(x):
+        hidden = np.tanh(x)
+        hidden.register_hook(lambda g: g.clip(0, 1))
+        return (hidden**2).sum()
+
+    x = ROWS(5)
+    expected = (2 * np.tanh(x)).clip(0, 1) * (1 - np.tanh(x) ** 2)
+    np.testing.assert_allclose(Exported(ag.grad(energy), ROWS(2))(x)[0], expected, atol=1e-5)
+
+
+def test_a_hook_that_keeps_an_output_is_left_with_the_examples():
+    layer, kept = nn.Tanh(), {}
+    layer.register_forward_hook(lambda module, args, output: kept.update(output=output))
+    Exported(layer, ROWS(2))
+    np.testing.assert_allclose(kept["output"].numpy(), np.tanh(ROWS(2)), atol=1e-6)
+
+
+def test_a_module_may_build_a_layer_as_it_goes():
+    assert Exported(nn.Lambda(lambda x: nn.Tanh()(x)), ROWS(2)).agrees(ROWS(3))
+
+
+def test_the_width_of_an_image_can_be_the_free_axis():
+    model = nn.Sequential(nn.Conv2d(1, 4, 3, 1, 1), nn.PixelShuffle(2))
+    assert Exported(model, normal(1, 1, 6, 6), batch_axes=3).agrees(normal(1, 1, 6, 11))
+
+
 def test_a_model_can_differentiate_a_part_of_itself():
     energy = nn.MLP([4, 8, 1], "tanh")
     forces = Calling(energy, lambda f, x: -ag.grad(lambda x: f(x).sum())(x))

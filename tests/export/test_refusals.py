@@ -135,10 +135,11 @@ def test_state_that_lasts_from_call_to_call_is_refused_and_put_back(is_in_place,
     assert model.total.tolist() == [0, 0, 0, 0]
 
 
-def test_a_function_cannot_hide_a_module_in_training_mode(tmp_path):
+@pytest.mark.parametrize("wrap", [lambda f: f, nn.Lambda], ids=["function", "module"])
+def test_a_model_cannot_hide_a_module_in_training_mode(wrap, tmp_path):
     dropout = nn.Dropout()
     with pytest.raises(ag.ExportError, match="training mode"):
-        ag.export_onnx(lambda x: dropout(x), (normal(2, 4),), tmp_path / "model.onnx")
+        ag.export_onnx(wrap(lambda x: dropout(x)), (normal(2, 4),), tmp_path / "model.onnx")
 
 
 def test_the_models_own_error_comes_through(tmp_path):

@@ -12,6 +12,7 @@ from autograd_nn.core import Form, Op, ShapeError, Tensor, apply, as_tensor, bui
 from autograd_nn.kernels import resampling, tuned
 from autograd_nn.kernels.resampling import PADDING_MODES, Grid
 from autograd_nn.nn.arguments import Sizes, as_input, choice, positive, whole_number
+from autograd_nn.ops.arguments import is_example
 from autograd_nn.protocols import ArrayLike
 
 _LINEAR = {"linear": "(N, C, L)", "bilinear": "(N, C, H, W)", "trilinear": "(N, C, D, H, W)"}
@@ -173,6 +174,7 @@ def pixel_shuffle(input: ArrayLike, upscale_factor: int) -> Tensor:
     squares = x.reshape(math.prod(batch), channels // r**2, r, r, height, width)
     # The channels come to lie last in memory, as the convolutions have them.
     pixels = squares.transpose(0, 4, 2, 5, 3, 1)
-    pixels = pixels.copy() if 1 in (r, height, width) else pixels  # or the result could be a view
+    if 1 in (r, height, width) or is_example(x):
+        pixels = pixels.copy()  # or the result could be a view
     images = pixels.reshape(*batch, height * r, width * r, channels // r**2)
     return as_tensor(np.moveaxis(images, -1, -3))

@@ -16,6 +16,7 @@ import pytest
 import autograd_nn as ag
 from autograd_nn import data, nn
 from autograd_nn.random import generator
+from autograd_nn.tracing import State
 from tests.training.problems import Items, readers
 
 X = np.arange(20, dtype=np.float32).reshape(10, 2)
@@ -203,21 +204,18 @@ def test_two_loaders_never_read_one_data_set_at_once():
     assert [(a.item(), b.item()) for a, b in pairs] == [(i, i) for i in range(10)]
 
 
-def test_a_checkpointed_step_takes_back_no_draw_that_the_loader_could_not_foresee():
+def test_a_rewind_takes_back_no_draw_that_the_loader_could_not_foresee():
     def item(i):
         time.sleep(0.002)
         return eval("np.random.rand()") if i > 1 else 0.0
 
-    def run(num_workers):
-        np.random.seed(0)
-        w, seen = ag.Tensor(1.0, requires_grad=True), []
-        slow = ag.checkpoint(lambda w: time.sleep(0.004) or w * w)
-        for x in data.DataLoader(Items(item, 6), 1, num_workers=num_workers):
-            slow(w).backward()
-            seen.append(x.item())
-        return seen
-
-    assert run(1) == run(0)
+    np.random.seed(0)
+    seen = []
+    for x in data.DataLoader(Items(item, 6), 1):
+        with State():
+            time.sleep(0.02)
+        seen.append(x.item())
+    assert seen == [0, 0, *np.random.RandomState(0).rand(4)]
 
 
 def test_epochs_differ_though_only_the_data_set_draws():

@@ -27,6 +27,7 @@ from .core import enable_grad as enable_grad
 from .core import is_grad_enabled as is_grad_enabled
 from .core import no_grad as no_grad
 from .core import primitive as primitive
+from .core import register_ufunc as register_ufunc
 from .core import set_grad_enabled as set_grad_enabled
 from .export import ExportError as ExportError
 from .export import export_onnx as export_onnx

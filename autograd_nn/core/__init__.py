@@ -1,7 +1,7 @@
 """The engine. `op`, `primitives`, `node`, `mode`, `backward` and `tensor` hold the idea."""
 
 from autograd_nn.core.arrays import all_values, value_of
-from autograd_nn.core.custom import primitive
+from autograd_nn.core.custom import primitive, register_ufunc
 from autograd_nn.core.dispatch import implements
 from autograd_nn.core.errors import GraphCutError, GraphError, ShapeError, StateError
 from autograd_nn.core.mistakes import MistakeWarning
@@ -30,6 +30,7 @@ __all__ = [
     "is_grad_enabled",
     "no_grad",
     "primitive",
+    "register_ufunc",
     "set_grad_enabled",
     "value_of",
     "wrap",

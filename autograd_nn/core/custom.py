@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.core.arrays import StandIn, as_real, read_only, simplest
+from autograd_nn.core.dispatch import NUMPY, REGISTERED
 from autograd_nn.core.errors import GraphError, ShapeError
 from autograd_nn.core.loose import is_loose, stacked
 from autograd_nn.core.op import Form, Op, Rule, missing_rule
@@ -78,6 +79,38 @@ def primitive(
     op = Op(
         label, fenced_forward, tuple(fenced), form, can_fail=True, on_complex=on_complex, **counts
     )
+    return op
+
+
+def register_ufunc(ufunc: np.ufunc, *rules: Rule | None, **options: Any) -> Op:
+    """Give another library's ufunc a rule for each input, so that it takes Tensors itself.
+
+    The rules and the `options` are those of `primitive`, whose op this returns. The ufunc is not
+    changed, and a later call replaces the rules.
+
+    >>> import autograd_nn as ag
+    >>> from scipy.special import cosm1
+    >>> _ = ag.register_ufunc(cosm1, lambda g, out, x: -g * np.sin(x))
+    >>> print(ag.grad(cosm1)(np.pi / 2))
+    -1.0
+    """
+    ufunc = getattr(ufunc, "ufunc", ufunc)  # Numba's `vectorize` gives a wrapper around one.
+    if not isinstance(ufunc, np.ufunc):
+        raise TypeError(
+            f"register_ufunc takes a NumPy ufunc, but got {tree.describe(ufunc)}. No other "
+            "function hands its call over to a Tensor, so wrap this one with ag.primitive."
+        )
+    if ufunc in NUMPY:
+        raise ValueError(
+            f"np.{ufunc.__name__} has the library's own rules, which other ops rely on. "
+            "Make an op of your own from it with ag.primitive."
+        )
+    if len(rules) != ufunc.nin:
+        raise TypeError(
+            f"{ufunc.__name__} has {ufunc.nin} input(s) but got {len(rules)} rule(s). Give a rule "
+            "for each input, or None for a constant."
+        )
+    op = REGISTERED[ufunc] = primitive(ufunc, *rules, outputs=ufunc.nout, **options)
     return op
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autograd_nn import tree
+from autograd_nn.core import from_scipy
 from autograd_nn.core.errors import GraphCutError, ShapeError
 from autograd_nn.core.mode import is_grad_enabled
 from autograd_nn.protocols import Array
@@ -17,6 +18,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Keys are functions, ufuncs, and pairs such as (np.add, "reduce").
 NUMPY: dict[object, Callable[..., Any]] = {}
+# What users have given other libraries' ufuncs. It comes before the table.
+REGISTERED: dict[np.ufunc, Callable[..., Any]] = {}
 
 
 def implements(*keys: object) -> Callable[[Function], Function]:
@@ -32,7 +35,7 @@ def implements(*keys: object) -> Callable[[Function], Function]:
 def refuse_cut(value: object, message: str) -> None:
     """Raise if `value` is a tensor whose gradient would be lost outside the graph."""
     if getattr(value, "requires_grad", False) and is_grad_enabled():
-        raise GraphCutError(message)
+        raise GraphCutError(from_scipy.refusal() or message)
 
 
 # Every operator asks, so the answers are kept.
@@ -76,10 +79,7 @@ def call_function(function: Callable[..., Any], args: tuple, kwargs: dict[str, A
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple, kwargs: dict[str, Any]) -> Any:
     direct = method == "__call__"
     name = ufunc.__name__ if direct else f"{ufunc.__name__}.{method}"
-    function = NUMPY.get(ufunc if direct else (ufunc, method))
-    if function is None and direct:
-        # SciPy's ufuncs are listed by name, so that SciPy need not be imported for the table.
-        function = NUMPY.get(("scipy.special", name))
+    function = _for_ufunc(ufunc) if direct else NUMPY.get((ufunc, method))
     if function is None:
         if method == "at" and not isinstance(inputs[0], np.ndarray):
             # It would write to a copy, and the edit would be lost.
@@ -91,6 +91,16 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple, kwargs: dict[str, An
         raise TypeError(f"{name} on a Tensor does not support the keyword {keyword!r}.")
     result = function(*inputs, **kwargs)
     return _write(result, outs[0], name) if outs else result
+
+
+def _for_ufunc(ufunc: np.ufunc) -> Callable[..., Any] | None:
+    function = REGISTERED.get(ufunc) or NUMPY.get(ufunc)
+    if function or not from_scipy.is_scipys(ufunc):
+        return function
+    # SciPy's ufuncs are listed by name, so that SciPy need not be imported for the table.
+    if (key := ("scipy.special", ufunc.__name__)) not in NUMPY:
+        from_scipy.load_rules()
+    return NUMPY.get(key)
 
 
 def _write(result: Array, out: Any, name: str) -> Array:
@@ -111,6 +121,8 @@ def _write(result: Array, out: Any, name: str) -> Array:
 
 def _leave_to_numpy(function: Callable[..., Any], name: str, args: tuple, kwargs: dict) -> Any:
     advice = "Write it with supported functions, or define it with ag.primitive."
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc) and "." not in name:
+        advice = f"Give it a rule for each of its {ufunc.nin} input(s) with ag.register_ufunc."
     if name.startswith("np.fft"):
         advice = "Complex numbers and FFTs are not supported."
     refusal = (

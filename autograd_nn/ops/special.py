@@ -1,11 +1,10 @@
-"""Functions whose textbook formulas overflow or lose digits, and scipy.special's ufuncs.
+"""Functions whose textbook formulas overflow or lose digits, and scipy.special's commonest.
 
 They take Tensors, arrays, lists or numbers, and give a Tensor if they are given one.
 """
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -18,8 +17,9 @@ from autograd_nn.core.loose import stacked
 from autograd_nn.core.op import Rule
 from autograd_nn.core.primitives import restore_axes, widened
 from autograd_nn.kernels import FUSED
+from autograd_nn.kernels import special as fast
 from autograd_nn.ops.arguments import axes_of, cast
-from autograd_nn.protocols import Array, ArrayLike, Axes, AxisLike, Operand
+from autograd_nn.protocols import Array, ArrayLike, Axes, AxisLike
 
 
 def logsumexp(a: ArrayLike, axis: AxisLike = None, keepdims: bool = False) -> Any:
@@ -170,20 +170,6 @@ _ratio: Op = builtin(
 )
 
 
-def _from_scipy(name: str) -> Callable[..., Any]:
-    def forward(x: Array, **settings: Any) -> Array:
-        from scipy import special
-
-        result = getattr(special, name)(*settings.values(), x)
-        return result.astype(x.dtype, copy=False) if x.dtype.kind == "f" else result
-
-    return forward
-
-
-def _polynomial(coefficients: tuple[float, ...], x: Array) -> Operand:
-    return functools.reduce(lambda total, c: total * x + c, coefficients)
-
-
 # A minimax fit of atanh(erf(x)) / x by powers of x², highest first, good to float32's last bits.
 _ERF_FIT = (
     *(5.42112373e-09, 2.75874572e-08, -4.79470206e-06, 8.45969563e-05),
@@ -193,7 +179,7 @@ _ERF_FIT = (
 
 @quiet
 def _erf_by_tanh(x: Array) -> Array:
-    return np.tanh(x * _polynomial(_ERF_FIT, x * x))
+    return np.tanh(x * fast.polynomial(_ERF_FIT, x * x))
 
 
 def _bell(x: Array) -> Array:
@@ -216,38 +202,44 @@ def normal_density(x: Array) -> Array:
 def _normal_cdf_by_fit(x: Array) -> Array:
     size = np.minimum(abs(x), 15)
     inverse = 1 / (size + 3)
-    tail = _polynomial(_TAIL_FIT, size * inverse) * (3 * inverse) * np.exp(-0.5 * size * size)
+    tail = fast.polynomial(_TAIL_FIT, size * inverse) * (3 * inverse) * np.exp(-0.5 * size * size)
     return np.where(x > 0, 1 - tail, tail)
 
 
-def _scipy_op(name: str, slope: Callable[..., Any], fit: Callable[..., Any] | None = None) -> Op:
-    """A `fit` stands in for float32: it works on many elements at a time, and SciPy on one."""
-    exact = _from_scipy(name)
+def from_scipy(name: str) -> Callable[..., Any]:
+    """A ufunc of scipy.special, which is loaded when it is first called."""
+
+    def forward(*inputs: Array) -> Array:
+        from scipy.special import _ufuncs  # The public names may be wrappers.
+
+        result = fast.on_threads(getattr(_ufuncs, name), *inputs)
+        # It has no loop for float16, and for some functions none for float32.
+        dtype = np.result_type(*[getattr(x, "dtype", x) for x in inputs], 1.0)
+        return result if type(result) is tuple else result.astype(dtype, copy=False)
+
+    return forward
+
+
+def _scipy_op(name: str, slope: Rule, fit: Rule | None = None, loop: Rule | None = None) -> Op:
+    """A `fit` stands in for float32, and a `loop` for large arrays. SciPy is slower on both."""
+
+    def or_fit(other: Rule) -> Rule:
+        return lambda x: fit(x) if fit and x.dtype == np.float32 else other(x)
+
     return builtin(
         name,
-        lambda x: fit(x) if fit and x.dtype == np.float32 else exact(x),
+        or_fit(from_scipy(name)),
         lambda g, out, x: g * slope(x),
         form=Form.POINTWISE,
         reads="inputs",
+        kernel=loop and fast.as_kernel(or_fit(loop)),
     )
 
 
-_polygamma: Op = builtin(
-    "polygamma",
-    _from_scipy("polygamma"),
-    lambda g, out, x, order: g * _polygamma(x, order=order + 1),
-    form=Form.POINTWISE,
-    reads="inputs",
-)
 erf_op = _scipy_op("erf", _bell, _erf_by_tanh)
 # (1 + erf(x / √2)) / 2 would lose all the digits of the lower tail.
-normal_cdf = _scipy_op("ndtr", normal_density, _normal_cdf_by_fit)
-_digamma = _scipy_op("psi", lambda x: _polygamma(x, order=1))
-for _op in (
-    _digamma,
-    normal_cdf,
-    _scipy_op("gammaln", _digamma),
-    _scipy_op("erfc", lambda x: -_bell(x)),
-    _scipy_op("logit", lambda x: 1 / (x * (1 - x))),
-):
+normal_cdf = _scipy_op("ndtr", normal_density, _normal_cdf_by_fit, fast.ndtr)
+erfc_op = _scipy_op("erfc", lambda x: -_bell(x), loop=fast.erfc)
+logit_op = _scipy_op("logit", lambda x: 1 / (x * (1 - x)), loop=fast.logit)
+for _op in (normal_cdf, erfc_op, logit_op):
     implements(("scipy.special", _op.name))(_op)

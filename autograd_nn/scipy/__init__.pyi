@@ -1,1 +1,2 @@
 from . import special as special
+from . import stats as stats

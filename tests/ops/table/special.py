@@ -23,8 +23,6 @@ one_input("erfc")
 one_input("ndtr")
 one_input("log_expit")
 one_input("logit", low=0.1, high=0.9)
-one_input("gammaln", low=0.3)
-one_input("psi", "polygamma", low=0.3)
 
 
 @row("softplus", "softplus")

@@ -1,0 +1,149 @@
+"""Distributions of one whole number. The formulas are for k = x - loc."""
+
+# Each distribution names its own shapes, where its base class takes any number of them.
+# mypy: disable-error-code="override"
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autograd_nn.protocols import Array, Operand
+from autograd_nn.scipy.special.gammas import betaln, gammaln
+from autograd_nn.scipy.stats import tails
+from autograd_nn.scipy.stats.distribution import (
+    Complement,
+    Discrete,
+    Tails,
+)
+
+Support = tuple[Operand, Operand]
+Mass = tuple[Any, ...]
+
+
+def _is_probability(p: Array) -> Array:
+    return (p >= 0) & (p <= 1)
+
+
+def _is_count(n: Array) -> Array:
+    return (n >= 0) & (n == np.floor(n))
+
+
+def _log_choose(n: Array, k: Array) -> Array:
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+class bernoulli_gen(Discrete, Tails):
+    """The Bernoulli distribution: 1 with the probability p, and otherwise 0."""
+
+    shapes = "p"
+    _is_valid = staticmethod(_is_probability)
+
+    def _support(self, p: Array) -> Support:
+        return 0, 1
+
+    def _mass(self, k: Array, p: Array) -> Mass:
+        return 0, (p, k), (Complement(p), 1 - k)
+
+    def _tail(self, is_upper: bool, k: Array, p: Array) -> Array:
+        return (p if is_upper else 1 - p) + 0 * k
+
+
+class binom_gen(Discrete, Tails):
+    """The binomial distribution: the number of successes in n trials of probability p."""
+
+    shapes, _whole = "n, p", ("n",)
+
+    def _is_valid(self, n: Array, p: Array) -> Array:
+        return _is_count(n) & _is_probability(p)
+
+    def _support(self, n: Array, p: Array) -> Support:
+        return 0, n
+
+    def _mass(self, k: Array, n: Array, p: Array) -> Mass:
+        return _log_choose(n, k), (p, k), (Complement(p), n - k)
+
+    def _tail(self, is_upper: bool, k: Array, n: Array, p: Array) -> Array:
+        return tails.beta_tail(not is_upper, p, k + 1, n - k)
+
+    def _log_tail(self, is_upper: bool, k: Array, n: Array, p: Array) -> Array:
+        return tails.log_beta_tail(not is_upper, p, k + 1, n - k)
+
+
+class nbinom_gen(Discrete, Tails):
+    """The negative binomial distribution: the failures before success number n, of any real n."""
+
+    shapes = "n, p"
+
+    def _is_valid(self, n: Array, p: Array) -> Array:
+        return (n > 0) & (p > 0) & (p <= 1)
+
+    def _support(self, n: Array, p: Array) -> Support:
+        return 0, np.inf
+
+    def _mass(self, k: Array, n: Array, p: Array) -> Mass:
+        return gammaln(n + k) - gammaln(k + 1) - gammaln(n) + n * np.log(p), (Complement(p), k)
+
+    def _tail(self, is_upper: bool, k: Array, n: Array, p: Array) -> Array:
+        return tails.beta_tail(is_upper, p, n, k + 1)
+
+    def _log_tail(self, is_upper: bool, k: Array, n: Array, p: Array) -> Array:
+        return tails.log_beta_tail(is_upper, p, n, k + 1)
+
+
+class geom_gen(Discrete, Tails):
+    """The geometric distribution: the number of trials up to the first success."""
+
+    shapes = "p"
+
+    def _is_valid(self, p: Array) -> Array:
+        return (p > 0) & (p <= 1)
+
+    def _support(self, p: Array) -> Support:
+        return 1, np.inf
+
+    def _mass(self, k: Array, p: Array) -> Mass:
+        return np.log(p), (Complement(p), k - 1)
+
+    def _tail(self, is_upper: bool, k: Array, p: Array) -> Array:
+        return tails.beta_tail(is_upper, p, np.float64(1), k)
+
+    def _log_tail(self, is_upper: bool, k: Array, p: Array) -> Array:
+        return tails.log_beta_tail(is_upper, p, np.float64(1), k)
+
+
+class poisson_gen(Discrete, Tails):
+    """The Poisson distribution, with the probabilities `mu**k exp(-mu) / k!`."""
+
+    shapes = "mu"
+
+    def _is_valid(self, mu: Array) -> Array:
+        return mu >= 0
+
+    def _support(self, mu: Array) -> Support:
+        return 0, np.inf
+
+    def _mass(self, k: Array, mu: Array) -> Mass:
+        return -gammaln(k + 1) - mu, (mu, k)
+
+    def _tail(self, is_upper: bool, k: Array, mu: Array) -> Array:
+        return tails.gamma_tail(not is_upper, mu, k + 1)
+
+    def _log_tail(self, is_upper: bool, k: Array, mu: Array) -> Array:
+        return tails.log_gamma_tail(not is_upper, mu, k + 1)
+
+
+class betabinom_gen(Discrete):
+    """The binomial distribution of n trials, whose p is drawn from `beta(a, b)`."""
+
+    shapes, _whole = "n, a, b", ("n",)
+
+    def _is_valid(self, n: Array, a: Array, b: Array) -> Array:
+        return _is_count(n) & (a > 0) & (b > 0)
+
+    def _support(self, n: Array, a: Array, b: Array) -> Support:
+        return 0, n
+
+    def _mass(self, k: Array, n: Array, a: Array, b: Array) -> Mass:
+        return (_log_choose(n, k) + betaln(k + a, n - k + b) - betaln(a, b),)

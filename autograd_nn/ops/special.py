@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from autograd_nn.core import Form, Op, Tensor, builtin, constant, implements
-from autograd_nn.core.arrays import as_real
+from autograd_nn.core.arrays import as_real, is_complex
 from autograd_nn.core.loose import stacked
 from autograd_nn.core.op import Rule
 from autograd_nn.core.primitives import restore_axes, widened
@@ -73,7 +74,7 @@ def xlogy(x: Any, y: Any) -> Any:
 @implements(("scipy.special", "erf"))
 def erf(x: ArrayLike) -> Any:
     """The error function: the integral of `2 / √π * exp(-t²)` from 0 to x."""
-    return erf_op(_floating(x))
+    return erf_op(x if is_complex(x) else _floating(x))
 
 
 @implements(("scipy.special", "log_expit"))
@@ -220,7 +221,9 @@ def from_scipy(name: str) -> Callable[..., Any]:
     return forward
 
 
-def _scipy_op(name: str, slope: Rule, fit: Rule | None = None, loop: Rule | None = None) -> Op:
+def _scipy_op(
+    name: str, slope: Rule, fit: Rule | None = None, loop: Rule | None = None, **traits: Any
+) -> Op:
     """A `fit` stands in for float32, and a `loop` for large arrays. SciPy is slower on both."""
 
     def or_fit(other: Rule) -> Rule:
@@ -233,13 +236,15 @@ def _scipy_op(name: str, slope: Rule, fit: Rule | None = None, loop: Rule | None
         form=Form.POINTWISE,
         reads="inputs",
         kernel=loop and fast.as_kernel(or_fit(loop)),
+        **traits,
     )
 
 
-erf_op = _scipy_op("erf", _bell, _erf_by_tanh)
+_analytic = partial(_scipy_op, on_complex="holomorphic")
+erf_op = _analytic("erf", _bell, _erf_by_tanh)
 # (1 + erf(x / √2)) / 2 would lose all the digits of the lower tail.
-normal_cdf = _scipy_op("ndtr", normal_density, _normal_cdf_by_fit, fast.ndtr)
-erfc_op = _scipy_op("erfc", lambda x: -_bell(x), loop=fast.erfc)
+normal_cdf = _analytic("ndtr", normal_density, _normal_cdf_by_fit, fast.ndtr)
+erfc_op = _analytic("erfc", lambda x: -_bell(x), loop=fast.erfc)
 logit_op = _scipy_op("logit", lambda x: 1 / (x * (1 - x)), loop=fast.logit)
 for _op in (normal_cdf, erfc_op, logit_op):
     implements(("scipy.special", _op.name))(_op)

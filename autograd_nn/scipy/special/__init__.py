@@ -44,6 +44,7 @@ erfi = drop_in("erfi", "z", "`-i erf(i z)`.")
 erfinv = drop_in("erfinv", "y", "The inverse of `erf`.")
 erfcinv = drop_in("erfcinv", "y", "The inverse of `erfc`.")
 dawsn = drop_in("dawsn", "x", "`exp(-x²)` times the integral of `exp(t²)` from 0 to x.")
+wofz = drop_in("wofz", "z", "The Faddeeva function, `exp(-z²) erfc(-i z)`.")
 fresnel = drop_in(
     "fresnel", "z", "The integrals of `sin(π t² / 2)` and of `cos(π t² / 2)` from 0 to z."
 )
@@ -69,7 +70,7 @@ i1 = drop_in("i1", "x", "The modified Bessel function of the first kind, of orde
 iv = drop_in("iv", "v z", "The modified Bessel function of the first kind, of a constant order.")
 i0e = drop_in("i0e", "x", "`exp(-abs(x)) i0(x)`.")
 i1e = drop_in("i1e", "x", "`exp(-abs(x)) i1(x)`.")
-ive = drop_in("ive", "v z", "`exp(-abs(z)) iv(v, z)`.")
+ive = drop_in("ive", "v z", "`exp(-abs(z)) iv(v, z)`, for a real z.")
 k0 = drop_in("k0", "x", "The modified Bessel function of the second kind, of order 0.")
 k1 = drop_in("k1", "x", "The modified Bessel function of the second kind, of order 1.")
 kv = drop_in("kv", "v z", "The modified Bessel function of the second kind, of a constant order.")

@@ -10,7 +10,7 @@ import numpy as np
 from autograd_nn.core import Op, constant
 from autograd_nn.kernels import special as fast
 from autograd_nn.protocols import Array
-from autograd_nn.scipy.special.defining import or_series, ufunc_op
+from autograd_nn.scipy.special.defining import analytic, or_series, ufunc_op
 
 _OVER_X = [1 / (2 * math.factorial(k) * math.factorial(k + 1)) for k in reversed(range(8))]
 
@@ -63,20 +63,20 @@ i1: Op = ufunc_op(
 i0e: Op = ufunc_op("i0e", _i0e_share, loop=fast.i0e)
 i1e: Op = ufunc_op("i1e", _i1e_share, loop=fast.i1e)
 ive: Op = ufunc_op("ive", None, _ive_share)
-kve: Op = ufunc_op(
+kve: Op = analytic(
     "kve", None, lambda g, out, v, x: g * (out - (kve(v - 1, x) + kve(v + 1, x)) / 2)
 )
 
 
-def _of_any_order(name: str, below: int, above: int, **traits: object) -> None:
+def _of_any_order(name: str, below: int, above: int, on_complex: str = "holomorphic") -> None:
     def share(g: Array, out: Array, v: Array, x: Array) -> Array:
         return g * (below * op(v - 1, x) + above * op(v + 1, x)) / 2
 
-    op = ufunc_op(name, None, share, reads="inputs", **traits)
+    op = ufunc_op(name, None, share, reads="inputs", on_complex=on_complex)
 
 
 _of_any_order("jv", 1, -1)
 _of_any_order("yv", 1, -1)
-_of_any_order("yn", 1, -1)
+_of_any_order("yn", 1, -1, on_complex="")
 _of_any_order("iv", 1, 1)
 _of_any_order("kv", -1, -1)

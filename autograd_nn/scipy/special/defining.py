@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import special
 
 from autograd_nn import tree
 from autograd_nn.core import Form, Op, Tensor, builtin, implements
+from autograd_nn.core.arrays import is_complex
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.loose import stacked
 from autograd_nn.core.op import Rule
@@ -27,10 +29,15 @@ def in_common(values: Sequence[ArrayLike], wide: bool = False) -> tuple[list[Any
 
     As in NumPy, a Python number has no say in it.
     """
-    arrays = [x if type(x) in (int, float) else operand(x) for x in values]
+    arrays = [x if type(x) in (int, float, complex) else operand(x) for x in values]
     dtype = np.result_type(*[getattr(x, "dtype", x) for x in arrays], 1.0)
-    inner = np.promote_types(dtype, np.float64 if wide else np.float32)
-    return [cast(x, inner) if hasattr(x, "dtype") else inner.type(x) for x in arrays], dtype
+    real = np.promote_types(np.finfo(dtype).dtype, np.float64 if wide else np.float32)
+
+    def converted(x: Any) -> Any:
+        own = np.result_type(real, _unit(x))  # An order stays real beside a complex argument.
+        return cast(x, own) if hasattr(x, "dtype") else own.type(x)
+
+    return list(map(converted, arrays)), dtype
 
 
 def require_real(name: str, dtype: np.dtype) -> None:
@@ -52,6 +59,9 @@ def ufunc_op(
     return op
 
 
+analytic = partial(ufunc_op, on_complex="holomorphic")
+
+
 def takes_tensors(name: str, function: Function, wide: bool = True) -> None:
     """Have SciPy's ufunc `name` call `function`, with floats of one dtype."""
 
@@ -64,7 +74,7 @@ def takes_tensors(name: str, function: Function, wide: bool = True) -> None:
 
 
 def _unit(x: Array) -> complex:
-    return 1j if x.dtype.kind == "c" else 1.0
+    return 1j if is_complex(x) else 1.0
 
 
 def drop_in(name: str, parameters: str, formula: str) -> Function:

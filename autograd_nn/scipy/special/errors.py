@@ -10,7 +10,7 @@ from autograd_nn.core import Form, Op, builtin
 from autograd_nn.kernels import special as fast
 from autograd_nn.ops.special import erf_op, normal_density, quiet
 from autograd_nn.protocols import Array
-from autograd_nn.scipy.special.defining import or_series, ufunc_op
+from autograd_nn.scipy.special.defining import analytic, or_series, takes_tensors, ufunc_op
 
 _PEAK = 2 / math.sqrt(math.pi)  # erf's slope at 0
 # Far out, 1 - √π x erfcx(x) is the sum of these over the powers of x².
@@ -26,7 +26,9 @@ def _shortfall(x: Array, scaled: Array) -> Array:
     return or_series(x > limit, x * x, _FAR[:terms], near)
 
 
-erfcx = ufunc_op("erfcx", lambda g, out, x: -_PEAK * g * _shortfall(x, out), loop=fast.erfcx)
+erfcx = analytic("erfcx", lambda g, out, x: -_PEAK * g * _shortfall(x, out), loop=fast.erfcx)
+_wofz = analytic("wofz", lambda g, out, z: 1j * _PEAK * g * _shortfall(-1j * z, out))
+takes_tensors("wofz", lambda z: _wofz(z + 0j))
 
 
 def _hazard_share(g: Array, out: Array, x: Array) -> Array:
@@ -50,7 +52,7 @@ ndtri = ufunc_op("ndtri", lambda g, out, p: g / normal_density(out), wide=False,
 ufunc_op("ndtri_exp", lambda g, out, y: g / _hazard(out), reads="out")
 ufunc_op("erfinv", lambda g, out, y: g * np.exp(out * out) / _PEAK, wide=False, reads="out")
 ufunc_op("erfcinv", lambda g, out, y: -g * np.exp(out * out) / _PEAK, wide=False, reads="out")
-ufunc_op("erfi", lambda g, out, x: _PEAK * g * np.exp(x * x), reads="inputs")
+analytic("erfi", lambda g, out, x: _PEAK * g * np.exp(x * x), reads="inputs")
 
 
 def _dawson_share(g: Array, out: Array, x: Array) -> Array:
@@ -59,7 +61,7 @@ def _dawson_share(g: Array, out: Array, x: Array) -> Array:
     return g * or_series(is_far, -x * x, _FAR, 1 - 2 * x * out)
 
 
-ufunc_op("dawsn", _dawson_share)
+analytic("dawsn", _dawson_share)
 ufunc_op(
     "owens_t",
     lambda g, out, h, a: -g * normal_density(h) * erf_op(a * h * 0.5**0.5) / 2,

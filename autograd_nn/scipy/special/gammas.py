@@ -16,7 +16,7 @@ from autograd_nn.ops.arguments import cast, operand, surely
 from autograd_nn.ops.special import quiet
 from autograd_nn.ops.steps import no_share
 from autograd_nn.protocols import Array, ArrayLike
-from autograd_nn.scipy.special.defining import in_common, ufunc_op
+from autograd_nn.scipy.special.defining import analytic, in_common, require_real, ufunc_op
 
 
 @quiet
@@ -43,6 +43,7 @@ polygamma_op: Op = builtin(
     lambda g, out, x, order: g * polygamma_op(x, order=order + 1),
     form=Form.POINTWISE,
     reads="inputs",
+    on_complex="holomorphic",
     kernel=fast.as_kernel(_polygamma_loop),
 )
 
@@ -72,12 +73,12 @@ def _log_share(g: Array, out: Array, x: Array) -> Array:
     return g * digamma(x)
 
 
-gamma: Op = ufunc_op("gamma", lambda g, out, x: g * out * digamma(x), wide=False)
+gamma: Op = analytic("gamma", lambda g, out, x: g * out * digamma(x), wide=False)
 gammaln = ufunc_op("gammaln", _log_share, wide=False, reads="inputs")
-ufunc_op("loggamma", _log_share, wide=False, reads="inputs")
-ufunc_op("rgamma", _rgamma_share)
+analytic("loggamma", _log_share, wide=False, reads="inputs")
+analytic("rgamma", _rgamma_share)
 ufunc_op("gammasgn", no_share, wide=False, reads="shapes")
-ufunc_op("psi", lambda g, out, x: g * polygamma_op(x, order=1), wide=False, reads="inputs")
+analytic("psi", lambda g, out, x: g * polygamma_op(x, order=1), wide=False, reads="inputs")
 ufunc_op(
     "beta",
     lambda g, out, a, b: -g * out * digamma_gap(a, b),
@@ -111,6 +112,7 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> Any:
     if not isinstance(x := operand(x), Tensor) and not isinstance(n, Tensor):
         return special.polygamma(n, x)
     (x,), dtype = in_common([x])
+    require_real("polygamma", dtype)
     if not isinstance(n, Tensor) and not n.ndim and n >= 0 and n % 1 == 0:
         return cast(polygamma_op(x, order=int(n)), dtype)
     (n, x), _ = in_common([n, x], wide=True)
@@ -148,7 +150,7 @@ def factorial(n: ArrayLike, exact: bool = False, extend: str = "zero") -> Any:
         return call_on_arrays(special.factorial, (n,), settings, _INEXACT)
     (n,), dtype = in_common([n])
     if extend == "zero" and dtype.kind == "c":
-        raise ValueError('factorial of complex numbers needs extend="complex".')
+        raise TypeError('factorial of complex numbers needs extend="complex".')
     return cast(gamma(n + 1) if extend == "complex" else np.where(n < 0, 0, gamma(n + 1)), dtype)
 
 
@@ -160,7 +162,7 @@ def comb(N: ArrayLike, k: ArrayLike, *, exact: bool = False, repetition: bool = 
     """
     if exact or not any(isinstance(operand(x), Tensor) for x in (N, k)):
         return call_on_arrays(
-            special.comb, (N, k), dict(exact=exact, repetition=repetition), _INEXACT
+            special.comb, (N, k), {"exact": exact, "repetition": repetition}, _INEXACT
         )
     (N, k), dtype = in_common([N, k], wide=True)
     total = N + k - 1 if repetition else N
@@ -180,7 +182,8 @@ def zeta(x: ArrayLike, q: ArrayLike | None = None, out: Array | None = None) -> 
     if q is None:
         refusal = "zeta has no derivative by x. Pass x.detach() if it is meant as a constant."
         return call_on_arrays(special.zeta, (operand(x), None, out), {}, refusal)
-    return _ufuncs._zeta(operand(x), operand(q), out)
+    x, q = (v if np.isscalar(v) else operand(v) for v in (x, q))
+    return _ufuncs._zeta(x, q, out)
 
 
 _hurwitz: Op = ufunc_op("_zeta", None, lambda g, out, x, q: -g * x * _hurwitz(x + 1, q))

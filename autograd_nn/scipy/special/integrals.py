@@ -7,17 +7,17 @@ import numpy as np
 from autograd_nn.core import Op
 from autograd_nn.core.op import Rule
 from autograd_nn.protocols import Array
-from autograd_nn.scipy.special.defining import Function, ufunc_op
+from autograd_nn.scipy.special.defining import Function, analytic, ufunc_op
 
-hyp0f1: Op = ufunc_op("hyp0f1", None, lambda g, out, v, z: g * hyp0f1(v + 1, z) / v, reads="inputs")
-hyp1f1: Op = ufunc_op(
+hyp0f1: Op = analytic("hyp0f1", None, lambda g, out, v, z: g * hyp0f1(v + 1, z) / v, reads="inputs")
+hyp1f1: Op = analytic(
     "hyp1f1",
     None,
     None,
     lambda g, out, a, b, x: g * a / b * hyp1f1(a + 1, b + 1, x),
     reads="inputs",
 )
-hyp2f1: Op = ufunc_op(
+hyp2f1: Op = analytic(
     "hyp2f1",
     *[None] * 3,
     lambda g, out, a, b, c, z: g * a * b / c * hyp2f1(a + 1, b + 1, c + 1, z),
@@ -43,16 +43,16 @@ def _of_two(*slopes: Function) -> Rule:
 
 
 expn: Op = ufunc_op("expn", None, _expn_share)
-ufunc_op("exp1", lambda g, out, x: -g * np.exp(-x) / x, reads="inputs")
-ufunc_op("expi", lambda g, out, x: g * np.exp(x) / x, reads="inputs")
-ufunc_op("spence", _spence_share, reads="inputs")
-ufunc_op(
+analytic("exp1", lambda g, out, x: -g * np.exp(-x) / x, reads="inputs")
+analytic("expi", lambda g, out, x: g * np.exp(x) / x, reads="inputs")
+analytic("spence", _spence_share, reads="inputs")
+analytic(
     "sici",
     _of_two(lambda x: np.sinc(x / np.pi), lambda x: np.cos(x) / x),
     outputs=2,
     reads="inputs",
 )
-ufunc_op(
+analytic(
     "fresnel",
     _of_two(lambda x: np.sin(np.pi / 2 * x * x), lambda x: np.cos(np.pi / 2 * x * x)),
     outputs=2,

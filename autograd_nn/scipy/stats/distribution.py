@@ -238,7 +238,7 @@ class Continuous(Univariate):
 
 
 class Invertible(Continuous, Tails):
-    """For a distribution that also has `_quantile(is_upper, q, *shapes)`, the inverse of `_tail`."""
+    """A subclass also has `_quantile(is_upper, q, *shapes)`, the inverse of `_tail`."""
 
     _quantile: Function
 

@@ -181,7 +181,7 @@ class multivariate_normal_gen(Distribution):
 def _centred(
     points: list[ArrayLike], mean: ArrayLike | None, cov: Any
 ) -> tuple[list[Array], Array, np.dtype]:
-    """The points less the mean, the covariance as a matrix or a diagonal, and the result's dtype."""
+    """The points less the mean, the covariance as a matrix or a diagonal, and their dtype."""
     cov = 1 if cov is None else getattr(cov, "covariance", cov)  # SciPy has a class for them.
     given = (0 if mean is None else mean, cov, *points)
     (centre, cov, *arrays), dtype = _real("multivariate_normal", *given, wide=False)
@@ -250,9 +250,12 @@ def _box_forward(low: Array, high: Array, cov: Array, accuracy: tuple) -> Array:
     *limits, seed = accuracy
     if not high.size:
         return np.zeros(high.shape[:-1])
-    normal = stats.multivariate_normal(None, cov, True, seed, *limits)
+    normal = type(stats.multivariate_normal)(
+        seed
+    )  # The shared one would use NumPy's global stream.
     rows = [np.reshape(z, (-1, len(cov))) for z in (low, high)]
-    return np.reshape(normal.cdf(rows[1], lower_limit=rows[0]), high.shape[:-1])
+    found = normal.cdf(rows[1], None, cov, True, *limits, lower_limit=rows[0])
+    return np.reshape(found, high.shape[:-1])
 
 
 def _probability(low: Array, high: Array, cov: Array, accuracy: tuple) -> Any:

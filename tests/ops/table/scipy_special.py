@@ -10,6 +10,8 @@ from autograd_nn.scipy import special as ours
 from tests.ops.rows import Case, row, spread
 
 POSITIVE, REAL, UNIT = (0.3, 4), (-3, 3), (0.05, 0.95)
+# SciPy takes complex numbers for these too, but a Tensor of them is refused.
+REAL_ONLY = {"ive", "log_ndtr", "xlog1py"}
 
 
 def within(draw, *ranges):
@@ -26,10 +28,12 @@ def within(draw, *ranges):
     ]
 
 
-def ufunc(name, *ranges, constants=(), also=(), is_op=True):
+def ufunc(name, *ranges, constants=(), also=(), is_op=True, **traits):
     """SciPy's own ufunc gets the Tensors. The `constants` are its first arguments."""
 
-    @row(name, ("scipy.special", name), *[name] * is_op, *also)
+    covers = ("scipy.special", name), *[name] * is_op, *also
+
+    @row(f"scipy.special.{name}", *covers, takes_complex=name not in REAL_ONLY, **traits)
     def _(draw):
         def function(*xs):
             return getattr(_ufuncs, name)(*[np.asarray(c, xs[0].dtype) for c in constants], *xs)
@@ -57,6 +61,7 @@ for _name in ["boxcox", "boxcox1p"]:
     ufunc(_name, POSITIVE, (-2, 2))
 for _name in ["log1p", "expm1"]:
     ufunc(_name, POSITIVE, is_op=False)
+ufunc("wofz", REAL, dtypes=(np.float64,))  # SciPy widens float32, and we do not.
 ufunc("gamma", POSITIVE)
 ufunc("rgamma", REAL)
 ufunc("gammasgn", (-1.9, -1.1))

@@ -1,4 +1,4 @@
-"""Rows for `scipy.stats`, with SciPy as the reference. A row has all of a distribution's methods."""
+"""Rows for `scipy.stats`, with SciPy as the reference. Each has all of a distribution's methods."""
 
 import numpy as np
 from scipy import stats

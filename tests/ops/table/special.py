@@ -8,19 +8,19 @@ import autograd_nn as ag
 from tests.ops.rows import Case, arrays, axes, broadcastable, row
 
 
-def one_input(name, *ops, ours=None, low=-3.0, high=3.0):
+def one_input(name, *ops, ours=None, low=-3.0, high=3.0, **traits):
     ufunc = getattr(special, name)
 
-    @row(name, ("scipy.special", name), *ops)
+    @row(name, ("scipy.special", name), *ops, **traits)
     def _(draw):
         function = draw(st.sampled_from([ufunc, ours or ufunc]))
         return Case(function, draw(arrays(low=low, high=high)), reference=ufunc)
 
 
 one_input("expit", "sigmoid", ours=ag.sigmoid)
-one_input("erf", "erf", ours=ag.erf)
-one_input("erfc")
-one_input("ndtr")
+one_input("erf", "erf", ours=ag.erf, takes_complex=True)
+one_input("erfc", takes_complex=True)
+one_input("ndtr", takes_complex=True)
 one_input("log_expit")
 one_input("logit", low=0.1, high=0.9)
 

@@ -54,7 +54,8 @@ def ufunc_op(
     in float64, as SciPy does anyway, so that the rules have digits to spare if their terms cancel.
     """
     kernel = loop and as_kernel(loop)
-    op = builtin(name, from_scipy(name), *rules, form=Form.POINTWISE, kernel=kernel, **traits)
+    forward = traits.pop("forward", from_scipy(name))
+    op = builtin(name, forward, *rules, form=Form.POINTWISE, kernel=kernel, **traits)
     takes_tensors(name, op, wide=wide and not loop)
     return op
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from autograd_nn.core import Op
 from autograd_nn.core.op import Rule
+from autograd_nn.ops.special import from_scipy
 from autograd_nn.protocols import Array
 from autograd_nn.scipy.special.defining import Function, analytic, ufunc_op
 
@@ -15,6 +16,8 @@ hyp1f1: Op = analytic(
     None,
     None,
     lambda g, out, a, b, x: g * a / b * hyp1f1(a + 1, b + 1, x),
+    # At +inf, SciPy's series never ends.
+    forward=lambda a, b, x: from_scipy("hyp1f1")(a, b, np.where(x == np.inf, np.nan, x)),
     reads="inputs",
 )
 hyp2f1: Op = analytic(

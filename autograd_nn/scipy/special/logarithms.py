@@ -39,12 +39,15 @@ def _is_outside(x: Array, y: Array) -> Array:
     return (x < 0) | (y < 0) | ((y == 0) & (x > 0))
 
 
+def _exprel_slope(x: Array) -> Array:
+    # Beyond 800 it has overflowed anyway, and SciPy would take time in proportion to x.
+    return np.where(x == -np.inf, 0, hyp1f1(2.0, 3.0, np.where(x > 800, 800, x)) / 2)
+
+
 def _by_power(g: Array, out: Array, log: Array, power: Array) -> Array:
     """The share of λ in (exp(λ log) - 1) / λ, which is log · exprel(λ log)."""
     vanishes = power * log == -np.inf
-    return g * np.where(
-        vanishes, 1 / (power * power), log * log * hyp1f1(2.0, 3.0, power * log) / 2
-    )
+    return g * np.where(vanishes, 1 / (power * power), log * log * _exprel_slope(power * log))
 
 
 # As in `xlogy`, a probability that has rounded to 0 adds nothing to the gradient of an entropy.
@@ -75,7 +78,7 @@ ufunc_op(
     wide=False,
     reads="inputs",
 )
-ufunc_op("exprel", lambda g, out, x: g * hyp1f1(2.0, 3.0, x) / 2, reads="inputs")
+ufunc_op("exprel", lambda g, out, x: g * _exprel_slope(x), reads="inputs")
 ufunc_op(
     "boxcox",
     lambda g, out, x, power: g * x ** (power - 1),

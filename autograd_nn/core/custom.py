@@ -94,8 +94,7 @@ def register_ufunc(ufunc: np.ufunc, *rules: Rule | None, **options: Any) -> Op:
     >>> print(ag.grad(cosm1)(np.pi / 2))
     -1.0
     """
-    ufunc = getattr(ufunc, "ufunc", ufunc)  # Numba's `vectorize` gives a wrapper around one.
-    if not isinstance(ufunc, np.ufunc):
+    if not isinstance(getattr(ufunc, "ufunc", ufunc), np.ufunc):  # Numba's is a wrapper around one.
         raise TypeError(
             f"register_ufunc takes a NumPy ufunc, but got {tree.describe(ufunc)}. No other "
             "function hands its call over to a Tensor, so wrap this one with ag.primitive."
@@ -110,7 +109,8 @@ def register_ufunc(ufunc: np.ufunc, *rules: Rule | None, **options: Any) -> Op:
             f"{ufunc.__name__} has {ufunc.nin} input(s) but got {len(rules)} rule(s). Give a rule "
             "for each input, or None for a constant."
         )
-    op = REGISTERED[ufunc] = primitive(ufunc, *rules, outputs=ufunc.nout, **options)
+    options = {"outputs": ufunc.nout, "elementwise": ufunc.signature is None} | options
+    op = REGISTERED[ufunc] = primitive(ufunc, *rules, **options)
     return op
 
 

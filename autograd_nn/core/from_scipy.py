@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
+from collections.abc import Iterator
 from importlib import import_module
 from types import FrameType
 
@@ -25,8 +26,7 @@ def load_rules() -> None:
 def refusal() -> str | None:
     """What to tell the user, if it is a function of SciPy's that is about to cut the graph."""
     for frame in reversed(_frames_in_scipy()):
-        module = frame.f_globals["__name__"].split(".")[1]
-        if name := _public_name(frame, module):
+        for module, name in _public_names(frame):
             found = f"scipy.{module}.{name} got a tensor that requires grad, and would lose that. "
             if _has_drop_in(module, name):
                 return found + (
@@ -54,18 +54,20 @@ def _frames_in_scipy() -> list[FrameType]:
     return frames
 
 
-def _public_name(frame: FrameType, module: str) -> str | None:
-    code, variables = frame.f_code, frame.f_locals
-    if module == "stats" and "self" in variables:
+def _public_names(frame: FrameType) -> Iterator[tuple[str, str]]:
+    """The module and the name by which users know the function in this frame, if they do."""
+    code, variables, home = frame.f_code, frame.f_locals, frame.f_globals["__name__"]
+    names = [(home, code.co_name)]
+    if home.startswith("scipy.stats") and "self" in variables:
         kind = type(getattr(variables["self"], "dist", variables["self"])).__name__
         name = kind.removesuffix("_gen").removesuffix("_frozen")
-        names = [name if code.co_name[0] == "_" else f"{name}.{code.co_name}"]
-    else:
-        # A decorator's wrapper has a name of its own, and the function in its closure.
-        wrapped = [getattr(variables.get(name), "__name__", "") for name in code.co_freevars]
-        names = [code.co_name, *wrapped]
-    public = getattr(sys.modules.get(f"scipy.{module}"), "__all__", ())
-    return next((name for name in names if name.partition(".")[0] in public), None)
+        names = [(home, name if code.co_name[0] == "_" else f"{name}.{code.co_name}")]
+    # A decorator's wrapper has a name of its own, and the function in its closure.
+    wrapped = filter(inspect.isfunction, map(variables.get, code.co_freevars))
+    for path, name in [*names, *[(str(x.__module__), x.__name__) for x in wrapped]]:
+        module = path.removeprefix("scipy.").partition(".")[0]
+        if name.partition(".")[0] in getattr(sys.modules.get(f"scipy.{module}"), "__all__", ()):
+            yield module, name
 
 
 def _has_drop_in(module: str, name: str) -> bool:

@@ -113,11 +113,15 @@ class Frozen:
         if name.startswith("_"):
             raise AttributeError(name)
         if inspect.isfunction(getattr(type(self.dist), name, None)):
-            return lambda *x, **more: getattr(self.dist, name)(*x, *self.args, **self.kwds, **more)
+            return partial(self._call, getattr(self.dist, name))
         theirs = call_on_arrays(self.dist._scipys(), self.args, self.kwds, self.dist._refusal(name))
         if self.random_state is not None:
             theirs.random_state = self.random_state
         return getattr(theirs, name)
+
+    def _call(self, method: Function, *points: ArrayLike, **more: Any) -> Any:
+        named = [more.pop(name) for name in ("x", "k", "q") if name in more]
+        return method(*points, *named, *self.args, **self.kwds, **more)
 
 
 class Univariate(Distribution):

@@ -18,6 +18,7 @@ MODULES = {
     "data": "autograd_nn.data",
     "viz": "autograd_nn.viz",
     "sklearn": "autograd_nn.sklearn",
+    "special": "autograd_nn.scipy.special",
     "hips": "autograd_nn.hips",
 }
 WITH_MEMBERS = ("Tensor", "History", "Module", "Optimizer", "DataLoader", "Drawing")

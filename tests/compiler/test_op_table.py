@@ -20,7 +20,15 @@ def ways(splits, falls_back, has_no_plan, is_whole):
     return set(itertools.compress(names, (splits, falls_back, has_no_plan, is_whole)))
 
 
-@pytest.mark.parametrize("name", ROWS)
+def is_due(name):
+    """SciPy's hundred rows are much alike to the compiler, so a quick run takes a few."""
+    sample = ("scipy.special.gammainc", "scipy.special.log_ndtr", "stats.norm", "stats.poisson")
+    return (
+        THOROUGH or name in sample or not name.startswith(("scipy.special.", "special.", "stats."))
+    )
+
+
+@pytest.mark.parametrize("name", list(filter(is_due, ROWS)))
 def test_a_row_gives_the_same_results_and_runs_as_listed(name):
     row = ROWS[name]
     is_whole = name in SOMETIMES_WHOLE or name not in SPLIT | FALL_BACK

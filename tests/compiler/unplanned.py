@@ -23,7 +23,8 @@ SPLIT = {
     "piecewise", "place", "prod with where and initial", "quantile in q", "scatter_add",
     "setitem", "slogdet that keeps its factors", "split", "subtract.reduce",
     "sum with where and initial", "take", "tensordot", "tile", "trace", "trim_zeros", "unique",
-    "solve that keeps its factors", "where without branches",
+    "solve that keeps its factors", "where without branches", "stats.multivariate_normal",
+    "stats.multivariate_normal.cdf",
     "histogram_bin_edges", "poly", "polydiv", "polyfit", "roots", "sets", "unique_all",
     "cov of either kind", "interp of either kind", *COMPLEX,
 }  # fmt: skip

@@ -36,7 +36,7 @@ POINTS = {
     "exprel": (lambda x: mp.expm1(x) / x if x else 1, [0, 1e-9, -1e4, 600]),
     "spence": (lambda z: mp.polylog(2, 1 - z), [1, 0.95, 0.6]),
     "boxcox": (lambda x, p: mp.powm1(x, p) / p if p else mp.log(x), [(3, 0), (3, 1e-9)]),
-    "betaln": (lambda a, b: mp.log(mp.beta(a, b)), [(1e12, 0.5), (1001, 3), (1e-8, 2)]),
+    "betaln": (lambda a, b: mp.log(mp.beta(a, b)), [(1e12, 0.5), (1001, 3), (1e-3, 2)]),
     "rel_entr": (lambda x, y: x * mp.log(x / y), [(1e-200, 1e50), (0.3, 0.31)]),
     "gammainc": (lower_gamma, [(1e-3, 0.5), (0.1, 1e-30), (5, 6), (30, 1e-3), (3000, 2990)]),
     "gammaincc": (

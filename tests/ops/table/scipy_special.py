@@ -20,8 +20,7 @@ def within(draw, *ranges):
     A smooth function of each element has no layouts to search, so a quick run takes one case.
     """
     rng = np.random.default_rng(draw(st.integers(0, settings().max_examples // 50)))
-    shapes = [(), (3,), (2, 1), (), (), (2, 3)][-len(ranges) :]
-    shapes[:1] = [(3,)] * (len(ranges) > 1) or shapes[:1]
+    shapes = [(2, 3), *[()] * (len(ranges) - 2), (3,)][: len(ranges)]
     return [
         spread(rng, int(np.prod(shape)), *limits).reshape(shape)
         for shape, limits in zip(shapes, ranges, strict=True)

@@ -71,7 +71,7 @@ discrete("poisson", [0, 2, 4], POSITIVE)
 discrete("betabinom", [0, 2, 4], SHAPE, SHAPE, counts=[5])
 
 
-def _dirichlet(dist, alpha, x):
+def _dirichlet(dist, x, alpha):
     return [dist.logpdf(x, alpha), dist.pdf(x[:, 0], alpha)]
 
 
@@ -81,18 +81,18 @@ def _multinomial(dist, weights):
     return [dist.logpmf([1, 0, 3], 4, p), dist.pmf([1, 2, 1], 4, p)]
 
 
-def _normal(dist, mean, x):
+def _normal(dist, x, mean):
     cov = x.T @ x + np.eye(3, dtype=x.dtype)
     found = [dist.logpdf(x, mean, cov), dist.pdf(x, mean, mean**2 + 1), dist.entropy(mean, cov)]
     return [*found, dist.logpdf(mean[:2] @ x, None, x.T @ x + 0 * cov, allow_singular=True)]
 
 
-def _normal_box(dist, mean, x):
+def _normal_box(dist, x, mean):
     cov = x @ x.T + np.eye(2, dtype=x.dtype)
     return [dist.logcdf(x[0, :2], mean[:2], cov, lower_limit=x[1, :2] - 3)]
 
 
-distribution("dirichlet", _dirichlet, SHAPE, (0.1, 0.4))
+distribution("dirichlet", _dirichlet, (0.1, 0.4), SHAPE)
 distribution("multinomial", _multinomial, SHAPE)
 distribution("multivariate_normal", _normal, (-1, 1), (-1, 1))
 distribution(

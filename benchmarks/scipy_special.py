@@ -1,0 +1,183 @@
+"""Special functions and distributions beside PyTorch and HIPS autograd: value and gradient.
+
+`python -m benchmarks.scipy_special`. With `--cpu` it takes CPU time on one thread, for a machine
+that is busy. A family's ratio is that of its total to the total of the faster peer for each row.
+"""
+
+import argparse
+import os
+import time
+from collections import defaultdict
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--cpu", action="store_true")
+parser.add_argument("--size", type=int, default=1 << 20)
+parser.add_argument("--dtypes", nargs="+", default=["float64", "float32"])
+parser.add_argument("--families", nargs="+")
+options = parser.parse_args()
+if options.cpu:
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+import autograd  # noqa: E402
+import autograd.scipy.special  # noqa: E402
+import autograd.scipy.stats  # noqa: E402
+import numpy as np  # noqa: E402
+import torch  # noqa: E402
+from torch import distributions as D  # noqa: E402
+
+import autograd_nn as ag  # noqa: E402
+from autograd_nn.scipy import special, stats  # noqa: E402
+from benchmarks.timing import median_ms, print_head, print_row  # noqa: E402
+
+POSITIVE, REAL, UNIT = (0.1, 9), (-4, 4), (0.01, 0.99)
+CASES = defaultdict(list)
+
+
+def function(family, name, limits, *constants, inputs=1):
+    def caller(module):
+        return (f := getattr(module, name, None)) and (lambda *xs: f(*constants, *xs))
+
+    theirs = caller(torch.special)
+    if theirs and constants and name != "polygamma":
+        theirs = lambda x: getattr(torch.special, name)(*map(x.new_tensor, constants), x)  # noqa: E731
+
+    def make(rng):
+        return list(rng.uniform(*limits, (inputs, options.size)))
+
+    CASES[family].append((name, make, caller(special), theirs, caller(autograd.scipy.special)))
+
+
+def rows(name):
+    def caller(module):
+        key = "dim" if module is torch.special else "axis"
+        return (f := getattr(module, name, None)) and (lambda x: f(x, **{key: 1}) ** 2)
+
+    def make(rng):
+        return [rng.normal(size=(options.size // 1024, 1024))]
+
+    modules = special, torch.special, autograd.scipy.special
+    CASES["softmax"].append((name, make, *map(caller, modules)))
+
+
+def distribution(family, name, limits, parameters, in_torch, fixed=0):
+    """By the parameters after the `fixed` ones, and by the data unless they are whole numbers."""
+    dist, method = name.split(".")
+
+    def caller(module):
+        return getattr(getattr(module, dist, None), method, None)
+
+    def make(rng):
+        x = rng.uniform(*limits, options.size)
+        return [Constant(np.floor(x)) if "pmf" in method else x, *mark(parameters, fixed)]
+
+    def theirs(x, *parameters):
+        return getattr(in_torch(*parameters), "cdf" if method == "cdf" else "log_prob")(x)
+
+    callers = caller(stats), in_torch and theirs, caller(autograd.scipy.stats)
+    CASES[family].append((name, make, *callers))
+
+
+class Constant:
+    def __init__(self, value):
+        self.value = value
+
+
+def mark(parameters, fixed):
+    return [Constant(p) if i < fixed else p for i, p in enumerate(parameters)]
+
+
+for _name in ["gamma", "rgamma", "gammaln", "digamma"]:
+    function("gamma", _name, POSITIVE)
+function("gamma", "polygamma", POSITIVE, 1)
+function("gamma", "gammainc", POSITIVE, 2.5)
+function("beta", "beta", POSITIVE, inputs=2)
+function("beta", "betaln", POSITIVE, inputs=2)
+function("beta", "betainc", UNIT, 2.5, 1.5)
+for _name in ["erf", "erfc", "erfcx", "ndtr", "log_ndtr"]:
+    function("error", _name, REAL)
+for _name in ["erfinv", "erfcinv", "ndtri"]:
+    function("error", _name, UNIT)
+for _name in ["j0", "j1", "y0", "i0", "i1", "i0e", "i1e"]:
+    function("Bessel", _name, POSITIVE)
+function("Bessel", "iv", POSITIVE, 1.5)
+for _name in ["expit", "logit", "entr"]:
+    function("logarithms", _name, UNIT)
+for _name in ["xlogy", "xlog1py"]:
+    function("logarithms", _name, POSITIVE, inputs=2)
+for _name in ["logsumexp", "softmax", "log_softmax"]:
+    rows(_name)
+
+for _name, _theirs in [("norm", D.Normal), ("laplace", D.Laplace), ("cauchy", D.Cauchy)]:
+    distribution("densities", f"{_name}.logpdf", REAL, (0.5, 1.5), _theirs)
+    distribution("distribution functions", f"{_name}.cdf", REAL, (0.5, 1.5), _theirs)
+distribution("densities", "t.logpdf", REAL, (3.5, 0.5, 1.5), D.StudentT)
+distribution("densities", "gamma.logpdf", POSITIVE, (2.5,), lambda a: D.Gamma(a, 1.0))
+distribution("densities", "chi2.logpdf", POSITIVE, (2.5,), D.Chi2)
+distribution("densities", "beta.logpdf", UNIT, (2.5, 1.5), D.Beta)
+distribution("densities", "lognorm.logpdf", POSITIVE, (1.5,), lambda s: D.LogNormal(0.0, s))
+distribution("distribution functions", "norm.logcdf", REAL, (0.5, 1.5), None)
+distribution("distribution functions", "t.cdf", REAL, (3.5, 0.5, 1.5), None, fixed=1)
+distribution("distribution functions", "gamma.cdf", POSITIVE, (2.5,), None, fixed=1)
+distribution("counts", "poisson.logpmf", POSITIVE, (2.5,), D.Poisson)
+distribution("counts", "bernoulli.logpmf", (0, 2), (0.3,), D.Bernoulli)
+distribution("counts", "binom.logpmf", POSITIVE, (10.0, 0.3), D.Binomial, fixed=1)
+distribution(
+    "counts", "nbinom.logpmf", POSITIVE, (2.5, 0.3), lambda n, p: D.NegativeBinomial(n, 1 - p)
+)
+CASES["vectors"].append(
+    (
+        "multivariate_normal.logpdf",
+        lambda rng: [rng.normal(size=(options.size // 32, 32)), np.ones(32), np.eye(32) + 0.5],
+        stats.multivariate_normal.logpdf,
+        lambda x, mean, cov: D.MultivariateNormal(mean, cov).log_prob(x),
+        None,  # It would make a matrix for each point.
+    )
+)
+
+
+def cpu_ms(step):
+    step()
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        step()
+        times.append(time.process_time() - start)
+    return 1e3 * min(times)
+
+
+def time_of(library, f, inputs, dtype):
+    """Infinite if the library has no such function, or no gradient for it."""
+    by = tuple(i for i, x in enumerate(inputs) if type(x) is not Constant)
+    arrays = [np.asarray(getattr(x, "value", x), dtype) for x in inputs]
+    if library is autograd:
+        gradient = autograd.value_and_grad(lambda *xs: f(*xs).sum(), by)
+        step = lambda: gradient(*arrays)  # noqa: E731
+    else:
+        make = torch.tensor if library is torch else ag.Tensor
+        leaves = [make(x, requires_grad=i in by) for i, x in enumerate(arrays)]
+
+        def step():
+            for leaf in leaves:
+                leaf.grad = None
+            f(*leaves).sum().backward()
+
+    try:
+        return (cpu_ms if options.cpu else median_ms)(step) if f else np.inf
+    except NotImplementedError:
+        if library is ag:
+            raise
+        return np.inf
+
+
+for dtype in options.dtypes:
+    print_head(dtype, "ours (ms)", "PyTorch (ms)", "HIPS autograd (ms)", "ratio")
+    for family in options.families or CASES:
+        totals = np.zeros(2)
+        for name, make, *functions in CASES[family]:
+            inputs = make(np.random.default_rng(0))
+            pairs = zip((ag, torch, autograd), functions, strict=True)
+            ours, *peers = [time_of(library, f, inputs, dtype) for library, f in pairs]
+            totals += ours, min(peers)
+            cells = ["" if t == np.inf else f"{t:.1f}" for t in (ours, *peers)]
+            print_row(name, *cells, f"{ours / min(peers):.2f}")
+        print_row(f"**{family}**", f"{totals[0]:.1f}", "", "", f"**{totals[0] / totals[1]:.2f}**")

@@ -28,7 +28,7 @@ def _norm(x: np.ndarray, order: float) -> np.floating:
     """In float64, and with no branch on a value, so that it can be a loop."""
     if not x.size:
         return np.float64(0)
-    sizes = abs(x.astype(double_type(x), copy=False))
+    sizes: np.ndarray = abs(x.astype(double_type(x), copy=False))
     if order == math.inf:
         return sizes.max()
     if x.itemsize < 8 and order in (1, 2):  # float64 has room for these powers.

@@ -12,7 +12,7 @@ import numpy as np
 from autograd_nn import tree
 from autograd_nn.checks.calling import is_one_value, named_arguments, plain_mode
 from autograd_nn.checks.differences.comparison import Comparison
-from autograd_nn.checks.differences.diagnosis import listed, row_of, unrepeatable
+from autograd_nn.checks.differences.diagnosis import listed, row_of, unrepeatable, worst_entry
 from autograd_nn.checks.differences.directions import Lines, choose_lines
 from autograd_nn.checks.differences.problem import (
     FLOAT64,
@@ -42,7 +42,7 @@ from autograd_nn.checks.differences.rounding import (
     rounding_in,
 )
 from autograd_nn.checks.mistakes.code import unread_arguments
-from autograd_nn.checks.mistakes.signatures import Case, name_mistake
+from autograd_nn.checks.mistakes.signatures import Case, by_a_hair, name_mistake
 from autograd_nn.checks.picture import add_pictures
 from autograd_nn.checks.report import Report
 from autograd_nn.core import ShapeError, value_of
@@ -241,6 +241,7 @@ def _weigh(bound: ArrayFunction, problem: Problem, gradient: Tree) -> Report:
     found = _compare(problem)
     rounds = _allow_for_rounding(found, bound, problem, gradient)
     disputed = any(c.worst == WRONG for c in found) and _may_be_rounding(found, bound, gradient)
+    hairs = [by_a_hair(worst_entry(c)) for c in found if disputed and c.worst == WRONG]
     if disputed:
         for comparison in found:
             comparison.withdraw_refutations()
@@ -267,6 +268,8 @@ def _weigh(bound: ArrayFunction, problem: Problem, gradient: Tree) -> Report:
             "spoils the function or the gradient at these inputs, or the formula holds only at "
             "other sizes. Try inputs of more even size."
         )
+        if all(hairs):
+            report.notes.append(f"{str(hairs[0]).capitalize()}.")
     elif worst == UNSEEN and rounds:
         report.verdict = "inconclusive"
         report.reason = (

@@ -33,6 +33,11 @@ class Entry(NamedTuple):
     margin: float  # of error in `numerical`
 
     @property
+    def gap(self) -> float:
+        """The miss, as a part of the numerical value."""
+        return abs(self.claimed / self.numerical - 1) if self.numerical else np.inf
+
+    @property
     def is_refuted(self) -> bool:
         return not abs(self.claimed - self.numerical) <= self.margin
 

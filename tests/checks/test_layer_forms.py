@@ -357,3 +357,40 @@ def test_no_slope_is_no_pass():
     assert check(Product(), X, np.nan * X).verdict == "inconclusive"
     with pytest.raises(ag.checks.GradcheckError):
         ag.check_layer(Scale(factor=2), X)
+
+
+@pytest.mark.parametrize("scale", [2, 8])
+def test_a_guard_can_be_allowed_but_excuses_nothing_else(scale):
+    class Undivided(Loss):
+        def backward(self, dout=1):
+            return self.y - self.t
+
+    labels = np.eye(3)[LABELS]
+    assert wrong(check(Loss(1e-7), scale * X, labels)) == {"x": "hair"}
+    assert check(layer := Loss(1e-7), scale * X, labels, allow_hair=True) and layer.guard == 1e-7
+    report = check(Undivided(1e-7), scale * X[:1], labels[:1], allow_hair=True)
+    assert wrong(report) == {"x": "times the batch size"}
+
+
+def test_a_layer_with_parameters_must_still_return_its_inputs_gradient():
+    class Silent(Scale):
+        def backward(self, dout):
+            super().backward(dout)
+
+    assert (
+        wrong(check(Silent(), X))
+        == wrong(check(Silent(), np.eye(3, dtype=int)))
+        == {"x": "missing"}
+    )
+    assert check(Silent(), X, argnums=())
+
+
+def test_a_loss_may_take_the_predictions_in_its_backward_pass():
+    class Squares:
+        def forward(self, y_pred, y_true):
+            return ((y_pred - y_true) ** 2).sum(1)
+
+        def backward(self, dvalues, y_true):
+            self.dinputs = 2 * (dvalues - y_true) / len(dvalues)
+
+    assert names(check(Squares(), X, X[::-1])) == ["y_pred"]

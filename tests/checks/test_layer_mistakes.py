@@ -184,3 +184,38 @@ def test_the_picture_of_a_large_gradient_is_of_the_part_that_is_wrong():
     claimed, numerical, window = report.gradients["x"]
     np.testing.assert_allclose(claimed / numerical, spoiled[window], 1e-3)
     assert spoiled[window].max() == 30
+
+
+def test_a_slice_that_is_overwritten_in_a_helper_is_found():
+    class Pairs:
+        def forward(self, x):
+            self.x = x
+            return x[:, 1:] ** 2 + x[:, :-1]
+
+        def backward(self, dout):
+            return self.spread(dout)
+
+        def spread(self, dout):
+            dx = np.zeros(self.x.shape)
+            dx[:, :-1] = dout
+            dx[:, 1:] = 2 * self.x[:, 1:] * dout
+            return dx
+
+    (culprit,) = check(Pairs(), X).culprits
+    assert culprit.mistake == "overwriting" and culprit.source.code.startswith("dx[:, 1:] =")
+
+
+def test_only_a_line_that_ran_is_blamed():
+    class Branching(Activation):
+        def backward(self, dout):
+            return self.slope(dout)
+
+        def slope(self, dout):
+            dx = dout * (1 - self.kept)
+            if dout.ndim != 2:
+                dx = dout * (1 - self.kept**2)
+            return dx
+
+    # At such small inputs the two formulas differ by a hair.
+    (culprit,) = check(Branching(kind="tanh"), 1e-4 * X).culprits
+    assert culprit.mistake != "hair" and culprit.source.code == "dx = dout * (1 - self.kept)"

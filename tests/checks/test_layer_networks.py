@@ -176,3 +176,34 @@ def test_a_network_of_functions_whose_loss_returns_the_gradients():
 
     (culprit,) = check(Functions(), X, X).culprits
     assert culprit.op == "tanh_backward" and "cache**2" in culprit.source.code
+
+
+def test_a_guard_in_the_loss_does_not_keep_the_other_trials_from_running():
+    class WithoutGamma(BatchNorm):
+        def backward(self, dout):
+            return super().backward(dout) / self.gamma
+
+    layers = mlp()
+    layers["norm"] = WithoutGamma(**vars(layers["norm"]))
+    report = check(Net(layers, Loss(1e-6)), X, np.eye(3)[LABELS], allow_hair=True)
+    assert {culprit.op for culprit in report.culprits} == {"norm"}
+
+
+def test_the_first_layers_gradient_for_its_input_counts_too():
+    assert blamed(check(Net(mlp(first="dx reversed")), X, LABELS)) == {("first", "samples mixed")}
+
+
+@pytest.mark.parametrize("slip", [None, "dW over N"])
+def test_a_deep_network_with_tiny_weights_is_judged_at_larger_ones(slip):
+    layers = {}
+    for i in range(6):
+        W = 1e-3 * normal(3, 3, seed=i)
+        layers[f"affine{i}"] = Affine(slip if i == 0 else None, W=W, b=np.zeros(3))
+        layers[f"tanh{i}"] = Activation(kind="tanh")
+    assert check(Net(layers), X, LABELS).verdict == ("fail" if slip else "pass")
+
+
+def test_two_samples_do_not_hide_a_normalisations_fault():
+    layers = mlp(norm="times N")
+    del layers["drop"]
+    assert {op for op, _ in blamed(check(Net(layers), X[:2], LABELS[:2]))} == {"norm"}

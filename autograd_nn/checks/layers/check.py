@@ -13,17 +13,20 @@ from autograd_nn.checks.differences.diagnosis import listed
 from autograd_nn.checks.layers import faults
 from autograd_nn.checks.layers.borrowing import NoSlope, borrowed, with_variables
 from autograd_nn.checks.layers.forms import Whole, form_of
+from autograd_nn.checks.layers.guards import guards_of
 from autograd_nn.checks.layers.others import other_trials
 from autograd_nn.checks.layers.parts import Network, Part
 from autograd_nn.checks.layers.trial import BackwardError, Trial
 from autograd_nn.checks.layers.verdict import Judged
 from autograd_nn.checks.mistakes.code import definition_of, place_of_error
 from autograd_nn.checks.mistakes.repairs import Repair, repairs_in
-from autograd_nn.checks.mistakes.signatures import by_a_hair
+from autograd_nn.checks.mistakes.signatures import by_a_hair, missing_by
 from autograd_nn.checks.report import Culprit, Mistake, Report
 from autograd_nn.switch import isolated
 from autograd_nn.tracing import Source
 from autograd_nn.tree import Tree
+
+_BUT_FOR_A_HAIR = "All is right but for a small constant that the backward pass leaves out."
 
 
 @isolated
@@ -35,6 +38,7 @@ def check_layer(
     parameters: Mapping[str, str] | None = None,
     argnums: int | Sequence[int] | None = None,
     vary: bool = True,
+    allow_hair: bool = False,
 ) -> Report:
     """Check a backward pass that was written by hand on plain arrays, and name the mistake.
 
@@ -50,6 +54,7 @@ def check_layer(
             they are not named like `W` and `dW`, or kept in `params` and `grads`.
         argnums: Check only the inputs at these positions.
         vary: Also try other values, a second call, another batch size and a non-square shape.
+        allow_hair: Pass a layer that is right but for a small constant, as in `log(y + 1e-7)`.
 
     >>> class Square:
     ...     def forward(self, x):
@@ -65,6 +70,9 @@ def check_layer(
     with plain_mode():
         arguments = inputs if isinstance(inputs, tuple) else (inputs,)
         report = Check(layer, arguments, parameters, chosen, vary).run()
+    if allow_hair and report.reason.endswith(_BUT_FOR_A_HAIR):
+        rows = [row._replace(verdict="pass") for row in report.rows]
+        report = Report("pass", _BUT_FOR_A_HAIR, rows, notes=report.notes)
     return report.require_pass() if raise_exception else report
 
 
@@ -76,6 +84,9 @@ class Check:
     argnums: Sequence[int] | None = None
     vary: bool = False
     explains: bool = True
+    is_unguarded: bool = False  # The code's small constants have been shrunk.
+    asked: Trial | None = None
+    given: Judged | None = None  # the verdict on that, which may be from other values
     trial: Trial | None = None  # the latest
     error: BaseException | None = None  # that the backward pass raised
 
@@ -86,7 +97,8 @@ class Check:
                 if not self.explains:
                     return judged.report
                 self.trial = judged.trial
-                return self._explained(judged)
+                unguarded = self._without_guards(judged)
+                return self._explained(judged) if unguarded is None else unguarded
             except NoSlope:
                 reason = "The forward pass gives inf or NaN at these inputs, so it has no slope."
                 return Report("inconclusive", reason)
@@ -101,24 +113,64 @@ class Check:
         return report
 
     def _judge_all(self, bare: Trial) -> Judged:
-        """The first trial that fails, or else the one that was asked for."""
+        """The first trial that fails, by more than a hair if there is one, or else the given."""
         self.trial, notes = with_variables(bare, self.parameters, self.argnums)
-        given, tried = Judged(self.trial), []
-        given.report.notes[:0] = notes
-        for guesses in other_trials(self.trial) if self.vary and given.report else ():
+        self.asked = self.trial
+        given, hair, tried = Judged(self.trial), None, []
+        given.report.notes[:0], self.given = notes, given
+        is_open = self.vary and given.comparisons and not given.is_gross
+        for guesses in other_trials(self.trial) if is_open else ():
             found = self._best_of(guesses)
             if found and found.report:
                 tried.append(found.trial.setting)
+                if given.report.verdict == "inconclusive":
+                    hidden = "The given values hide some slopes, so these are for others."
+                    given = found
+                    given.report.notes += [*notes, hidden]
             elif found and found.report.verdict == "fail":
-                misses = [by_a_hair(x.worst) for x in found.report.rows if x.verdict == "fail"]
-                if not all(misses):
-                    found.report.notes[:0] = notes
+                found.report.notes[:0] = notes
+                if found.is_gross:
                     return found
-                given.report.notes.append(f"{found.trial.setting.capitalize()}, {misses[0]}.")
-                break
-        if tried:
+                hair = hair or found
+        if tried and given.report:
             given.report.notes.append(f"It is also right {listed(tried)}.")
-        return given
+        return hair if hair and given.report else given
+
+    def _without_guards(self, judged: Judged) -> Report | None:
+        """The report, if the small constants in the code change what there is to say."""
+        if judged.report.verdict != "fail" or self.is_unguarded:
+            return None
+        guards = guards_of(judged.trial)
+        if not any(guards):
+            return None
+        assert self.given and self.asked
+        self.asked.prepared(self.asked.points)
+        with guards.shrunk():
+            again = replace(self, is_unguarded=True).run()
+        if not again:
+            return (
+                again
+                if again.verdict == "fail" and "hair" not in {x.mistake for x in again.culprits}
+                else None
+            )
+        if self.given.report:
+            return self.given.report
+        report = self.given.explain(names=False)
+        gaps = [x.worst.gap for x in report.rows if x.verdict == "fail" and x.worst]
+        hair = Mistake("hair", missing_by(max(gaps, default=0)))
+        network = Network(self.given.trial)
+        for part in network.going_backward():
+            if culprits := [x for x in _alone(part).culprits if x.mistake == "hair"]:
+                report.culprits = [replace(x, op=network.name_of(part)) for x in culprits]
+                break
+        report.rows = [x.naming(hair) if x.verdict == "fail" else x for x in report.rows]
+        report.culprits = [culprit.naming(hair) for culprit in report.culprits]
+        report.reason = f"{report.reason} {_BUT_FOR_A_HAIR}"
+        report.notes.append(
+            f"The gradient misses by {max(gaps, default=0):.0e} of its size. With the constants of "
+            "1e-5 or less in the code all but 0, it passes. allow_hair=True accepts that."
+        )
+        return report
 
     def _best_of(self, guesses: list[Trial]) -> Judged | None:
         found = []
@@ -142,14 +194,7 @@ class Check:
                 if network.parts:
                     network.explain_joints(report)
         elif report and isinstance(judged.trial.form, Whole):
-            network = Network(judged.trial)
-            if faulty := [
-                network.name_of(x) for x in network.going_backward() if _alone(x).culprits
-            ]:
-                report.notes.append(
-                    f"Checked alone, {listed(faulty)} would fail. That does not reach the "
-                    "parameters' gradients, or is made up for by another layer."
-                )
+            _check_each_part(report, Network(judged.trial))
         return report
 
     def _blames_a_part(self, report: Report, network: Network) -> bool:
@@ -164,9 +209,10 @@ class Check:
                 for x in alone.culprits or alone.kinks
                 if x.mistake != "hair" or (wrong and not gross)
             ]
-            if any(network.can_spoil(part, x, names) or not wrong for x in culprits):
+            if any(not wrong or network.can_spoil(part, x, names) for x in culprits):
                 name = network.name_of(part)
-                report.culprits = [replace(culprit, op=name) for culprit in culprits]
+                # Its positions are those of the layer's own inputs.
+                report.culprits = [replace(x, op=name, argument=None) for x in culprits]
                 report.gradients = alone.gradients
                 kind = "" if name == culprits[0].op else f" ({culprits[0].op})"
                 report.reason += f" Going backward, the first layer at fault is {name}{kind}."
@@ -207,13 +253,34 @@ class Check:
         return None
 
 
+def _check_each_part(report: Report, network: Network) -> None:
+    """The parameters' gradients are right, which says nothing of the first layer's input."""
+    excused = []
+    for part in network.going_backward():
+        # A first layer may well save itself that work.
+        culprits = [
+            x for x in _alone(part).culprits if x.mistake not in ("missing", "zero", "hair")
+        ]
+        name = network.name_of(part)
+        if culprits and all(network.is_unseen(part, x) for x in culprits):
+            report.verdict = "fail"
+            report.reason = (
+                f"{name} gives a wrong gradient for its input, which no parameter needs."
+            )
+            report.culprits = [replace(x, op=name, argument=None) for x in culprits]
+            return
+        excused += [name] * bool(culprits)
+    if excused:
+        report.notes.append(
+            f"Checked alone, {listed(excused)} would fail, but the others make up for that."
+        )
+
+
 def _alone(part: Part) -> Report:
     try:
         return Check(part.layer, part.arguments).run()
-    except (
-        TypeError,
-        ValueError,
-    ) as error:  # It follows no convention, so the whole speaks for it.
+    except (TypeError, ValueError) as error:
+        # It follows no convention, so the whole speaks for it.
         return Report("inconclusive", str(error))
 
 

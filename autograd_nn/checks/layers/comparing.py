@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd_nn.checks.differences.comparison import FIRST_STEP, Comparison
 from autograd_nn.checks.differences.directions import Lines, projected_lines
-from autograd_nn.checks.differences.problem import Points
+from autograd_nn.checks.differences.problem import Points, Problem
 from autograd_nn.checks.differences.richardson import EPS, RIGHT, SMALL, UNSEEN, WRONG
 from autograd_nn.checks.differences.rounding import (
     COARSE_RESOLUTION,
@@ -28,7 +28,7 @@ def compare(trial: Trial, points: Points | None = None, far: bool = False) -> li
     _measure_zeros_against_the_rest(lines)
     found = list(map(Comparison, lines))
     doubtful = [x for x in found if x.worst != RIGHT and not _agrees_at_a_short_step(x)]
-    rounding = cache(partial(rounding_in, problem, WIDTHS[1:2]))
+    rounding = cache(partial(_rounding, problem))
     for comparison in doubtful:
         # Looking for stairs takes many calls where there are kinks, so it needs a reason.
         if not (_is_rough(comparison) and rounding() is not None):
@@ -42,7 +42,34 @@ def compare(trial: Trial, points: Points | None = None, far: bool = False) -> li
             refit(comparison, noise)
     if any(comparison.worst == WRONG for comparison in found):
         _allow_for_narrow_claims(trial, found)
+    for comparison in found:
+        if comparison.worst == WRONG and _is_faint(comparison):
+            comparison.withdraw_refutations()
     return found
+
+
+def _rounding(problem: Problem) -> np.ndarray | None:
+    """A faint slope crosses few stairs of float32 in a short step, and seems to have lower ones."""
+    value = problem.value.ravel()
+    floor = np.finfo(np.float32).eps * np.abs(value) / 2
+    near = problem.at([x * (1 + 1e-3 * np.pi) for x in problem.points])
+    is_narrow = (
+        all(np.array_equal(x, x.astype(np.float32)) for x in (value, near))
+        and (value != near).any()
+    )
+    noise = rounding_in(problem, WIDTHS[1:2])
+    return noise if not is_narrow else floor if noise is None else np.maximum(noise, floor)
+
+
+def _is_faint(comparison: Comparison) -> bool:
+    """Whether the short steps may have moved the output by less than it is rounded by."""
+    lines, wrong = comparison.lines, comparison.status == WRONG
+    if (comparison.misses * FIRST_STEP < 10 * EPS * np.abs(lines.centre))[wrong].all():
+        return True
+    if not (np.abs(comparison.numerical) <= comparison.margins)[wrong].all():
+        return False
+    rise, fall = lines.changes(list(range(len(wrong))), np.full(len(wrong), 0.3))
+    return bool((np.abs(rise) + np.abs(fall))[wrong].any())
 
 
 def _allow_for_narrow_claims(trial: Trial, found: list[Comparison]) -> None:

@@ -139,7 +139,8 @@ class Whole(Form):
 
     def run_forward(self, arguments: Sequence[Any]) -> Pass:
         result = self.forward(*arguments, **self._settings)
-        loss, *rest = result if isinstance(result, tuple) else (result,)
+        parts = result if isinstance(result, tuple) else (result,)
+        loss, *rest = parts[::-1] if isinstance(parts[0], dict) else parts
         if self.is_joint and not rest:
             raise TypeError(f"{self.name} gives a loss, but no gradients. {EXPECTED}")
         if np.size(loss) != 1:
@@ -174,6 +175,21 @@ class Whole(Form):
         return self.backward(*done.arguments)
 
 
+class LossOfPredictions(Form):
+    """A loss whose `backward(dvalues, y_true)` takes the predictions, and is that of the mean."""
+
+    def run_forward(self, arguments: Sequence[Any]) -> Pass:
+        losses, _, _ = super().run_forward(arguments)
+        predictions = getattr(self.owner, "output", arguments[0])
+        return Pass([np.asarray(np.mean(losses[0]))], predictions, arguments)
+
+    def settle(self, first: Pass) -> None:
+        self.upstream = []
+
+    def run_backward(self, done: Pass, gradients: Sequence[Any]) -> object:
+        return self.backward(done.cache, *done.arguments[1:])
+
+
 EXPECTED = (
     "check_layer takes an object with forward and backward, a pair of functions (forward, "
     "backward), or a network with params, loss and gradient."
@@ -195,7 +211,10 @@ def form_of(layer: Any) -> Form:
     if method("loss") and method("gradient") and hasattr(layer, "params"):
         return Whole(layer, layer.loss, layer.gradient)
     if method("forward") and method("backward"):
-        return Form(layer, layer.forward, layer.backward)
+        takes_predictions = [x.name for x in _positional(layer.backward)] == ["dvalues", "y_true"]
+        return (LossOfPredictions if takes_predictions else Form)(
+            layer, layer.forward, layer.backward
+        )
     if method("loss") and hasattr(layer, "params"):
         return Whole(layer, layer.loss, None)
     if inspect.isfunction(layer):

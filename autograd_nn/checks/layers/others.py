@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd_nn.checks.differences.problem import Problem, step_scales, weights
 from autograd_nn.checks.layers.trial import Trial, fresh
-from autograd_nn.checks.layers.variables import argument_names
+from autograd_nn.checks.layers.variables import Variable, argument_names
 from autograd_nn.checks.mistakes.variations import Batch, batches, moved
 
 SECOND_CALL = "on a second call"
@@ -45,6 +45,7 @@ def _with_other_values(given: Trial) -> Trial:
     """A gamma of 1 hides a missing factor, and positive inputs hide a ReLU's missing mask."""
     pairs = list(zip(given.variables, given.points, strict=True))
     points = [moved(x, i, fills_zeros=i > 0 or not v.is_input) for i, (v, x) in enumerate(pairs)]
+    points = list(map(_of_ordinary_size, points, given.variables))
     other = given.but(points=points, setting="with other values")
     # An input without negative numbers may well be one that must have none.
     first = given.points[0]
@@ -57,6 +58,14 @@ def _with_other_values(given: Trial) -> Trial:
         if runs(flipped):
             return flipped
     return other if runs(other) else given.but(setting="again")
+
+
+def _of_ordinary_size(x: np.ndarray, variable: Variable) -> np.ndarray:
+    """With tiny weights, tanh is a straight line, and a deep network's slopes are lost."""
+    largest = np.abs(x).max(initial=0)
+    fan = x.size / min(x.shape[0], x.shape[-1]) if x.ndim > 1 and x.size else 1
+    wanted = 0.9 if variable.is_input and variable.keys[0] == 0 else min(4 / np.sqrt(fan), 0.9)
+    return np.asarray(x * wanted / largest) if 0 < largest < wanted / 4 and x.ndim > 1 else x
 
 
 def _as_second_call(first: Trial, second: Trial) -> Trial:
@@ -143,5 +152,9 @@ def _not_square(trial: Trial) -> list[Trial]:
 
 
 def _shaken(trial: Trial) -> Trial:
+    """Copies of a sample become new samples."""
+    first, *others = trial.arguments
+    if isinstance(first, np.ndarray) and first.dtype.kind == "f":
+        trial = trial.but(arguments=[moved(first, 19), *others])
     pairs = enumerate(zip(trial.variables, trial.points, strict=True))
     return trial.but(points=[moved(x, 20 + i) if v.is_input else x for i, (v, x) in pairs])

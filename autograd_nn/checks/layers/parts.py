@@ -92,6 +92,13 @@ class Network:
         earlier = filter(None, map(self._parameters_of, self.parts[: self.parts.index(part)][::-1]))
         return bool(next(earlier, wrong - {*self._names.values()} or self._unowned()) & wrong)
 
+    def is_unseen(self, part: Part, culprit: Culprit) -> bool:
+        """Whether the faulty gradient is that of an input with no parameter before it."""
+        if culprit.argument is None or id(part.originals[culprit.argument]) in self._names:
+            return False
+        earlier = self.parts[: self.parts.index(part)]
+        return not (self._unowned() or any(map(self._parameters_of, earlier)))
+
     def _unowned(self) -> set[str]:
         return {*self._names.values()}.difference(*map(self._parameters_of, self.parts))
 

@@ -112,15 +112,16 @@ class Trial:
         return self.but(arguments=arguments, points=points)
 
     def forward(self, points: Points) -> Pass:
-        return self.form.run_forward(self._prepared(points))
+        return self.form.run_forward(self.prepared(points))
 
     def before_backward(self, points: Points) -> Pass:
         """A network's `gradient` makes its own forward pass, which must draw what `loss` does."""
         if isinstance(self.form, Whole) and not self.form.is_joint:
-            return Pass([np.zeros(())], None, self._prepared(points))
+            return Pass([np.zeros(())], None, self.prepared(points))
         return self.forward(points)
 
-    def _prepared(self, points: Points) -> list[Any]:
+    def prepared(self, points: Points) -> list[Any]:
+        """Put the layer at its start, with these parameters, and give the arguments."""
         self.start.restore()
         for x, point in zip(self.variables, points, strict=True):
             if not x.is_input:

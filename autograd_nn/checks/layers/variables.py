@@ -136,10 +136,14 @@ def find_variables(
             f'grad_{lost[0]}. Store the gradient there, or say where it is, as in parameters={{"'
             f'{lost[0]}": "my_gradient"}}. If it is not trained, list those that are, or pass {{}}.'
         )
+    if not (results or form.is_loss) and 0 in integers and not _LABEL.search(names[0]):
+        floats.insert(0, inputs[0])
     left_out = [x for x in floats if x.returned is None and not x.stored]
-    # The first input of a network's first layer needs no gradient either.
+    # Nor does the input of a whole network need a gradient.
     needed = [
-        x for x in left_out if not _is_label(x, arguments, form) and (results or not parameters)
+        x
+        for x in left_out
+        if not _is_label(x, arguments, form) and (results or not (parameters and form.is_loss))
     ]
     inputs = [x for x in inputs if x.returned or x.stored or x in needed]
     skipped = [x.name for x in left_out if x not in needed and np.ndim(arguments[x.keys[0]])]

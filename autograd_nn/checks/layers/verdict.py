@@ -16,8 +16,9 @@ from autograd_nn.checks.layers.comparing import compare
 from autograd_nn.checks.layers.others import off_the_kinks, runs
 from autograd_nn.checks.layers.trial import Trial, fits
 from autograd_nn.checks.layers.variables import Variable
-from autograd_nn.checks.mistakes.code import line_that_computes
+from autograd_nn.checks.mistakes.code import line_that_computes, lines_run
 from autograd_nn.checks.mistakes.probe import Probe
+from autograd_nn.checks.mistakes.signatures import by_a_hair
 from autograd_nn.checks.picture import add_pictures
 from autograd_nn.checks.report import Culprit, Entry, Mistake, Report
 from autograd_nn.tracing import Source
@@ -56,6 +57,11 @@ class Judged:
             report.rows.append(row)
         self._weigh()
 
+    @property
+    def is_gross(self) -> bool:
+        """Whether it fails by more than a hair."""
+        return any(x.verdict == "fail" and not by_a_hair(x.worst) for x in self.report.rows)
+
     def _wrong_at_ties(self) -> Iterator[Culprit]:
         for i, (x, found) in enumerate(zip(self.trial.variables, self.comparisons, strict=True)):
             is_tied = x.is_input and found.worst == UNSEEN and has_ties([found.lines.point])
@@ -67,7 +73,7 @@ class Judged:
     def _culprit(self, x: Variable, mistake: Mistake | None, worst: Entry | None = None) -> Culprit:
         position = x.keys[0] if x.is_input else None
         culprit = Culprit(self.trial.form.name, "backward", None, None, position, x.name, worst)
-        culprit.definition = _line_of(self.trial, x)
+        culprit.definition = _line_of(self.trial, x, mistake)
         culprit.source = culprit.naming(mistake).definition
         return culprit
 
@@ -100,8 +106,8 @@ class Judged:
                 )
             report.reason += "."
 
-    def explain(self) -> Report:
-        """Name the mistake and the line behind each wrong row."""
+    def explain(self, names: bool = True) -> Report:
+        """Find the line behind each wrong row, and with `names` its mistake."""
         trial, report, pictured = self.trial, self.report, []
         for i, (x, comparison) in enumerate(zip(trial.variables, self.comparisons, strict=True)):
             row = report.rows[i]
@@ -109,7 +115,7 @@ class Judged:
                 continue
             if fits(self.claims[i], comparison.lines.point):
                 row = row_of(x.name, comparison)
-                mistake = faults.wrong_values(trial, comparison, row.worst)
+                mistake = faults.wrong_values(trial, comparison, row.worst) if names else None
                 pictured.append((row, comparison))
             else:
                 probe = Probe(comparison.lines.problem, i, comparison.is_coarse)
@@ -127,12 +133,16 @@ def _blur(comparison: Comparison) -> float:
     return np.max(errors, initial=0, where=(comparison.status == SMALL) & (errors > RESOLUTION))
 
 
-def _line_of(trial: Trial, x: Variable) -> Source | None:
+def _line_of(trial: Trial, x: Variable, mistake: Mistake | None) -> Source | None:
     keys = x.returned or (x.stored[0] if x.stored else (None,))
-    key = keys[-1]
+    key, position, targets = keys[-1], None, []
     if x.returned and len(keys) == 1:
         # A loss that returns its gradients too has itself in the first place.
         position = key + (trial.form.forward == trial.form.backward)
-        return line_that_computes(trial.form.backward, position)
-    targets = [f"[{key!r}]"] if x.returned or len(keys) > 1 else []
-    return line_that_computes(trial.form.backward, None, [*targets, f".{key}", f"d{x.name}"])
+    else:
+        targets = [f"[{key!r}]"] * bool(x.returned or keys[1:]) + [f".{key}", f"d{x.name}"]
+    seed = weights((trial.output(trial.points).size,))
+    with lines_run() as run:
+        trial.gradients(seed)
+    is_reshaping = mistake is not None and mistake.name in ("transposition", "shape")
+    return line_that_computes(trial.form.backward, position, targets, run, is_reshaping)

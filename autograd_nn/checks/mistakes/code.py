@@ -10,7 +10,7 @@ import re
 import sys
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from types import CodeType, FrameType
@@ -84,43 +84,58 @@ def definition_of(function: object) -> Source | None:
 
 
 def line_that_computes(
-    function: object, position: int | None, targets: Sequence[str] = ()
+    function: object,
+    position: int | None,
+    targets: Sequence[str] = (),
+    run: Mapping[CodeType, Container[int]] | None = None,
+    is_reshaping: bool = False,
 ) -> Source | None:
     """Where a function makes its result at `position`, or stores in a target that ends as given.
 
-    Failing that, where the function begins.
+    Failing that, where the function begins. With the lines that were `run`, it looks only at
+    those, and follows calls. A line that only reshapes counts if the fault `is_reshaping`.
     """
     start, code = definition_of(function), code_of(function)
-    statement = statement_with(code) if start and code else None
+    if not (start and code):
+        return None
+    handing = r"([\w.]+?)" + r"(\.(reshape|transpose)\(.*\))?" * (not is_reshaping)
+    helpers = {x.co_name: x for x in run or () if x is not code}
+    found, endings = None, [*targets, *["return"] * (position is not None)]
+    # A backward pass may leave the storing to a helper.
+    codes = [code, *(helpers.values() if position is None else ())]
+    while codes:
+        code = codes.pop(0)
+        for line, target, value in _stores(code, position or 0):
+            is_run = run is None or line in run.get(code, ())
+            if is_run and any(
+                re.search(rf"(\b|(?=\W)){re.escape(x)}(\[.*\])?$", target) for x in endings
+            ):
+                found, codes = Source(code.co_filename, line), []
+                callee = re.fullmatch(r"self\.(\w+)\([\w, ]*\)", value)
+                if handed := re.fullmatch(handing, value):
+                    endings = [handed[1]]
+                    continue
+                if callee and callee[1] in helpers:
+                    codes, endings, position = [helpers.pop(callee[1])], ["return"], 0
+                break
+    return found or start
+
+
+def _stores(code: CodeType, position: int) -> list[tuple[int, str, str]]:
+    """The line, target and value of each assignment and return of a function, the last first."""
+    statement = statement_with(code)
+    last = max(line or 0 for _, _, line in code.co_lines())
+    stores = []
     for node in ast.walk(statement) if statement else ():
-        if start and isinstance(node, ast.FunctionDef):
-            first = min([node.lineno, *(x.lineno for x in node.decorator_list)])
-            if first == start.line:
-                return start._replace(line=_computing_line(node, position, targets) or node.lineno)
-    return start
-
-
-def _computing_line(
-    function: ast.FunctionDef, position: int | None, targets: Sequence[str]
-) -> int | None:
-    stores: list[tuple[int, str, ast.expr]] = []
-    for node in ast.walk(function):
         if isinstance(node, ast.Assign | ast.AugAssign):
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            stores.append((node.lineno, ast.unparse(target), node.value))
-        elif isinstance(node, ast.Return) and node.value and position is not None:
+            stores.append((node.lineno, ast.unparse(target), ast.unparse(node.value)))
+        elif isinstance(node, ast.Return) and node.value:
             parts = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
-            stores.append((node.lineno, "return", parts[min(position, len(parts) - 1)]))
-    found, endings = None, [*targets, "return"]
-    for line, place, value in sorted(stores, key=lambda store: -store[0]):
-        if any(re.search(rf"(\b|(?=\W)){re.escape(x)}(\[.*\])?$", place) for x in endings):
-            # A line that only hands a variable on, perhaps in another shape, computes nothing.
-            handed = re.fullmatch(r"([\w.]+?)(\.(reshape|transpose)\(.*\))?", ast.unparse(value))
-            found = line
-            if handed is None:
-                break
-            endings = [handed[1]]
-    return found
+            stores.append(
+                (node.lineno, "return", ast.unparse(parts[min(position, len(parts) - 1)]))
+            )
+    return sorted([x for x in stores if code.co_firstlineno < x[0] <= last], reverse=True)
 
 
 def place_of_error(error: BaseException) -> tuple[CodeType | None, int]:

@@ -10,7 +10,7 @@ import copy
 import gc
 import itertools
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -32,6 +32,14 @@ class Repair(NamedTuple):
     @contextmanager
     def made(self) -> Iterator[None]:
         old = self.function.__code__
+        try:
+            with suppress(SyntaxError):  # The edit makes no sense here, as for `*operands`.
+                self.function.__code__ = self._code(old)
+            yield
+        finally:
+            self.function.__code__ = old
+
+    def _code(self, old: CodeType) -> CodeType:
         # With these in its memo, the copy has the new nodes in place of the old.
         memo: dict[int, Any] = {id(node): _parsed(x, node) for node, x in self.edits.items()}
         module = ast.Module([copy.deepcopy(self.statement, memo)], [])
@@ -40,11 +48,7 @@ class Repair(NamedTuple):
             codes += [x for x in code.co_consts if isinstance(x, CodeType)]
         # Two lambdas on one line have one name, but the edit has left only one of them as it was.
         namesakes = [x for x in codes if _place(x) == _place(old) and x.co_code != old.co_code]
-        try:
-            self.function.__code__ = next(iter(namesakes), old)
-            yield
-        finally:
-            self.function.__code__ = old
+        return next(iter(namesakes), old)
 
 
 def _place(code: CodeType) -> tuple[object, ...]:
@@ -99,8 +103,9 @@ def _additions(nodes: Sequence[ast.AST]) -> Iterator[tuple[Mistake, Edits]]:
         if name in map(ast.unparse, ast.walk(node.value)):
             continue
         if isinstance(target, ast.Subscript):
-            whole, index = ast.unparse(target.value), ast.unparse(target.slice)
-            text = f"{_NUMPY}.add.at({whole}, {_NUMPY}.s_[{index}], {value})"
+            whole = ast.unparse(target.value)
+            index = ast.unparse(ast.Subscript(ast.Name("s_"), target.slice))
+            text = f"{_NUMPY}.add.at({whole}, {_NUMPY}.{index}, {value})"
             if isinstance(node, ast.Assign) and ":" not in index:
                 advice += ", or np.add.at if an index can repeat"
         elif isinstance(node, ast.Assign) and not isinstance(target, ast.Tuple | ast.List):

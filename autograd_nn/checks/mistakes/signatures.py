@@ -88,14 +88,14 @@ def name_mistake(case: Case, worst: Entry | None = None) -> Mistake | None:
 
 def by_a_hair(worst: Entry | None) -> str | None:
     """What to say if even the worst entry is all but right."""
-    if not (worst and worst.is_refuted):
-        return None
-    if not (gap := abs(worst.claimed / (worst.numerical or np.nan) - 1)) < HAIR:
-        return None
+    return missing_by(worst.gap) if worst and worst.is_refuted and worst.gap < HAIR else None
+
+
+def missing_by(gap: float) -> str:
     return (
-        f"it misses only by a hair, {gap:.0e} of its size. The usual cause is a small constant "
-        "that only one of the passes has, as in log(y + 1e-7) or sqrt(var + eps), or one that is "
-        "rounded. Training will hardly notice"
+        f"it misses {'only by a hair,' if gap < HAIR else 'by'} {gap:.0e} of its size. The usual "
+        "cause is a small constant that only one of the passes has, as in log(y + 1e-7) or "
+        "sqrt(var + eps), or one that is rounded"
     )
 
 
@@ -147,13 +147,13 @@ def _scaling(case: Case) -> Mistake | None:
     factor = (comparison.claims / comparison.numerical)[wrong][blur.argmin()]
     if not _is_scaled(comparison, factor):
         return None
-    if abs(factor + 1) < 1e-6 + min(blur.min(), 0.1):
+    if abs(factor + 1) < 1e-4 + min(blur.min(), 0.1):
         return Mistake("sign", "sign flipped")
     # Any one number is some multiple of any other.
     if not (_has_several_numbers(comparison) or _is_scaled_elsewhere(case, factor)):
         return None
     if not factor:
-        return Mistake("zero", "always zero")
+        return _repair(case) or Mistake("zero", "always zero")
     digits = int(np.clip(1 - np.log10(blur.min()), 1, 7))
     text = f"off by a constant factor: {factor:.{digits}g} times the right value"
     # A factor of 2 with two samples may be chance, so it has to follow the batch size.

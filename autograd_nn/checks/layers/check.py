@@ -10,20 +10,18 @@ import numpy as np
 
 from autograd_nn.checks.calling import plain_mode
 from autograd_nn.checks.differences.diagnosis import listed
-from autograd_nn.checks.layers import faults
+from autograd_nn.checks.layers.blame import blames_a_part, check_each_part
 from autograd_nn.checks.layers.borrowing import NoSlope, borrowed, with_variables
+from autograd_nn.checks.layers.errors import culprit_of, shapes_of
 from autograd_nn.checks.layers.forms import Whole, form_of
 from autograd_nn.checks.layers.guards import guards_of
 from autograd_nn.checks.layers.others import other_trials
 from autograd_nn.checks.layers.parts import Network, Part
 from autograd_nn.checks.layers.trial import BackwardError, Trial
 from autograd_nn.checks.layers.verdict import Judged
-from autograd_nn.checks.mistakes.code import definition_of, place_of_error
-from autograd_nn.checks.mistakes.repairs import Repair, repairs_in
-from autograd_nn.checks.mistakes.signatures import by_a_hair, missing_by
-from autograd_nn.checks.report import Culprit, Mistake, Report
+from autograd_nn.checks.mistakes.signatures import missing_by
+from autograd_nn.checks.report import Mistake, Report
 from autograd_nn.switch import isolated
-from autograd_nn.tracing import Source
 from autograd_nn.tree import Tree
 
 _BUT_FOR_A_HAIR = "All is right but for a small constant that the backward pass leaves out."
@@ -106,11 +104,16 @@ class Check:
                 self.error, form = error.__cause__, self.trial.form
                 report = Report("fail", f"The backward pass of {form.name} raises an error")
                 report.reason += f" {self.trial.setting}." if self.trial.setting else "."
-                if not self.explains or self._blames_a_part(report, Network(self.trial)):
+                if not self.explains or blames_a_part(report, Network(self.trial), _alone):
                     return report
-                shapes = _shapes_of(self.trial)
-        report.culprits = [self._explained_error(form.name, shapes)]
+                shapes = shapes_of(self.trial)
+        assert self.error is not None
+        report.culprits = [culprit_of(self.error, form, shapes, self._rerun)]
         return report
+
+    def _rerun(self) -> tuple[Report, BaseException | None]:
+        again = replace(self, explains=False, error=None)
+        return again.run(), again.error
 
     def _judge_all(self, bare: Trial) -> Judged:
         """The first trial that fails, by more than a hair if there is one, or else the given."""
@@ -189,91 +192,13 @@ class Check:
         report = judged.report
         if report.verdict == "fail":
             network = Network(judged.trial)
-            if not self._blames_a_part(report, network):
+            if not blames_a_part(report, network, _alone):
                 judged.explain()
                 if network.parts:
                     network.explain_joints(report)
         elif report and isinstance(judged.trial.form, Whole):
-            _check_each_part(report, Network(judged.trial))
+            check_each_part(report, Network(judged.trial), _alone)
         return report
-
-    def _blames_a_part(self, report: Report, network: Network) -> bool:
-        """Find the first layer, going backward, whose fault accounts for the wrong gradients."""
-        wrong = [row for row in report.rows if row.verdict == "fail"]
-        gross = [row for row in wrong if not by_a_hair(row.worst)]
-        names = {row.name for row in gross or wrong}
-        for part in network.going_backward():
-            alone = _alone(part)
-            culprits = [
-                x
-                for x in alone.culprits or alone.kinks
-                if x.mistake != "hair" or (wrong and not gross)
-            ]
-            if any(not wrong or network.can_spoil(part, x, names) for x in culprits):
-                name = network.name_of(part)
-                # Its positions are those of the layer's own inputs.
-                report.culprits = [replace(x, op=name, argument=None) for x in culprits]
-                report.gradients = alone.gradients
-                kind = "" if name == culprits[0].op else f" ({culprits[0].op})"
-                report.reason += f" Going backward, the first layer at fault is {name}{kind}."
-                return True
-        return False
-
-    def _explained_error(self, name: str, shapes: str) -> Culprit:
-        assert self.error is not None and self.trial is not None
-        error, (code, line) = self.error, place_of_error(self.error)
-        source = Source(code.co_filename, line) if code else definition_of(self.trial.form.backward)
-        mistake = faults.of_broadcasting(error)
-        if mistake is None and code:
-            mistake = self._transposition(code, line)
-        text = f"{shapes} it raises {type(error).__name__}: {str(error).strip()}"
-        culprit = Culprit(name, "backward", source, None, definition=source)
-        return culprit.naming(
-            Mistake(mistake.name, f"{mistake.text}. As it is, {text}")
-            if mistake
-            else Mistake("error", text)
-        )
-
-    def _transposition(self, code: Any, line: int, earlier: Repair | None = None) -> Mistake | None:
-        """The one on this line that, with others on later lines, makes the layer right."""
-        for repair in repairs_in(code, {line}):
-            if repair.mistake.name == "transposition":
-                both = repair._replace(edits=earlier.edits | repair.edits) if earlier else repair
-                again = replace(self, explains=False, error=None)
-                with both.made():
-                    report = again.run()
-                if again.error is None:
-                    is_right = all(x.verdict == "pass" or by_a_hair(x.worst) for x in report.rows)
-                else:
-                    there, later = place_of_error(again.error)
-                    is_later = there is not None and there.co_name == code.co_name and later > line
-                    is_right = is_later and bool(self._transposition(code, later, both))
-                if is_right:
-                    return repair.mistake
-        return None
-
-
-def _check_each_part(report: Report, network: Network) -> None:
-    """The parameters' gradients are right, which says nothing of the first layer's input."""
-    excused = []
-    for part in network.going_backward():
-        # A first layer may well save itself that work.
-        culprits = [
-            x for x in _alone(part).culprits if x.mistake not in ("missing", "zero", "hair")
-        ]
-        name = network.name_of(part)
-        if culprits and all(network.is_unseen(part, x) for x in culprits):
-            report.verdict = "fail"
-            report.reason = (
-                f"{name} gives a wrong gradient for its input, which no parameter needs."
-            )
-            report.culprits = [replace(x, op=name, argument=None) for x in culprits]
-            return
-        excused += [name] * bool(culprits)
-    if excused:
-        report.notes.append(
-            f"Checked alone, {listed(excused)} would fail, but the others make up for that."
-        )
 
 
 def _alone(part: Part) -> Report:
@@ -282,12 +207,3 @@ def _alone(part: Part) -> Report:
     except (TypeError, ValueError) as error:
         # It follows no convention, so the whole speaks for it.
         return Report("inconclusive", str(error))
-
-
-def _shapes_of(trial: Trial) -> str:
-    done = trial.forward(trial.points)
-    inputs = ", ".join(
-        str(x.shape) for x in done.arguments if isinstance(x, np.ndarray | np.generic)
-    )
-    outputs = ", ".join(str(x.shape) for x in trial.form.used_outputs(done.outputs))
-    return f"with inputs of shape {inputs or ()} and an upstream gradient of {outputs}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -125,14 +124,3 @@ def of_ties(probe: Probe) -> Mistake | None:
         "it is wrong where elements are equal. A mask such as x == x.max() gives the whole "
         "gradient to each of them; give it to one, with argmax, or share it out",
     )
-
-
-def of_broadcasting(error: BaseException) -> Mistake | None:
-    """NumPy refuses to store one gradient for each sample in the place of their sum."""
-    text = str(error)
-    shapes = [re.findall(r"\d+", x) for x in re.findall(r"\(([\d, ]*)\)", text)][:2]
-    if len(shapes) == 2 and re.search("into shape|non-broadcastable output", text):
-        small, large = sorted(shapes, key=len)
-        if len(large) > len(small) and large[len(large) - len(small) :] == small:
-            return SUM_MISSING
-    return None

@@ -169,6 +169,12 @@ def transformer_with_nan():
 
 
 @graph
+def transformer_encoder():
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 4, 32, batch_first=True), 6)
+    return draw(model(normal(2, 8, 16)).mean())
+
+
+@graph
 def nested_loops():
     h, a = leaf(0.5, "x"), leaf(1.5, "a")
     for _ in range(12):
@@ -190,7 +196,11 @@ def nan_in_a_loop():
 @graph
 def wrong_rule():
     cube = ag.primitive(lambda x: x**3, lambda g, out, x: 2 * x**2 * g, name="cube")
-    return ag.gradcheck(lambda x: np.sin(cube(x) + 1), (0.5,), raise_exception=False).draw()
+
+    def f(x):
+        return np.sin(cube(x) + 1)
+
+    return ag.gradcheck(f, (0.5,), raise_exception=False).draw()
 
 
 @graph

@@ -88,4 +88,6 @@ window.forksIntoSum = () => {
 // Whether nothing scrolls sideways, and no number is broken across lines.
 window.fitsWidth = () =>
   [document.documentElement, document.querySelector("aside")].every((x) => x.scrollWidth <= 390) &&
-  [...document.querySelectorAll(".number")].every((x) => x.getClientRects().length === 1);
+  [...document.querySelectorAll(".number, .unbroken")].every(
+    (x) => x.getClientRects().length === 1,
+  );

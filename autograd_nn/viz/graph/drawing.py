@@ -13,14 +13,20 @@ import numpy as np
 from autograd_nn.core import Tensor
 from autograd_nn.protocols import ArrayLike
 from autograd_nn.viz.graph.layout.blocks import nest_in_modules
-from autograd_nn.viz.graph.layout.fitting import Fitted, arrange, fit_scene
+from autograd_nn.viz.graph.layout.fitting import (
+    Fitted,
+    arrange,
+    close_while,
+    fit_scene,
+    is_too_wide,
+)
 from autograd_nn.viz.graph.layout.labels import Remarks
 from autograd_nn.viz.graph.reading.alarms import list_marks, mark_gradients, mark_non_finite
 from autograd_nn.viz.graph.reading.gradients import Causes, fill_gradients
 from autograd_nn.viz.graph.reading.reports import mark_report
 from autograd_nn.viz.graph.reading.values import copy_graph, fill_small_arrays
 from autograd_nn.viz.graph.writing.dot import Picture, render, render_svg
-from autograd_nn.viz.graph.writing.page import write_frame, write_page
+from autograd_nn.viz.graph.writing.page import View, write_frame, write_page
 
 FORMATS = ("dot", "svg", "png", "pdf", "html")
 NODE_LIMITS = range(10, 1001)
@@ -78,8 +84,10 @@ def draw(
         notes = fill_gradients(values, tensors, gradient, causes)
         mark_gradients(values, suspects, causes)
     marks = list_marks(values, ends)
-    fitted = fit_scene(graph, arrange(graph, depth, fold), ends, int(max_nodes))
-    return Drawing(fitted, Remarks(verdict, marks, notes), wrap, may_close=depth is None)
+    closed = arrange(graph, depth, fold)
+    narrow = closed if depth is not None else close_while(is_too_wide, graph, closed)
+    fitted = fit_scene(graph, narrow, ends, int(max_nodes))
+    return Drawing(fitted, Remarks(verdict, marks, notes), View(closed, wrap, depth is None))
 
 
 def _named_tensors(outputs: Any) -> tuple[list[Tensor], list[str]]:
@@ -102,15 +110,15 @@ def _named_tensors(outputs: Any) -> tuple[list[Tensor], list[str]]:
 class Drawing:
     """A graph as it was when `draw` saw it. A notebook shows its stepping page inline."""
 
-    def __init__(self, fitted: Fitted, remarks: Remarks, wrap: bool, may_close: bool) -> None:
-        self._fitted, self._remarks, self._wrap, self._may_close = fitted, remarks, wrap, may_close
+    def __init__(self, fitted: Fitted, remarks: Remarks, view: View) -> None:
+        self._fitted, self._remarks, self._view = fitted, remarks, view
 
     @cached_property
     def _picture(self) -> Picture:
-        return Picture(self._fitted.scene, self._remarks.footnotes(), self._wrap)
+        return Picture(self._fitted.scene, self._remarks.footnotes(), self._view.wrap)
 
     def _page(self, title: str) -> str:
-        return write_page(title, self._fitted, self._remarks, self._wrap, self._may_close)
+        return write_page(title, self._fitted, self._remarks, self._view)
 
     @property
     def dot(self) -> str:

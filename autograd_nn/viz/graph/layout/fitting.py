@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import accumulate, groupby, islice, pairwise, zip_longest
 from typing import NamedTuple
@@ -41,15 +41,24 @@ def arrange(graph: Block, depth: int | None, fold: bool) -> frozenset[Block]:
             if size == before:
                 break
     closed = _closed_from(graph, depth)
-    if depth is None:
-        deepest = max((level for _, level in _modules(graph)), default=0)
-        while deepest and _overflows(graph, closed):
-            closed |= _closed_from(graph, deepest)
-            deepest -= 1
+    if depth is not None:
+        return closed
+    return close_while(lambda graph, closed: _size(graph, closed) > SCREENFUL, graph, closed)
+
+
+def close_while(
+    overflows: Callable[[Block, Collection[Block]], bool], graph: Block, closed: frozenset[Block]
+) -> frozenset[Block]:
+    """Close the modules level by level, from the innermost to all but the outermost."""
+    deepest = max((level for _, level in _modules(graph)), default=0)
+    while deepest and overflows(graph, closed):
+        closed |= _closed_from(graph, deepest)
+        deepest -= 1
     return closed
 
 
-def _overflows(graph: Block, closed: Collection[Block]) -> bool:
+def is_too_wide(graph: Block, closed: Collection[Block]) -> bool:
+    """For Graphviz, which has no good way to break a loop or a skip connection into rows."""
     if _size(graph, closed) > SCREENFUL:
         return True
     scene = build_scene(graph, closed, [])

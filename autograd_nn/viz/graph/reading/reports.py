@@ -70,7 +70,8 @@ def _culprit_lines(culprit: Culprit) -> Iterator[str]:
         yield "Rounding hides this at the real inputs, so those numbers are for moderate ones."
     if culprit.hint:
         yield f"Hint: {culprit.hint.rstrip('.')}."
-    yield from _line("Called", culprit.source)
+    if culprit.source != culprit.definition:
+        yield from _line("Called", culprit.source)
     yield from _line("The faulty line is", culprit.definition)
 
 

@@ -11,6 +11,7 @@ import json
 from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
+from typing import NamedTuple
 
 from autograd_nn.viz.graph.layout import labels
 from autograd_nn.viz.graph.layout.blocks import Block
@@ -36,16 +37,21 @@ SCRIPTS = (
 FRAME_HEIGHT = 600  # pixels
 
 
-def write_page(
-    title: str, fitted: Fitted, remarks: labels.Remarks, wrap: bool, may_close: bool
-) -> str:
-    """With `may_close`, the page closes further modules to make the picture fit the window."""
+class View(NamedTuple):
+    """How the page opens."""
+
+    closed: frozenset[Block]
+    wrap: bool
+    may_close: bool  # further modules, to make the picture fit the window
+
+
+def write_page(title: str, fitted: Fitted, remarks: labels.Remarks, view: View) -> str:
     data = {
-        **_graph_record(fitted, remarks.marks),
+        **_graph_record(fitted, remarks.marks, view.closed),
         "verdict": [printable(line, 1000) for line in remarks.verdict],
         "notes": [printable(line, 1000) for line in remarks.notes],
-        "wrap": bool(wrap),
-        "mayClose": may_close,
+        "wrap": bool(view.wrap),
+        "mayClose": view.may_close,
         "longestDrawnSide": labels.LONGEST_DRAWN_SIDE,
         "mostNodesWithNumbers": labels.MOST_ITEMS_WITH_NUMBERS,
     }
@@ -73,7 +79,7 @@ def _read(name: str) -> str:
     return files(__package__).joinpath(name).read_text("utf-8")
 
 
-def _graph_record(fitted: Fitted, marks: Sequence[Value]) -> Record:
+def _graph_record(fitted: Fitted, marks: Sequence[Value], closed: frozenset[Block]) -> Record:
     scene = fitted.scene
     if fitted.closed:
         summarise_inside(fitted.graph, fitted.closed, fitted.limit)
@@ -101,7 +107,7 @@ def _graph_record(fitted: Fitted, marks: Sequence[Value]) -> Record:
             "kind": box.kind,
             "title": labels.loop_text(box) if is_loop else printable(labels.module_text(box), 200),
             "box": number_of(boxes[box][-1] if boxes[box] else None),
-            "closed": box in fitted.closed,
+            "closed": box in closed,
             "name": printable(box.title),
             "calls": [
                 (x.start, printable(x.path, 200), printable(x.extra, 200)) for x in box.calls

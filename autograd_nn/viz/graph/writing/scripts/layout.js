@@ -68,6 +68,7 @@ function arrangeBox(box, width, shrink) {
   box.turns = sum(
     rows.map((row) => row.columns.at(-1).flatMap((cell) => cell.rights).length ** 1.3),
   );
+  box.turns += box.segments.filter((x) => x.runsBack && x.from.cell.row !== x.to.cell.row).length;
   rows.forEach(levelRow);
   placeRows(box, rows);
 }

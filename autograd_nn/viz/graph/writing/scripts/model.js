@@ -30,7 +30,8 @@ for (const box of boxes) {
   box.starts = box.kind === "loop" ? box.runs.flat() : box.calls.map((call) => call.order);
   box.telling = valuesOf(box.telling);
 }
-for (const item of items) {
+for (const [id, item] of items.entries()) {
+  item.id = id;
   item.key = item.kind === "leaf" ? item.values.join() : undefined; // equal for a leaf's copies
   item.values = valuesOf(item.values);
   item.parameters = valuesOf(item.parameters);

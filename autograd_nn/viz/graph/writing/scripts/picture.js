@@ -20,8 +20,15 @@ function filled(made, attributes, children) {
   for (const child of children.flat(Infinity)) if (child) made.append(child);
   return made;
 }
+// A browser would end a line after the minus sign of a number, or of its exponent.
+function unbroken(text) {
+  if (typeof text !== "string") return text;
+  const kept = (part) => filled(document.createElement("span"), { class: "unbroken" }, [part]);
+  return text.split(/(-?\d[\d.]*e-\d+|-\d[\d.]*)/).map((part, i) => (i % 2 ? kept(part) : part));
+}
+
 const element = (tag, attributes, ...children) =>
-  filled(document.createElement(tag), attributes, children);
+  filled(document.createElement(tag), attributes, children.flat(Infinity).map(unbroken));
 const shape = (tag, attributes, ...children) =>
   filled(document.createElementNS(svg.namespaceURI, tag), attributes, children);
 const refill = (target, ...children) => (target.replaceChildren(), filled(target, {}, children));

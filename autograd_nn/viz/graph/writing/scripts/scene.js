@@ -50,7 +50,7 @@ function buildScene() {
     const repeats = edge.repeatRoles
       .filter(([, box]) => shown.has(boxes[box]))
       .map(([text]) => text);
-    const outlet = tail.kind === "leaf" ? "" : items.indexOf(edge.tail) + edge.tailRole;
+    const outlet = tail.kind === "leaf" ? "" : edge.tail.id + edge.tailRole;
     const key =
       head.kind === "module" ? [tail.id, outlet, head.id, loop?.id, repeats].join() : number;
     if (!links.has(key)) {
@@ -102,8 +102,7 @@ const framesAround = (node) => (node.parent ? [node.parent, ...framesAround(node
 // A value that several nodes in one box read comes into it once, and forks there. So does one that
 // the first repeat takes from outside and the others from the repeat before.
 function withForks(links, forks) {
-  const inputOf = ({ head, uses: [use] }) =>
-    [head.id, items.indexOf(use.user.item), use.position].join();
+  const inputOf = ({ head, uses: [use] }) => [head.id, use.user.item.id, use.position].join();
   const inputs = groupBy(
     links.filter((link) => link.uses.length),
     inputOf,
@@ -348,7 +347,7 @@ function linkLines(link, scene) {
   if (
     !flows.length ||
     (isFromLeaf && !list[0].isScalar) ||
-    (link.tail.kind === "fork" && list[0].isConstant)
+    (link.tail.kind === "fork" && list.every((value) => value.isConstant))
   ) {
     return { above: role.text ? [role] : [], below: [], flows };
   }

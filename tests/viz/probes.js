@@ -89,5 +89,5 @@ window.forksIntoSum = () => {
 window.fitsWidth = () =>
   [document.documentElement, document.querySelector("aside")].every((x) => x.scrollWidth <= 390) &&
   [...document.querySelectorAll(".number, .unbroken")].every(
-    (x) => x.getClientRects().length === 1,
+    (x) => new Set([...x.getClientRects()].map((box) => box.top)).size === 1,
   );

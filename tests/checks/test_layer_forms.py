@@ -394,3 +394,11 @@ def test_a_loss_may_take_the_predictions_in_its_backward_pass():
             self.dinputs = 2 * (dvalues - y_true) / len(dvalues)
 
     assert names(check(Squares(), X, X[::-1])) == ["y_pred"]
+
+
+def test_a_huge_gradient_does_not_excuse_a_zero_beside_it():
+    class Lopsided(Scale):
+        def backward(self, dout):
+            return 1e30 * super().backward(dout)
+
+    assert wrong(check(Lopsided(factor=0), X)) == {"x": "factor", "weight": "zero"}

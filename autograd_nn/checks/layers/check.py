@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,7 @@ class Check:
     is_unguarded: bool = False  # The code's small constants have been shrunk.
     asked: Trial | None = None
     given: Judged | None = None  # the verdict on that, which may be from other values
+    passed: list[str] = field(default_factory=list)  # the settings of other trials
     trial: Trial | None = None  # the latest
     error: BaseException | None = None  # that the backward pass raised
 
@@ -112,14 +113,14 @@ class Check:
         return report
 
     def _rerun(self) -> tuple[Report, BaseException | None]:
-        again = replace(self, explains=False, error=None)
+        again = replace(self, explains=False, error=None, passed=[])
         return again.run(), again.error
 
     def _judge_all(self, bare: Trial) -> Judged:
         """The first trial that fails, by more than a hair if there is one, or else the given."""
         self.trial, notes = with_variables(bare, self.parameters, self.argnums)
         self.asked = self.trial
-        given, hair, tried = Judged(self.trial), None, []
+        given, hair, tried = Judged(self.trial), None, self.passed
         given.report.notes[:0], self.given = notes, given
         is_open = self.vary and given.comparisons and not given.is_gross
         for guesses in other_trials(self.trial) if is_open else ():
@@ -148,14 +149,13 @@ class Check:
             return None
         assert self.given and self.asked
         self.asked.prepared(self.asked.points)
+        rerun = replace(self, is_unguarded=True, passed=[])
         with guards.shrunk():
-            again = replace(self, is_unguarded=True).run()
-        if not again:
-            return (
-                again
-                if again.verdict == "fail" and "hair" not in {x.mistake for x in again.culprits}
-                else None
-            )
+            again = rerun.run()
+        if again.verdict == "fail" and "hair" not in {x.mistake for x in again.culprits}:
+            return again
+        if not again or judged.trial.setting not in ["", *rerun.passed]:
+            return None
         if self.given.report:
             return self.given.report
         report = self.given.explain(names=False)

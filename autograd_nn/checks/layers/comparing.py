@@ -69,7 +69,7 @@ def _is_faint(comparison: Comparison) -> bool:
     if not (np.abs(comparison.numerical) <= comparison.margins)[wrong].all():
         return False
     rise, fall = lines.changes(list(range(len(wrong))), np.full(len(wrong), 0.3))
-    return bool((np.abs(rise) + np.abs(fall))[wrong].any())
+    return bool((np.abs(rise) + np.abs(fall) > 0.01 * np.abs(lines.claims))[wrong].any())
 
 
 def _allow_for_narrow_claims(trial: Trial, found: list[Comparison]) -> None:
@@ -110,4 +110,6 @@ def _measure_zeros_against_the_rest(every: list[Lines]) -> None:
     largest = max(np.max(x.sizes, initial=0, where=np.isfinite(x.sizes)) for x in every)
     for lines in every:
         if lines.sizes.max(initial=0) < 1e-11 * largest:
-            lines.sizes = np.full(lines.sizes.shape, 0.1 * largest)
+            lines.sizes = np.minimum(
+                np.full(lines.sizes.shape, 0.1 * largest), np.abs(lines.centre)
+            )

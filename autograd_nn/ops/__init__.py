@@ -28,6 +28,7 @@ from autograd_nn.ops import (  # noqa: F401
     selection,
     shapes,
     sorting,
+    sparse,
     special,
     statistics,
     steps,

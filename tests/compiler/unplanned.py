@@ -9,8 +9,33 @@ COMPLEX = {
     "irfftn", "ihfft", "parts of complex numbers", "sort_complex", "linalg.eig of a rotation",
 }  # fmt: skip
 
+# Of SciPy's functions, these go by way of complex numbers or run a solver.
+SOLVED_APART = {
+    *[f"scipy.signal.{name}" for name in (
+        "convolve", "csd", "fftconvolve", "oaconvolve", "stft", "welch",
+    )],
+    *[f"scipy.optimize.{name}" for name in (
+        "bisect", "brenth", "brentq", "fixed_point", "fsolve", "newton", "ridder", "root",
+        "root_scalar", "toms748",
+    )],
+    *[f"scipy.sparse.{name}" for name in ("bicgstab", "cg", "gmres", "spsolve")],
+    "scipy.integrate.odeint", "scipy.linalg.eig", "scipy.linalg.eigvals",
+}  # fmt: skip
+# And these may refuse their values.
+CHECKED = {
+    *[f"scipy.linalg.{name}" for name in (
+        "cho_factor", "cho_solve", "cholesky", "companion", "det", "eigh", "eigh_tridiagonal",
+        "eigvalsh", "expm", "expm_frechet", "fiedler_companion", "inv", "lstsq", "lu", "lu_factor",
+        "lu_solve", "norm", "pinv", "polar", "qr", "qr_multiply", "solve", "solve_banded",
+        "solve_continuous_lyapunov", "solve_sylvester", "solve_triangular", "sqrtm", "svd",
+        "svdvals",
+    )],
+    "scipy.ndimage.map_coordinates",
+}  # fmt: skip
+
 # They read a value, or use an op that cannot wait, so what is pending has to run first.
 SPLIT = {
+    *SOLVED_APART, *CHECKED,
     "F.avg_pool2d's rule", "allclose", "argwhere", "array2string", "array_equal",
     "array_equiv", "array_repr", "array_split", "array_str", "average",
     "constants of linear algebra", "cov", "diff", "digitize", "divide.reduce", "extract",
@@ -31,6 +56,7 @@ SPLIT = {
 
 # The backward pass, or some other part of the call, runs op by op.
 FALL_BACK = {
+    *SOLVED_APART,
     "array_split", "diff", "divide.reduce", "getitem", "gradient", "linalg.lstsq", "linspace",
     "marks of non-smooth elements", "max with where and initial", "min with where and initial",
     "prod with where and initial", "split", "subtract.reduce", "sum with where and initial",

@@ -1,0 +1,117 @@
+"""The solution x of F(x, p) = 0 as an op, differentiated by the implicit function theorem.
+
+With J = ∂F/∂x, the share of p is -u ∂F/∂p, where u J = g. That u is itself the solution of such an
+equation, and comes from the same op. So there are derivatives of any order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.sparse.linalg import LinearOperator, gmres
+
+from autograd_nn.core import Tensor
+from autograd_nn.protocols import Array
+from autograd_nn.scipy.functions import Function, OnArrays, SolverError, joined, parted, solver_op
+
+Solve = Callable[[np.ndarray, bool], np.ndarray]  # J⁻¹ b or, if the flag says so, J⁻ᵀ b
+
+_FEW, _MANY = 100, 4000  # unknowns: J is always formed for few, and never for more than many.
+_RESTART = 50
+_RESIDUAL = 1e-11
+
+
+def _shares(
+    g: Array,
+    x: Array,
+    start: Array,
+    p: Array,
+    *constants: Array,
+    condition: Function,
+    solve: object,
+) -> list[Any]:
+    pull, n = condition.pullback(0), x.size
+
+    def mismatch(u: Tensor, given: Tensor, *constants: Tensor) -> Tensor:
+        g, x, p = parted(given, n, n)
+        return pull.on_tensors(u, x, p, *constants) - g
+
+    settings = {"condition": condition.derived(mismatch), "solve": partial(_adjoint, condition)}
+    u = implicit(np.zeros(n), joined([g, x, p]), *constants, **settings)
+    return [None, condition.pullback(1)(-u, x, p, *constants), *[None] * len(constants)]
+
+
+# `solve(start, p, *constants)` gives the real vector x at which `condition(x, p, *constants)` is 0.
+implicit = solver_op("root", lambda *inputs, condition, solve: solve(*inputs), _shares)
+
+
+def _adjoint(condition: Function, start: np.ndarray, given: np.ndarray, *constants: Any) -> Any:
+    """The u for which u J = g."""
+    n = len(start)
+    g, x, p = parted(given, n, n)
+    if not (np.isfinite(g).all() and g.any()):
+        return np.full(n, np.nan if g.any() else 0.0)
+
+    def times_jacobian_at(x: np.ndarray) -> OnArrays:
+        return condition.pullback(0).bound((g,), (x, p, *constants))
+
+    with np.errstate(all="ignore"):
+        product = times_jacobian_at(x)
+        solve = _if_diagonal(product, n) if n > _FEW else None
+        if not solve and n > _FEW and (u := _iteratively(product, g)) is not None:
+            return u
+        solve = solve or _by_factors(np.stack(list(map(product, np.eye(n)))))
+        u = solve(g, True)
+        # At a multiple root the solver stops just beside the singular point. One more step of
+        # Newton's method then changes J by half, where at a simple root it changes nothing.
+        closer = x - solve(condition.at(x, p, *constants), False)
+        change = solve(times_jacobian_at(closer)(u) - g, True)
+    if not np.isfinite(u).all() or abs(change).max() > 0.1 * abs(u).max():
+        raise _singular()
+    return u
+
+
+def _if_diagonal(product: OnArrays, n: int) -> Solve | None:
+    """For equations that each have one unknown of their own."""
+    diagonal, probe = product(np.ones(n)), np.sin(np.arange(1, n + 1))
+    is_diagonal = np.allclose(product(probe), diagonal * probe, 1e-12, 0)
+    return (lambda b, transposed: b / diagonal) if is_diagonal else None
+
+
+def _iteratively(product: OnArrays, g: np.ndarray) -> np.ndarray | None:
+    """None once it has cost as many products as forming J does."""
+    n = len(g)
+    operator = LinearOperator((n, n), lambda u: np.array(product(u)), dtype=float)
+    u, failed = gmres(operator, g, rtol=_RESIDUAL, restart=_RESTART, maxiter=n // _RESTART)
+    if failed and n > _MANY:
+        raise _singular()
+    return None if failed else u
+
+
+def _by_factors(jacobian: np.ndarray) -> Solve:
+    # Equations and unknowns of unlike size must not pass for a low rank.
+    rows = abs(jacobian).max(1)
+    columns = abs(scaled := jacobian / rows[:, None]).max(0)
+    if not np.isfinite(scaled := scaled / columns).all():
+        raise _singular()
+    factors, pivots, _ = lapack.dgetrf(scaled)
+    if not lapack.dgecon(factors, abs(scaled).sum(0).max())[0] > 4 * np.finfo(float).eps:
+        raise _singular()
+
+    def solve(b: np.ndarray, transposed: bool) -> np.ndarray:
+        before, after = (columns, rows) if transposed else (rows, columns)
+        return lapack.dgetrs(factors, pivots, b / before, trans=int(transposed))[0] / after
+
+    return solve
+
+
+def _singular() -> SolverError:
+    return SolverError(
+        "The Jacobian of the equations is singular at the solution, or nearly so or not finite, so "
+        "the solution has no derivative. It is a multiple root, or one of a whole family: divide "
+        "out the repeated factor, or replace a redundant equation by one that fixes the solution."
+    )

@@ -168,7 +168,7 @@ def hips(job, seed):
 
 def require_agreement(name, found, expected):
     for mine, theirs in zip(found, expected, strict=True):
-        margin = 1e-3 * np.sqrt(np.mean(np.square(theirs)))
+        margin = 1e-3 * np.sqrt(np.mean(np.square(abs(theirs))))
         np.testing.assert_allclose(mine, theirs, rtol=1e-3, atol=margin, err_msg=name)
 
 

@@ -156,7 +156,8 @@ class ArrayFunction:
         slopes = point_like(slopes, x)
         if not self.gives_pairs:
             return np.asarray(slopes)
-        return np.asarray(of_complex_output(*np.moveaxis(slopes, -1 - x.ndim, 0), tolerance=1e-3))
+        of_real, of_imag = np.moveaxis(slopes, -1 - x.ndim, 0)
+        return np.asarray(of_complex_output(of_real, of_imag, tolerance=1e-3))
 
     def problem(self, gradient: Tree, points: Points) -> Problem:
         value = self(points)

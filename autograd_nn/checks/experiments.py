@@ -109,8 +109,8 @@ def numerical_gradient(
                 lines = Lines(problem, argument, None, None, slopes, np.abs(slopes))
                 found = Comparison(lines).refine(to_the_end=True)
                 slopes = np.where(found.status <= KINK, slopes, found.numerical)
-            slopes = slopes.T.reshape(value.shape + point.shape)
-            results.append(bound.from_pairs(slopes, bound.given[argument]).view(NumericalGradient))
+            block = slopes.T.reshape(value.shape + point.shape)
+            results.append(bound.from_pairs(block, bound.given[argument]).view(NumericalGradient))
     return tree.rebuild(inputs, results, is_one_value)
 
 

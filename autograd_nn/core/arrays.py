@@ -130,7 +130,8 @@ def require_numbers(dtype: np.dtype) -> None:
 
 def is_complex(x: Any) -> bool:
     """Whether a number, an array or anything else with a dtype is complex."""
-    return x.dtype.kind == "c" if hasattr(x, "dtype") else type(x) is complex
+    dtype = getattr(x, "dtype", None)
+    return type(x) is complex if dtype is None else dtype.kind == "c"
 
 
 def require_room(x: object, dtype: DTypeLike) -> None:

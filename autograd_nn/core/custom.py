@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from autograd_nn import tree
-from autograd_nn.core.arrays import StandIn, as_real, read_only, simplest
+from autograd_nn.core.arrays import StandIn, as_real, is_complex, read_only, simplest
 from autograd_nn.core.dispatch import NUMPY, REGISTERED
 from autograd_nn.core.errors import GraphError, ShapeError
 from autograd_nn.core.loose import is_loose, stacked
@@ -73,7 +73,10 @@ def primitive(
             raise TypeError(f"{label} must give {count} arrays, but gave {tree.describe(result)}.")
         return _own_copy(result) if count == 1 else tuple(map(_own_copy, result))
 
-    fenced = [_fence(r, label, i) if r else missing_rule(label, i) for i, r in enumerate(rules)]
+    fenced = [
+        _fence(r, label, i, bool(on_complex)) if r else missing_rule(label, i)
+        for i, r in enumerate(rules)
+    ]
     form = Form.POINTWISE if elementwise else Form.OPAQUE
     counts: dict[str, Any] = {"outputs": outputs, "residuals": residuals}
     op = Op(
@@ -119,7 +122,7 @@ def _own_copy(result: object) -> Array:
     return simplest(as_real(result, copy=True))
 
 
-def _fence(rule: Rule, name: str, position: int) -> Rule:
+def _fence(rule: Rule, name: str, position: int, takes_complex: bool) -> Rule:
     def fenced(g: Any, out: Any, *inputs: Operand, **settings: object) -> Array:
         if type(g) is tuple:
             zeros: list[Any] = [np.zeros(x.shape, x.dtype)[()] for x in out]
@@ -148,6 +151,11 @@ def _fence(rule: Rule, name: str, position: int) -> Rule:
         if share is None:
             raise GraphError(f"The rule for input {position} of {name} returned None.")
         share = share if isinstance(share := stacked(share), Tensor) else _own_copy(share)
+        if is_complex(share) and not takes_complex:
+            raise TypeError(
+                f"The rule for input {position} of {name} returned complex numbers, but that input "
+                "is real. Return their .real."
+            )
         expected = np.shape(inputs[position])
         if share.ndim == 0 and expected:
             return np.broadcast_to(share, expected)

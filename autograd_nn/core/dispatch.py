@@ -123,8 +123,6 @@ def _leave_to_numpy(function: Callable[..., Any], name: str, args: tuple, kwargs
     advice = "Write it with supported functions, or define it with ag.primitive."
     if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc) and "." not in name:
         advice = f"Give it a rule for each of its {ufunc.nin} input(s) with ag.register_ufunc."
-    if name.startswith("np.fft"):
-        advice = "Complex numbers and FFTs are not supported."
     refusal = (
         f"{name} is not differentiable here, and got a tensor that requires grad. {advice} "
         "If no gradient is needed, pass tensor.detach()."

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -80,7 +80,7 @@ class Node(ShapeDtype):
         if op.residuals:
             g = _of_outputs_alone(op, g)
         arguments = (g, self.out, *self.inputs) if saved is None else (g, *saved)
-        rules = op.rules if self.is_small else _rules_for(op, g)
+        rules = op.rules if self.is_small or self.dtype.kind == "f" else _rules_for(op, g)
         if op.joint:
             every = op.compute(rules[0], arguments, settings)
             return [parent and share for parent, share in zip(parents, every, strict=True)]
@@ -119,17 +119,12 @@ class Node(ShapeDtype):
 
 def _rules_for(op: Op, g: Any) -> Sequence[Rule]:
     is_due = op.on_complex == "holomorphic" and any(map(is_complex, g if type(g) is tuple else [g]))
-    return list(map(_conjugated, op.rules)) if is_due else op.rules
+    return [partial(_conjugated, rule) for rule in op.rules] if is_due else op.rules
 
 
-@lru_cache(maxsize=1024)
-def _conjugated(rule: Rule) -> Rule:
+def _conjugated(rule: Rule, g: Any, /, *values: object, **settings: object) -> Any:
     """The gradient ∂L/∂x + i ∂L/∂y goes back by g · conj(f′), which is conj(conj(g) · f′)."""
-
-    def conjugated(g: Any, *values: object, **settings: object) -> Any:
-        return tree.map_leaves(conj, rule(tree.map_leaves(conj, g), *values, **settings))
-
-    return conjugated
+    return tree.map_leaves(conj, rule(tree.map_leaves(conj, g), *values, **settings))
 
 
 _ARRAYS = (np.ndarray, StandIn)

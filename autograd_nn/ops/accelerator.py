@@ -15,10 +15,12 @@ from autograd_nn.core import Op, primitives
 from autograd_nn.core.arrays import is_complex
 from autograd_nn.core.op import POINTWISE, Rule, accelerator
 from autograd_nn.kernels import FUSED, Kernel, tuned
+from autograd_nn.kernels.blocks import run_in_blocks
 from autograd_nn.kernels.fusing.functions import run_native
 from autograd_nn.kernels.precision import LONGEST_SUM
 from autograd_nn.kernels.sizes import HUGE_ARRAY, LARGE_ARRAY, goes_native
 from autograd_nn.ops.arguments import sum_dtype
+from autograd_nn.ops.complex_parts import as_pairs, from_pairs
 from autograd_nn.protocols import Axes, Index, Operand, Settings, Shape
 
 
@@ -37,7 +39,13 @@ def compute(
     elif size >= LARGE_ARRAY and (op.kernel is FUSED or (op.form is POINTWISE and op.is_builtin)):
         # A ufunc or an operator makes one pass, which takes no plan to tell.
         pays_from = LARGE_ARRAY if type(function) is FunctionType else HUGE_ARRAY
-        if goes_native(size, pays_from) and _are_real(values):
+        if not _are_real(values):
+            # Views, and the rules of linear ops, do too little for that.
+            is_work = not op.makes_view if is_forward else op.reads != "shapes"
+            is_single = op.form is POINTWISE and not op.joint and op.outputs + op.residuals == 1
+            if is_single and is_work and goes_native(size, HUGE_ARRAY):
+                out = run_in_blocks(function, values, settings)
+        elif goes_native(size, pays_from):
             out = run_native(function, values, settings, least_passes=1 + (size < HUGE_ARRAY))
     return function(*values, **settings) if out is None else out
 
@@ -55,6 +63,8 @@ def _sum(x: ndarray, axis: Axes, keepdims: bool) -> ndarray:
     """NumPy adds in pairs only along adjacent elements. Elsewhere a long sum needs more digits."""
     if not (x.flags.c_contiguous and axis in (None, (x.ndim - 1,))):
         terms = x.size if axis is None else math.prod([x.shape[i] for i in axis])
+        if is_complex(x) and axis:  # The loops for real numbers are quicker.
+            return from_pairs(primitives.sum_(as_pairs(x), axis=axis, keepdims=keepdims))
         if (wide := sum_dtype(x.dtype, terms)) != x.dtype:
             return primitives.sum_.forward(x.astype(wide), axis, keepdims).astype(x.dtype)
     return primitives.sum_.forward(x, axis, keepdims)

@@ -79,9 +79,9 @@ def cast(x: Same, dtype: DTypeLike | None) -> Same:
     return x.astype(dtype)
 
 
-def double_type(*values: object) -> type:
+def double_type(*values: object) -> np.dtype:
     """float64, or complex128 if one of the values is complex."""
-    return np.complex128 if any(map(is_complex, values)) else np.float64
+    return np.dtype(np.complex128 if any(map(is_complex, values)) else np.float64)
 
 
 def sum_dtype(dtype: np.dtype, terms: int) -> np.dtype:

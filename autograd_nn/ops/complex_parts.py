@@ -37,7 +37,10 @@ imag: Op = linear(
 
 def _phase_share(g: Array, out: Array | None, z: Array) -> Array:
     # At 0 the phase jumps, and has the slope 0 as any step has.
-    return from_parts(0, g) / conj(np.where(z == 0, np.inf, z))
+    length = abs(z)
+    length = np.where(length == 0, np.inf, length)
+    slope = g / length
+    return from_parts(-z.imag / length * slope, z.real / length * slope)
 
 
 phase = _direct("phase", np.angle, _phase_share, label="angle")

@@ -90,7 +90,11 @@ degrees = ufunc_op(np.degrees, *rad2deg.rules, reads="shapes")
 
 def _sech_squared(x: Array) -> Array:
     """1 - tanh(x)², in a form whose digits do not cancel where tanh nears ±1."""
-    small = np.exp(-2 * (np.where(x.real < 0, -x, x) if is_complex(x) else abs(x)))
+    if is_complex(x):  # exp(∓2x) by its parts, as NumPy's real functions are the faster ones
+        size, turn = np.exp(-2 * abs(x.real)), np.copysign(2, -x.real) * x.imag
+        small = from_parts(size * np.cos(turn), size * np.sin(turn))
+    else:
+        small = np.exp(-2 * abs(x))
     return 4 * small / np.square(1 + small)
 
 

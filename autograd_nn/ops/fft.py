@@ -1,12 +1,10 @@
-"""np.fft. Each transform is linear, and its rule is the transform that runs the other way.
-
-The values come from scipy.fft, which can take several axes at once and on several threads.
-"""
+"""np.fft. Each transform is linear, and its rule is the transform that runs the other way."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,7 @@ from autograd_nn.core import Form, Op, builtin, implements
 from autograd_nn.core.arrays import is_complex
 from autograd_nn.core.op import Rule
 from autograd_nn.core.primitives import conj
-from autograd_nn.kernels import pool
+from autograd_nn.kernels import fourier
 from autograd_nn.ops.arguments import along, require_choice
 from autograd_nn.protocols import Array, Method, Shape
 
@@ -28,20 +26,16 @@ _OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward"
 def _transform(name: str, rule: Rule) -> Op:
     """`s` has the lengths along `axis` of the whole signal, which the input must fit."""
 
-    def forward(x: np.ndarray, s: Shape, axis: Shape, norm: str | None) -> np.ndarray:
-        import scipy.fft
-
-        return getattr(scipy.fft, f"{name}n")(x, s, axis, norm, workers=pool.thread_count())
-
     def share(g: Array, out: Array, x: Array, norm: str | None, **place: Shape) -> Array:
         return rule(g, norm=_OPPOSITE[norm], **place)
 
+    forward = partial(fourier.transform, name)
     return builtin(name, forward, share, form=Form.ALONG_AXIS, reads="shapes", on_complex="direct")
 
 
 def _weighted(half: Array, weight: float, s: Shape, axis: Shape, **rest: object) -> Array:
     """Half a spectrum, with a weight on each term that also stands for its mirror image."""
-    weights = np.ones(half.shape[axis[-1]], np.finfo(half.dtype).dtype)
+    weights = np.ones(half.shape[axis[-1]], half.dtype)
     weights[1 : (s[-1] + 1) // 2] = weight
     return half * weights.reshape(-1, *[1] * (half.ndim - 1 - axis[-1]))
 
@@ -95,7 +89,8 @@ def _family(op: Op, of_one: Method, of_two: Method, of_any: Method) -> None:
 
     @implements(of_any)
     def several(a: Array, s: Lengths = None, axes: Any = None, norm: str | None = None) -> Array:
-        axes = tuple(range(-(a.ndim if s is None else len(s)), 0) if axes is None else axes)
+        axes = range(-(a.ndim if s is None else len(s)), 0) if axes is None else axes
+        axes = [normalize_axis_index(axis, a.ndim) for axis in axes]
         if s is None:
             s = [a.shape[axis] for axis in axes]
             s = [*s[:-1], None] if s else s

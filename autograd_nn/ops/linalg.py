@@ -258,9 +258,9 @@ implements(np.linalg.det)(det)
 
 def _slogdet_share(g: Gradients, out: tuple[Array, Array], a: Array) -> Array:
     """The results are exp(i · imaginary part) and the real part of log det a."""
-    of_sign, of_log = g
-    if of_sign is not None:
-        of_log = (conj(out[0]) * of_sign).imag * 1j + (0 if of_log is None else of_log)
+    of_log: Any = 0 if g[1] is None else g[1]
+    if g[0] is not None:
+        of_log = (conj(out[0]) * g[0]).imag * 1j + of_log
     return per_matrix(of_log) * adjoint(inv(a))
 
 

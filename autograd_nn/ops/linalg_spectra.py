@@ -11,6 +11,7 @@ and the rules follow that choice.
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -105,7 +106,7 @@ def _phase_share(vectors: Array, is_pinned: Array, *turned: tuple[Array, Array |
     `turned` has all the vectors that turn with them, each with its gradient.
     """
     given = [(x, g) for x, g in turned if g is not None]
-    torque: Array = sum(_along(x, g).imag for x, g in given)
+    torque: Any = sum(_along(x, g).imag for x, g in given)
     pins = np.where(is_pinned, vectors.real, 0).sum(-2, keepdims=True)
     # An element near 0 pins nothing. The phase may then jump, so the result must not depend on it.
     small = np.finfo(vectors.dtype).eps ** 0.5
@@ -286,4 +287,5 @@ def complement(thin: Array, full: Array, deficient: Array | np.bool_) -> Array:
     extra = full[..., thin.shape[-1] :]
     normal = extra - thin @ (adjoint(thin) @ extra)
     normal = normal / np.sqrt(squared_magnitude(normal).sum(-2, keepdims=True))
-    return without_slope(normal, deficient | (extra.shape[-1] > 1 or is_complex(thin)))
+    is_arbitrary: Any = extra.shape[-1] > 1 or is_complex(thin)
+    return without_slope(normal, deficient | is_arbitrary)

@@ -83,8 +83,8 @@ def _log_sigmoid(x: Array) -> Array:
 
 
 def _floating(x: ArrayLike) -> Any:
-    x = x if isinstance(x := stacked(x), Tensor | np.generic) else as_real(x)
-    return x if x.dtype.kind == "f" else cast(x, np.float64)
+    array: Any = x if isinstance(x := stacked(x), Tensor | np.generic) else as_real(x)
+    return array if array.dtype.kind == "f" else cast(array, np.float64)
 
 
 def _cast(x: Any, dtype: np.dtype) -> Array:

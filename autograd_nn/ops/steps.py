@@ -59,8 +59,10 @@ def fix(x: Array) -> Array:
 
 
 @implements(np.imag)
-def imag(val: ArrayLike) -> Array:
-    return complex_parts.imag(val) if is_complex(val) else _imag(val)
+def imag(val: Array) -> Array:
+    if is_complex(val):
+        return complex_parts.imag(val)
+    return primitives.broadcast_to(_imag(val), shape=val.shape)  # so that an edit is refused
 
 
 @implements(np.angle)

@@ -119,13 +119,11 @@ class InFloat64(Interceptor):
     ) -> Result:
         if op is primitives.astype:
             if _is_narrow(like := np.empty(0, settings["dtype"])):
-                self.was_needed, settings["dtype"] = True, np.dtype(double_type(like))
+                self.was_needed, settings["dtype"] = True, double_type(like)
         elif not op.makes_view and any(map(_is_narrow, inputs)):  # A view must keep its base.
             self.was_needed = True
             inputs = tuple(
-                proceed(primitives.astype, x, dtype=np.dtype(double_type(x)))
-                if _is_narrow(x)
-                else x
+                proceed(primitives.astype, x, dtype=double_type(x)) if _is_narrow(x) else x
                 for x in inputs
             )
         result = proceed(op, *inputs, **settings)

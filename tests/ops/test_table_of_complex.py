@@ -43,8 +43,11 @@ def accepted_cases(name):
     count = 40 if THOROUGH else 3 if name.startswith("linalg") else 1
     for i, real in enumerate(largest_cases(row, 3 * count + 1)[:count]):
         every = range(len(real.inputs))
-        one = every[(zlib.crc32(name.encode()) + i) % 2 - 1 :][:1]
-        for places in [every, one][: len(every)]:
+        ends = [every[:1], every[-1:]][:: 1 - 2 * ((zlib.crc32(name.encode()) + i) % 2)]
+        enough = len(accepted) + 2
+        for places in [every, *ends] if every[1:] else [every]:
+            if len(accepted) == enough:
+                break
             case = with_complex_inputs(real, places)
             is_taken = is_taken_by_reference(case)
             try:

@@ -382,7 +382,7 @@ def _(draw):
     order = draw(st.sampled_from([1, 2, 3, np.inf]))
 
     def reference(x):
-        wide = x.astype(np.float64)
+        wide = x.astype(np.result_type(x, np.float64))
         return np.linalg.norm(wide.ravel(), order), np.linalg.norm(wide, 2)
 
     def norms(x):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -150,10 +151,14 @@ def _may_repeat(index: Index) -> bool:
     )
 
 
+def common_dtype(arrays: Sequence[Array]) -> np.dtype:
+    return np.result_type(*{x.dtype for x in arrays}) if arrays[1:] else arrays[0].dtype
+
+
 def _scatter_add(*pieces: Array, indices: list[Any], shape: Shape) -> np.ndarray:
-    if pieces[0].dtype == HALF:
+    if (dtype := common_dtype(pieces)) == HALF:
         return _scatter_add(*map(widened, pieces), indices=indices, shape=shape).astype(HALF)
-    total = np.zeros(shape, pieces[0].dtype)
+    total = np.zeros(shape, dtype)
     for piece, index in zip(pieces, indices, strict=True):
         if type(index) not in (int, slice) and _may_repeat(index):
             np.add.at(total, index, piece)

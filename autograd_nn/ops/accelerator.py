@@ -106,7 +106,7 @@ def _scatter_add(*pieces: ndarray, indices: list[Index], shape: Shape) -> ndarra
 
 
 def _add_with_enough_digits(pieces: Sequence[ndarray], indices: list[Index], shape: Shape) -> Any:
-    dtype = pieces[0].dtype
+    dtype = primitives.common_dtype(pieces)
     if dtype.itemsize < 8 or dtype == np.complex64:
         wide = sum_dtype(dtype, sum(map(_most_repeats, indices)))
         pieces = [piece.astype(wide, copy=False) for piece in pieces]

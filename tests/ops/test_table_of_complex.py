@@ -56,8 +56,9 @@ def accepted_cases(name):
                 if row.takes_complex and is_taken:
                     raise
             else:
-                assert is_taken, "It must refuse what its reference refuses."
-                accepted.append(case)
+                # NumPy refuses some mixes only because it multiplies in place.
+                assert is_taken or places != every, "It must refuse what its reference refuses."
+                accepted += [case] * is_taken
     return accepted
 
 

@@ -96,7 +96,7 @@ def _(draw):
     places = draw(st.lists(indices(x) | hnp.basic_indices(x.shape), min_size=1, max_size=3))
 
     def reference(*pieces):
-        total = np.zeros(x.size, pieces[0].dtype)
+        total = np.zeros(x.size, np.result_type(*pieces))
         for piece, place in zip(pieces, places, strict=True):
             np.add.at(total, np.arange(x.size).reshape(x.shape)[place], piece)
         return total.reshape(x.shape)

@@ -35,7 +35,9 @@ def ufunc(name, *ranges, constants=(), also=(), is_op=True, **traits):
     @row(f"scipy.special.{name}", *covers, takes_complex=name not in REAL_ONLY, **traits)
     def _(draw):
         def function(*xs):
-            return getattr(_ufuncs, name)(*[np.asarray(c, xs[0].dtype) for c in constants], *xs)
+            return getattr(_ufuncs, name)(
+                *[np.asarray(c, xs[0].real.dtype) for c in constants], *xs
+            )
 
         return Case(function, *within(draw, *ranges))
 

@@ -41,7 +41,8 @@ def _giving_tensors(function: Method) -> Method:
 
 
 def _attribute(module: str, name: str) -> Any:
-    if name.startswith("_") and name not in ("__array_api_version__", "__array_namespace_info__"):
+    # Without these two, SciPy turns to `gammainc`, which has rules.
+    if name in ("chdtr", "chdtrc") or (name.startswith("_") and not name.startswith("__array_")):
         raise AttributeError(f"The array API has no attribute {name!r}.")
     found = getattr(import_module(module), name)
     if module == "scipy.special":

@@ -62,7 +62,7 @@ def is_inexact(x):
 
 
 def derivative(jvp, f, args):
-    """Of `f(*args)` along one direction, as a vector."""
+    """Of `f(*args)` along one direction."""
     points = [x for x in tree.leaves(args) if is_inexact(x)]
 
     def call(*xs):
@@ -70,14 +70,28 @@ def derivative(jvp, f, args):
         result = f(*tree.map_leaves(lambda x: next(rest) if is_inexact(x) else x, args))
         return [y for y in tree.leaves(result) if is_inexact(y)]
 
-    _, slopes = jvp(call, tuple(points), tuple(np.asarray(x * x) for x in points))
+    return jvp(call, tuple(points), tuple(np.asarray(x * x) for x in points))[1]
+
+
+def as_vector(slopes):
     return np.concatenate([np.asarray(slope) for slope in slopes], axis=None)
+
+
+def may_have_slope(f, args):
+    """Tracing rules most calls out, and is far quicker than running them."""
+    try:
+        return bool(jax.eval_shape(lambda: derivative(jax.jvp, f, args)))
+    except jax.errors.ConcretizationTypeError:
+        return True
 
 
 def differentiable_calls(f):
     for args in CALLS:
         try:
-            slope = derivative(jax.jvp, f, args)
+            inspect.signature(f).bind(*args)
+            if not may_have_slope(f, args):
+                continue
+            slope = as_vector(derivative(jax.jvp, f, args))
         except Exception:
             continue
         if np.isfinite(slope).all() and slope.any():
@@ -86,7 +100,7 @@ def differentiable_calls(f):
 
 def agrees(name, args, slope):
     try:
-        found = derivative(ag.jvp, operator.attrgetter(name)(ag), args)
+        found = as_vector(derivative(ag.jvp, operator.attrgetter(name)(ag), args))
         return np.allclose(found, slope, 1e-4, 1e-8)
     except Exception:
         return False
@@ -94,6 +108,7 @@ def agrees(name, args, slope):
 
 def main():
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_disable_most_optimizations", True)  # Compiling takes all the time.
     warnings.simplefilter("ignore")
     importlib.import_module("autograd_nn.numpy"), importlib.import_module("autograd_nn.scipy")
     listed = runpy.run_path(Path(__file__).parents[1] / "docs/make_functions.py")["names"]()

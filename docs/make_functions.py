@@ -26,7 +26,7 @@ CONSTANTS = [
     if ours.__module__ == constants.__name__ and key not in QUERIES
 ]
 FAMILIES = {
-    "Elementwise and selecting": ("elementwise", "steps", "selection"),
+    "Elementwise and selecting": ("elementwise", "special", "steps", "selection"),
     "Reductions and statistics": ("reductions", "scans", "statistics", "sorting"),
     "Shapes, joins and repeats": ("shapes", "joining", "repetition"),
     "Picking by position": ("indexing",),

@@ -7,7 +7,6 @@ from scipy.optimize import elementwise
 from scipy.spatial.transform import Rotation
 
 import autograd_nn as ag
-from autograd_nn import tree
 
 X, Y = np.random.default_rng(0).uniform(0.1, 0.9, (2, 9))
 OF_ONE = {
@@ -20,14 +19,14 @@ OF_ONE = {
     special: "erf gammaln logit logsumexp softmax log_softmax",
     stats: "circmean circstd circvar describe differential_entropy gmean gstd gzscore hmean iqr "
     "kstat kstatvar kurtosis lmoment median_abs_deviation sem skew tmean tstd tvar variation "
-    "zscore",
+    "zscore entropy",
 }
 OF_TWO = {
     integrate: "trapezoid",
     linalg: "block_diag",
     signal: "fftconvolve oaconvolve freqs freqz lp2bp lp2hp lp2lp normalize",
     special: "xlogy",
-    stats: "zmap",
+    stats: "entropy bartlett pearsonr ttest_ind zmap",
 }
 OTHERS = {
     "resample": lambda x, y: signal.resample(x, 6),
@@ -42,7 +41,8 @@ OTHERS = {
 
 def check(name, function, count=2):
     def results(x, y):
-        found = tree.leaves(function(*(x, y)[:count]))
+        found = function(*(x, y)[:count])
+        found = list(found) if isinstance(found, tuple) else [found]
         return [r for r in found if hasattr(r, "dtype") and r.dtype.kind in "fc"]
 
     steps = 1e-6 * np.cos(7 * X), 1e-6 * np.sin(5 * Y)
@@ -65,10 +65,12 @@ x = ag.Tensor(X, requires_grad=True)
 for refused in (
     lambda: ndimage.gaussian_filter(x, 1),
     lambda: signal.fftconvolve(x, Y),
-    # Each would give the slope 0: at the first midpoint, an empty interval, and the logarithm.
+    # Each would take a shortcut here, and give a wrong slope.
     lambda: elementwise.find_root(lambda y, a: y - a, (0 * x.detach(), 2 * x.detach()), args=(x,)),
     lambda: integrate.tanhsinh(np.exp, x.detach(), x),
     lambda: stats.boxcox_llf(x[0] - X[0], x),
+    lambda: stats.yeojohnson_llf(0.5, x - X[0]),
+    lambda: signal.lfiltic(x, x + (1 - X[0]), x),
 ):
     with pytest.raises(ag.GraphCutError):
         refused()

@@ -89,6 +89,7 @@ PROGRAMS = {
     "make_diagonal": lambda h, np: h.jacobian(lambda x: np.make_diagonal(x, 0, -1, -2))(X),
     "primitive": with_own_rule,
     "convolve": convolved,
+    "fixed_point": square_root,
     "complex": lambda h, np: (
         h.grad(lambda z: np.sum(np.abs(np.fft.fft(z)) ** 3))(X + 1j * V),
         h.holomorphic_grad(np.sin)(1 + 2j),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from importlib import import_module
 from types import FrameType, ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +19,13 @@ _SHORTCUTS = {
     "find_minimum": ("init", "args"),
     "tanhsinh": ("a", "b"),
     "boxcox_llf": ("lmb",),
-    "yeojohnson_llf": ("lmb",),
+    "yeojohnson_llf": ("lmb", "data"),
+    "lfiltic": ("a",),
+    "lfilter_zi": ("a",),
 }
 
 
-def namespace(api_version: str | None, caller: FrameType) -> ModuleType:
+def namespace(api_version: Any, caller: FrameType) -> ModuleType:
     """`autograd_nn.array_api`, or NumPy's where that serves the call better."""
     np.empty(0).__array_namespace__(api_version=api_version)  # for its check of the version
     # array-api-compat, of which SciPy has a copy, wants one answer from all the arrays of a call.

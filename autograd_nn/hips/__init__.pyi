@@ -1,5 +1,6 @@
 from .misc import adam as adam
 from .misc import convolve as convolve
+from .misc import fixed_point as fixed_point
 from .misc import flatten as flatten
 from .misc import flatten_func as flatten_func
 from .misc import rmsprop as rmsprop

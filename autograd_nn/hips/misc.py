@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from autograd_nn import tree
+from autograd_nn import scipy, tree
+from autograd_nn.core import Tensor, no_grad
 from autograd_nn.core.loose import stacked
 from autograd_nn.ops.arguments import require_choice
 from autograd_nn.protocols import Array, Method
@@ -116,6 +117,19 @@ def adam(
         return step_size / (1 - b1**t) * mean / spread, (mean, square)
 
     return _descend(grad, x0, callback, num_iters, step)
+
+
+def fixed_point(f: Method, a: Tree, x0: Array, distance: Method, tol: float) -> Array:
+    """Repeat `x = f(a)(x)` until `distance(new, old) <= tol`. The steps are not differentiated."""
+    step = f(a)
+    with no_grad():
+        x, previous = stacked(step(x0)), x0
+        while distance(x, previous) > tol:
+            x, previous = stacked(step(x)), x
+    if not isinstance(x, Tensor):
+        return x
+    # The search is over, so one more step will do to put its result in the graph.
+    return scipy.optimize.fixed_point(step, x, xtol=np.inf, method="iteration")
 
 
 def convolve(

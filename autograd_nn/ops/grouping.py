@@ -12,6 +12,7 @@ from autograd_nn.core import ShapeError, Tensor, as_tensor, implements, value_of
 from autograd_nn.core.dispatch import call_on_arrays
 from autograd_nn.core.primitives import scatter_add
 from autograd_nn.ops.arguments import as_float, cast, double_type, operand
+from autograd_nn.ops.creation import linspace
 from autograd_nn.protocols import Array, ArrayLike, Method
 
 
@@ -73,7 +74,7 @@ def histogram_bin_edges(
         return as_tensor(edges)
     low, high = map(as_float, (np.min(a), np.max(a)) if range is None else range)
     margin = 0.5 * bool(low == high)
-    return cast(np.linspace(low - margin, high + margin, len(edges)), edges.dtype)
+    return linspace(low - margin, high + margin, len(edges), dtype=edges.dtype)
 
 
 def _histogram(function: Method, weights: Any, density: bool | None, *args: Any) -> Any:

@@ -124,7 +124,7 @@ def poly(seq_of_zeros: ArrayLike) -> Array:
     if given.ndim != 1 and (given.shape != (len(given),) * 2 or not given.size):
         raise ShapeError(f"poly needs roots along one axis, or a square matrix, not {given.shape}.")
     zeros = given if given.ndim == 1 else np.linalg.eigvals(given)
-    product = np.ones_like(zeros, shape=1)
+    product: Any = np.ones_like(zeros, shape=1)
     for factor in np.stack([np.ones_like(zeros), -zeros], 1):
         product = np.convolve(product, factor)
     return product if is_complex(given) else product.real

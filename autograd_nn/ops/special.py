@@ -14,6 +14,8 @@ import numpy as np
 
 from autograd_nn.core import Form, Op, Tensor, builtin, constant, implements
 from autograd_nn.core.arrays import as_real, is_complex
+from autograd_nn.core.dispatch import NUMPY
+from autograd_nn.core.from_scipy import load_rules
 from autograd_nn.core.loose import stacked
 from autograd_nn.core.op import Rule
 from autograd_nn.core.primitives import restore_axes, widened
@@ -205,6 +207,12 @@ def _normal_cdf_by_fit(x: Array) -> Array:
     inverse = 1 / (size + 3)
     tail = fast.polynomial(_TAIL_FIT, size * inverse) * (3 * inverse) * np.exp(-0.5 * size * size)
     return np.where(x > 0, 1 - tail, tail)
+
+
+@implements(np.i0)
+def _i0(x: ArrayLike) -> Any:
+    load_rules()
+    return NUMPY["scipy.special", "i0"](_floating(x))
 
 
 def from_scipy(name: str) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""Rows for polynomials, sets and histograms."""
+"""Rows for polynomials, sets, histograms and `i0`."""
 
 import numpy as np
 from hypothesis import strategies as st
@@ -63,3 +63,4 @@ calls(
 calls(
     np.apply_over_axes, lambda f, x: (f(np.sum, x, [0, -1]), f(np.cumsum, x, 1)), inputs=[(2, 2, 2)]
 )
+calls(np.i0, inputs=[(3,)])

@@ -1,13 +1,15 @@
-"""Polynomials, histograms and NumPy's constructors, forward and backward, beside the two peers.
+"""Polynomials, histograms, `dct` and NumPy's constructors, forward and backward, beside peers.
 
 Run `python -m benchmarks.polynomials`. Neither peer has most of these names, so each gets the
 shortest program of its own that computes the same.
 """
 
 import autograd.numpy as anp
+import autograd.scipy.special
 import numpy as np
 import torch
 
+from autograd_nn import scipy
 from benchmarks.ops import Job, compare
 from benchmarks.timing import print_head
 
@@ -30,6 +32,10 @@ def from_roots(np, zeros):
     return p
 
 
+def by_fft(module, x, turns):
+    return module.real(module.fft.rfft(module.concatenate([x, 0 * x]))[:-1] * turns)
+
+
 def either(ours, theirs):
     return lambda module, *inputs: theirs(*inputs) if module is anp else ours(*inputs)
 
@@ -37,6 +43,7 @@ def either(ours, theirs):
 def jobs(N=1_000_000):
     rng = np.random.default_rng(0)
     x, y, p, long = (rng.uniform(-1, 1, n) for n in (N, N, 8, 2000))
+    turns = 2 * np.exp(-0.5j * np.pi * np.arange(N) / N)
     places, edges = torch.tensor(x), torch.tensor(np.linspace(-1, 1, 101))
 
     def torch_histogram(w):
@@ -83,6 +90,12 @@ def jobs(N=1_000_000):
             either(lambda w: np.histogram(x, 100, (-1, 1), weights=w)[0], without_hips),
             torch_histogram,
         ),
+        "dct": Job(
+            (x,),
+            either(scipy.fft.dct, lambda x: by_fft(anp, x, turns)),
+            lambda x: by_fft(torch, x, torch.from_numpy(turns)),
+        ),
+        "i0": Job((x,), either(np.i0, autograd.scipy.special.i0), torch.i0),
         "r_": Job(
             (x, y),
             either(lambda x, y: np.r_[x, y], lambda x, y: anp.concatenate([x, y])),

@@ -18,7 +18,7 @@ from autograd_nn.ops.steps import no_share
 PAGE = Path(__file__).with_name("functions.md")
 # The text names these itself, so that the page is the same under every version of NumPy.
 NEWER = {"unstack", "cumulative_sum", "cumulative_prod", "matvec", "vecmat"}
-NO_GRADIENT = {"rvs"}
+NO_GRADIENT = {"rvs", "fftfreq", "rfftfreq"}
 QUERIES = (*constants.SHAPE_QUERIES, *constants.QUERIES, *constants.MEMORY_QUERIES)
 CONSTANTS = [
     key

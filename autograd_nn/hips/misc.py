@@ -128,8 +128,8 @@ def fixed_point(f: Method, a: Tree, x0: Array, distance: Method, tol: float) -> 
             x, previous = stacked(step(x)), x
     if not isinstance(x, Tensor):
         return x
-    # The search is over, so one more step will do to put its result in the graph.
-    return scipy.optimize.fixed_point(step, x, xtol=np.inf, method="iteration")
+    # The search is over, so to take its last step again puts the result in the graph.
+    return scipy.optimize.fixed_point(step, previous, xtol=np.inf, method="iteration")
 
 
 def convolve(

@@ -116,7 +116,7 @@ distribution("densities", "chi2.logpdf", POSITIVE, (2.5,), D.Chi2)
 distribution("densities", "beta.logpdf", UNIT, (2.5, 1.5), D.Beta)
 distribution("densities", "lognorm.logpdf", POSITIVE, (1.5,), lambda s: D.LogNormal(0.0, s))
 distribution("distribution functions", "norm.logcdf", REAL, (0.5, 1.5), None)
-distribution("distribution functions", "t.cdf", REAL, (3.5, 0.5, 1.5), None, fixed=1)
+distribution("distribution functions", "t.cdf", REAL, (3.5,), None, fixed=1)
 distribution("distribution functions", "gamma.cdf", POSITIVE, (2.5,), None, fixed=1)
 distribution("counts", "poisson.logpmf", POSITIVE, (2.5,), D.Poisson)
 distribution("counts", "bernoulli.logpmf", (0, 2), (0.3,), D.Bernoulli)
@@ -124,15 +124,23 @@ distribution("counts", "binom.logpmf", POSITIVE, (10.0, 0.3), D.Binomial, fixed=
 distribution(
     "counts", "nbinom.logpmf", POSITIVE, (2.5, 0.3), lambda n, p: D.NegativeBinomial(n, 1 - p)
 )
-CASES["vectors"].append(
-    (
-        "multivariate_normal.logpdf",
-        lambda rng: [rng.normal(size=(options.size // 32, 32)), np.ones(32), np.eye(32) + 0.5],
-        stats.multivariate_normal.logpdf,
-        lambda x, mean, cov: D.MultivariateNormal(mean, cov).log_prob(x),
-        None,  # It would make a matrix for each point.
-    )
-)
+
+
+def normal_vectors(count, size):
+    def theirs(x, mean, cov):
+        return D.MultivariateNormal(mean, cov).log_prob(x)
+
+    def make(rng):
+        return [rng.normal(size=(count, size)).squeeze(), np.ones(size), np.eye(size) + 0.5]
+
+    # HIPS autograd would make a matrix for each of many points.
+    hips = autograd.scipy.stats.multivariate_normal.logpdf if count == 1 else None
+    name = f"multivariate_normal.logpdf, {count} × {size}"
+    CASES["vectors"].append((name, make, stats.multivariate_normal.logpdf, theirs, hips))
+
+
+normal_vectors(options.size // 32, 32)
+normal_vectors(1, int(options.size**0.5))
 
 
 def cpu_ms(step):
@@ -177,6 +185,7 @@ for dtype in options.dtypes:
             inputs = make(np.random.default_rng(0))
             pairs = zip((ag, torch, autograd), functions, strict=True)
             ours, *peers = [time_of(library, f, inputs, dtype) for library, f in pairs]
+            assert min(peers) < np.inf, f"Neither peer has {name}."
             totals += ours, min(peers)
             cells = ["" if t == np.inf else f"{t:.1f}" for t in (ours, *peers)]
             print_row(name, *cells, f"{ours / min(peers):.2f}")

@@ -27,7 +27,7 @@ def refusal() -> str | None:
     """What to tell the user, if it is a function of SciPy's that is about to cut the graph."""
     for frame in reversed(_frames_in_scipy()):
         for module, name in _public_names(frame):
-            found = f"scipy.{module}.{name} got a tensor that requires grad, and would lose that. "
+            found = f"scipy.{module}.{name} would lose the gradient of a tensor that it got. "
             if _has_drop_in(module, name):
                 return found + (
                     f"Use {_DROP_INS}.{module}.{name}, which takes the same arguments: "

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.kernels.sizes import FLOATS, HUGE_ARRAY, LARGE_ARRAY, Kernel, goes_native
-from autograd_nn.protocols import Array, Operand
+from autograd_nn.protocols import Array
 
 
 def on_threads(ufunc: np.ufunc, *inputs: Any) -> Any:
@@ -53,7 +53,7 @@ def as_kernel(formula: Callable[..., Any]) -> Kernel:
     return Kernel(emit, LARGE_ARRAY)
 
 
-def polynomial(coefficients: Sequence[float], x: Operand) -> Any:
+def polynomial(coefficients: Sequence[float], x: Any) -> Any:
     """Horner's scheme, from the highest power down."""
     return functools.reduce(lambda total, c: total * x + c, coefficients)
 
@@ -129,6 +129,16 @@ def entr(x: Array) -> Array:
 
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
+
+
+def log_factorial(k: Array) -> Array:
+    """Stirling's series, to which a small whole number is brought by nine more factors."""
+    is_small = k < 9
+    z = np.where(is_small, k + 9, k)
+    extra = np.where(is_small, math.prod([k + j for j in range(1, 10)]), 1)
+    factors = [b / (2 * j * (2 * j - 1)) for j, b in enumerate(_BERNOULLI, 1)]
+    series = polynomial(factors[::-1], 1 / (z * z)) / z + math.log(2 * math.pi) / 2
+    return np.where(k < 2, 0, (z + 0.5) * np.log(z) - z + series - np.log(extra))
 
 
 def polygamma(x: Any, order: int) -> Array:

@@ -111,6 +111,12 @@ COUNTS = [
     ("binom.logcdf", log(lambda k, n, p: lower_beta(n - k, k + 1, 1 - p)), [(3, 5000, 0.6)], [2]),
     ("binom.logsf", log(lambda k, n, p: lower_beta(k + 1, n - k, p)), [(900, 1000, 0.01)], [2]),
     ("nbinom.logsf", log(lambda k, n, p: lower_beta(k + 1, n, 1 - p)), [(5000, 2.5, 0.6)], [1, 2]),
+    (
+        "nbinom.logpmf",
+        log(lambda k, n, p: mp.binomial(n + k - 1, k) * p**n * (1 - p) ** k),
+        [(3, 1e12, 1 - 2.0**-40)],
+        [1, 2],
+    ),
     ("bernoulli.logcdf", lambda k, p: mp.log1p(-p), [(0, 1e-30)], [1]),
 ]
 
@@ -134,7 +140,7 @@ def test_far_tails_have_their_values_and_gradients(name, exact, points, by):
         (lambda p: stats.binom.logpmf(5, 5, p), 1.0, (0, 5)),
         (lambda p: stats.nbinom.pmf(1, 3, p), 1.0, (0, -3)),
         (lambda mu: stats.poisson.pmf(1, mu), 0.0, (0, 1)),
-        (lambda mu: stats.poisson.logcdf(0, mu), 0.0, (0, -1)),
+        (lambda mu: stats.poisson.logcdf(k=0, mu=mu), 0.0, (0, -1)),
         (lambda mu: stats.poisson.logsf(0, mu), 0.0, (-np.inf, 0)),
         (lambda p: stats.multinomial.pmf([1, 2], 3, [p, 1 - p]), 0.0, (0, 3)),
         (lambda x: stats.gamma.logpdf(x, 1), 0.0, (0, -1)),
@@ -152,6 +158,11 @@ def test_far_tails_have_their_values_and_gradients(name, exact, points, by):
 )
 def test_value_and_gradient_at_an_edge(function, at, expected):
     assert_allclose(ag.value_and_grad(function)(at), expected, 1e-12, 1e-15)
+
+
+def test_many_counts_give_what_scipy_gives():
+    k = np.r_[-1, 0.5, np.nan, np.arange(9000)]
+    assert_allclose(stats.poisson.logpmf(k, 2.5), scipy.stats.poisson.logpmf(k, 2.5), 1e-14)
 
 
 def test_the_hessian_ignores_data_outside_the_support():

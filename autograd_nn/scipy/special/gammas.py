@@ -25,10 +25,12 @@ def _polygamma_forward(x: Array, order: int) -> Array:
         return fast.polygamma(x, order) if order else special.psi(x)
     if not order:
         return fast.on_threads(special.psi, x)
+    # SciPy would take a step for each whole number between x and 0.
+    is_far = x < -100
+    near = np.where(is_far, 1, x.astype(np.float64))
     factor = (-1) ** (order + 1) * special.gamma(order + 1)
-    return (factor * fast.on_threads(_ufuncs._zeta, order + 1.0, x.astype(np.float64))).astype(
-        x.dtype
-    )
+    out = (factor * fast.on_threads(_ufuncs._zeta, order + 1.0, near)).astype(x.dtype)
+    return np.where(is_far, fast.polygamma(x, order), out) if is_far.any() else out
 
 
 def _polygamma_loop(x: Array, order: int) -> Array:

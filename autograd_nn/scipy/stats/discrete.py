@@ -9,13 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from autograd_nn.core import Form, builtin
+from autograd_nn.kernels import special as fast
 from autograd_nn.protocols import Array, Operand
 from autograd_nn.scipy.special.gammas import betaln, gammaln
 from autograd_nn.scipy.stats import tails
 from autograd_nn.scipy.stats.distribution import (
     Complement,
     Discrete,
-    Tails,
+    DiscreteTails,
+    Function,
+    either,
 )
 
 Support = tuple[Operand, Operand]
@@ -30,11 +34,27 @@ def _is_count(n: Array) -> Array:
     return (n >= 0) & (n == np.floor(n))
 
 
+# log k!, for whole numbers. They are constants, so it has no rule.
+_log_factorial = builtin(
+    "log_factorial",
+    lambda k: gammaln(k + 1),
+    form=Form.POINTWISE,
+    kernel=fast.as_kernel(fast.log_factorial),
+)
+
+
+def _log_ways(m: Array, k: Array, plain: Function) -> Array:
+    """log(Γ(m + k) / (Γ(m) k!)). For a large m the `plain` terms cancel, and betaln's do not."""
+    return either(m > 1e4, lambda: -betaln(m, k + 1) - np.log(m + k), plain)
+
+
 def _log_choose(n: Array, k: Array) -> Array:
-    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    return _log_ways(
+        n - k + 1, k, lambda: _log_factorial(n) - _log_factorial(k) - _log_factorial(n - k)
+    )
 
 
-class bernoulli_gen(Discrete, Tails):
+class bernoulli_gen(DiscreteTails):
     """The Bernoulli distribution: 1 with the probability p, and otherwise 0."""
 
     shapes = "p"
@@ -50,7 +70,7 @@ class bernoulli_gen(Discrete, Tails):
         return (p if is_upper else 1 - p) + 0 * k
 
 
-class binom_gen(Discrete, Tails):
+class binom_gen(DiscreteTails):
     """The binomial distribution: the number of successes in n trials of probability p."""
 
     shapes, _whole = "n, p", ("n",)
@@ -71,7 +91,7 @@ class binom_gen(Discrete, Tails):
         return tails.log_beta_tail(not is_upper, p, k + 1, n - k)
 
 
-class nbinom_gen(Discrete, Tails):
+class nbinom_gen(DiscreteTails):
     """The negative binomial distribution: the failures before success number n, of any real n."""
 
     shapes = "n, p"
@@ -83,7 +103,8 @@ class nbinom_gen(Discrete, Tails):
         return 0, np.inf
 
     def _mass(self, k: Array, n: Array, p: Array) -> Mass:
-        return gammaln(n + k) - gammaln(k + 1) - gammaln(n) + n * np.log(p), (Complement(p), k)
+        ways = _log_ways(n, k, lambda: gammaln(n + k) - gammaln(n) - _log_factorial(k))
+        return ways + n * np.log(p), (Complement(p), k)
 
     def _tail(self, is_upper: bool, k: Array, n: Array, p: Array) -> Array:
         return tails.beta_tail(is_upper, p, n, k + 1)
@@ -92,7 +113,7 @@ class nbinom_gen(Discrete, Tails):
         return tails.log_beta_tail(is_upper, p, n, k + 1)
 
 
-class geom_gen(Discrete, Tails):
+class geom_gen(DiscreteTails):
     """The geometric distribution: the number of trials up to the first success."""
 
     shapes = "p"
@@ -113,7 +134,7 @@ class geom_gen(Discrete, Tails):
         return tails.log_beta_tail(is_upper, p, np.float64(1), k)
 
 
-class poisson_gen(Discrete, Tails):
+class poisson_gen(DiscreteTails):
     """The Poisson distribution, with the probabilities `mu**k exp(-mu) / k!`."""
 
     shapes = "mu"
@@ -125,7 +146,7 @@ class poisson_gen(Discrete, Tails):
         return 0, np.inf
 
     def _mass(self, k: Array, mu: Array) -> Mass:
-        return -gammaln(k + 1) - mu, (mu, k)
+        return -mu - _log_factorial(k), (mu, k)
 
     def _tail(self, is_upper: bool, k: Array, mu: Array) -> Array:
         return tails.gamma_tail(not is_upper, mu, k + 1)

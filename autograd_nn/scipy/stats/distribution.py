@@ -305,15 +305,42 @@ class Discrete(Univariate):
         return z < low
 
 
+class DiscreteTails(Discrete, Tails):
+    """SciPy calls the argument k here. The functions are steps, so their gradient by it is 0."""
+
+    def cdf(self, k: ArrayLike, *args: Any, **kwds: Any) -> Any:
+        """The probability of a value up to k."""
+        return super().cdf(k, *args, **kwds)
+
+    def logcdf(self, k: ArrayLike, *args: Any, **kwds: Any) -> Any:
+        """`log(cdf(k))`, with its digits in both tails."""
+        return super().logcdf(k, *args, **kwds)
+
+    def sf(self, k: ArrayLike, *args: Any, **kwds: Any) -> Any:
+        """`1 - cdf(k)`, with its digits in the upper tail."""
+        return super().sf(k, *args, **kwds)
+
+    def logsf(self, k: ArrayLike, *args: Any, **kwds: Any) -> Any:
+        """`log(sf(k))`, with its digits in both tails."""
+        return super().logsf(k, *args, **kwds)
+
+
 class Complement(NamedTuple):
     """1 - p, in a form that keeps the digits of a small p."""
 
     p: Array
 
 
+def _log_power(base: Any, n: Array) -> Array:
+    """Mostly one base serves many exponents, and is not 0. Its logarithm is then taken once."""
+    if type(base) is Complement:
+        return n * np.log1p(-base.p) if surely(base.p < 1) else xlog1py(n, -base.p)
+    return n * np.log(base) if surely(base > 0) else xlogy(n, base)
+
+
 def product(is_log: bool, log: Operand, *powers: tuple[Any, Array]) -> Array:
     """exp(log) times each base**exponent, or the logarithm of that."""
-    terms = [xlog1py(n, -p.p) if type(p) is Complement else xlogy(n, p) for p, n in powers]
+    terms = [_log_power(base, exponent) for base, exponent in powers]
     if is_log:
         return flat_at_zero(sum(terms, log))
     # Where a base is 0 the product can still have a slope, which no logarithm carries.

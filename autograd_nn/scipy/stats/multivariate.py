@@ -217,10 +217,13 @@ def _regular(cov: Array, rows: Array) -> tuple[tuple[Array, Any], Array]:
     """log det(2π cov) and the rank, and each row's squared Mahalanobis length."""
     factor = _factor(cov)
     if cov.ndim == 1:
-        roots = factor.ravel()
-        squares = np.square(rows / roots).sum(-1)
+        whitened = rows / factor.ravel()
+    elif len(rows) > len(cov):  # For many rows, a product is several times as fast as solving.
+        whitened = rows @ np.linalg.inv(factor).T
     else:
-        roots, squares = np.diagonal(factor), np.square(np.linalg.solve(factor, rows.T)).sum(0)
+        whitened = np.linalg.solve(factor, rows.T).T
+    roots = factor.ravel() if cov.ndim == 1 else np.diagonal(factor)
+    squares = np.square(whitened).sum(-1)
     return (2 * np.log(roots).sum() + len(cov) * _LOG_2PI, len(cov)), squares
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import stats
 
+import autograd_nn as ag
 from autograd_nn.scipy import stats as ours
 from tests.ops.rows import Case, row
 from tests.ops.table.scipy_special import POSITIVE, REAL, UNIT, within
@@ -40,12 +41,14 @@ def continuous(name, support, *shapes):
     distribution(name, call, *shapes or (LOC, SCALE), support)
 
 
-def discrete(name, k, *shapes, counts=()):
+def discrete(name, k, *shapes, counts=(), also=()):
     def call(dist, *parameters):
         given = [np.asarray(n, parameters[0].dtype) for n in (k, *counts)]
+        if isinstance(parameters[0], ag.Tensor):
+            given = list(map(ag.Tensor, given))
         return [np.stack([getattr(dist, m)(*given, *parameters) for m in methods_of(name)])]
 
-    distribution(name, call, *shapes)
+    distribution(name, call, *shapes, also=also)
 
 
 for _name in ["norm", "cauchy", "laplace", "logistic"]:
@@ -67,7 +70,7 @@ discrete("bernoulli", 0, UNIT)
 discrete("binom", [0, 2, 4], UNIT, counts=[5])
 discrete("nbinom", [0, 2, 4], SHAPE, UNIT)
 discrete("geom", [1, 2, 4], UNIT)
-discrete("poisson", [0, 2, 4], POSITIVE)
+discrete("poisson", [0, 2, 4], POSITIVE, also=["log_factorial"])
 discrete("betabinom", [0, 2, 4], SHAPE, SHAPE, counts=[5])
 
 
@@ -83,7 +86,13 @@ def _multinomial(dist, weights):
 
 def _normal(dist, x, mean):
     cov = x.T @ x + np.eye(3, dtype=x.dtype)
-    found = [dist.logpdf(x, mean, cov), dist.pdf(x, mean, mean**2 + 1), dist.entropy(mean, cov)]
+    many = np.concatenate([x, -x])
+    found = [
+        dist.logpdf(x, mean, cov),
+        dist.logpdf(many, mean, cov),
+        dist.pdf(x, mean, mean**2 + 1),
+        dist.entropy(mean, cov),
+    ]
     return [*found, dist.logpdf(mean[:2] @ x, None, x.T @ x + 0 * cov, allow_singular=True)]
 
 

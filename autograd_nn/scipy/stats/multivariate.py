@@ -257,7 +257,7 @@ def _box_forward(low: Array, high: Array, cov: Array, accuracy: tuple) -> Array:
         seed
     )  # The shared one would use NumPy's global stream.
     rows = [np.reshape(z, (-1, len(cov))) for z in (low, high)]
-    found = normal.cdf(rows[1], None, cov, True, *limits, lower_limit=rows[0])
+    found = normal.cdf(rows[1], None, (cov + cov.T) / 2, True, *limits, lower_limit=rows[0])
     return np.reshape(found, high.shape[:-1])
 
 

@@ -65,7 +65,9 @@ def _fit(name: str, centre: float, power: float, degree: int) -> list[float]:
 
     t = np.cos(np.pi * (np.arange(512) + 0.5) / 512)
     a = centre * (1 + t) / (1 - t)
-    values = getattr(special, name)(a) / (a if name == "i1e" else 1) * (a + centre) ** power
+    values = getattr(special, name)(a) * (a + centre) ** power
+    if name == "i1e":  # Its root at 0 is divided out, to keep the relative error small there.
+        values *= (a + 1) / a
     series = fft.dct(values)[: degree + 1] / len(t)
     series[0] /= 2
     return np.polynomial.chebyshev.cheb2poly(series)[::-1].tolist()
@@ -109,8 +111,8 @@ def i0e(x: Array) -> Array:
 
 
 def i1e(x: Array) -> Array:
-    ratio = np.where(np.isinf(x), 1, x / (abs(x) + 8))
-    return _fitted("i1e", abs(x), 8.0, 1.5, (16, 40)) * ratio / np.sqrt(abs(x) + 8)
+    ratio = np.where(np.isinf(x), 1, x / (abs(x) + 1))
+    return _fitted("i1e", abs(x), 8.0, 0.5, (18, 42)) * ratio / np.sqrt(abs(x) + 8)
 
 
 def unscaled(scaled: Callable[[Array], Array], x: Array) -> Array:

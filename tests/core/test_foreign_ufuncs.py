@@ -37,6 +37,11 @@ assert ag.grad(special.j1)(0.0) == 0.5
         (lambda x: stats.t.cdf(1.0, x[0, 0]), "Use autograd_nn.scipy.stats.t.cdf,"),
         (lambda x: stats.norm(x[0, 0]).pdf(1.0), "Use autograd_nn.scipy.stats.norm"),
         (lambda x: stats.multivariate_normal(cov=x), "Use autograd_nn.scipy.stats.multivariate_n"),
+        (linalg.expm, "Use autograd_nn.scipy.linalg.expm,"),
+        (
+            lambda x: optimize.brentq(lambda t: t - x[0, 0], 0, 3),
+            "autograd_nn.scipy.optimize.brentq",
+        ),
         (stats.rice(2).pdf, "scipy.stats.rice.pdf .* no drop-in"),
         (linalg.signm, "scipy.linalg.signm .* no drop-in"),
         (lambda x: optimize.brent(lambda t: float(x[0, 0])), "^Turning a tensor"),

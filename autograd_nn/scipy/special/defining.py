@@ -78,7 +78,7 @@ def _unit(x: Array) -> complex:
     return 1j if is_complex(x) else 1.0
 
 
-def drop_in(name: str, parameters: str, formula: str) -> Function:
+def elementwise(name: str, parameters: str, formula: str) -> Function:
     """SciPy's ufunc, which here also takes lists and `np.array`s of Tensors."""
     ufunc = getattr(special, name)
 

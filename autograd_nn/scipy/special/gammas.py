@@ -16,6 +16,7 @@ from autograd_nn.ops.arguments import cast, operand, surely
 from autograd_nn.ops.special import quiet
 from autograd_nn.ops.steps import no_share
 from autograd_nn.protocols import Array, ArrayLike
+from autograd_nn.scipy.drop_in import drop_in
 from autograd_nn.scipy.special.defining import analytic, in_common, require_real, ufunc_op
 
 
@@ -104,6 +105,7 @@ binom = ufunc_op(
 )
 
 
+@drop_in(special.polygamma)
 def polygamma(n: ArrayLike, x: ArrayLike) -> Any:
     """The derivative of order n + 1 of log Γ(x). `n` is a constant, and broadcasts with `x`.
 
@@ -111,8 +113,6 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> Any:
     1.0
     """
     refuse_cut(n := operand(n), "polygamma has no derivative by its order n. Pass n.detach().")
-    if not isinstance(x := operand(x), Tensor) and not isinstance(n, Tensor):
-        return special.polygamma(n, x)
     (x,), dtype = in_common([x])
     require_real("polygamma", dtype)
     if not isinstance(n, Tensor) and not n.ndim and n >= 0 and n % 1 == 0:
@@ -122,14 +122,13 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> Any:
     return cast(np.where(n == 0, digamma(x), higher), dtype)
 
 
+@drop_in(special.multigammaln)
 def multigammaln(a: ArrayLike, d: int) -> Any:
     """The log of the multivariate gamma function: `d (d-1)/4 log π + Σ gammaln(a - j/2)`, j < d.
 
     >>> print(round(np.exp(multigammaln(1.5, 2)) / np.pi, 12))
     0.5
     """
-    if not isinstance(a := operand(a), Tensor):
-        return special.multigammaln(a, d)
     if np.ndim(d) or d != int(d):
         raise ValueError(f"multigammaln needs a whole number for the dimension d, but got {d}.")
     (a,), dtype = in_common([a])
@@ -141,13 +140,14 @@ def multigammaln(a: ArrayLike, d: int) -> Any:
     return cast(np.where(is_outside, np.nan, total), dtype)
 
 
+@drop_in(special.factorial)
 def factorial(n: ArrayLike, exact: bool = False, extend: str = "zero") -> Any:
     """`Γ(n + 1)`, which is 0 for a negative n unless `extend="complex"`.
 
     >>> print(factorial(4))
     24.0
     """
-    if exact or extend not in ("zero", "complex") or not isinstance(n := operand(n), Tensor):
+    if exact or extend not in ("zero", "complex"):
         settings = {"exact": exact} | ({} if extend == "zero" else {"extend": extend})
         return call_on_arrays(special.factorial, (n,), settings, _INEXACT)
     (n,), dtype = in_common([n])
@@ -156,13 +156,14 @@ def factorial(n: ArrayLike, exact: bool = False, extend: str = "zero") -> Any:
     return cast(gamma(n + 1) if extend == "complex" else np.where(n < 0, 0, gamma(n + 1)), dtype)
 
 
+@drop_in(special.comb)
 def comb(N: ArrayLike, k: ArrayLike, *, exact: bool = False, repetition: bool = False) -> Any:
     """The number of ways to choose k of N things, which is 0 unless 0 ≤ k ≤ N.
 
     >>> print(comb(5, 2))
     10.0
     """
-    if exact or not any(isinstance(operand(x), Tensor) for x in (N, k)):
+    if exact:
         return call_on_arrays(
             special.comb, (N, k), {"exact": exact, "repetition": repetition}, _INEXACT
         )
@@ -175,6 +176,7 @@ def comb(N: ArrayLike, k: ArrayLike, *, exact: bool = False, repetition: bool = 
 _INEXACT = "An exact count is an integer, and has no gradient. Leave out exact=True."
 
 
+@drop_in(special.zeta)
 def zeta(x: ArrayLike, q: ArrayLike | None = None, out: Array | None = None) -> Any:
     """Hurwitz's `Σ (k + q)**-x` over k ≥ 0, or without `q` Riemann's. It has no derivative by x.
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from autograd_nn.core import Op, Tensor, constant
+from autograd_nn.core import Op, constant
 from autograd_nn.kernels import special as fast
 from autograd_nn.ops import special as stable
-from autograd_nn.ops.arguments import axes_of, cast, operand
+from autograd_nn.ops.arguments import axes_of, cast
 from autograd_nn.ops.shapes import merge_axes
 from autograd_nn.protocols import Array, ArrayLike, AxisLike
+from autograd_nn.scipy.drop_in import drop_in
 from autograd_nn.scipy.special.defining import in_common, require_real, takes_tensors, ufunc_op
 from autograd_nn.scipy.special.integrals import hyp1f1
 
@@ -95,6 +96,7 @@ takes_tensors("log1p", np.log1p, wide=False)
 takes_tensors("expm1", np.expm1, wide=False)
 
 
+@drop_in(special.logsumexp)
 def logsumexp(
     a: ArrayLike,
     axis: AxisLike = None,
@@ -109,10 +111,7 @@ def logsumexp(
     >>> print(logsumexp([1000.0, 1000.0], b=[0.5, 0.5]))
     1000.0
     """
-    given = [operand(a)] if b is None else [operand(a), b if np.isscalar(b) else operand(b)]
-    if not any(isinstance(x, Tensor) for x in given):
-        return special.logsumexp(a, axis, b, keepdims, return_sign)
-    (a, *weights), dtype = in_common(given)
+    (a, *weights), dtype = in_common([a] if b is None else [a, b])
     require_real("logsumexp", dtype)
     if not weights:
         out = cast(stable.logsumexp(a, axis, keepdims), dtype)
@@ -133,6 +132,7 @@ def logsumexp(
     )
 
 
+@drop_in(special.softmax)
 def softmax(x: ArrayLike, axis: AxisLike = None) -> Any:
     """`exp(x) / sum(exp(x), axis)`, by default over all the elements.
 
@@ -142,6 +142,7 @@ def softmax(x: ArrayLike, axis: AxisLike = None) -> Any:
     return _normalised("softmax", x, axis)
 
 
+@drop_in(special.log_softmax)
 def log_softmax(x: ArrayLike, axis: AxisLike = None) -> Any:
     """`log(softmax(x, axis))`, finite even where the softmax rounds to 0.
 
@@ -152,8 +153,6 @@ def log_softmax(x: ArrayLike, axis: AxisLike = None) -> Any:
 
 
 def _normalised(name: str, x: ArrayLike, axis: AxisLike) -> Any:
-    if not isinstance(x := operand(x), Tensor):
-        return getattr(special, name)(x, axis)
     from autograd_nn.nn import functional  # Only these two need the layers loaded.
 
     (x,), dtype = in_common([x])

@@ -218,7 +218,7 @@ def _i0(x: ArrayLike) -> Any:
 def from_scipy(name: str) -> Callable[..., Any]:
     """A ufunc of scipy.special, which is loaded when it is first called."""
 
-    def forward(*inputs: Array) -> Array:
+    def forward(*inputs: Array) -> Any:
         from scipy.special import _ufuncs  # The public names may be wrappers.
 
         result = fast.on_threads(getattr(_ufuncs, name), *inputs)

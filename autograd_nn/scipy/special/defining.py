@@ -24,12 +24,16 @@ from autograd_nn.protocols import Array, ArrayLike
 Function = Callable[..., Any]
 
 
+def number_or_array(x: ArrayLike) -> Any:
+    return x if type(x) in (int, float, complex) else operand(x)
+
+
 def in_common(values: Sequence[ArrayLike], wide: bool = False) -> tuple[list[Any], np.dtype]:
     """The values in the dtype of their result, or with `wide` in double precision; and that dtype.
 
     As in NumPy, a Python number has no say in it.
     """
-    arrays = [x if type(x) in (int, float, complex) else operand(x) for x in values]
+    arrays = list(map(number_or_array, values))
     dtype = np.result_type(*[getattr(x, "dtype", x) for x in arrays], 1.0)
     real = np.promote_types(np.finfo(dtype).dtype, np.float64 if wide else np.float32)
 

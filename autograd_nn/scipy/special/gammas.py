@@ -17,7 +17,13 @@ from autograd_nn.ops.special import quiet
 from autograd_nn.ops.steps import no_share
 from autograd_nn.protocols import Array, ArrayLike
 from autograd_nn.scipy.drop_in import drop_in
-from autograd_nn.scipy.special.defining import analytic, in_common, require_real, ufunc_op
+from autograd_nn.scipy.special.defining import (
+    analytic,
+    in_common,
+    number_or_array,
+    require_real,
+    ufunc_op,
+)
 
 
 @quiet
@@ -186,8 +192,7 @@ def zeta(x: ArrayLike, q: ArrayLike | None = None, out: Array | None = None) -> 
     if q is None:
         refusal = "zeta has no derivative by x. Pass x.detach() if it is meant as a constant."
         return call_on_arrays(special.zeta, (operand(x), None, out), {}, refusal)
-    x, q = (v if np.isscalar(v) else operand(v) for v in (x, q))
-    return _ufuncs._zeta(x, q, out)
+    return _ufuncs._zeta(number_or_array(x), number_or_array(q), out)
 
 
 _hurwitz: Op = ufunc_op("_zeta", None, lambda g, out, x, q: -g * x * _hurwitz(x + 1, q))

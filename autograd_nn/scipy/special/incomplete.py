@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from autograd_nn.scipy.special.defining import Function, ufunc_op
 from autograd_nn.scipy.special.gammas import betaln, digamma, digamma_gap, gammaln, poch
 from autograd_nn.scipy.special.logarithms import log1p_square, xlog1py
 from autograd_nn.scipy.special.tails import beta_moment, gamma_moment
+
+HALF: Any = np.float64(0.5)
 
 
 def gamma_log_density(a: Array, x: Array) -> Array:
@@ -74,7 +77,7 @@ def t_logit(df: Array, t: Array) -> Array:
 def _t_by_df(df: Array, t: Array) -> Array:
     # u is infinite at t = 0, where the function is as smooth as anywhere, and all but linear.
     is_near = abs(t) < 1e-6 * np.sqrt(np.minimum(df, 1))
-    u, half = t_logit(df, np.where(is_near, 1, t)), np.float64(0.5)
+    u, half = t_logit(df, np.where(is_near, 1, t)), HALF
     tail = _beta_by_a(df / 2, half, u) / 4 + np.exp(beta_log_weight(df / 2, half, u)) / (2 * df)
     linear = t * np.exp(t_log_density(df, 0 * df)) * (digamma_gap(df / 2, half) - 1 / df) / 2
     return np.where(is_near, linear, np.where(t > 0, -tail, tail))

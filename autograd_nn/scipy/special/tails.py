@@ -22,7 +22,7 @@ _STEP = 1 / 8
 _CHUNK = 256  # elements, whose values at all the nodes stay in the cache
 
 
-def _integral(terms: Callable[..., Any], scales: Callable[..., Any], *inputs: Array) -> Array:
+def _integral(terms: Callable[..., Any], scales: Callable[..., Any], *inputs: Array) -> Any:
     """For each element, the integral of `terms(v, *inputs)` over v > 0.
 
     `scales` gives the shortest distance over which the integrand changes, and the one over which it

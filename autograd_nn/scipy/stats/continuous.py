@@ -1,7 +1,7 @@
 """Distributions of one real number. The formulas are for z = (x - loc) / scale."""
 
 # Each distribution names its own shapes, where its base class takes any number of them.
-# mypy: disable-error-code="override"
+# mypy: disable-error-code="override, assignment"
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.ops.arguments import operand
 from autograd_nn.ops.special import logit_op, normal_cdf, sigmoid_op, softplus
 from autograd_nn.protocols import Array, Operand
 from autograd_nn.scipy.special import incomplete
 from autograd_nn.scipy.special.bessel import i0, i0e
+from autograd_nn.scipy.special.defining import number_or_array
 from autograd_nn.scipy.special.errors import log_ndtr, ndtri
 from autograd_nn.scipy.special.gammas import gammaln
 from autograd_nn.scipy.special.logarithms import log1p_square
@@ -33,7 +33,7 @@ Support = tuple[Operand, Operand]
 _LOG_2, _LOG_2PI = math.log(2), math.log(2 * math.pi)
 
 
-def _mirrored(is_upper: bool, z: Array) -> Array:
+def _mirrored(is_upper: bool, z: Any) -> Array:
     """The upper tail of a symmetric distribution is its lower tail at -z."""
     return -z if is_upper else z
 
@@ -46,7 +46,7 @@ class norm_gen(Invertible):
     0.25
     """
 
-    def _log_density(self, z: Array) -> Array:
+    def _log_density(self, z: Array) -> Any:
         return -0.5 * np.square(z) - _LOG_2PI / 2
 
     def _tail(self, is_upper: bool, z: Array) -> Array:
@@ -142,7 +142,7 @@ class t_gen(Invertible):
 
     def _log_tail(self, is_upper: bool, z: Array, df: Array) -> Array:
         def far() -> Array:
-            return tails.far_beta_tail(df / 2, np.float64(0.5), incomplete.t_logit(df, z)) - _LOG_2
+            return tails.far_beta_tail(df / 2, incomplete.HALF, incomplete.t_logit(df, z)) - _LOG_2
 
         p = self._tail(is_upper, z, df)
         return log_probability(p, lambda: self._tail(not is_upper, z, df), far)
@@ -157,7 +157,7 @@ class cauchy_gen(Invertible):
     def _log_density(self, z: Array) -> Array:
         return -math.log(math.pi) - log1p_square(z)
 
-    def _tail(self, is_upper: bool, z: Array) -> Array:
+    def _tail(self, is_upper: bool, z: Array) -> Any:
         return np.arctan2(1, _mirrored(not is_upper, z)) / np.pi
 
     def _log_tail(self, is_upper: bool, z: Array) -> Array:
@@ -218,7 +218,7 @@ class uniform_gen(Invertible):
         return 0 * z + 0  # It hands on a NaN, and has no sign.
 
     def _tail(self, is_upper: bool, z: Array) -> Array:
-        return 1 - z if is_upper else +z
+        return 1 - z if is_upper else z.copy()
 
     _quantile = _tail
 
@@ -247,7 +247,7 @@ class chi2_gen(gamma_gen):
 
     def _arguments(self, args: tuple, kwds: dict[str, Any]) -> dict[str, Any]:
         given = super()._arguments(args, kwds)
-        df, scale = (x if np.isscalar(x) else operand(x) for x in (given["df"], given["scale"]))
+        df, scale = number_or_array(given["df"]), number_or_array(given["scale"])
         return given | {"df": df / 2, "scale": scale * 2.0}
 
 

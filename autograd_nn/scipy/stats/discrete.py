@@ -1,7 +1,7 @@
 """Distributions of one whole number. The formulas are for k = x - loc."""
 
 # Each distribution names its own shapes, where its base class takes any number of them.
-# mypy: disable-error-code="override"
+# mypy: disable-error-code="override, assignment"
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ from autograd_nn.scipy.stats.distribution import (
 
 Support = tuple[Operand, Operand]
 Mass = tuple[Any, ...]
+_ONE: Any = np.float64(1)
 
 
 def _is_probability(p: Array) -> Array:
@@ -128,10 +129,10 @@ class geom_gen(DiscreteTails):
         return np.log(p), (Complement(p), k - 1)
 
     def _tail(self, is_upper: bool, k: Array, p: Array) -> Array:
-        return tails.beta_tail(is_upper, p, np.float64(1), k)
+        return tails.beta_tail(is_upper, p, _ONE, k)
 
     def _log_tail(self, is_upper: bool, k: Array, p: Array) -> Array:
-        return tails.log_beta_tail(is_upper, p, np.float64(1), k)
+        return tails.log_beta_tail(is_upper, p, _ONE, k)
 
 
 class poisson_gen(DiscreteTails):

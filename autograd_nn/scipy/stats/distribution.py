@@ -9,7 +9,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import cached_property, partial, reduce
-from numbers import Integral
 from operator import and_
 from typing import Any, ClassVar, NamedTuple
 
@@ -28,12 +27,12 @@ Function = Callable[..., Any]
 Parameter = inspect.Parameter
 
 
-def fill(x: Array, where: Any, value: Operand) -> Array:
+def fill(x: Any, where: Any, value: Operand) -> Array:
     """`x`, with `value` at some places, of which there are mostly none."""
     return x if surely(np.logical_not(where)) else np.where(where, value, x)
 
 
-def either(condition: Array, if_so: Function, if_not: Function) -> Array:
+def either(condition: Array, if_so: Function, if_not: Function) -> Any:
     """`np.where`, which calls for a branch only if some element takes it."""
     if surely(~condition):
         return if_not()
@@ -107,7 +106,9 @@ class Frozen:
         self.dist, self.args, self.kwds = dist, args, dict(kwds)
         seed = self.kwds.pop("seed", None)
         # One stream serves all the draws, though each is made by a distribution of its own.
-        self.random_state = np.random.RandomState(seed) if isinstance(seed, Integral) else seed
+        self.random_state = (
+            np.random.RandomState(seed) if isinstance(seed, int | np.integer) else seed
+        )
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -308,19 +309,19 @@ class Discrete(Univariate):
 class DiscreteTails(Discrete, Tails):
     """SciPy calls the argument k here. The functions are steps, so their gradient by it is 0."""
 
-    def cdf(self, k: ArrayLike, *args: Any, **kwds: Any) -> Any:
+    def cdf(self, k: ArrayLike, *args: Any, **kwds: Any) -> Any:  # type: ignore[override]
         """The probability of a value up to k."""
         return super().cdf(k, *args, **kwds)
 
-    def logcdf(self, k: ArrayLike, *args: Any, **kwds: Any) -> Any:
+    def logcdf(self, k: ArrayLike, *args: Any, **kwds: Any) -> Any:  # type: ignore[override]
         """`log(cdf(k))`, with its digits in both tails."""
         return super().logcdf(k, *args, **kwds)
 
-    def sf(self, k: ArrayLike, *args: Any, **kwds: Any) -> Any:
+    def sf(self, k: ArrayLike, *args: Any, **kwds: Any) -> Any:  # type: ignore[override]
         """`1 - cdf(k)`, with its digits in the upper tail."""
         return super().sf(k, *args, **kwds)
 
-    def logsf(self, k: ArrayLike, *args: Any, **kwds: Any) -> Any:
+    def logsf(self, k: ArrayLike, *args: Any, **kwds: Any) -> Any:  # type: ignore[override]
         """`log(sf(k))`, with its digits in both tails."""
         return super().logsf(k, *args, **kwds)
 
@@ -338,7 +339,7 @@ def _log_power(base: Any, n: Array) -> Array:
     return n * np.log(base) if surely(base > 0) else xlogy(n, base)
 
 
-def product(is_log: bool, log: Operand, *powers: tuple[Any, Array]) -> Array:
+def product(is_log: bool, log: Any, *powers: tuple[Any, Array]) -> Array:
     """exp(log) times each base**exponent, or the logarithm of that."""
     terms = [_log_power(base, exponent) for base, exponent in powers]
     if is_log:

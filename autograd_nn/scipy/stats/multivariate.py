@@ -57,9 +57,9 @@ class dirichlet_gen(Distribution):
         if len(x) < len(alpha):
             x = np.concatenate([x, 1 - x.sum(0, keepdims=True)])
         powers = xlogy(alpha.reshape(-1, *[1] * (x.ndim - 1)) - 1, x).sum(0)
-        out = flat_at_zero(powers + (gammaln(alpha.sum()) - gammaln(alpha).sum()))
+        out: Any = flat_at_zero(powers + (gammaln(alpha.sum()) - gammaln(alpha).sum()))
         out = fill(out, (x < 0).any(0) | ~_adds_up(x, 0, dtype), -np.inf)
-        return simplest(cast(nan_unless((alpha > 0).all(), out).squeeze(), dtype))
+        return simplest(nan_unless((alpha > 0).all(), cast(out.squeeze(), dtype)))
 
     def pdf(self, x: ArrayLike, alpha: ArrayLike) -> Any:
         """The density, which is 0 off the simplex."""
@@ -202,7 +202,7 @@ def _centred(
     return [x - np.broadcast_to(centre, (size,)) for x in arrays], cov, dtype
 
 
-def _factor(cov: Array) -> Array:
+def _factor(cov: Array) -> Any:
     """Cholesky's factor, or of a diagonal, its square roots."""
     try:
         return np.linalg.cholesky(cov) if cov.ndim == 2 else np.linalg.cholesky(cov[:, None, None])
@@ -247,7 +247,7 @@ def _singular(cov: Array, rows: Array) -> tuple[tuple[Array, Any], Array]:
     return (log_det + rank * _LOG_2PI, rank), squares
 
 
-def _box_forward(low: Array, high: Array, cov: Array, accuracy: tuple) -> Array:
+def _box_forward(low: Array, high: Array, cov: Array, accuracy: tuple) -> Any:
     from scipy import stats
 
     *limits, seed = accuracy
@@ -261,7 +261,7 @@ def _box_forward(low: Array, high: Array, cov: Array, accuracy: tuple) -> Array:
     return np.reshape(found, high.shape[:-1])
 
 
-def _probability(low: Array, high: Array, cov: Array, accuracy: tuple) -> Any:
+def _probability(low: Array, high: Array, cov: Array, *, accuracy: tuple) -> Any:
     """`_box`, which in one dimension or none needs no estimate."""
     if len(cov) > 1:
         return _box(low, high, cov, accuracy=accuracy)
@@ -284,7 +284,9 @@ def _given(i: int, at: Array, low: Array, high: Array, cov: Array) -> tuple[Arra
 def _faces(side: Array, low: Array, high: Array, cov: Array, accuracy: tuple) -> Array:
     """The density on each of the box's faces at `side`, which is `low` or `high`."""
     faces = [_given(i, side[..., i], low, high, cov) for i in range(len(cov))]
-    return np.stack([density * _probability(*rest, accuracy) for density, *rest in faces], -1)
+    return np.stack(
+        [density * _probability(*rest, accuracy=accuracy) for density, *rest in faces], -1
+    )
 
 
 def _box_by_cov(
@@ -299,7 +301,9 @@ def _box_by_cov(
             first, *box = _given(i, side[..., i], low, high, cov)
             for other_sign, other_side in ((-1, box[0]), (1, box[1])):
                 second, *rest = _given(j, other_side[..., j], *box)
-                total = total + sign * other_sign * first * second * _probability(*rest, accuracy)
+                total = total + sign * other_sign * first * second * _probability(
+                    *rest, accuracy=accuracy
+                )
         edges[i, j] = edges[j, i] = (g * total).sum()
     mixed = np.stack([edges[key] for key in sorted(edges)]).reshape(size, size)
     moments = [side * _faces(side, low, high, cov, accuracy) for side in (low, high)]
@@ -311,7 +315,7 @@ def _box_by_cov(
 _box: Op = builtin(
     "normal_box",
     _box_forward,
-    lambda g, out, low, *rest, accuracy: -g[..., None] * _faces(low, low, *rest, accuracy),
+    lambda g, out, low, high, cov, accuracy: -g[..., None] * _faces(low, low, high, cov, accuracy),
     lambda g, out, low, high, cov, accuracy: g[..., None] * _faces(high, low, high, cov, accuracy),
     _box_by_cov,
     reads="inputs",

@@ -10,6 +10,7 @@ from tests.compiler.comparing import THOROUGH, check_value_and_gradients
 from tests.compiler.unplanned import FALL_BACK, NO_PLAN, SOMETIMES_WHOLE, SPLIT
 from tests.ops.rows import largest_cases
 from tests.ops.table import ROWS
+from tests.ops.table.scipy_special import is_due
 
 # Every new loop has to be compiled, so a quick run takes one case of a row where one is enough.
 FEWEST_CASES = 4 if THOROUGH else 1
@@ -18,14 +19,6 @@ FEWEST_CASES = 4 if THOROUGH else 1
 def ways(splits, falls_back, has_no_plan, is_whole):
     names = ("splits", "falls back", "has no plan", "runs as one plan")
     return set(itertools.compress(names, (splits, falls_back, has_no_plan, is_whole)))
-
-
-def is_due(name):
-    """SciPy's hundred rows are much alike to the compiler, so a quick run takes a few."""
-    sample = ("scipy.special.gammainc", "scipy.special.log_ndtr", "stats.norm", "stats.poisson")
-    return (
-        THOROUGH or name in sample or not name.startswith(("scipy.special.", "special.", "stats."))
-    )
 
 
 @pytest.mark.parametrize("name", list(filter(is_due, ROWS)))

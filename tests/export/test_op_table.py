@@ -12,6 +12,7 @@ from autograd_nn.nn import functional as F
 from tests.export.running import Exported, normal
 from tests.ops.rows import largest_cases
 from tests.ops.table import ROWS
+from tests.ops.table.scipy_special import is_due
 
 OURS = {op.name for op in FORMS.keys() | EXPANSIONS.keys() if op.form is not Form.RANDOM}
 # Draws differ, and ONNX Runtime's optimizer mistakes the length 0 that a tile may have.
@@ -19,7 +20,7 @@ LEFT_OUT = {"draws", "F.dropout", "tile"}
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", [name for name in ROWS if name not in LEFT_OUT])
+@pytest.mark.parametrize("name", [name for name in filter(is_due, ROWS) if name not in LEFT_OUT])
 def test_a_row_gives_the_same_or_is_refused(name, monkeypatch):
     # No row looks at the batch size, and the runs at further sizes would double the time.
     monkeypatch.setattr("autograd_nn.export.exporting.sizes_to_check", lambda *sizes: [])

@@ -13,6 +13,7 @@ from autograd_nn.core.arrays import simplest
 from autograd_nn.ops.arguments import cast, surely
 from autograd_nn.ops.special import normal_cdf, normal_density, quiet, xlogy
 from autograd_nn.protocols import Array, ArrayLike
+from autograd_nn.scipy.linalg import solve_triangular
 from autograd_nn.scipy.special.defining import in_common, require_real
 from autograd_nn.scipy.special.gammas import gammaln
 from autograd_nn.scipy.stats.distribution import (
@@ -221,7 +222,7 @@ def _regular(cov: Array, rows: Array) -> tuple[tuple[Array, Any], Array]:
     elif len(rows) > len(cov):  # For many rows, a product is several times as fast as solving.
         whitened = rows @ np.linalg.inv(factor).T
     else:
-        whitened = np.linalg.solve(factor, rows.T).T
+        whitened = solve_triangular(factor, rows.T, lower=True, check_finite=False).T
     roots = factor.ravel() if cov.ndim == 1 else np.diagonal(factor)
     squares = np.square(whitened).sum(-1)
     return (2 * np.log(roots).sum() + len(cov) * _LOG_2PI, len(cov)), squares

@@ -7,11 +7,18 @@ from scipy import special
 from scipy.special import _ufuncs
 
 from autograd_nn.scipy import special as ours
+from tests.compiler.comparing import THOROUGH
 from tests.ops.rows import Case, row, spread
 
 POSITIVE, REAL, UNIT = (0.3, 4), (-3, 3), (0.05, 0.95)
 # SciPy takes complex numbers for these too, but a Tensor of them is refused.
 REAL_ONLY = {"ive", "log_ndtr", "xlog1py"}
+
+
+def is_due(name):
+    """These rows are much alike to the compiler and the exporter, so a quick run takes few."""
+    is_ours = name.startswith(("scipy.special.", "special.", "stats."))
+    return THOROUGH or not is_ours or name in ("scipy.special.gammainc", "stats.poisson")
 
 
 def within(draw, *ranges):

@@ -106,6 +106,7 @@ class Cut(NamedTuple):
     source: Source | None
     argument: int | None
     origin: str | None  # the recorded op that made the value
+    node: Node | None = None  # where the false constant, or what was made of it, enters the graph
 
 
 @dataclass(repr=False, eq=False)

@@ -115,7 +115,8 @@ def test_a_culprit_has_both_values_the_hint_and_the_line():
     [
         (lambda x: np.sin(x * x.detach()) * 3, ("× 0.5", "the graph is cut here")),
         (lambda x: np.sin(x * x.item()) * 3, ("× 0.5", "the graph is cut here")),
-        (lambda x: np.sin(x * (x.item() + 1)), ("× 1.5", "the graph may be cut here")),
+        (lambda x: np.sin(x * (x.item() + 1)), ("× 1.5", "the graph is cut here")),
+        (lambda x: x * 0.5 * 2 * (x.detach() * 3) * 4, ("× 1.5", "the graph is cut here")),
         (lambda x: x.detach() * 2, ("constant", "the graph is cut on the way here")),
     ],
 )
@@ -205,3 +206,16 @@ def test_a_drawing_runs_no_hook_and_says_so():
     x.register_hook(calls.append)
     assert "without the tensors' hooks" in read(draw(x * x)).text
     assert calls == []
+
+
+def test_a_cut_is_found_among_like_calls_in_a_graph_that_is_computed_again():
+    def f(x):
+        return x * 2 * (x.item() + 1) * 3
+
+    report = ag.gradcheck(f, (0.5,), raise_exception=False)
+    assert ("× 1.5", "the graph is cut here") in marks(draw(f(leaf(0.5)), report=report))
+
+
+def test_a_cut_input_is_not_put_down_to_an_op_that_happens_to_equal_it():
+    report = ag.gradcheck(lambda x, y: x * 4 * y.item(), (0.5, 2.0), raise_exception=False)
+    assert report.cut.op == "multiply" and "comes from" not in footnotes(report.draw())

@@ -18,15 +18,13 @@ import numpy as np
 
 from autograd_nn.checks.anomaly.advice import advice_for
 from autograd_nn.checks.differences.problem import OP_COST
-from autograd_nn.core import Form, GraphError, Op, Tensor, all_values, primitives, value_of
-from autograd_nn.core.arrays import ShapeDtype
+from autograd_nn.core import Op, Tensor, all_values, primitives, value_of
 from autograd_nn.core.mode import MODE, Interceptor, intercept
 from autograd_nn.core.node import Node
 from autograd_nn.core.primitives import SparseGradient, scatter_add
-from autograd_nn.core.totals import unbroadcast
-from autograd_nn.core.unused import reach
 from autograd_nn.protocols import Array, Settings, Shape
 from autograd_nn.tracing import Source, calling_line
+from autograd_nn.tracing.reach import elements_reached
 from autograd_nn.transforms.batched import Batch, NeedsOneItem
 
 # Older lines and bad values are forgotten, so that a long run does not fill memory.
@@ -111,21 +109,6 @@ def _dense(share: Array | SparseGradient, shape: Shape) -> np.ndarray:
     if type(share) is SparseGradient:
         return scatter_add(np.asarray(value_of(share.values)), indices=[share.at], shape=shape)
     return value_of(share)
-
-
-def _reach(op: Op, node: Node, mask: Mask, argument: int, shape: Shape) -> np.ndarray:
-    """The elements of an input that the masked elements of the output depend on."""
-    if op.rules and (op.drops or (op.routes and op.form is not Form.POINTWISE)):
-        # Such a rule only moves its gradient about, so it moves the mask the same way.
-        parents = [node if i == argument else None for i in range(len(node.inputs))]
-        try:
-            reached = _dense(node.shares(np.asarray(mask, float), parents)[argument], shape) != 0
-        except GraphError:  # This input has no rule.
-            reached = np.any(mask)
-    else:
-        reached = np.asarray(reach(op, mask, node)[argument])
-    spread = np.broadcast_to(reached, np.broadcast_shapes(reached.shape, shape)).astype(float)
-    return unbroadcast(spread, ShapeDtype(shape, spread.dtype)) != 0
 
 
 def _held_arrays() -> set[int]:
@@ -216,7 +199,7 @@ class _Detector(Interceptor):
                 share = _dense(share, parent.shape)
                 fresh = _bad(share)
                 for origin, mask in arrived.items():
-                    carried = _reach(op, node, mask, i, parent.shape) & _bad(share)
+                    carried = elements_reached(node, mask, i, parent.shape) & _bad(share)
                     onward[origin] = onward.get(origin, False) | carried
                     fresh = fresh & ~carried
                 if fresh.any():
@@ -251,7 +234,7 @@ class _Detector(Interceptor):
             for i, (x, maker) in enumerate(zip(node.inputs, step.makers, strict=True)):
                 if (
                     not _is_finite(x)
-                    and (carried := _reach(op, node, mask, i, x.shape) & _bad(x)).any()
+                    and (carried := elements_reached(node, mask, i, x.shape) & _bad(x)).any()
                 ):
                     if maker is None:
                         given = i, np.asarray(x)[carried].flat[0]

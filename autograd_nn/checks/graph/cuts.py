@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
+
 import numpy as np
 
 from autograd_nn import tree
@@ -53,7 +55,7 @@ def _compare(here: Evaluation, nudged: Evaluation) -> Cut | None:
         # An op made anew in each call, or a setting, can carry the inputs' values as well.
         is_other = call.op is not other.op or _differ(call.settings, other.settings)
         if is_other and _differ(here.result_of(call), other.op.forward(*inputs, **other.settings)):
-            return Cut(call.op.name, call.source, None, None)
+            return Cut(call.op.name, call.source, None, None, call.node)
         for i, parent in enumerate(call.node.parents):
             # Tensor(x.numpy(), requires_grad=True) has a node, but is as cut off as a constant.
             is_constant = parent not in here.route and call.inputs[i] not in residuals
@@ -104,15 +106,19 @@ def _locate(here: Evaluation, user: Call | None, argument: int | None, slot: Slo
     trace = here.trace
     makers = {made: call for call in trace.calls for made in call.outputs}
     recorded = {made: call for made, call in makers.items() if call.node}
-    queue = [(user, argument, slot)]
+    node, queue = user.node if user else None, [(user, argument, slot)]
     for call, position, x in queue:
         if x in recorded or x in trace.inputs.values():
             user, argument, slot = call, position, x
             break
         if maker := makers.pop(x, None):
             queue += [(maker, i, item) for i, item in enumerate(maker.inputs)]
-    same = (c for x, c in recorded.items() if np.array_equal(trace.values[x], trace.values[slot]))
-    origin = next((f"{c.op.name} at {c.source}" for c in same), None)
+    # An input or a later op may happen to hold the same numbers as an op that did not make them.
+    earlier = takewhile(lambda call: call is not user, trace.calls)
+    slots = [slot, *trace.inputs.values(), *(x for call in earlier for x in call.outputs)]
+    known = (x for x in slots if x in recorded or x in trace.inputs.values())
+    same = next((x for x in known if np.array_equal(trace.values[x], trace.values[slot])), None)
+    origin = f"{recorded[same].op.name} at {recorded[same].source}" if same in recorded else None
     if user is None:
         return Cut(None, None, None, origin)
-    return Cut(user.op.name, user.source, argument, origin)
+    return Cut(user.op.name, user.source, argument, origin, node)

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any, TypeAlias
 
-import numpy as np
-
+from autograd_nn.core.node import ancestors
 from autograd_nn.tracing import Source
 from autograd_nn.viz.graph.reading.values import Value, ValuesByNode, wholes
 from autograd_nn.viz.graph.text import index_text, number_text
@@ -47,7 +46,10 @@ def mark_report(values: ValuesByNode, ends: list[Value], report: Report) -> list
             notes.append(f"The report's culprit, {culprit.op}, is not in this graph.")
             notes += _culprit_lines(culprit)
     if report.cut:
-        _mark_cut(values, ops, ends[0].origin, report.cut)
+        if cut := _place_of_cut(values, ops, report):
+            cut.mark("the graph is cut here", *_cut_lines(report.cut))
+        else:
+            ends[0].origin.mark("the graph is cut on the way here", *_cut_lines(report.cut))
 
     leaves = {value.name: value for value in values.values() if value.op is None}
     for row in report.rows:
@@ -93,29 +95,24 @@ def _line(verb: str, source: Source | None) -> Iterator[str]:
         yield f"{place}: {source.code}" if source.code else f"{place}."
 
 
-def _mark_cut(values: ValuesByNode, ops: list[Value], end: Value, cut: Cut) -> None:
-    """A cut names an op but not which call of it, and that call may not have been recorded."""
+def _place_of_cut(values: ValuesByNode, ops: list[Value], report: Report) -> Value | None:
+    """The op that takes the false constant, or the same call in a graph that was computed again."""
+    node = report.cut.node
+    if node is None or node in values:
+        return values[node].origin if node else None
+    checked = reversed(ancestors([report.output.node]))
+    calls = [x for x in checked if x.op and x.op.name == node.op.name]
+    again = [value for value in ops if value.title == node.op.name]
+    return dict(zip(calls, again, strict=True)).get(node) if len(calls) == len(again) else None
+
+
+def _cut_lines(cut: Cut) -> Iterator[str]:
     what = "a setting or a captured value" if cut.argument is None else f"input {cut.argument}"
-    lines = [f"In {cut.op}, {what} changes with the inputs, but no gradient flows through it."]
-    lines = lines if cut.op else ["No gradient flows along some way from the inputs to here."]
-    lines += _line("Called", cut.source)
+    if cut.op:
+        yield f"In {cut.op}, {what} changes with the inputs, but no gradient flows through it."
+    else:
+        yield "No gradient flows along some way from the inputs to here."
+    yield from _line("Called", cut.source)
     if cut.origin:
         op, _, place = cut.origin.partition(" at ")
-        lines.append(f"Its value comes from {op} at {PurePath(place).name}.")
-
-    calls = [value for value in ops if value.title == cut.op]
-    if cut.argument is not None:
-        known = {_contents(value) for value in values.values() if value.seen}
-        given = {x: x.inputs[cut.argument] for x in calls if cut.argument < len(x.inputs)}
-        # A detached value is a leaf that holds what some value of the graph does.
-        calls = [x for x, leaf in given.items() if leaf.is_constant]
-        copies = [x for x in calls if given[x].seen and _contents(given[x]) in known]
-        if len(copies) == 1:
-            return copies[0].mark("the graph is cut here", *lines)
-    if len(calls) == 1 and calls[0] is not end:
-        calls[0].mark("the graph may be cut here", *lines)
-    end.mark("the graph is cut on the way here", *lines)
-
-
-def _contents(value: Value) -> object:
-    return value.number if value.elements is None else np.asarray(value.elements, complex).tobytes()
+        yield f"Its value comes from {op} at {PurePath(place).name}."

@@ -21,7 +21,7 @@ CUTS = {
     "array[0] = s": None,
     "np.sum(x, out=array[0, ...])": "np.zeros_like",
     "np.histogram(x)": "detach",
-    "np.packbits(x)": "FFT",
+    "np.emath.sqrt(x)": "not differentiable",
 }
 
 

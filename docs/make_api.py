@@ -40,6 +40,7 @@ def arguments(function: Any) -> str:
         p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
     ]
     text = str(signature.replace(parameters=plain, return_annotation=signature.empty))
+    text = re.sub(r"<function <lambda> at \w+>", "...", text)
     return re.sub(r"<(?:class|function) '?([\w.]+)'?[^>]*>", r"\1", text)
 
 

@@ -18,6 +18,7 @@ from autograd_nn.scipy.special.defining import in_common, require_real
 from autograd_nn.scipy.special.gammas import gammaln
 from autograd_nn.scipy.stats.distribution import (
     Distribution,
+    Frozen,
     fill,
     flat_at_zero,
     nan_unless,
@@ -106,6 +107,16 @@ class multivariate_normal_gen(Distribution):
 
     `cov` is a matrix, its diagonal, or one variance for all. A matrix's gradient is symmetric.
     """
+
+    def __call__(
+        self,
+        mean: ArrayLike | None = None,
+        cov: ArrayLike = 1,
+        allow_singular: bool = False,
+        seed: Any = None,
+    ) -> Frozen:
+        """Freeze it. The accuracy of `cdf` is set where that is called."""
+        return Frozen(self, (mean, cov, allow_singular), {"seed": seed})
 
     @quiet
     def logpdf(

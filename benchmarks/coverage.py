@@ -39,6 +39,8 @@ CALLS = [
     *[(LONG, LONG[::-1]), (U, V[:2]), ([MASK], [U]), (COUNTS, [U, V, W]), (operator.neg, 0, A)],
     *[(U, [MASK], [operator.neg]), (A[:1, None, :1, None],), (U, None), (U, 0.5), (U, float)],
     *[(U, 2, None, V), (U, V, 2, None, W), (A, 2, None, U), (lambda x, axis: x.sum(axis), A, 0)],
+    *[(A, 3), (A, (1, 0)), (2, 3, U), (U, 2, 3), (A[:, :2], U), (np.sum, A, (0,))],
+    *[((A, np.arange(3, dtype=np.int32)), U)],
 ]
 
 

@@ -47,6 +47,11 @@ TEXT = """\
 Each function here takes Tensors and can be differentiated to any order, unless it is listed as
 having no gradient. NumPy's are called as they are, and SciPy's [from `autograd_nn.scipy`](#scipy).
 
+The list has every name for which HIPS autograd has a rule, and 458 of the 469 that JAX 0.10.2
+differentiates, counting aliases and each method of a distribution. A few, such as `histogram` and
+`hyp1f1`, are differentiated by fewer of their arguments. `python -m benchmarks.coverage` counts
+them, and prints the rest.
+
 ```python
 import numpy as np
 import autograd_nn as ag

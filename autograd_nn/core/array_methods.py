@@ -113,7 +113,9 @@ class ArrayMethods:
         for kind in types:
             if has_own_rules(kind, "__array_function__"):
                 return NotImplemented
-        return call_function(function, tuple(map(stacked, args)), kwargs)
+        if np.ndarray in types:
+            args = tuple(map(stacked, args))
+        return call_function(function, args, kwargs)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         return namespace(api_version, sys._getframe(1))

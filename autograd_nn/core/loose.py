@@ -68,7 +68,7 @@ def is_loose(value: object) -> bool:
 
 def stacked(value: Any) -> Any:
     """Loose Tensors as one Tensor, and anything else as it is."""
-    if not is_loose(value):
+    if type(value) is not np.ndarray or not is_loose(value):
         return value
     whole = NUMPY[np.stack](list(value.flat))
     return whole if value.ndim == 1 else whole.reshape(value.shape + whole.shape[1:]).copy()

@@ -95,8 +95,9 @@ def polymul(a1: ArrayLike, a2: ArrayLike) -> Array:
 @implements(np.polydiv)
 def polydiv(u: ArrayLike, v: ArrayLike) -> tuple[Array, Array]:
     """The remainder has one coefficient fewer than `v`, or as many as `u` if that is less."""
-    rest, v = (as_float(_coefficients(p, "polydiv")) for p in (u, v))
-    rest, terms = rest.astype(np.result_type(rest, v)), []
+    u, v = (as_float(_coefficients(p, "polydiv")) for p in (u, v))
+    rest: Any = u.astype(np.result_type(u, v))
+    terms = []
     while len(rest) >= len(v):
         terms.append(rest[0] / v[0])
         rest = np.concatenate([rest[1 : len(v)] - terms[-1] * v[1:], rest[len(v) :]])

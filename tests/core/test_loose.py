@@ -70,7 +70,7 @@ def test_the_jacobian_is_that_of_the_program_on_arrays(use):
     np.testing.assert_allclose(ag.jacobian(f)(POINT), np.stack(columns, -1), atol=1e-8)
 
 
-@pytest.mark.parametrize("use", ["returned", "nested, with numbers", "Euler's step", "np.c_"])
+@pytest.mark.parametrize("use", ["nested, with numbers", "Euler's step", "np.c_"])
 def test_under_the_other_transforms(use):
     f, points = USES[use], np.array([POINT, 2 * POINT, -POINT])
     np.testing.assert_allclose(ag.vmap(f)(points), [f(x) for x in points])

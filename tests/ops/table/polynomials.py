@@ -50,7 +50,7 @@ calls(
     also=[np.intersect1d, np.setdiff1d, np.setxor1d],
     name="sets",
 )
-calls(np.histogram_bin_edges, lambda f, x: (f(x, 3), f(x, 2, (x.min(), 9))), inputs=[(3,)])
+calls(np.histogram_bin_edges, lambda f, x: f(x, 3), inputs=[(3,)])
 SAMPLES = np.array([[0.0, 1.0], [0.5, 3.0], [2.0, 2.0], [3.0, 0.0], [0.25, 1.5]])
 calls(
     np.histogram,

@@ -183,10 +183,10 @@ def solvers():
             lambda y0, p, f=theirs: hips_odeint(f, y0, times, hips_tuple((p,))),
         )
 
-    start, b = np.zeros(1000), normal(1000)
+    start, b = np.zeros(2000), normal(2000)
     yield (
-        "fixed_point, 1000",
-        (normal((1000, 1000)) / 40,),
+        "fixed_point, 2000",
+        (normal((2000, 2000)) / 56,),
         lambda w: optimize.fixed_point(lambda x: np.tanh(w @ x + b), start, method="iteration"),
         None,
         lambda w: hips_fixed_point(

@@ -26,6 +26,7 @@ from autograd_nn.transforms import vjp
 from autograd_nn.transforms.variables import identity, variable
 
 OnArrays = Callable[..., Any]
+Places = tuple[int, ...]  # among a function's inputs
 
 
 class SolverError(RuntimeError):
@@ -153,7 +154,7 @@ class Function:
         self.on_tensors, self._check = on_tensors, check
         self._traced: Traced | None = None
         self._can_trace, self._calls = check is None, 0
-        self._pullbacks: dict[tuple[int, ...], Function] = {}
+        self._pullbacks: dict[Places, Function] = {}
 
     def __call__(self, *inputs: Any) -> Any:
         by = tuple(i for i, x in enumerate(inputs) if needs_grad(x))
@@ -196,6 +197,12 @@ class Function:
             self._pullbacks[by] = self.derived(shares)
         return self._pullbacks[by]
 
+    def shares(self, g: Array, inputs: Sequence[Array], by: Places) -> list[Array | None]:
+        """Each input's share of `g`, or None if its place is not among `by`."""
+        pieces = parted(self.pullback(*by)(g, *inputs), *[inputs[i].size for i in by])
+        shares = {i: x.reshape(inputs[i].shape) for i, x in zip(by, pieces, strict=False)}
+        return [shares.get(i) for i in range(len(inputs))]
+
 
 def joined(arrays: Sequence[Any]) -> Any:
     """All the elements in one vector."""
@@ -209,14 +216,6 @@ def parted(vector: Array, *lengths: int) -> list[Any]:
     return [vector[start:end] for start, end in zip([0, *ends], [*ends, None], strict=True)]
 
 
-def _evaluate_shares(
-    g: Array, out: Array, *inputs: Array, function: Function, by: tuple[int, ...]
-) -> list[Array | None]:
-    pieces = parted(function.pullback(*by)(g, *inputs), *[inputs[i].size for i in by])
-    shares = {i: x.reshape(inputs[i].shape) for i, x in zip(by, pieces, strict=False)}
-    return [shares.get(i) for i in range(len(inputs))]
-
-
 def solver_op(name: str, forward: Callable[..., Any], *rules: Any, joint: bool = True) -> Op:
     """An op that may run the user's Python. It is not built in, so nothing puts it off."""
     traits: dict[str, Any] = {"can_fail": True, "rules_can_fail": True, "on_complex": "direct"}
@@ -224,5 +223,7 @@ def solver_op(name: str, forward: Callable[..., Any], *rules: Any, joint: bool =
 
 
 _evaluate = solver_op(
-    "evaluate", lambda *inputs, function, by: function.at(*inputs), _evaluate_shares
+    "evaluate",
+    lambda *inputs, function, by: function.at(*inputs),
+    lambda g, out, *inputs, function, by: function.shares(g, inputs, by),
 )

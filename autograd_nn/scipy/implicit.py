@@ -14,9 +14,9 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, gmres
 
-from autograd_nn.core import Tensor
-from autograd_nn.protocols import Array
-from autograd_nn.scipy.functions import Function, OnArrays, SolverError, joined, parted, solver_op
+from autograd_nn.ops.arguments import needs_grad
+from autograd_nn.protocols import Array, Operand
+from autograd_nn.scipy.functions import Function, OnArrays, Places, SolverError, solver_op
 
 Solve = Callable[[np.ndarray, bool], np.ndarray]  # J⁻¹ b or, if the flag says so, J⁻ᵀ b
 
@@ -25,39 +25,32 @@ _RESTART = 50
 _RESIDUAL = 1e-11
 
 
+def implicit(condition: Function, solve: OnArrays, start: Operand, *inputs: Operand) -> Any:
+    """The real vector x at which `condition(x, *inputs)` is 0. `solve(start, *inputs)` finds it."""
+    by = tuple(i for i, x in enumerate(inputs, 1) if needs_grad(x))
+    return _root(start, *inputs, condition=condition, solve=solve, by=by)
+
+
 def _shares(
-    g: Array,
-    x: Array,
-    start: Array,
-    p: Array,
-    *constants: Array,
-    condition: Function,
-    solve: object,
-) -> list[Any]:
-    pull, n = condition.pullback(0), x.size
-
-    def mismatch(u: Tensor, given: Tensor, *constants: Tensor) -> Tensor:
-        g, x, p = parted(given, n, n)
-        return pull.on_tensors(u, x, p, *constants) - g
-
-    settings = {"condition": condition.derived(mismatch), "solve": partial(_adjoint, condition)}
-    u = implicit(np.zeros(n), joined([g, x, p]), *constants, **settings)
-    return [None, condition.pullback(1)(-u, x, p, *constants), *[None] * len(constants)]
+    g: Array, x: Array, start: Array, *inputs: Array, condition: Function, solve: object, by: Places
+) -> list[Array | None]:
+    pull = condition.pullback(0).on_tensors
+    mismatch = condition.derived(lambda u, g, *point: pull(u, *point) - g)
+    u = implicit(mismatch, partial(_adjoint, condition), np.zeros(0), g, x, *inputs)
+    return condition.shares(-u, (x, *inputs), by)
 
 
-# `solve(start, p, *constants)` gives the real vector x at which `condition(x, p, *constants)` is 0.
-implicit = solver_op("root", lambda *inputs, condition, solve: solve(*inputs), _shares)
+_root = solver_op("root", lambda *inputs, condition, solve, by: solve(*inputs), _shares)
 
 
-def _adjoint(condition: Function, start: np.ndarray, given: np.ndarray, *constants: Any) -> Any:
+def _adjoint(condition: Function, start: object, g: np.ndarray, x: np.ndarray, *inputs: Any) -> Any:
     """The u for which u J = g."""
-    n = len(start)
-    g, x, p = parted(given, n, n)
+    n = len(x)
     if not (np.isfinite(g).all() and g.any()):
         return np.full(n, np.nan if g.any() else 0.0)
 
     def times_jacobian_at(x: np.ndarray) -> OnArrays:
-        return condition.pullback(0).bound((g,), (x, p, *constants))
+        return condition.pullback(0).bound((g,), (x, *inputs))
 
     with np.errstate(all="ignore"):
         product = times_jacobian_at(x)
@@ -68,7 +61,7 @@ def _adjoint(condition: Function, start: np.ndarray, given: np.ndarray, *constan
         u = solve(g, True)
         # At a multiple root the solver stops just beside the singular point. One more step of
         # Newton's method then changes J by half, where at a simple root it changes nothing.
-        closer = x - solve(condition.at(x, p, *constants), False)
+        closer = x - solve(condition.at(x, *inputs), False)
         change = solve(times_jacobian_at(closer)(u) - g, True)
     if not np.isfinite(u).all() or abs(change).max() > 0.1 * abs(u).max():
         raise _singular()

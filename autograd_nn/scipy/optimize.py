@@ -87,7 +87,7 @@ class _Search:
 
             self.value_at = lambda x: pure(x, *closure.inputs())
             inputs = packed(list(starts.values())), *closure.inputs()
-            x = as_tensor(implicit(*inputs, condition=self._condition(pure), solve=solve))
+            x = as_tensor(implicit(self._condition(pure), solve, *inputs))
             return unpacked(x, [like])[0].copy()
 
         return closure.solve(run)

@@ -52,9 +52,14 @@ class System:
         is_banded = any(x is not None and x >= 0 for x in bands)
         self.bands = tuple(max(x or 0, 0) for x in bands) if is_banded else None
 
-    def parts(self, theta: Array) -> list[Any]:
+    def whole(self, y0: Any, t: Any, parameters: Any) -> Any:
+        """θ, which has the times only if it is differentiated by them."""
+        return joined([y0, t, parameters] if self.by_time else [y0, parameters])
+
+    def parts(self, theta: Array, times: Array | None) -> tuple[Any, Any, Any]:
         """The initial state, the times and the parameters."""
-        return parted(theta, self.size, self.count)
+        y0, t, parameters = parted(theta, self.size, self.count * self.by_time)
+        return y0, t if self.by_time else times, parameters
 
     def solve(self, rate: OnArrays, y0: np.ndarray, t: np.ndarray, fixed: Sequence[Any]) -> Any:
         return _Integrator(self.bands)(rate, y0, t, **self.options)
@@ -152,9 +157,58 @@ class _Path:
             longest = max(longest, end - start)
         yield early
 
+    def jumps(self, rate: OnArrays) -> Iterator[tuple[float, int, float]]:
+        """For each discontinuity of the rate on the path: its time, a component, its size."""
+        times = self._sign * np.array(self.knots)
+        rates = np.array([rate(self(t), t) for t in times])
+        changes = abs(np.diff(rates, axis=0))
+        slopes = np.pad(
+            changes / np.maximum(np.diff(self.knots), 1e-200)[:, None], [(1, 1), (0, 0)]
+        )
+        stands_out = slopes[1:-1] > 10 * np.minimum(slopes[:-2], slopes[2:])
+        suspects = np.where(stands_out & (changes > 1e-6 * abs(rates).max(0)), changes, 0)
+        for i in np.flatnonzero(suspects.any(1)):
+            j, ends = int(suspects[i].argmax()), list(times[i : i + 2])
+            values = list(rates[i : i + 2, j])
+            # Halving the step shrinks a steep slope's change, but not a jump.
+            for _ in range(40):
+                middle = sum(ends) / 2
+                value = rate(self._pieces[i](middle), middle)[j]
+                side = int(abs(value - values[0]) > abs(value - values[1]))
+                ends[side], values[side] = middle, value
+                if abs(values[1] - values[0]) < changes[i, j] / 4:
+                    break
+            else:
+                yield ends[0], j, abs(values[1] - values[0])
+
+
+def _refuse_moving_jumps(
+    system: System, path: _Path, rate: OnArrays, y: np.ndarray, fixed: Sequence[Any]
+) -> None:
+    """The adjoint equation knows nothing of a jump that the state or a parameter would move."""
+    (parameters, *constants), sizes = fixed, abs(y).max(0) + system.floor
+
+    def rate_with(shift: float) -> OnArrays:
+        dy, dp = (
+            shift * (2 + np.sin(np.arange(x.size))) * x
+            for x in (sizes, np.where(parameters, abs(parameters), 1))
+        )
+        rate = system.rate.bound((y[0], np.float64(0)), (parameters + dp, *constants))
+        return lambda y, t: rate(y + dy, t)
+
+    for t, j, size in path.jumps(rate):
+        low, middle, high = (rate_with(shift)(path(t), t)[j] for shift in (-1e-8, 1e-8, 3e-8))
+        if abs(low + high - 2 * middle) > size / 2:
+            raise SolverError(
+                f"At t = {t:g} the function given to odeint jumps (for a second derivative: has a "
+                "kink), at a time that depends on the state or a parameter. The derivative would "
+                "miss that. Smooth the step, as with tanh, or solve up to that time and go on from "
+                "there with a second call."
+            )
+
 
 def _paths(
-    system: System, rate: OnArrays, y: np.ndarray, t: np.ndarray, last: int
+    system: System, rate: OnArrays, fixed: Sequence[Any], y: np.ndarray, t: np.ndarray, last: int
 ) -> Iterator[tuple[int, _Path]]:
     """For each time from the `last` to the second, its index and the path that leads to it."""
     spans = [(i, min(i + _INTERVALS, last)) for i in range(0, last, _INTERVALS)]
@@ -163,6 +217,7 @@ def _paths(
         first, end = spans.pop()
         path = _Path(system, rate, y[first], t[first : end + 1])
         if all((abs(path(t[i]) - y[i]) <= allowed).all() for i in range(first + 1, end + 1)):
+            _refuse_moving_jumps(system, path, rate, y, fixed)
             yield from ((i, path) for i in range(end, first, -1))
         elif end - first > 1:
             spans += pairwise(range(first, end + 1))
@@ -174,8 +229,8 @@ def _paths(
             )
 
 
-def _solve(theta: np.ndarray, *constants: Any, system: System) -> np.ndarray:
-    y0, t, parameters = system.parts(theta)
+def _solve(theta: np.ndarray, times: np.ndarray, *constants: Any, system: System) -> np.ndarray:
+    y0, t, parameters = system.parts(theta, times)
     fixed = (parameters, *constants)
     return system.solve(_on_numbers(system.rate.bound((y0, t[0]), fixed)), y0, t, fixed)
 
@@ -185,12 +240,17 @@ def _on_numbers(rate: OnArrays) -> OnArrays:
 
 
 def _solve_adjoint(
-    g: np.ndarray, theta: np.ndarray, y: np.ndarray, *constants: Any, system: System
+    g: np.ndarray,
+    theta: np.ndarray,
+    y: np.ndarray,
+    times: np.ndarray,
+    *constants: Any,
+    system: System,
 ) -> np.ndarray:
     """dλ/dt = -λ ∂f/∂y, with a jump of g[i] at each time. The parameters get ∫ λ ∂f/∂p dt."""
     if not (np.isfinite(g).all() and g.any()):
         return np.full_like(theta, np.nan if g.any() else 0)
-    (y0, t, parameters), n = system.parts(theta), system.size
+    (y0, t, parameters), n = system.parts(theta, times), system.size
     fixed, scale = (parameters, *constants), abs(g).max()
     g = g / scale
     rate = _on_numbers(system.rate.bound((y0, t[0]), fixed))
@@ -214,22 +274,21 @@ def _solve_adjoint(
         return integrator(slope, total, [0, early - late], tcrit=[early - late], **options)[1]
 
     total, by_times = np.zeros(len(atol)), np.zeros(len(t))
-    for i, path in _paths(system, rate, y, t, np.flatnonzero(g.any(1))[-1]):
+    for i, path in _paths(system, rate, fixed, y, t, np.flatnonzero(g.any(1))[-1]):
         total[:n] += g[i]
         by_times[i] = system.by_time and g[i] @ rate(y[i], t[i])
         for late, early in pairwise(path.stops(t[i], t[i - 1])):
             total = total if late == early else backward(path, late, early)
     by_times[0] = system.by_time and -total[:n] @ rate(y0, t[0])
-    return scale * joined([total[:n] + g[0], by_times, total[n:]])
+    return scale * system.whole(total[:n] + g[0], by_times, total[n:])
 
 
-def _tangent(theta: Any, direction: Any, constants: Sequence[Any], system: System) -> Any:
+def _tangent(theta: Any, direction: Any, rest: Sequence[Any], system: System) -> Any:
     """The derivative of the solution in a direction of θ."""
-    (y0, t, parameters), (dy, dt, dp) = system.parts(theta), system.parts(direction)
+    times, *constants = rest
+    (y0, t, parameters), (dy, dt, dp) = system.parts(theta, times), system.parts(direction, None)
     if system.by_time:
         dy = dy - system.rate(y0, t[0], parameters, *constants) * dt[0]
-    else:
-        t = constant(t)
     # The state's tolerances suit a tangent that is of the state's size.
     sizes = joined([abs(constant(y0)) + system.floor, np.maximum(abs(constant(parameters)), 1)])
     scale = (abs(constant(joined([dy, dp]))) / sizes).max()
@@ -237,8 +296,8 @@ def _tangent(theta: Any, direction: Any, constants: Sequence[Any], system: Syste
     scale = np.where(is_finite & (scale > 0), scale, 1)
     dy, dp = (np.where(is_finite, x / scale, 0) for x in (dy, dp))
 
-    larger = joined([np.stack([y0, dy], -1), t, parameters, dp])
-    both = flow(larger, *constants, system=system.with_tangent)
+    larger = system.whole(np.stack([y0, dy], -1), t, joined([parameters, dp]))
+    both = flow(larger, *rest, system=system.with_tangent)
     tangent = both[:, 1::2] * np.where(is_finite, scale, np.nan)
     if not system.by_time:
         return tangent
@@ -262,6 +321,7 @@ def _shares(g: Array, y: Array, theta: Array, *constants: Array, system: System)
     return [share, *[None] * len(constants)]
 
 
+# Its inputs are θ, the times as a constant, and the rate's constants.
 flow = solver_op("odeint", _solve, _shares)
 _adjoint = solver_op(
     "odeint_adjoint",

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from scipy import integrate
 
-from autograd_nn.core import ShapeError, Tensor, as_tensor, value_of
+from autograd_nn.core import ShapeError, Tensor, as_tensor, constant, value_of
 from autograd_nn.core.arrays import snapshot
 from autograd_nn.ops.arguments import along, needs_grad, operand, require_choice
 from autograd_nn.protocols import Array, ArrayLike, Settings
@@ -98,7 +98,7 @@ def odeint(
         system = _Posed(pure, start.size, times.size, needs_grad(times), snapshot(options))
         system.jacobian = closure.untraced(of_state_and_time(Dfun), 2) if Dfun else None
         parameters, *constants = closure.inputs()
-        y = flow(joined([start, times, parameters]), *constants, system=system)
+        y = flow(system.whole(start, times, parameters), constant(times), *constants, system=system)
         return (y, system.report) if full_output else y
 
     return closure.solve(run)

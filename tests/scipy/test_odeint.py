@@ -16,6 +16,9 @@ def leaf(value):
     return ag.Tensor(value, requires_grad=True)
 
 
+ONSET = leaf(0.7)
+
+
 def differences(function, x, step=1e-4):
     return [(function(x + e) - function(x - e)) / (2 * step) for e in step * np.eye(len(x))]
 
@@ -110,6 +113,19 @@ def test_a_function_may_take_gradients_itself():
     assert ag.grad(position)(4.0) == pytest.approx(-np.sin(2) / 4, rel=1e-5)
 
 
+def test_a_kink_does_no_harm_and_a_switching_time_can_be_an_end():
+    def level(onset):
+        before = odeint(lambda y, t: np.maximum(y, 1), 0, [0, onset])[-1]
+        return odeint(lambda y, t: -y, before, [onset, 3])[-1, 0]
+
+    assert ag.grad(level)(2.0) == pytest.approx(2, rel=1e-5)
+
+
+def test_a_second_derivative_across_a_kink_is_refused():
+    with pytest.raises(SolverError, match="has a kink"):
+        ag.hessian(lambda k: odeint(lambda y, t: np.maximum(k * y, 1), 0, [0, 2])[-1, 0])(1.0)
+
+
 def test_a_detached_factor_stays_a_constant():
     k = leaf(2.0)
     odeint(lambda y, t: k * (1 * k).detach(), 0, [0, 1])[-1, 0].backward()
@@ -154,6 +170,8 @@ def test_a_change_that_cannot_be_undone_is_an_error():
         (lambda y, t: y * y, SolverError, "odeint failed"),
         (lambda y, t: y * np.nan, SolverError, "odeint failed"),
         (lambda y, t: [y[0], y[0]], ag.ShapeError, "shape of y0"),
+        (lambda y, t: np.where(y < 1.5, 1, 0.1), SolverError, "At t = 0.5 .* jumps"),
+        (lambda y, t: -y + (t > ONSET), SolverError, "At t = 0.7 .* jumps"),
         (lambda y, t: 1j * y, TypeError, "real"),
         (lambda y, t: nn.functional.dropout(y), ValueError, "random"),
         (lambda y, t: math.sin(y[0]), ag.GraphCutError, r"np\.\* in place of math"),

@@ -53,7 +53,7 @@ def _spline(
         is_inside, stride = True, 1
         for axis in range(ndim - 1, -1, -1):
             x, n = np.float64(points[axis, p]), shape[axis]
-            is_inside &= not is_bounded or 0 <= x <= n - 1
+            is_inside &= not is_bounded or bool(0 <= x <= n - 1)
             x += 0.5 * (taps % 2)
             knot = np.floor(x)
             first = np.intp(min(knot, 2.0**62) if knot > -(2.0**62) else -(2.0**62))

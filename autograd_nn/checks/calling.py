@@ -13,6 +13,7 @@ from autograd_nn import tree
 from autograd_nn.core import Tensor
 from autograd_nn.core.mode import MODE, changed_mode
 from autograd_nn.tracing import State
+from autograd_nn.tracing.listeners import IS_CHECKED
 from autograd_nn.tree import Tree
 
 
@@ -20,11 +21,12 @@ from autograd_nn.tree import Tree
 def plain_mode() -> Iterator[State]:
     """Record ops, run them at once and warn of nothing. The state is put back afterwards.
 
-    Callers are `isolated`, as Ctrl-C can leave `np.errstate` switched.
+    Callers are `isolated`, which ends `IS_CHECKED`, and as Ctrl-C can leave `np.errstate` switched.
     """
     if backend := MODE.get().backend:
         backend.flush("a gradient was checked")
     plain = changed_mode(recording=True, interceptors=(), backend=None)
+    IS_CHECKED.set(True)
     with State() as state, plain, np.errstate(all="ignore"):
         yield state
 

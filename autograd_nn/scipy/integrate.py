@@ -24,6 +24,7 @@ from autograd_nn.scipy.closures import (
 from autograd_nn.scipy.drop_in import drop_in
 from autograd_nn.scipy.flow import System, checked_odeint, flow
 from autograd_nn.scipy.functions import Function, OnArrays, SolverError, joined
+from autograd_nn.tracing.listeners import IS_CHECKED
 
 __all__ = ["SolverError", "cumulative_trapezoid", "odeint", "trapezoid"]
 
@@ -70,6 +71,9 @@ def odeint(
         return solution
     if not isinstance(args, tuple):
         raise TypeError(f"odeint got a {type(args).__name__} as args; it needs a tuple: (x,).")
+    if IS_CHECKED.get():
+        finest = np.minimum(1e-13 if atol is None else atol, 1e-13)
+        options |= {"rtol": 1e-13, "atol": finest, "mxstep": max(mxstep, 500) * 20}
     start, times = _vector(y0, "y0"), _vector(t, "t")
 
     def of_state_and_time(function: UserFunction) -> UserFunction:

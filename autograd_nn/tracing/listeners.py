@@ -16,3 +16,7 @@ def listener(name: str) -> ContextVar[Any]:
 
 def is_listened_to() -> bool:
     return any(map(ContextVar.get, _listeners))
+
+
+# While a gradient is checked, solvers go to the last digits: their error would pass for a rule's.
+IS_CHECKED = listener("autograd_nn.is_checked")

@@ -18,6 +18,7 @@ from autograd_nn.ops.linalg import adjoint
 from autograd_nn.protocols import Array, ArrayLike, Method, Settings
 from autograd_nn.scipy.drop_in import drop_in, has_tensor
 from autograd_nn.scipy.functions import SolverError, solver_op
+from autograd_nn.tracing.listeners import IS_CHECKED
 
 __all__ = ["bicgstab", "cg", "gmres", "spsolve"]
 
@@ -69,6 +70,8 @@ _solve = solver_op("linear_solve", lambda *inputs, problem: problem.solve(*input
 def _solution(solver: Method, A: Matrix, b: ArrayLike, x0: Any, options: Settings) -> Tensor:
     if has_tensor(options):
         raise TypeError(f"{solver.__name__} takes Tensors only as A, b and x0. Use .numpy().")
+    if IS_CHECKED.get() and solver is not linalg.spsolve:
+        options = options | {"rtol": 1e-13, "atol": 0.0, "maxiter": None}
     is_dense = not (sparse.issparse(A) or isinstance(A, linalg.LinearOperator))
     problem = _Problem(solver, None if is_dense else A.copy() if sparse.issparse(A) else A, options)
     start = np.zeros(0) if x0 is None else constant(as_tensor(x0))

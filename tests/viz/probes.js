@@ -1,11 +1,13 @@
 // What the tests read from a page. `conftest.py` puts these functions into every page.
 
+const textsIn = (root, selector, read = (x) => x.textContent) =>
+  [...root.querySelectorAll(selector)].map(read);
+const readFigure = (x) => (x.matches(".array") ? textsIn(x, "td") : x.textContent);
+const readLine = (p) => ({ text: p.textContent, figures: textsIn(p, ".number, .array", readFigure) });
+
 // The text of every step.
 window.readAllSteps = () => {
-  const all = (root, selector, read = (x) => x.textContent) =>
-    [...root.querySelectorAll(selector)].map(read);
-  const figure = (x) => (x.matches(".array") ? all(x, "td") : x.textContent);
-  const line = (p) => ({ text: p.textContent, figures: all(p, ".number, .array", figure) });
+  const [all, line] = [textsIn, readLine];
   const [next, step, steps] = [
     document.getElementById("next"),
     document.getElementById("step"),
@@ -91,3 +93,40 @@ window.fitsWidth = () =>
   [...document.querySelectorAll(".number, .unbroken")].every(
     (x) => new Set([...x.getClientRects()].map((box) => box.top)).size === 1,
   );
+
+// What each edge and node says while all repeats show, and then each value's details in its repeat.
+// Values go by their place in the order of creation, which constants lack.
+window.readOverviewAndDetails = () => {
+  document.getElementById("overview").click();
+  const all = textsIn;
+  const said = ({ element }) => ({
+    values: all(element, ":scope > g > text.value"),
+    gradients: all(element, ":scope > g > text.gradient"),
+    elements: all(element, ".numbers.value text"),
+    gradElements: all(element, ".numbers.gradient text"),
+  });
+  const links = scene.links.map((link) => ({
+    uses: link.uses.map(({ user, position }) => [user.order, position]),
+    ...said(link),
+  }));
+  const nodes = scene.nodes
+    .filter((node) => node.kind !== "output" && !node.values[0].isConstant)
+    .map((node) => ({ orders: node.values.map((x) => x.order), ...said(node) }));
+  const panel = document.getElementById("details");
+  const details = values
+    .filter((value) => !value.isConstant)
+    .map((value) => {
+      jumpTo(value);
+      const rows = [...panel.querySelectorAll("table.list tr")].map((row) => all(row, "td"));
+      const total = panel.querySelector(".total p");
+      return {
+        order: value.order,
+        ...Object.fromEntries(rows),
+        elements: all(panel, ":scope > .array td"),
+        gradElements: all(panel, ":scope > div[data-gradient] td"),
+        captions: all(panel, "figcaption").filter((text) => text.startsWith("All")),
+        total: total && readLine(total),
+      };
+    });
+  return { links, nodes, details };
+};

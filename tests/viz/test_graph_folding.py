@@ -106,3 +106,11 @@ def test_rows_break_between_residual_blocks_and_the_skip_forks_in_its_own_row():
 def test_the_uses_of_one_constant_tensor_share_its_node():
     x, w = leaf([1.0, 2.0]).detach(), leaf([3.0, 4.0])
     assert read(draw(x + np.tanh(x * w))).titles.count("constant") == 1
+
+
+def test_a_loop_names_the_leaf_of_its_last_repeat_and_shows_an_odd_number():
+    h, a, b = leaf(0.5), leaf(1.1, "a"), leaf(0.9, "b")
+    for step in range(12):
+        h = np.tanh(h * (b if step == 5 else a) + (3 if step == 7 else 1))
+    source = draw(h).dot
+    assert all(text in source for text in ["a … b … a", "1.1 … 0.9 … 1.1", "+ 1 … 3 … 1"])

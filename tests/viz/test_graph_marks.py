@@ -219,3 +219,8 @@ def test_a_cut_is_found_among_like_calls_in_a_graph_that_is_computed_again():
 def test_a_cut_input_is_not_put_down_to_an_op_that_happens_to_equal_it():
     report = ag.gradcheck(lambda x, y: x * 4 * y.item(), (0.5, 2.0), raise_exception=False)
     assert report.cut.op == "multiply" and "comes from" not in footnotes(report.draw())
+
+
+def test_a_tensor_that_is_given_under_two_keys_has_both_names():
+    y = leaf(2.0) * 3
+    assert "loss, cost" in draw({"loss": y, "cost": y}).dot

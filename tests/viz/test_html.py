@@ -160,7 +160,7 @@ def test_larger_arrays_get_a_heat_map_or_a_histogram(visit):
 def test_complex_values_and_gradients_keep_their_imaginary_parts(visit):
     page = visit(draw(abs(leaf(3 + 4j, "z") * leaf(2j, "w"))))
     forward(page)
-    assert texts(page, "#step .equation") == ["(3+4j) × (0+2j) → (-8+6j)"]
+    assert texts(page, "#step .equation") == ["(3+4j) × (0+2j) = (-8+6j)"]
     forward(page, 3)
     assert list(map(complex, chain_rule(page))) == pytest.approx([1.2 + 1.6j, 5j])
     assert texts(page, "#step .rule")[0] == "dz = conjugate(conjugate(g) · w)"
@@ -339,3 +339,27 @@ def test_a_scalar_op_with_a_residual_has_a_local_derivative(visit, backward_firs
     page = visit(draw(y))
     forward(page, 4)
     assert chain_rule(page) == ["5 × 12 = 60"]
+
+
+def test_an_overflow_or_a_saturated_function_is_no_equality(visit):
+    tenth = leaf(np.float32(0.1))
+    with np.errstate(all="ignore"):
+        outputs = [np.exp(leaf(x)) for x in (800.0, -800.0, 0.0)] + [np.tanh(leaf([400.0, 0.0]))]
+        outputs += [leaf(1e-200) * 1e-200, leaf([1.0, 2.0]) + 1e-20, tenth - tenth]
+    lines = [x["equation"][0]["text"] for x in visit(draw(outputs)).evaluate("readAllSteps()")[:7]]
+    assert [re.search("[=≈→]", line)[0] for line in lines] == list("→≈=≈≈≈=")
+    assert lines[-1] == "0.1 − 0.1 = 0"
+
+
+def test_a_rule_that_forgets_the_upstream_gradient_is_not_shown_as_a_product(visit):
+    square = ag.primitive(lambda x: x * x, lambda g, out, x: 2 * x, name="square")
+    page = visit(draw(square(leaf(2.0)) * 3))
+    forward(page, 4)
+    assert chain_rule(page) == ["4, which is not 3 × 4"]
+
+
+def test_a_small_complex_array_shows_its_numbers_and_its_running_total(visit):
+    z = leaf([1 + 2j, 3j], "z")
+    steps = visit(draw((z * 1j + z * 2 + z).real.sum())).evaluate("readAllSteps()")
+    assert steps[0]["equation"][0]["figures"][::2] == [["1+2j", "0+3j"], ["-2+1j", "-3+0j"]]
+    assert steps[-2]["totals"][0]["figures"] == [[f"{x}+0j"] * 2 for x in (1, 2, 3)]

@@ -1,4 +1,4 @@
-"""Every number and sum at every step of the page, against the engine's, on random programs."""
+"""Every number and sum of the page, against the engine's, on random programs."""
 
 import math
 import re
@@ -84,10 +84,72 @@ ARITHMETIC = {
 
 def check_page(visit, function, inputs):
     with intercept(engine := Engine()):
-        y = function(*map(leaf, inputs))
+        y = function(*(leaves := list(map(leaf, inputs))))
         y.backward(retain_graph=True)
     nodes = [node for node in reversed(ancestors([y.node])) if node.op]
-    steps = visit(draw(y, max_nodes=1000)).evaluate("readAllSteps()")
+    page = visit(draw(y, max_nodes=1000))
+    check_steps(page.evaluate("readAllSteps()"), engine, nodes)
+    arrays = {node: engine.calls[node][-1] for node in nodes} | {x.node: x.numpy() for x in leaves}
+    engine.grads |= {x.node: x.grad.numpy() for x in leaves if x.grad is not None}
+    everything = list(reversed(ancestors([y.node])))
+    check_overview(page.evaluate("readOverviewAndDetails()"), engine, everything, arrays)
+
+
+def spans(text, arrays):
+    """Whether a text is true of the first and the last of `arrays`, or else of them all."""
+    first, *others = text.split(" … ")
+    others = [f"‖∇‖ {x}" if "‖∇‖" in first else x for x in others]
+    if not others:
+        return all(shows(first, array) for array in arrays)
+    is_between = all(any(shows(x, array) for array in arrays) for x in others[:-1])
+    return shows(first, arrays[0]) and is_between and shows(others[-1], arrays[-1])
+
+
+def assert_says(said, arrays, grads):
+    assert all(spans(text, arrays) for text in said["values"]), said
+    assert all(spans(text, grads) for text in said["gradients"]), said
+    for key, own in ("elements", arrays), ("gradElements", grads):
+        assert not said[key] or shows(said[key], own[0]), said
+
+
+def check_overview(read, engine, nodes, arrays):
+    def term(user, position):
+        return engine.shares[user][sum(x is not None for x in user.parents[:position])][1]
+
+    for link in read["links"]:
+        uses = [(nodes[order], position) for order, position in link["uses"]]
+        sources = [user.parents[position] for user, position in uses]
+        if not uses:  # the output's
+            assert_says(link, [arrays[nodes[-1]]], [engine.grads[nodes[-1]]])
+        elif None not in sources:
+            totals = dict.fromkeys(sources, 0)
+            for source, use in zip(sources, uses, strict=True):
+                totals[source] = totals[source] + term(*use)
+            sources = sorted(sources, key=nodes.index) if sources[0].op else sources
+            assert_says(link, [arrays[x] for x in sources], [totals[x] for x in sources])
+    for node in read["nodes"]:
+        own = [nodes[order] for order in node["orders"]]
+        assert_says(node, [arrays[x] for x in own], [engine.grads[x] for x in own])
+
+    assert sorted(panel["order"] for panel in read["details"]) == list(range(len(nodes)))
+    for panel in read["details"]:
+        node = nodes[panel["order"]]
+        array, grad = arrays[node], engine.grads[node]
+        assert panel["shape"] == str(array.shape) and shows(panel["gradient"], grad), panel
+        if array.size == 1:
+            assert shows(panel["value"], array), panel
+        elif 0 < array.size <= 36:
+            assert shows(panel["elements"], array) and shows(panel["gradElements"], grad), panel
+        for caption, own in zip(panel["captions"], [array, grad], strict=False):
+            low, high = re.search(r"from (\S+) to ([^,]+)", caption).groups()
+            assert is_rounding_of(low, own.min()) and is_rounding_of(high, own.max()), caption
+        if panel["total"]:
+            assert shows(panel["total"]["figures"][-1], grad), panel
+            if array.size == 1:
+                assert_holds_as_written(panel["total"], math.fsum)
+
+
+def check_steps(steps, engine, nodes):
     assert len(steps) == 2 * len(nodes)
 
     for node, step in zip(nodes, steps, strict=False):
@@ -186,3 +248,14 @@ def test_array_programs(tab, program):
     tab.events.clear()
     check_page(tab, program.function, program.inputs)
     assert tab.events == []
+
+
+@pytest.mark.parametrize("turns", [(1, 1, 2, 1, 1, 1), (6, 5, 4, 3, 2, 1)])
+def test_a_loop_that_takes_its_leaves_in_any_order(visit, turns):
+    def function(*v):
+        h = v[0]
+        for turn in turns:
+            h = np.sin(h * v[turn]) + 1
+        return h
+
+    check_page(visit, function, np.linspace(0.5, 2, 7))

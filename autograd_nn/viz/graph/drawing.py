@@ -24,7 +24,7 @@ from autograd_nn.viz.graph.layout.labels import Remarks
 from autograd_nn.viz.graph.reading.alarms import list_marks, mark_gradients, mark_non_finite
 from autograd_nn.viz.graph.reading.gradients import Causes, fill_gradients
 from autograd_nn.viz.graph.reading.reports import mark_report
-from autograd_nn.viz.graph.reading.values import copy_graph, fill_small_arrays
+from autograd_nn.viz.graph.reading.values import Value, copy_graph, fill_small_arrays
 from autograd_nn.viz.graph.writing.dot import Picture, render, render_svg
 from autograd_nn.viz.graph.writing.page import View, write_frame, write_page
 
@@ -75,8 +75,11 @@ def draw(
     causes: Causes = {}
     with np.errstate(all="ignore"):
         values, ends = copy_graph(tensors)
+        keys: dict[Value, list[str]] = {}  # One tensor may be given under several.
         for end, name in zip(ends, names, strict=False):
-            end.name = name
+            keys.setdefault(end, []).append(name)
+        for end, own in keys.items():
+            end.name = ", ".join(own)
         graph = nest_in_modules(values)
         fill_small_arrays(values)
         verdict = [] if report is None else mark_report(values, ends, report)

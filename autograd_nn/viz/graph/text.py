@@ -58,11 +58,15 @@ def count_text(count: int, noun: str) -> str:
 
 
 def span(items: Sequence[Any], describe: Callable[[Any], str] = str) -> str:
-    """One text for all the repeats of a loop: the first and the last, unless all read the same."""
+    """One text for all the repeats of a loop: the first and the last, unless all read the same.
+
+    Where those two agree and another does not, it stands between them.
+    """
     first, last = describe(items[0]), describe(items[-1])
-    if first == last and all(describe(item) == first for item in items):
-        return first
-    return f"{first} … {last}"
+    if first != last:
+        return f"{first} … {last}"
+    odd = next((text for text in map(describe, items) if text != first), None)
+    return first if odd is None else f"{first} … {odd} … {last}"
 
 
 def printable(text: object, longest: int = LONGEST_NAME) -> str:

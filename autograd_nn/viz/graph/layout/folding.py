@@ -38,9 +38,11 @@ def fold_loops(graph: Block, exact: bool) -> None:
 
 def _fold_once(box: Block, homes: Homes, exact: bool) -> bool:
     blocks = box.children
+    kinds = _numbered([_kind(block, exact) for block in blocks])
+    if np.bincount(kinds).max() < FEWEST_REPEATS:  # as in the body of most loops
+        return False
     wiring = Wiring(blocks, homes)
     reach = wiring.reach
-    kinds = _numbered([_kind(block, exact) for block in blocks])
     near = [tuple([back for back in backs if back <= NEAR]) for backs in reach]
     wired = _numbered(list(zip(kinds.tolist(), near, strict=True)))
 

@@ -264,7 +264,7 @@ def _title(item: Item) -> str:
     if item.block is None:
         kind = "constant" if item.values[0].is_constant else "input"
         kind = "output" if item.kind == "output" else kind
-        unnamed = kind if len(item.values) == 1 else count_text(len(item.values), kind)
+        unnamed = kind if len(item.values) == 1 else count_text(len({*item.values}), kind)
         return name_text(item.values, item.boxes) or unnamed
     if item.kind == "module":
         return module_text(item.block)

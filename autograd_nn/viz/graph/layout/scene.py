@@ -49,7 +49,8 @@ class Edge:
         shares: dict[Value, list[float | None]] = defaultdict(list)
         for user, position in self.uses:
             shares[user.inputs[position]].append(user.shares[position])
-        ordered = sorted(shares, key=lambda source: source.order)
+        is_leaf = self.tail.kind == "leaf"
+        ordered = _sources(self.uses) if is_leaf else sorted(shares, key=lambda x: x.order)
         return [(source, _total(source, shares[source])) for source in ordered]
 
 
@@ -226,4 +227,7 @@ def _can_share(leaf: Item, boxes: Boxes, user: Item) -> bool:
 
 
 def _sources(uses: list[Use]) -> tuple[Value, ...]:
-    return tuple(dict.fromkeys(user.inputs[position] for user, position in uses))
+    """Each leaf once, in the order of use. The last repeat's ends the list, even if it is in it."""
+    leaves = [user.inputs[position] for user, position in uses]
+    once = tuple(dict.fromkeys(leaves))
+    return once if once[-1] is leaves[-1] else (*once, leaves[-1])

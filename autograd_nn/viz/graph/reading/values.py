@@ -79,6 +79,14 @@ class Value:
     alarm: str = ""  # the trouble that starts here
     findings: Sequence[str] = ()  # what is known of it
     reads_alarm: bool = False  # Trouble starts at a leaf that this op reads.
+    is_scalar: bool = True  # One real number. A complex one is treated as an array is.
+
+    def __post_init__(self) -> None:
+        self.take_form(self.shape, self.dtype)
+
+    def take_form(self, shape: Shape, dtype: np.dtype | None) -> None:
+        self.shape, self.dtype = shape, dtype
+        self.is_scalar = math.prod(shape) == 1 and not self.is_complex
 
     @property
     def is_tuple(self) -> bool:
@@ -93,11 +101,6 @@ class Value:
     def origin(self) -> Value:
         """The value that has this one's inputs, and whose op is drawn."""
         return self.whole or self
-
-    @property
-    def is_scalar(self) -> bool:
-        """One real number. A complex one is treated as an array is."""
-        return (not self.shape or math.prod(self.shape) == 1) and not self.is_complex
 
     @property
     def is_complex(self) -> bool:
@@ -302,7 +305,8 @@ def _part(whole: Value, node: Node) -> Value:
     if part is None:
         is_alone = index == 0 and whole.op and whole.op.outputs == 1  # beside its residuals
         part = whole if is_alone else Value((), op=whole.op, order=whole.order, whole=whole)
-        part.shape, part.dtype, part.index = node.shape, node.dtype, index
+        part.take_form(node.shape, node.dtype)
+        part.index = index
         whole.parts = sorted([*whole.parts, part], key=lambda part: part.index)
     part.name = part.name or node.name
     return part

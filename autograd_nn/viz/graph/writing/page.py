@@ -10,6 +10,7 @@ import html
 import json
 from collections.abc import Sequence
 from importlib.resources import files
+from itertools import chain
 from string import Template
 from typing import NamedTuple
 
@@ -98,7 +99,7 @@ def _graph_record(fitted: Fitted, marks: Sequence[Value], closed: frozenset[Bloc
             "title": printable(labels.title_of(item), 2 * LONGEST_NAME),
             "box": number_of(item.boxes[-1] if item.boxes else None),
             "values": table.ids(shown[item]),
-            "parameters": table.ids([leaf for group in item.parameters for leaf in group]),
+            "parameters": table.ids(dict.fromkeys(chain(*item.parameters))),
         }
 
     def box_record(box: Block) -> Record:

@@ -11,7 +11,7 @@ import numpy as np
 
 from autograd_nn.viz.graph.layout import labels
 from autograd_nn.viz.graph.reading.values import FEW_ELEMENTS, Value
-from autograd_nn.viz.graph.text import LONGEST_NAME, number_text, printable, settings_text
+from autograd_nn.viz.graph.text import LONGEST_NAME, printable, settings_text
 from autograd_nn.viz.graph.writing.formulas import formulas_of, input_letters
 
 MOST_FORMULAS = 1000  # Ops that differ in shapes, numbers or settings are each traced.
@@ -81,7 +81,7 @@ class ValueTable:
             return None
         is_few = math.prod(value.shape) <= FEW_ELEMENTS
         if is_few and value.is_complex:
-            return {"texts": list(map(number_text, elements.tolist()))}
+            return {"pairs": elements.astype(complex).view(float).tolist()}
         if is_few:
             return elements.astype(float).tolist()
         record: Record = {}
@@ -141,7 +141,7 @@ class ValueTable:
 
 @np.errstate(all="ignore")
 def _describe_all(arrays: list[tuple[np.ndarray, Record]]) -> None:
-    """Give each array's range, and a byte for each element, which is enough for a heat map."""
+    """Pack each array's range and count of zeros, and a byte of each element for a heat map."""
     numbers = np.array([elements for elements, _ in arrays], float)
     is_finite = np.isfinite(numbers)
     low = numbers.min(1, keepdims=True, where=is_finite, initial=np.inf)
@@ -149,6 +149,7 @@ def _describe_all(arrays: list[tuple[np.ndarray, Record]]) -> None:
     # Halves, as the whole range may overflow.
     fractions = np.where(high > low, (numbers / 2 - low / 2) / (high / 2 - low / 2), 0)
     levels = np.where(is_finite, np.rint((2 * fractions - 1) * LEVELS), -128).astype(np.int8)
-    columns = low[:, 0].tolist(), high[:, 0].tolist(), (numbers == 0).sum(1).tolist(), levels
-    for (_, record), least, most, zeros, row in zip(arrays, *columns, strict=True):
-        record.update(low=least, high=most, zeros=zeros, levels=base64.b64encode(row).decode())
+    # Writing a float as text takes longer than all the rest.
+    heads = np.hstack([low, high, (numbers == 0).sum(1, keepdims=True)]).astype("<f8")
+    for (_, record), row in zip(arrays, np.hstack([heads.view(np.int8), levels]), strict=True):
+        record["packed"] = base64.b64encode(row).decode()

@@ -5,7 +5,7 @@ const BINS = 24;
 
 const isWide = (value) => value.shape.length > 1 && value.shape.at(-1) > 4;
 const isShownInFull = (value, numbers, precision) =>
-  numbers.every((x) => exactText(x, precision, isWide(value) ? 3 : 7));
+  numbers.every((x) => exactText(x, precision, value.isComplex ? 4 : isWide(value) ? 3 : 7));
 
 // A few numbers, with one bracket for each matrix of a stack. `cell` may put something else there.
 function matrix(value, elements, cell) {
@@ -33,9 +33,10 @@ const hasFew = (elements) => Array.isArray(elements) && elements.length > 0;
 // Whatever shows the elements best: their numbers, a heat map if all were kept, and a histogram.
 function elementsView(value, elements) {
   if (Array.isArray(elements)) return hasFew(elements) && matrix(value, elements);
-  if (elements.texts) return matrix(value, elements.texts, (text) => text); // complex numbers
-  const { low, high, zeros } = elements;
-  const levels = Int8Array.from(atob(elements.levels), (letter) => letter.charCodeAt(0));
+  if (elements.pairs) return matrix(value, complexTexts(elements), (text) => text);
+  const { buffer } = Uint8Array.from(atob(elements.packed), (letter) => letter.charCodeAt(0));
+  const [low, high, zeros] = [0, 8, 16].map((at) => new DataView(buffer).getFloat64(at, true));
+  const levels = new Int8Array(buffer, 24);
   const fractions = Array.from(levels, (level) =>
     level < -DATA.levels ? NaN : (level / DATA.levels + 1) / 2,
   );

@@ -130,9 +130,10 @@ function totalOf(value, terms) {
   if (shares.length === 1) return shares[0];
   if (shares.some((share) => share.number == null)) return {};
   if (value.isScalar) return { number: sum(shares.map((share) => share.number)) };
-  if (!shares.every((share) => Array.isArray(share.elements))) return {};
-  const elements = shares[0].elements.map((_, i) => sum(shares.map((share) => share.elements[i])));
-  return { number: norm(elements), elements };
+  const lists = shares.map(({ elements }) => elements?.pairs ?? elements);
+  if (!lists.every(Array.isArray)) return {};
+  const totals = lists[0].map((_, i) => sum(lists.map((list) => list[i])));
+  return { number: norm(totals), elements: value.isComplex ? { pairs: totals } : totals };
 }
 
 function groupBy(list, keyOf) {

@@ -42,11 +42,11 @@ function scalarText(number, precision, digits = 4) {
 function equation(operands, slopes, result, precision) {
   const exact = [...operands, result].map((x) => exactText(x, precision, 10));
   const effects = operands.map((x, i) => Math.abs(x * slopes[i]));
-  const isAbsorbed = effects.some((x) => x > 0 && x < Math.abs(result) * 10 ** -precision);
+  const isAbsorbed = effects.some((x) => x > 0 && x < Math.abs(result) * 10 ** -precision && Number.isFinite(result));
   const answer = exact.at(-1) ?? numberText(result, Math.min(6, precision));
   const slack = Math.abs(result) * 10 ** -Math.min(5, precision - 1);
   const miss = (texts) =>
-    texts.reduce((sum, text, i) => sum + (Math.abs((text - operands[i]) * slopes[i]) || 0), 0);
+    Math.abs(sum(texts.map((text, i) => (text - operands[i]) * slopes[i] || 0)));
 
   let texts = operands.map((x, i) => exact[i] ?? numberText(x, Math.min(6, precision)));
   for (let digits = 7; digits <= 17 && miss(texts) > slack; digits++) {
@@ -56,6 +56,13 @@ function equation(operands, slopes, result, precision) {
   return { texts, answer, sign: isExact && !isAbsorbed ? "=" : "≈" };
 }
 
+// `pairs` has the real and the imaginary part of each element in turn.
+const complexTexts = ({ pairs }) =>
+  inRows(pairs, 2).map(([x, y]) => `${numberText(x)}${y < 0 ? "-" : "+"}${numberText(Math.abs(y))}j`);
+
+const inRows = (list, width) =>
+  Array.from({ length: list.length / width }, (_, i) => list.slice(i * width, (i + 1) * width));
+
 const bracketed = (text) => (text.startsWith("-") ? `(${text})` : text);
 const shapeText = (shape) => `(${shape.join(", ")}${shape.length === 1 ? "," : ""})`;
 const countText = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -64,9 +71,10 @@ const norm = (numbers) => numbers.reduce((total, x) => Math.hypot(total, x), 0);
 const greatest = (numbers, least = 0) => numbers.reduce((a, b) => Math.max(a, b), least);
 const clamp = (x, low, high) => Math.max(low, Math.min(x, high));
 
-// One text for all the repeats of a loop: the first and the last, unless all read the same.
+// As `span` in text.py.
 function span(items, describe) {
   const [first, last] = [describe(items[0]), describe(items.at(-1))];
-  const isSame = first === last && items.every((item) => describe(item) === first);
-  return isSame ? first : `${first} … ${last}`;
+  if (first !== last) return `${first} … ${last}`;
+  const odd = items.findIndex((item) => describe(item) !== first);
+  return odd < 0 ? first : `${first} … ${describe(items[odd])} … ${last}`;
 }

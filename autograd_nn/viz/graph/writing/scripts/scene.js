@@ -165,7 +165,7 @@ function currentValues(node) {
   if (node.kind === "output") return node.values;
   if (node.kind !== "leaf") return picked(node.ends, node.loops);
   if (node.values.length === 1) return node.values;
-  const used = [...new Set(node.outs.flatMap(currentUses).map(sourceOf))];
+  const used = firstToLast(node.outs.flatMap(currentUses).sort(byUser).map(sourceOf));
   return used.length ? used : node.values;
 }
 
@@ -173,13 +173,26 @@ function currentValues(node) {
 function currentParameters(node) {
   if (!node.loops.some((loop) => state.picks.has(loop))) return node.parameters;
   const used = new Set(picked(node.values, node.loops).flatMap((value) => value.inputs));
-  return node.parameters.map((leaves) => leaves.filter((x) => used.has(x))).filter((x) => x.length);
+  return node.parameters
+    .map((leaves) => [...new Set(leaves)].filter((x) => used.has(x)))
+    .filter((x) => x.length);
 }
 
 // Each value that goes along an edge, with the terms that come back for it.
 function flowsOf(link) {
   if (link.head.kind === "output") return link.head.values.map((value) => [value, [{ value }]]);
-  return [...groupBy(currentUses(link), sourceOf)].sort(([a], [b]) => a.order - b.order);
+  const uses = currentUses(link);
+  const terms = groupBy(uses, sourceOf);
+  const sources = [...terms.keys()].some((source) => source.op)
+    ? [...terms.keys()].sort((a, b) => a.order - b.order)
+    : firstToLast(uses.map(sourceOf));
+  return sources.map((source) => [source, terms.get(source)]);
+}
+
+// As `_sources` in scene.py.
+function firstToLast(leaves) {
+  const once = [...new Set(leaves)];
+  return once.at(-1) === leaves.at(-1) ? once : [...once, leaves.at(-1)];
 }
 
 // Text
@@ -194,7 +207,7 @@ function eachOutput(value, describe) {
 const valueText = (value) =>
   eachOutput(value, (x) =>
     x.number == null
-      ? (!x.shape.length && x.elements?.texts[0]) ||
+      ? (!x.shape.length && x.elements && complexTexts(x.elements)[0]) ||
         shapeText(x.shape) + (x.nonFinite ? ` has ${x.nonFinite}` : "")
       : scalarText(x.number, x.precision),
   );
@@ -265,14 +278,12 @@ function numberRows(value, elements, scene) {
   const { shape } = value;
   const fits = shape.length <= 2 && shape.every((length) => length <= DATA.longestDrawnSide);
   const isOwnText = !shape.length && elements === value.elements;
-  if (!scene.hasNumbers || !fits || isOwnText || !(elements?.length || elements?.texts))
+  if (!scene.hasNumbers || !fits || isOwnText || !(elements?.length || elements?.pairs?.length))
     return undefined;
   scene.drawsNumbers = true;
-  return inRows(elements.texts ?? elements.map((x) => numberText(x, 3)), shape.at(-1) ?? 1);
+  const texts = elements.pairs ? complexTexts(elements) : elements.map((x) => numberText(x, 3));
+  return inRows(texts, shape.at(-1) ?? 1);
 }
-
-const inRows = (list, width) =>
-  Array.from({ length: list.length / width }, (_, i) => list.slice(i * width, (i + 1) * width));
 
 function nodeLines(node, scene) {
   const list = currentValues(node);

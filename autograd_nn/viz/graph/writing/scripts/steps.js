@@ -52,9 +52,26 @@ function nameOf(value) {
 // The forward pass
 
 const shownValue = (value) =>
-  hasFew(value.elements)
-    ? matrix(value, value.elements)
+  hasFew(value.elements) || (value.shape.length && value.elements?.pairs?.length)
+    ? elementsView(value, value.elements)
     : figure(value.isComplex && !value.shape.length ? `(${valueText(value)})` : valueText(value));
+
+// Away from 0 and 1 these are irrational, however round they come out: tanh(400) is not 1.
+const TRANSCENDENTAL =
+  /^(exp(m1)?|log(1p)?|log(add|sum)exp|(arc)?(sin|cos|tan)h?|erfc?|[gs][ei]lu|.*(sigmoid|softm|softplus|entropy).*)$/;
+
+// Whether the result's own rounding may have hidden something, though every number is short.
+function mayBeRounded(value, operands, results) {
+  if (TRANSCENDENTAL.test(value.op)) return operands.some((x) => x !== 0 && x !== 1);
+  const mayUnderflow = ["×", "÷", "^"].includes(value.symbol) && results.includes(0);
+  return mayUnderflow && operands.every((x) => x && Number.isFinite(x));
+}
+
+// Whether a sum of some of these numbers, or of their products, could lose a small term.
+function areFarApart(numbers, precision) {
+  const sizes = numbers.map(Math.abs).filter((x) => x > 0 && x < Infinity);
+  return greatest(sizes) > Math.min(...sizes) * 10 ** (precision / 2);
+}
 
 function opEquation(value) {
   const { inputs, results } = value;
@@ -62,10 +79,11 @@ function opEquation(value) {
   let operands = inputs.slice(0, MOST_OPERANDS).map(shownValue);
   let result = value.isTuple ? ["(", joined(outputViews(value), ", "), ")"] : shownValue(value);
   const precision = Math.min(...results.map((x) => x.precision));
-  const numbers = all.map((x) => (x.number == null ? x.elements : [x.number]));
+  const numbers = all.map((x) => (x.number == null ? (x.elements?.pairs ?? x.elements) : [x.number]));
   let sign = !numbers.every(hasFew)
     ? "→"
-    : all.every((x, i) => isShownInFull(x, numbers[i], precision))
+    : all.every((x, i) => isShownInFull(x, numbers[i], precision)) &&
+        !areFarApart(numbers.flat(), precision)
       ? "="
       : "≈";
   const isInfix = value.symbol && inputs.length === 2;
@@ -81,6 +99,12 @@ function opEquation(value) {
       .slice(0, MOST_OPERANDS)
       .map((text) => figure(isInfix ? bracketed(text) : text));
     [result, sign] = [figure(written.answer), written.sign];
+  }
+  if (sign !== "→") {
+    const [given, made] = [numbers.slice(0, inputs.length).flat(), numbers.slice(inputs.length).flat()];
+    if (mayBeRounded(value, given, made)) sign = "≈";
+    // An overflow, or a number that the op is not defined for.
+    if (given.every(Number.isFinite) && !made.every(Number.isFinite)) sign = "→";
   }
   const rest = [
     inputs.length > MOST_OPERANDS && `and ${inputs.length - MOST_OPERANDS} more`,
@@ -103,7 +127,8 @@ function outputViews(value) {
 
 // No rule runs for a constant. It may move the result as a term does, or as a factor.
 const constantSlope = (value, i) =>
-  "+−".includes(value.symbol) ? 1 : value.number / value.inputs[i].number || 0;
+  (i && "−÷".includes(value.symbol) ? -1 : 1) *
+  ("+−".includes(value.symbol) ? 1 : value.number / value.inputs[i].number || 0);
 
 // What a closed node reads from outside itself, with the terms that it sends back.
 function readsOf(step) {
@@ -134,7 +159,7 @@ function boxEquation(step) {
 function shownGradient(value, { number, elements }) {
   if (number == null) return UNKNOWN;
   if (value.isScalar) return figure(equation([], [], number, value.precision).answer, "gradient");
-  if (hasFew(elements) || elements?.texts)
+  if (hasFew(elements) || elements?.pairs?.length)
     return filled(elementsView(value, elements), { "data-gradient": "" }, []);
   return [figure(shapeText(value.shape)), " ", figure(`‖∇‖ ${numberText(number)}`, "gradient")];
 }
@@ -195,23 +220,25 @@ function opBackward(value) {
         share.number,
         Math.min(source.precision, value.precision),
       );
-      // The engine gives 0 for what the result never used, whatever the slope.
-      const isProduct = Number.isNaN(share.number) === Number.isNaN(result.grad * slope);
+      const product = result.grad * slope;
+      const noise = 10 ** (2 - Math.min(source.precision, value.precision)) * Math.abs(product);
+      const tiny = { 4: 1e-7, 7: 1e-37 }[Math.min(source.precision, value.precision)] ?? 1e-307;
+      const isProduct =
+        Object.is(product, share.number) || Math.abs(product - share.number) <= noise + tiny;
       const factor = (text, caption, style) =>
         element(
           "span",
           { class: "factor", "data-caption": caption },
           figure(bracketed(text), style),
         );
+      const factors = [factor(texts[0], "upstream", "gradient"), " × ", factor(texts[1], "local")];
+      // The engine gives 0 for what the result never used, whatever the slope.
+      const isUnused = Number.isNaN(product) && share.number === 0;
       line = isProduct
-        ? [
-            factor(texts[0], "upstream", "gradient"),
-            " × ",
-            factor(texts[1], "local"),
-            ` ${sign} `,
-            figure(answer, "gradient"),
-          ]
-        : [line, ", as the result does not use it"];
+        ? [factors, ` ${sign} `, figure(answer, "gradient")]
+        : isUnused
+          ? [line, ", as the result does not use it"]
+          : [line, ", which is not ", factors];
     }
     const alias = source.name === symbols[position] ? "" : ` (${symbols[position]})`;
     return element(
@@ -323,7 +350,7 @@ function runningTotal(value) {
     part.number == null && part === parts[0] && earlier.length ? "…" : shownGradient(value, part),
   );
   let result = total.number != null && [
-    hasFew(total.elements) ? " ≈ " : " → ",
+    hasFew(total.elements?.pairs ?? total.elements) ? " ≈ " : " → ",
     shownGradient(value, total),
   ];
   if (value.isScalar && total.number != null && parts.every((part) => part.number != null)) {
@@ -337,7 +364,8 @@ function runningTotal(value) {
     result = [` ${sign} `, figure(answer, "gradient")];
   } else if (
     hasFew(total.elements) &&
-    [total, ...parts].every((x) => x.elements && isShownInFull(value, x.elements, value.precision))
+    [total, ...parts].every((x) => x.elements && isShownInFull(value, x.elements, value.precision)) &&
+    !areFarApart(parts.flatMap((x) => x.elements), value.precision)
   ) {
     result[0] = " = ";
   }
@@ -366,7 +394,7 @@ function runningTotal(value) {
     paragraph("formula", joined(parts.map(term), " + "), parts.length > 1 && result),
     parts.length > 1 &&
       value.size > 1 &&
-      !hasFew(parts.at(-1).elements) &&
+      !hasFew(parts.at(-1).elements?.pairs ?? parts.at(-1).elements) &&
       !isAsking &&
       paragraph("note", "The arrays add up, and their norms do not."),
   );

@@ -3,7 +3,10 @@
 const textsIn = (root, selector, read = (x) => x.textContent) =>
   [...root.querySelectorAll(selector)].map(read);
 const readFigure = (x) => (x.matches(".array") ? textsIn(x, "td") : x.textContent);
-const readLine = (p) => ({ text: p.textContent, figures: textsIn(p, ".number, .array", readFigure) });
+const readLine = (p) => ({
+  text: p.textContent,
+  figures: textsIn(p, ".number, .array", readFigure),
+});
 
 // The text of every step.
 window.readAllSteps = () => {

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import autograd_nn as ag
 from autograd_nn import nn
+from autograd_nn.nn import functional as F
 from autograd_nn.viz import draw
 from tests.viz.graphs import GRAPHS, ResNetBlock, derivative, leaf, normal
 from tests.viz.test_graph import read
@@ -114,3 +116,19 @@ def test_a_loop_names_the_leaf_of_its_last_repeat_and_shows_an_odd_number():
         h = np.tanh(h * (b if step == 5 else a) + (3 if step == 7 else 1))
     source = draw(h).dot
     assert all(text in source for text in ["a … b … a", "1.1 … 0.9 … 1.1", "+ 1 … 3 … 1"])
+
+
+def test_two_ops_without_names_are_not_taken_for_one():
+    double = ag.primitive(lambda x: x * 2, lambda g, out, x: g * 2)
+    lower = ag.primitive(lambda x: x - 1, lambda g, out, x: g)
+    h = leaf(1.0)
+    for op in [double] * 8 + [lower] * 6:
+        h = op(h)
+    assert read(draw(h)).counts == ["x6", "x8"]
+
+
+def test_a_setting_that_changes_between_repeats_is_shown():
+    h = leaf(normal(5, 5))
+    for step in range(8):
+        h = F.softmax(h * 3, int(step == 3))
+    assert "softmax, axis = 0 … 1 … 0" in draw(h).dot

@@ -224,3 +224,15 @@ def test_a_cut_input_is_not_put_down_to_an_op_that_happens_to_equal_it():
 def test_a_tensor_that_is_given_under_two_keys_has_both_names():
     y = leaf(2.0) * 3
     assert "loss, cost" in draw({"loss": y, "cost": y}).dot
+
+
+def test_a_kink_gives_the_slope_taken_and_no_numerical_one():
+    report = ag.gradcheck(lambda x: F.relu(x) - F.relu(-x), (0.0,), raise_exception=False)
+    text = footnotes(report.draw())
+    assert "at 0: taken as 0." in text and "numerical" not in text
+
+
+def test_a_culprit_with_several_outputs_says_which_is_wrong():
+    both = ag.primitive(lambda x: (x * 2, x * 3), lambda g, out, x: (g[0] + g[1]) * 2, outputs=2)
+    report = ag.gradcheck(lambda x: sum(both(x)), (0.5,), raise_exception=False)
+    assert "d output 1 / d input at 0.5: claimed 2, numerical 3" in footnotes(report.draw())

@@ -363,3 +363,21 @@ def test_a_small_complex_array_shows_its_numbers_and_its_running_total(visit):
     steps = visit(draw((z * 1j + z * 2 + z).real.sum())).evaluate("readAllSteps()")
     assert steps[0]["equation"][0]["figures"][::2] == [["1+2j", "0+3j"], ["-2+1j", "-3+0j"]]
     assert steps[-2]["totals"][0]["figures"] == [[f"{x}+0j"] * 2 for x in (1, 2, 3)]
+
+
+def test_escape_clears_the_search_and_its_results(visit):
+    page = visit(apples())
+    press(page, "/", "t")
+    assert texts(page, "#results button")
+    press(page, "Escape")
+    assert (page.input_value("#search"), texts(page, "#results button")) == ("", [])
+
+
+def test_the_edge_out_of_a_loop_fades_unless_its_repeat_is_picked(visit):
+    h = leaf(0.5)
+    for _ in range(8):
+        h = np.sin(h) * 2
+    page = visit(draw(h))
+    for repeat, is_faded in ("3", True), ("8", False):
+        page.fill("#repeats [type=number]", repeat)
+        assert ("← 1" in texts(page, ".edge.waiting text")) == is_faded

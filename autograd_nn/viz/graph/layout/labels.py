@@ -15,6 +15,7 @@ from autograd_nn.viz.graph.reading.values import Value, is_bad, kind_of
 from autograd_nn.viz.graph.text import (
     count_text,
     number_text,
+    printable,
     scalar_text,
     settings_text,
     shape_text,
@@ -24,6 +25,7 @@ from autograd_nn.viz.graph.text import (
 LONGEST_DRAWN_SIDE = 4  # An array up to this size has its numbers in the picture,
 MOST_ITEMS_WITH_NUMBERS = 24  # if the picture has room.
 MOST_FINDINGS = 3
+SHOWN_SETTINGS = ("index", "shape")  # A subscript and the edges already give these.
 
 Flows = Sequence[tuple[Value, float | None]]
 
@@ -37,9 +39,11 @@ class Remarks(NamedTuple):
 
     def footnotes(self) -> list[str]:
         marks = [
-            f"{x.title}: {x.alarm}. {' '.join(x.findings)}" for x in self.marks[:MOST_FINDINGS]
+            line
+            for x in self.marks[:MOST_FINDINGS]
+            for line in (f"{x.title}: {x.alarm}. {' '.join(x.findings[:1])}", *x.findings[1:])
         ]
-        if more := len(self.marks) - len(marks):
+        if more := len(self.marks[MOST_FINDINGS:]):
             marks.append(f"The HTML page lists {count_text(more, 'more mark')}.")
         return [*self.verdict, *marks, *self.notes]
 
@@ -135,7 +139,22 @@ def name_text(values: Sequence[Value], inside: Sequence[Block] = ()) -> str:
 
 
 def op_text(values: Sequence[Value]) -> str:
-    """The op's symbol or name, with the plain numbers among its inputs."""
+    """The op's symbol or name, its plain numbers, and the settings that differ between repeats."""
+    changes = []
+    for key in values[0].settings or ():
+        settings = [(value.settings or {}).get(key) for value in values]
+        if key not in SHOWN_SETTINGS and all(map(_is_plain, settings)) and len({*settings}) > 1:
+            changes.append(f"{key} = {span(settings, printable)}")
+    return ", ".join([_call_text(values), *changes])
+
+
+def _is_plain(setting: object) -> bool:
+    if type(setting) is tuple:
+        return all(map(_is_plain, setting))
+    return setting is None or isinstance(setting, int | float | str | np.number)
+
+
+def _call_text(values: Sequence[Value]) -> str:
     first, op = values[0], values[0].op
     assert op is not None
     if op.is_subscript:

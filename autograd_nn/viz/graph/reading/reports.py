@@ -67,7 +67,7 @@ def _culprit_lines(culprit: Culprit) -> Iterator[str]:
     if culprit.argument_name and not culprit.argument_name.startswith("input "):
         argument += f" ({culprit.argument_name})"
     yield FAULTS[culprit.kind].format(argument)
-    yield from _entry_lines(culprit.worst)
+    yield from _entry_lines(culprit.worst, culprit.output, culprit.kind == "kink")
     if culprit.nearby:
         yield "Rounding hides this at the real inputs, so those numbers are for moderate ones."
     if culprit.hint:
@@ -77,15 +77,21 @@ def _culprit_lines(culprit: Culprit) -> Iterator[str]:
     yield from _line("The faulty line is", culprit.definition)
 
 
-def _entry_lines(entry: Entry | None) -> Iterator[str]:
+def _entry_lines(
+    entry: Entry | None, which: int | None = None, is_kink: bool = False
+) -> Iterator[str]:
     if entry is None:
         return
     place = "Along a random direction"
     if entry.element is not None and entry.at is not None:
         output, own = (index_text(x) if x else "" for x in (entry.output_element, entry.element))
+        output = output if which is None else f" {which}{output}"
         place = f"For d output{output} / d input{own} at {number_text(entry.at, 8)}"
     claimed, numerical = number_text(entry.claimed, 8), number_text(entry.numerical, 8)
-    yield f"{place}: claimed {claimed}, numerical {numerical} ± {number_text(entry.margin, 1)}."
+    if is_kink:  # There is no one slope to set beside it.
+        yield f"{place}: taken as {claimed}."
+    else:
+        yield f"{place}: claimed {claimed}, numerical {numerical} ± {number_text(entry.margin, 1)}."
 
 
 def _line(verb: str, source: Source | None) -> Iterator[str]:

@@ -33,11 +33,18 @@ class Caption(NamedTuple):
     gradient: str
     outputs: int
     is_subscript: bool
+    code: tuple[object, ...]  # Ops that were given no name are all called "lambda".
 
     @staticmethod
     def of(op: Op) -> Caption:
         words = op.name, op.label or op.name, op.symbol, op.input_names, op.formula, op.gradient
-        return Caption(*words, op.outputs, op is primitives.getitem)
+        return Caption(*words, op.outputs, op is primitives.getitem, _code_of(op))
+
+
+def _code_of(op: Op) -> tuple[object, ...]:
+    """That of the functions which a user's op wraps."""
+    cells = () if op.is_builtin else getattr(op.forward, "__closure__", None) or ()
+    return tuple(getattr(cell.cell_contents, "__code__", None) for cell in cells)
 
 
 @dataclass(slots=True, eq=False)
@@ -82,11 +89,7 @@ class Value:
     is_scalar: bool = True  # One real number. A complex one is treated as an array is.
 
     def __post_init__(self) -> None:
-        self.take_form(self.shape, self.dtype)
-
-    def take_form(self, shape: Shape, dtype: np.dtype | None) -> None:
-        self.shape, self.dtype = shape, dtype
-        self.is_scalar = math.prod(shape) == 1 and not self.is_complex
+        self.is_scalar = math.prod(self.shape) == 1 and not self.is_complex
 
     @property
     def is_tuple(self) -> bool:
@@ -305,8 +308,8 @@ def _part(whole: Value, node: Node) -> Value:
     if part is None:
         is_alone = index == 0 and whole.op and whole.op.outputs == 1  # beside its residuals
         part = whole if is_alone else Value((), op=whole.op, order=whole.order, whole=whole)
-        part.take_form(node.shape, node.dtype)
-        part.index = index
+        part.shape, part.dtype, part.index = node.shape, node.dtype, index
+        part.is_scalar = node.size == 1 and not part.is_complex
         whole.parts = sorted([*whole.parts, part], key=lambda part: part.index)
     part.name = part.name or node.name
     return part

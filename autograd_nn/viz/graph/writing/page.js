@@ -228,7 +228,8 @@ byId("search").addEventListener("input", ({ target }) => {
   refill(byId("results"), resultsPanel(target.value, jumpTo));
   panel.scrollTop = 0;
 });
-byId("search").addEventListener("keydown", ({ key }) => {
+byId("search").addEventListener("keydown", ({ key, target }) => {
+  if (key === "Escape") refill(byId("results"), (target.value = ""));
   const first = byId("results").querySelector("button");
   if (key === "Enter") first?.click();
   if (key === "ArrowDown") first?.focus();

@@ -9,6 +9,7 @@ from __future__ import annotations
 import html
 import json
 from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
 from itertools import chain
 from string import Template
@@ -76,6 +77,7 @@ def write_frame(page: str) -> str:
     )
 
 
+@cache
 def _read(name: str) -> str:
     return files(__package__).joinpath(name).read_text("utf-8")
 

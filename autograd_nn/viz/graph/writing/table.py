@@ -51,7 +51,7 @@ class ValueTable:
     def _row(self, value: Value) -> list[object]:
         row: list[object] = [self._kind(value), value.order, value.number, value.grad]
         is_whole = value.op is not None and value in self._ops
-        row += [self.ids(value.inputs), value.shares, value.slopes] if is_whole else [(), (), ()]
+        row += [self.ids(value.inputs), _shares(value), value.slopes] if is_whole else [(), (), ()]
         return [*row, rarities] if (rarities := self._rarities(value)) else row
 
     def _rarities(self, value: Value) -> Record:
@@ -79,11 +79,8 @@ class ValueTable:
         """A few numbers in full, or else a record that `_describe_all` is to fill."""
         if elements is None:
             return None
-        is_few = math.prod(value.shape) <= FEW_ELEMENTS
-        if is_few and value.is_complex:
-            return {"pairs": elements.astype(complex).view(float).tolist()}
-        if is_few:
-            return elements.astype(float).tolist()
+        if math.prod(value.shape) <= FEW_ELEMENTS:
+            return _packed(elements.astype("<c16" if value.is_complex else "<f8", copy=False))
         record: Record = {}
         self._large[elements.size].append((abs(elements) if value.is_complex else elements, record))
         return record
@@ -139,17 +136,30 @@ class ValueTable:
         return self._kind_ids.setdefault(key, len(self._kinds) - 1)
 
 
+def _shares(value: Value) -> list[float | None]:
+    """Without those that are all of an input's gradient, which its own row has."""
+    return [
+        None if source.uses == 1 and share == source.grad and not source.is_hooked else share
+        for source, share in zip(value.inputs, value.shares, strict=True)
+    ]
+
+
+def _packed(array: np.ndarray) -> str:
+    """Floats take far longer to write as decimals, and twice the room."""
+    return base64.b64encode(array.tobytes()).decode()
+
+
 @np.errstate(all="ignore")
 def _describe_all(arrays: list[tuple[np.ndarray, Record]]) -> None:
     """Pack each array's range and count of zeros, and a byte of each element for a heat map."""
     numbers = np.array([elements for elements, _ in arrays], float)
-    is_finite = np.isfinite(numbers)
-    low = numbers.min(1, keepdims=True, where=is_finite, initial=np.inf)
-    high = numbers.max(1, keepdims=True, where=is_finite, initial=-np.inf)
+    is_bad = ~np.isfinite(numbers)
+    numbers[is_bad] = np.nan
+    low, high = (extreme.reduce(numbers, 1, keepdims=True) for extreme in (np.fmin, np.fmax))
     # Halves, as the whole range may overflow.
-    fractions = np.where(high > low, (numbers / 2 - low / 2) / (high / 2 - low / 2), 0)
-    levels = np.where(is_finite, np.rint((2 * fractions - 1) * LEVELS), -128).astype(np.int8)
-    # Writing a float as text takes longer than all the rest.
+    half = np.where(high / 2 > low / 2, high / 2 - low / 2, np.inf)
+    levels = np.rint((numbers / 2 - low / 2) / half * (2 * LEVELS) - LEVELS).astype(np.int8)
+    levels[is_bad] = -128
     heads = np.hstack([low, high, (numbers == 0).sum(1, keepdims=True)]).astype("<f8")
     for (_, record), row in zip(arrays, np.hstack([heads.view(np.int8), levels]), strict=True):
-        record["packed"] = base64.b64encode(row).decode()
+        record["packed"] = _packed(row)

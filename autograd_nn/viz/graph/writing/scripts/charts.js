@@ -34,8 +34,8 @@ const hasFew = (elements) => Array.isArray(elements) && elements.length > 0;
 function elementsView(value, elements) {
   if (Array.isArray(elements)) return hasFew(elements) && matrix(value, elements);
   if (elements.pairs) return matrix(value, complexTexts(elements), (text) => text);
-  const { buffer } = Uint8Array.from(atob(elements.packed), (letter) => letter.charCodeAt(0));
-  const [low, high, zeros] = [0, 8, 16].map((at) => new DataView(buffer).getFloat64(at, true));
+  const buffer = bytesOf(elements.packed);
+  const [low, high, zeros] = new Float64Array(buffer, 0, 3);
   const levels = new Int8Array(buffer, 24);
   const fractions = Array.from(levels, (level) =>
     level < -DATA.levels ? NaN : (level / DATA.levels + 1) / 2,

@@ -1,5 +1,14 @@
 // The graph with every module open, and the moment of the computation that the reader is at.
 
+const bytesOf = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer;
+
+// A small array comes as the bytes of its numbers. A large one is unpacked when it is shown.
+function unpacked(elements, { isComplex }) {
+  if (typeof elements !== "string") return elements;
+  const numbers = [...new Float64Array(bytesOf(elements))];
+  return isComplex ? { pairs: numbers } : numbers;
+}
+
 const values = DATA.rows.map(([kind, order, number, grad, inputs, shares, slopes, rarities]) => {
   const own = { order, number, grad, inputs, shares, slopes, terms: [], ...rarities };
   return Object.assign(Object.create(DATA.kinds[kind]), own);
@@ -14,6 +23,9 @@ for (const value of values) {
   value.inputs = valuesOf(value.inputs);
   value.results = value.parts ? valuesOf(value.parts) : [value];
   value.origin = values[value.whole] ?? value;
+  for (const key of ["elements", "gradElements", "seedElements"])
+    value[key] = unpacked(value[key], value);
+  value.shareElements &&= value.shareElements.map((x, i) => unpacked(x, value.inputs[i]));
 }
 // A value's gradient has a term for each use, and they come back from the newest to the oldest.
 for (const user of values.filter((x) => x.inputs.length).sort((a, b) => b.order - a.order)) {

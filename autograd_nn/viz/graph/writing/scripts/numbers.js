@@ -42,7 +42,9 @@ function scalarText(number, precision, digits = 4) {
 function equation(operands, slopes, result, precision) {
   const exact = [...operands, result].map((x) => exactText(x, precision, 10));
   const effects = operands.map((x, i) => Math.abs(x * slopes[i]));
-  const isAbsorbed = effects.some((x) => x > 0 && x < Math.abs(result) * 10 ** -precision && Number.isFinite(result));
+  const isAbsorbed = effects.some(
+    (x) => x > 0 && x < Math.abs(result) * 10 ** -precision && Number.isFinite(result),
+  );
   const answer = exact.at(-1) ?? numberText(result, Math.min(6, precision));
   const slack = Math.abs(result) * 10 ** -Math.min(5, precision - 1);
   const miss = (texts) =>
@@ -58,7 +60,9 @@ function equation(operands, slopes, result, precision) {
 
 // `pairs` has the real and the imaginary part of each element in turn.
 const complexTexts = ({ pairs }) =>
-  inRows(pairs, 2).map(([x, y]) => `${numberText(x)}${y < 0 ? "-" : "+"}${numberText(Math.abs(y))}j`);
+  inRows(pairs, 2).map(
+    ([x, y]) => `${numberText(x)}${y < 0 ? "-" : "+"}${numberText(Math.abs(y))}j`,
+  );
 
 const inRows = (list, width) =>
   Array.from({ length: list.length / width }, (_, i) => list.slice(i * width, (i + 1) * width));

@@ -247,7 +247,14 @@ function paint(scene) {
     refill(link.content, drawLines(above, x, y - heightOf(above) - 1), drawLines(below, x, y + 2));
     const isCurrent = ([value, terms]) =>
       step.isBackward ? terms.some(({ user }) => ops.has(user)) : ops.has(value.origin);
-    link.element.classList.toggle("waiting", !flows.some(([value]) => hasValue(value)));
+    // What leaves a loop from another repeat than the picked one is faded too.
+    const left = link.tail.loops.filter((x) => state.picks.has(x) && !link.head.loops.includes(x));
+    const isHere = ([value]) =>
+      hasValue(value) &&
+      (!value.op ||
+        link.tail.kind === "fork" ||
+        left.every((x) => repeatAt(x, value.order) === state.picks.get(x)));
+    link.element.classList.toggle("waiting", !flows.some(isHere));
     link.element.classList.toggle("current", Boolean(step) && flows.some(isCurrent));
   }
   for (const frame of scene.frames) {

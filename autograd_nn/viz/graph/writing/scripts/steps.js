@@ -79,7 +79,9 @@ function opEquation(value) {
   let operands = inputs.slice(0, MOST_OPERANDS).map(shownValue);
   let result = value.isTuple ? ["(", joined(outputViews(value), ", "), ")"] : shownValue(value);
   const precision = Math.min(...results.map((x) => x.precision));
-  const numbers = all.map((x) => (x.number == null ? (x.elements?.pairs ?? x.elements) : [x.number]));
+  const numbers = all.map((x) =>
+    x.number == null ? (x.elements?.pairs ?? x.elements) : [x.number],
+  );
   let sign = !numbers.every(hasFew)
     ? "→"
     : all.every((x, i) => isShownInFull(x, numbers[i], precision)) &&
@@ -101,7 +103,10 @@ function opEquation(value) {
     [result, sign] = [figure(written.answer), written.sign];
   }
   if (sign !== "→") {
-    const [given, made] = [numbers.slice(0, inputs.length).flat(), numbers.slice(inputs.length).flat()];
+    const [given, made] = [
+      numbers.slice(0, inputs.length).flat(),
+      numbers.slice(inputs.length).flat(),
+    ];
     if (mayBeRounded(value, given, made)) sign = "≈";
     // An overflow, or a number that the op is not defined for.
     if (given.every(Number.isFinite) && !made.every(Number.isFinite)) sign = "→";
@@ -364,8 +369,13 @@ function runningTotal(value) {
     result = [` ${sign} `, figure(answer, "gradient")];
   } else if (
     hasFew(total.elements) &&
-    [total, ...parts].every((x) => x.elements && isShownInFull(value, x.elements, value.precision)) &&
-    !areFarApart(parts.flatMap((x) => x.elements), value.precision)
+    [total, ...parts].every(
+      (x) => x.elements && isShownInFull(value, x.elements, value.precision),
+    ) &&
+    !areFarApart(
+      parts.flatMap((x) => x.elements),
+      value.precision,
+    )
   ) {
     result[0] = " = ";
   }

@@ -64,7 +64,7 @@ const TRANSCENDENTAL =
 function mayBeRounded(value, operands, results) {
   if (TRANSCENDENTAL.test(value.op)) return operands.some((x) => x !== 0 && x !== 1);
   const mayUnderflow = ["×", "÷", "^"].includes(value.symbol) && results.includes(0);
-  return mayUnderflow && operands.every((x) => x && Number.isFinite(x));
+  return mayUnderflow && !value.isComplex && operands.every((x) => x && Number.isFinite(x));
 }
 
 // Whether a sum of some of these numbers, or of their products, could lose a small term.

@@ -202,3 +202,20 @@ def test_every_function_of_hips_autograd_is_there():
         gammaln gammasgn i0 i1 iv ive j0 j1 jn logit logsumexp multigammaln polygamma psi rgamma
         y0 y1 yn"""
     assert set(names.split()) <= set(special.__all__) <= {*scipy.special.__all__, "softplus"}
+
+
+@pytest.mark.parametrize("name", ["expn", "yn"])
+@pytest.mark.parametrize("order", [0.5, 1.5])
+def test_an_order_that_scipy_truncates_has_the_slope_of_its_values(name, order):
+    slope = ag.grad(getattr(special, name), 1)
+    with pytest.warns(RuntimeWarning, match="truncated"):
+        assert_allclose(slope(order, 1.3), slope(int(order), 1.3))
+
+
+def test_ratios_of_gammas_have_slopes_at_their_zeros():
+    # poch(z, 2) = z (z + 1), and binom(n, 2) = n (n - 1) / 2.
+    x = np.array([-3.0, -1.0, 0.0, 1.0, 2.5])
+    assert_allclose(ag.grad(lambda z: special.poch(z, 2.0).sum())(x), 2 * x + 1)
+    assert_allclose(ag.grad(lambda n: special.binom(n, 2.0).sum())(x[2:]), x[2:] - 0.5)
+    by_k = mp.diff(lambda k: mp.binomial(0, k), 2)
+    assert_allclose(ag.grad(lambda k: special.binom(0.0, k))(2.0), float(by_k))

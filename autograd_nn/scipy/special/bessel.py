@@ -70,6 +70,7 @@ kve: Op = analytic(
 
 def _of_any_order(name: str, below: int, above: int, on_complex: str = "holomorphic") -> None:
     def share(g: Array, out: Array, v: Array, x: Array) -> Array:
+        v = np.trunc(v) if name == "yn" else v  # as SciPy does for its value
         return g * (below * op(v - 1, x) + above * op(v + 1, x)) / 2
 
     op = ufunc_op(name, None, share, reads="inputs", on_complex=on_complex)

@@ -70,12 +70,24 @@ def digamma_gap(a: Array, b: Array) -> Array:
     return np.where(is_far, series, digamma(a + b) - digamma(a))
 
 
-def _rgamma_share(g: Array, out: Array, x: Array) -> Array:
+def _rgamma_share(g: Array | float, out: Array, x: Array) -> Array:
     # At a pole of Γ the usual rule has 0 × ∞. The reflection formula has no pole on that side.
     is_left = (x.real if x.dtype.kind == "c" else x) < 0.5
     left = np.where(is_left, x, 0)
     wave = np.where(is_left, gamma(1 - left) * np.cos(np.pi * left), 0)
     return g * (wave - out * digamma(np.where(is_left, 1 - x, x)))
+
+
+def _ratio_slope(out: Array, z: Array, m: Array, scale: Array | float) -> Array:
+    """The slope by z of out = scale Γ(z + m) / Γ(z), also at the poles of Γ(z)."""
+    is_pole = (z <= 0) & (z == np.round(z))
+    # Two poles cancel, and then the ratio is ±Γ(1 - z) / Γ(1 - z - m).
+    cancels = is_pole & (z + m <= 0) & (m == np.round(m))
+    is_zero = is_pole & ~cancels
+    pole = np.where(is_zero, z, 1)
+    at_zero = gamma(np.where(is_zero, z + m, 1)) * _rgamma_share(scale, rgamma(pole), pole)
+    gap = digamma_gap(np.where(cancels, 1 - z - m, np.where(is_zero, 0.5, z)), m)
+    return np.where(is_zero, at_zero, out * np.where(cancels, -gap, gap))
 
 
 def _log_share(g: Array, out: Array, x: Array) -> Array:
@@ -85,7 +97,7 @@ def _log_share(g: Array, out: Array, x: Array) -> Array:
 gamma: Op = analytic("gamma", lambda g, out, x: g * out * digamma(x), wide=False)
 gammaln = ufunc_op("gammaln", _log_share, wide=False, reads="inputs")
 analytic("loggamma", _log_share, wide=False, reads="inputs")
-analytic("rgamma", _rgamma_share)
+rgamma = analytic("rgamma", _rgamma_share)
 ufunc_op("gammasgn", no_share, wide=False, reads="shapes")
 analytic("psi", lambda g, out, x: g * polygamma_op(x, order=1), wide=False, reads="inputs")
 ufunc_op(
@@ -101,13 +113,15 @@ betaln = ufunc_op(
 )
 poch = ufunc_op(
     "poch",
-    lambda g, out, z, m: g * out * digamma_gap(z, m),
+    lambda g, out, z, m: g * _ratio_slope(out, z, m, 1),
     lambda g, out, z, m: g * out * digamma(z + m),
 )
 binom = ufunc_op(
     "binom",
-    lambda g, out, n, k: g * out * digamma_gap(n - k + 1, k),
-    lambda g, out, n, k: g * out * (digamma(n - k + 1) - digamma(k + 1)),
+    lambda g, out, n, k: g * _ratio_slope(out, n - k + 1, k, rgamma(k + 1)),
+    lambda g, out, n, k: (
+        -g * (_ratio_slope(out, n - k + 1, k, rgamma(k + 1)) + out * digamma_gap(n + 1, k - n))
+    ),
 )
 
 

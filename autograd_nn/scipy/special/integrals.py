@@ -29,7 +29,7 @@ hyp2f1: Op = analytic(
 
 
 def _expn_share(g: Array, out: Array, n: Array, x: Array) -> Array:
-    return -g * np.where(n == 0, out * (1 + 1 / x), expn(np.maximum(n - 1, 0), x))
+    return -g * np.where(n < 1, out * (1 + 1 / x), expn(np.maximum(n - 1, 0), x))
 
 
 def _spence_share(g: Array, out: Array, z: Array) -> Array:

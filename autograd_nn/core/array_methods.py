@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from autograd_nn.core import primitives
+from autograd_nn.core import from_scipy, primitives
 from autograd_nn.core.arrays import StandIn, as_real, read_only
 from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc, has_own_rules, refuse_cut
 from autograd_nn.core.loose import in_disguise, stacked
@@ -21,6 +21,7 @@ from autograd_nn.core.spellings import refuse_pytorchs_arguments
 from autograd_nn.protocols import ArrayLike, Index
 
 Method = Callable[..., Any]
+_NO_NUMBERS = np.empty((), object)
 
 
 def numpy_method(function: Method) -> Method:
@@ -61,6 +62,20 @@ def _operators(ufunc: np.ufunc, op: Op | None = None) -> tuple[Method, Method, M
         return NUMPY[operator.iadd](self, stacked(other), ufunc)
 
     return _operator(ufunc, op), _operator(ufunc, op, is_reflected=True), in_place
+
+
+def _matrix_product(is_reflected: bool) -> Method:
+    """`@`, whose other operand may also be a matrix of `scipy.sparse`."""
+    dense = _operator(np.matmul, is_reflected=is_reflected)
+
+    def method(self: ArrayMethods, other: object) -> object:
+        if isinstance(other, ArrayMethods) and not is_reflected:
+            return self.__apply_op__(NUMPY[np.matmul], self, other)
+        if from_scipy.is_sparse(other):
+            return NUMPY[np.matmul, "sparse"](other, self, is_reflected)
+        return dense(self, other)
+
+    return method
 
 
 def _equality(ufunc: np.ufunc) -> Method:
@@ -150,6 +165,16 @@ class ArrayMethods:
         """A read-only copy of the present value."""
         array = self._array
         return array.through(_handed_out) if isinstance(array, StandIn) else _handed_out(array)
+
+    @property
+    def __array_interface__(self) -> dict[str, object]:
+        """SciPy's sparse `@` makes an array of its operand, and gives way only to a bare object.
+
+        NumPy asks for this attribute before `__array__`. To any other caller it is not there.
+        """
+        if from_scipy.is_sparse_product(sys._getframe(1)):
+            return _NO_NUMBERS.__array_interface__
+        raise AttributeError("__array_interface__")
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if (disguised := in_disguise(self, self._array, dtype, sys._getframe(1))) is not None:
@@ -246,7 +271,8 @@ class ArrayMethods:
     __mul__, __rmul__, __imul__ = _operators(np.multiply, primitives.multiply)
     __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide, primitives.divide)
     __pow__, __rpow__, __ipow__ = _operators(np.power)
-    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __matmul__, __rmatmul__ = _matrix_product(False), _matrix_product(True)
+    _, _, __imatmul__ = _operators(np.matmul)
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
     __mod__, __rmod__, __imod__ = _operators(np.remainder)
     __divmod__, __rdivmod__, _ = _operators(np.divmod)

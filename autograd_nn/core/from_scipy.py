@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 import sys
 from collections.abc import Iterator
@@ -19,13 +20,38 @@ def is_scipys(ufunc: np.ufunc) -> bool:
     return getattr(sys.modules.get("scipy.special._ufuncs"), ufunc.__name__, None) is ufunc
 
 
+def is_sparse(value: object) -> bool:
+    return (sparse := sys.modules.get("scipy.sparse")) is not None and sparse.issparse(value)
+
+
+def is_sparse_product(frame: FrameType) -> bool:
+    """Whether the frame is at work on `matrix @ operand`."""
+    if not frame.f_globals.get("__name__", "").startswith("scipy.sparse._"):
+        return False
+    while frame.f_code.co_name == "_matmul_dispatch" and frame.f_back:
+        frame = frame.f_back
+    return frame.f_code.co_name == "__matmul__"
+
+
+def returns_to_solver(frame: FrameType) -> bool:
+    """Whether the result of the call that this frame is making goes straight to SciPy's solver.
+
+    Any other array of Tensors in a solver's function may serve a gradient that is taken there.
+    """
+    caller = frame.f_back.f_globals.get("__name__", "") if frame.f_back else ""
+    if not caller.startswith(("scipy.integrate.", "scipy.optimize.")):
+        return False
+    later = (x.opname for x in dis.get_instructions(frame.f_code) if x.offset > frame.f_lasti)
+    return next(later, "") == "RETURN_VALUE"
+
+
 def load_rules() -> None:
     import_module(f"{_DROP_INS}.special")
 
 
-def refusal() -> str | None:
+def refusal(start: FrameType | None = None) -> str | None:
     """What to tell the user, if it is a function of SciPy's that is about to cut the graph."""
-    for frame in reversed(_frames_in_scipy()):
+    for frame in reversed(_frames_in_scipy(start or inspect.currentframe())):
         for module, name in _public_names(frame):
             found = f"scipy.{module}.{name} would lose the gradient of a tensor that it got. "
             if _has_drop_in(module, name):
@@ -40,10 +66,9 @@ def refusal() -> str | None:
     return None
 
 
-def _frames_in_scipy() -> list[FrameType]:
+def _frames_in_scipy(frame: FrameType | None) -> list[FrameType]:
     """Those through which the user's code has come to the engine, from the inside out."""
     frames: list[FrameType] = []
-    frame = inspect.currentframe()
     while frame:
         name = frame.f_globals.get("__name__", "")
         if name.startswith("scipy."):

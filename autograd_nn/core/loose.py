@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from autograd_nn.core import from_scipy
 from autograd_nn.core.arrays import Holder, StandIn, value_of
 from autograd_nn.core.dispatch import NUMPY
+from autograd_nn.core.errors import GraphCutError
 from autograd_nn.core.mode import is_grad_enabled
 
 # These want numbers. Refused at once, they can be told why.
@@ -45,6 +47,8 @@ def in_disguise(
         return None
     if _library_of(caller) in _WANT_NUMBERS:
         return None
+    if from_scipy.returns_to_solver(caller) and (why := from_scipy.refusal(caller.f_back)):
+        raise GraphCutError(why)  # Its compiled code would only say that it cannot cast objects.
     holder = np.empty((), object)
     holder[()] = tensor
     return holder

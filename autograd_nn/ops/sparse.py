@@ -1,20 +1,18 @@
 """`matrix @ tensor` and `tensor @ matrix`, for a constant matrix or array of `scipy.sparse`.
 
-Importing this teaches Tensor both. SciPy is loaded only by whoever made the matrix.
+SciPy is loaded only by whoever made the matrix.
 """
 
 from __future__ import annotations
 
 import math
-import sys
 from typing import Any
 
 import numpy as np
 
-from autograd_nn.core import Op, ShapeError, Tensor, builtin
+from autograd_nn.core import Op, ShapeError, builtin, implements
 from autograd_nn.ops.batching import Flags
-from autograd_nn.ops.products import matmul
-from autograd_nn.protocols import Array, Method, Shape
+from autograd_nn.protocols import Array, Shape
 
 
 def _forward(x: np.ndarray, *stored: np.ndarray, shape: Shape, by_rows: bool) -> np.ndarray:
@@ -52,6 +50,7 @@ _product: Op = builtin(
 )
 
 
+@implements((np.matmul, "sparse"))
 def _times(matrix: Any, x: Any, is_on_left: bool) -> Array:
     axis = -2 if is_on_left and x.ndim > 1 else -1
     if not x.ndim or matrix.ndim > 2 or matrix.shape[-is_on_left] != x.shape[axis]:
@@ -67,36 +66,3 @@ def _times(matrix: Any, x: Any, is_on_left: bool) -> Array:
     settings = {"shape": matrix.shape, "by_rows": matrix.format == "csr"}
     out = _product(np.moveaxis(x, axis, 0) if x.ndim + axis else x, *stored, **settings)
     return out[0] if is_vector else np.moveaxis(out, 0, axis) if x.ndim + axis else out
-
-
-def _operator(dense: Method, is_reflected: bool) -> Method:
-    def method(self: Tensor, other: object) -> object:
-        if isinstance(other, Tensor) and not is_reflected:
-            return self.__apply_op__(matmul, self, other)
-        if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(other):
-            return _times(other, self, is_reflected)
-        return dense(self, other)
-
-    return method
-
-
-_NO_NUMBERS = np.empty((), object)
-
-
-def _array_interface(self: Tensor) -> dict[str, object]:
-    """SciPy's `@` makes an array of its operand, and gives way only if that is a bare object.
-
-    NumPy asks for this attribute before `__array__`. To any other caller it is not there.
-    """
-    caller = sys._getframe(1)
-    if caller.f_globals.get("__name__", "").startswith("scipy.sparse._"):
-        while caller.f_code.co_name == "_matmul_dispatch" and caller.f_back:
-            caller = caller.f_back
-        if caller.f_code.co_name == "__matmul__":
-            return _NO_NUMBERS.__array_interface__
-    raise AttributeError("__array_interface__")
-
-
-Tensor.__array_interface__ = property(_array_interface)  # type: ignore[attr-defined]
-Tensor.__matmul__ = _operator(Tensor.__matmul__, is_reflected=False)
-Tensor.__rmatmul__ = _operator(Tensor.__rmatmul__, is_reflected=True)

@@ -180,3 +180,20 @@ def test_a_change_that_cannot_be_undone_is_an_error():
 def test_a_fault_is_an_error(rate, error, message):
     with pytest.raises(error, match=message):
         odeint(rate, leaf([1.0]), [0, 2]).sum().backward()
+
+
+def test_scipys_own_solvers_name_the_drop_in_for_an_array_of_tensors():
+    k = leaf(2.0)
+    with pytest.raises(ag.GraphCutError, match=r"Use autograd_nn\.scipy\.integrate\.odeint"):
+        scipy.integrate.odeint(lambda y, t: np.array([y[1], -k * y[0]]), [1.0, 0.0], [0, 1])
+    with pytest.raises(ag.GraphCutError, match=r"Use autograd_nn\.scipy\.optimize\.fsolve"):
+        scipy.optimize.fsolve(lambda y: np.array([y[1], 1 - k * y[0]]), [1.0, 0.0])
+
+
+def test_scipys_own_odeint_may_follow_a_gradient_that_its_function_takes():
+    def downhill(y, t):
+        x = leaf(y)
+        (np.array([x[0], x[0]]) * x).sum().backward()
+        return -x.grad.numpy()
+
+    assert_allclose(scipy.integrate.odeint(downhill, [1.0], [0, 0.1])[-1], np.exp(-0.4), 1e-6)

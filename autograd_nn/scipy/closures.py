@@ -31,6 +31,7 @@ from autograd_nn.protocols import Array, Settings
 from autograd_nn.scipy.drop_in import has_tensor
 from autograd_nn.scipy.functions import Blindfold, Function, joined, parted, trace
 from autograd_nn.tracing import State
+from autograd_nn.transforms.batched import NeedsOneItem
 from autograd_nn.transforms.variables import frozen, identity
 from autograd_nn.tree import Tree
 
@@ -53,6 +54,10 @@ def on_arrays(solver: Callable[..., Any], function: UserFunction, *args: Any, **
             result = function(*given)
         except GraphCutError:
             raise _MetTensor from None
+        except ValueError as error:  # NumPy's word for any failure of `array[i] = tensor`
+            if isinstance(error.__cause__, GraphCutError | NeedsOneItem):
+                raise _MetTensor from None
+            raise
         is_numbers = type(result) is np.ndarray and not result.dtype.hasobject
         if not is_numbers and has_tensor(result):
             raise _MetTensor

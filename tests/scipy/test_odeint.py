@@ -197,3 +197,16 @@ def test_scipys_own_odeint_may_follow_a_gradient_that_its_function_takes():
         return -x.grad.numpy()
 
     assert_allclose(scipy.integrate.odeint(downhill, [1.0], [0, 0.1])[-1], np.exp(-0.4), 1e-6)
+
+
+def test_the_function_may_fill_an_array_like_a_plain_state():
+    def last(k):
+        def rate(y, t):
+            slope = np.zeros_like(y)
+            slope[0] = -k * y[0]
+            return slope
+
+        return odeint(rate, [1.0], [0, 2])[-1, 0]
+
+    assert_allclose(ag.grad(last)(0.5), -2 * np.exp(-1), 1e-6)
+    assert_allclose(ag.vmap(last)(np.array([0.5, 1.0])), np.exp([-1, -2]), 1e-6)

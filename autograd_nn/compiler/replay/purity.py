@@ -53,6 +53,7 @@ _FIELD_OF_A_TUPLE = type(vars(collections.namedtuple("Pair", "a b"))["a"])
 # The rest of this library reads or writes files, draws figures, or draws random numbers unseen.
 _PARTS = """
     core ops nn optim transforms tracing tree switch sklearn.losses
+    scipy.drop_in scipy.special scipy.stats
     training.step training.feeding training.measuring training.parallel training.inference
 """
 _PURE_PARTS = tuple(f"autograd_nn.{part}" for part in _PARTS.split())

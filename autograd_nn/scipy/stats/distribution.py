@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property, partial, reduce
+from functools import cache, partial, reduce
 from operator import and_
 from typing import Any, ClassVar, NamedTuple
 
@@ -17,9 +17,11 @@ import numpy as np
 from autograd_nn.core import constant
 from autograd_nn.core.arrays import simplest
 from autograd_nn.core.dispatch import call_on_arrays, refuse_cut
+from autograd_nn.core.mode import MODE
 from autograd_nn.ops.arguments import cast, operand, surely
 from autograd_nn.ops.special import quiet, xlogy
 from autograd_nn.protocols import Array, ArrayLike, Operand
+from autograd_nn.scipy.originals import scipys_distribution
 from autograd_nn.scipy.special.defining import in_common, require_real
 from autograd_nn.scipy.special.logarithms import xlog1py
 
@@ -27,16 +29,21 @@ Function = Callable[..., Any]
 Parameter = inspect.Parameter
 
 
+def _can_skip(condition: Array | np.bool_) -> bool:
+    """`surely`, but never under `compile`, where the ops must not depend on plain data either."""
+    return not MODE.get().backend and surely(condition)
+
+
 def fill(x: Any, where: Any, value: Operand) -> Array:
     """`x`, with `value` at some places, of which there are mostly none."""
-    return x if surely(np.logical_not(where)) else np.where(where, value, x)
+    return x if _can_skip(np.logical_not(where)) else np.where(where, value, x)
 
 
 def either(condition: Array, if_so: Function, if_not: Function) -> Any:
     """`np.where`, which calls for a branch only if some element takes it."""
-    if surely(~condition):
+    if _can_skip(~condition):
         return if_not()
-    return if_so() if surely(condition) else np.where(condition, if_so(), if_not())
+    return if_so() if _can_skip(condition) else np.where(condition, if_so(), if_not())
 
 
 def flat_at_zero(log: Array) -> Array:
@@ -61,13 +68,18 @@ def log_probability(p: Array, complement: Function, far: Function) -> Array:
 
 def nan_unless(is_valid: Any, x: Array) -> Array:
     """A product, so that the gradient for invalid parameters is no more a number than the value."""
-    if surely(is_valid):
+    if _can_skip(is_valid):
         return x
     return x * np.where(is_valid, x.dtype.type(1), x.dtype.type(np.nan))
 
 
 class Distribution:
     """Calling it fixes its parameters. The methods that it lacks, such as `rvs`, are SciPy's."""
+
+    def __init__(self) -> None:
+        # SciPy's methods may draw numbers. As an attribute, the way to them is one that `compile`
+        # watches, so it replays only a function that keeps to our formulas.
+        self._scipys = partial(scipys_distribution, self.name)
 
     @property
     def name(self) -> str:
@@ -86,11 +98,6 @@ class Distribution:
 
     def __repr__(self) -> str:
         return f"<distribution {self.name}>"
-
-    def _scipys(self) -> Any:
-        from scipy import stats  # It is slow to load, and no derivative needs it.
-
-        return getattr(stats, self.name)
 
     def _refusal(self, method: str) -> str:
         return (
@@ -139,18 +146,19 @@ class Univariate(Distribution):
         """The shapes as the formulas take them."""
         return shapes
 
-    @cached_property
-    def _signature(self) -> inspect.Signature:
-        names = dict.fromkeys(self.shapes.split(", ") if self.shapes else (), Parameter.empty)
-        defaults = (names | self._placing).items()
+    @classmethod
+    @cache
+    def _signature(cls) -> inspect.Signature:
+        names = dict.fromkeys(cls.shapes.split(", ") if cls.shapes else (), Parameter.empty)
+        defaults = (names | cls._placing).items()
         kind = Parameter.POSITIONAL_OR_KEYWORD
         return inspect.Signature([Parameter(name, kind, default=x) for name, x in defaults])
 
     def _arguments(self, args: tuple, kwds: dict[str, Any]) -> dict[str, Any]:
         try:
-            bound = self._signature.bind(*args, **kwds)
+            bound = self._signature().bind(*args, **kwds)
         except TypeError as error:
-            raise TypeError(f"stats.{self.name} takes {self._signature}: {error}.") from None
+            raise TypeError(f"stats.{self.name} takes {self._signature()}: {error}.") from None
         bound.apply_defaults()
         return bound.arguments
 
@@ -335,8 +343,8 @@ class Complement(NamedTuple):
 def _log_power(base: Any, n: Array) -> Array:
     """Mostly one base serves many exponents, and is not 0. Its logarithm is then taken once."""
     if type(base) is Complement:
-        return n * np.log1p(-base.p) if surely(base.p < 1) else xlog1py(n, -base.p)
-    return n * np.log(base) if surely(base > 0) else xlogy(n, base)
+        return n * np.log1p(-base.p) if _can_skip(base.p < 1) else xlog1py(n, -base.p)
+    return n * np.log(base) if _can_skip(base > 0) else xlogy(n, base)
 
 
 def product(is_log: bool, log: Any, *powers: tuple[Any, Array]) -> Array:
@@ -348,7 +356,7 @@ def product(is_log: bool, log: Any, *powers: tuple[Any, Array]) -> Array:
     factor: Any = 1
     for term, (base, exponent) in zip(terms, powers, strict=True):
         base = 1 - base.p if type(base) is Complement else base
-        if not surely(base != 0):
+        if not _can_skip(base != 0):
             term = np.where(base == 0, 0, term)
             factor = factor * np.where(base == 0, base, 1) ** constant(exponent)
         log = log + term

@@ -3,7 +3,8 @@
 Run `python -m benchmarks.coverage`. Each public function of `jax.numpy` and `jax.scipy` is tried
 on a list of arguments. It counts as differentiable if some call has a derivative that is not 0.
 Aliases count, and so does each method of a distribution. The same calls then run here, and a name
-that is listed but never gives JAX's derivative is printed too.
+that is listed but never gives JAX's derivative is printed too. `eigh_tridiagonal` is one: JAX's
+slopes of its eigenvalues do not add up to the slope of the trace, as they must.
 """
 
 import collections
@@ -100,9 +101,16 @@ def differentiable_calls(f):
             yield args, slope
 
 
+def with_jaxs_signature(name):
+    ours = operator.attrgetter(name)(ag)
+    if name == "scipy.ndimage.map_coordinates":  # In SciPy, `output` comes before `order`.
+        return lambda image, at, order: ours(image, at, order=order)
+    return ours
+
+
 def agrees(name, args, slope):
     try:
-        found = as_vector(derivative(ag.jvp, operator.attrgetter(name)(ag), args))
+        found = as_vector(derivative(ag.jvp, with_jaxs_signature(name), args))
         return np.allclose(found, slope, 1e-4, 1e-8)
     except Exception:
         return False

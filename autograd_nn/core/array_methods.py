@@ -69,8 +69,9 @@ def _matrix_product(is_reflected: bool) -> Method:
     dense = _operator(np.matmul, is_reflected=is_reflected)
 
     def method(self: ArrayMethods, other: object) -> object:
-        if isinstance(other, ArrayMethods) and not is_reflected:
-            return self.__apply_op__(NUMPY[np.matmul], self, other)
+        if type(other) is np.ndarray or isinstance(other, ArrayMethods):
+            a, b = (other, self) if is_reflected else (self, other)
+            return self.__apply_op__(NUMPY[np.matmul], a, b)
         if from_scipy.is_sparse(other):
             return NUMPY[np.matmul, "sparse"](other, self, is_reflected)
         return dense(self, other)

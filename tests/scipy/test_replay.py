@@ -1,10 +1,14 @@
 """A compiled step with special functions and densities is replayed, and stays up to date."""
 
+from unittest import mock
+
 import numpy as np
+import scipy.special
 import scipy.stats
 from numpy.testing import assert_allclose
 
 import autograd_nn as ag
+from autograd_nn.core.dispatch import REGISTERED
 from autograd_nn.scipy import special, stats
 from tests.compiler.inside import has_replayed
 
@@ -46,3 +50,13 @@ def test_draws_from_scipy_are_made_afresh_and_once_for_each_call(monkeypatch):
     noisy = ag.compile(lambda x: x + stats.norm.rvs())
     found = [noisy(ag.Tensor(0.0)).item() for _ in range(8)]
     assert_allclose(found, np.random.RandomState(0).standard_normal(8))
+
+
+def test_a_replay_follows_a_rule_that_is_registered_later():
+    slope = ag.compile(ag.grad(lambda x: scipy.special.j0(x)))
+    for _ in range(8):
+        slope(np.array(1.0))
+    assert has_replayed(slope), slope.explain()
+    with mock.patch.dict(REGISTERED):
+        ag.register_ufunc(scipy.special.j0, lambda g, out, x: 7 * g)
+        assert slope(np.array(1.0)) == 7

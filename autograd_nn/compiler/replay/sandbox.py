@@ -17,6 +17,7 @@ from autograd_nn.compiler.replay.purity import is_atom, is_pure
 from autograd_nn.compiler.replay.script import Stale
 from autograd_nn.compiler.replay.tensors import Tensors
 from autograd_nn.compiler.replay.tripwire import Tripwire, tripwire
+from autograd_nn.core.dispatch import NUMPY, REGISTERED
 
 MISSING = object()
 _CONVERTERS = (np.array, np.asarray, np.asanyarray, np.ascontiguousarray)
@@ -106,7 +107,11 @@ class Sandbox:
         if any(value is convert for convert in _CONVERTERS):
             return self.note(value, self.steps.converting(value), self.by_identity(value, place))
         if is_pure(value):
-            self.by_identity(value, place)
+            name = self.by_identity(value, place)
+            if kind is np.ufunc and value not in NUMPY:  # `register_ufunc` may change its rules.
+                c = self.script.constant
+                same = f"{c(REGISTERED)}.get({name}) is {c(REGISTERED.get(value))}"
+                self.script.check(same, Stale(f"{place.path} has new rules"))
             return value
         copier = next(copier for kinds, copier in self._copiers if issubclass(kind, kinds))
         return copier(self, value, place)

@@ -143,7 +143,10 @@ def _has_nan(gradient: Array) -> bool:
     # The minimum is NaN if any element is. argmin is quicker to start, and slower to run. A large
     # sum runs on all cores, and if it is NaN for another reason, that only costs a second pass.
     g = all_values(gradient)
+    if g.size > 1 << 18 and 0 in g.strides:  # One of each broadcast value is enough.
+        return _has_nan(g[tuple([slice(None if step else 1) for step in g.strides])].squeeze())
     if g.size > 1 << 18:
+        g = g.view(g.real.dtype) if g.flags.c_contiguous else g  # Real sums are the quicker.
         g = MODE.get().run(_quietly(sum_.bind), [g], {"axis": None, "keepdims": False})
     elif g.ndim:
         g = g.item(g.argmin()) if 0 < g.size < 2048 else np.minimum.reduce(g, None, initial=0)

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from functools import cache
+from types import BuiltinFunctionType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,7 +28,8 @@ _BLOCK = HUGE_ARRAY // 4  # elements
 def run_in_blocks(function: Callable[..., Any], values: Sequence[Any], settings: Settings) -> Any:
     """`function(*values, **settings)`, or None if there is no gain or the arrays lie unalike."""
     arrays = [x for x in values if hasattr(x, "__len__") and x.ndim]
-    if thread_count() == 1 or not all(type(x) is np.ndarray for x in arrays):
+    is_one_pass = isinstance(function, np.ufunc | BuiltinFunctionType)
+    if (is_one_pass and thread_count() == 1) or not all(type(x) is np.ndarray for x in arrays):
         return None
     shape, size = arrays[0].shape, arrays[0].size
     if not all(x.shape == shape and (x.flags.c_contiguous or not any(x.strides)) for x in arrays):

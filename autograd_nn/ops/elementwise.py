@@ -90,12 +90,22 @@ degrees = ufunc_op(np.degrees, *rad2deg.rules, reads="shapes")
 
 def _sech_squared(x: Array) -> Array:
     """1 - tanh(x)², in a form whose digits do not cancel where tanh nears ±1."""
-    if is_complex(x):  # exp(∓2x) by its parts, as NumPy's real functions are the faster ones
-        size, turn = np.exp(-2 * abs(x.real)), np.copysign(2, -x.real) * x.imag
-        small = from_parts(size * np.cos(turn), size * np.sin(turn))
-    else:
-        small = np.exp(-2 * abs(x))
-    return 4 * small / np.square(1 + small)
+    small = np.exp(-2 * abs(x.real if is_complex(x) else x))
+    if not is_complex(x):
+        return 4 * small / np.square(1 + small)
+    # cosh(a + ib) = cosh a · cos b · (1 + i tanh a · tan b), and real functions are the faster.
+    tangent = np.tan(x.imag)
+    turn = from_parts(1, np.tanh(x.real) * tangent)
+    return 4 * small / np.square(1 + small) * (1 + np.square(tangent)) / np.square(turn)
+
+
+def tanh_by_parts(z: np.ndarray) -> np.ndarray:
+    """Complex tanh by the addition formula. NumPy has vector loops only for real numbers."""
+    if not np.isfinite(z).all():
+        return np.tanh(z)
+    real, imag = np.tanh(z.real), np.tan(z.imag)
+    scale = 1 + np.square(real * imag)
+    return from_parts(real * ((1 + np.square(imag)) / scale), imag * _sech_squared(z.real) / scale)
 
 
 tanh_slope: Op = holomorphic(

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import from_scipy, primitives
-from autograd_nn.core.arrays import StandIn, as_real, read_only
+from autograd_nn.core.arrays import StandIn, as_real, read_only, require_room
 from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc, has_own_rules, refuse_cut
-from autograd_nn.core.loose import in_disguise, stacked
+from autograd_nn.core.loose import in_disguise, refuse_norm_of_objects, stacked
 from autograd_nn.core.namespaces import namespace, require_cpu
 from autograd_nn.core.op import Op
 from autograd_nn.core.spellings import refuse_pytorchs_arguments
@@ -121,6 +121,8 @@ class ArrayMethods:
         for operand in (*inputs, *kwargs.get("out", ())) if kwargs else inputs:
             if operand is not self and has_own_rules(type(operand)):
                 return NotImplemented
+        if ufunc is np.sqrt and self._array.dtype.kind == "c":
+            refuse_norm_of_objects(sys._getframe(1))
         if method == "__call__" and not kwargs and ufunc in NUMPY:
             return NUMPY[ufunc](*inputs)
         return call_ufunc(ufunc, method, inputs, kwargs)
@@ -136,6 +138,11 @@ class ArrayMethods:
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         return namespace(api_version, sys._getframe(1))
 
+    def conjugate(self) -> Any:
+        """As an array does, a real tensor gives itself, where `np.conjugate` gives a copy."""
+        return NUMPY[np.conjugate](self) if self._array.dtype.kind == "c" else self
+
+    conj = conjugate
     device = "cpu"
 
     def to_device(self, device: str, /, *, stream: None = None) -> Any:
@@ -188,6 +195,8 @@ class ArrayMethods:
         )
         if copy is False:
             raise ValueError("A Tensor gives only copies of its array. Leave out copy=False.")
+        if dtype is not None:
+            require_room(self._array, dtype)
         array = np.array(self._array, dtype=dtype)
         array.flags.writeable = bool(copy)  # An edit of np.asarray(tensor) would be lost.
         return array
@@ -311,7 +320,6 @@ class ArrayMethods:
     dot, trace, round = numpy_method(np.dot), numpy_method(np.trace), numpy_method(np.round)
     put, choose = numpy_method(np.put), numpy_method(np.choose)
     searchsorted, argpartition = numpy_method(np.searchsorted), numpy_method(np.argpartition)
-    conj = conjugate = numpy_method(np.conjugate)
 
     # On an array of objects, a ufunc calls each one's method of the same name.
     arcsin, arccos, arctan = map(numpy_method, (np.arcsin, np.arccos, np.arctan))

@@ -8,6 +8,7 @@ Tensor where it comes back to the library.
 
 from __future__ import annotations
 
+from inspect import unwrap
 from types import FrameType
 from typing import Any
 
@@ -23,6 +24,10 @@ from autograd_nn.core.mode import is_grad_enabled
 # These want numbers. Refused at once, they can be told why.
 _WANT_NUMBERS = frozenset({"autograd_nn", "scipy", "pandas", "xarray", "matplotlib", "sklearn"})
 _R_AND_C = type(np.r_).__getitem__.__code__
+_NOT_REAL = (
+    "np.array([a, b]) can hold tensors only as objects, which NumPy's .real, .imag and norm take "
+    "for real numbers. Write np.stack([a, b]) or np.r_[a, b], or use autograd_nn.numpy's array."
+)
 
 
 def is_more_than_numbers(tensor: Any) -> bool:
@@ -42,16 +47,23 @@ def in_disguise(
         part = np.broadcast_to(array.dtype.type(0), array.shape).view(_Part)
         part.tensor = tensor
         return part
-    # Among objects, NumPy's `real`, `imag` and `norm` would take a complex number for a real one.
-    if array.ndim or array.dtype.kind != "f" or (dtype is not None and dtype != "O"):
+    if array.ndim or _library_of(caller) in _WANT_NUMBERS:
         return None
-    if _library_of(caller) in _WANT_NUMBERS:
+    if array.dtype.kind == "c":
+        raise GraphCutError(f"A complex tensor would lose its gradient in an array. {_NOT_REAL}")
+    if array.dtype.kind != "f" or (dtype is not None and dtype != "O"):
         return None
     if from_scipy.returns_to_solver(caller) and (why := from_scipy.refusal(caller.f_back)):
         raise GraphCutError(why)  # Its compiled code would only say that it cannot cast objects.
     holder = np.empty((), object)
     holder[()] = tensor
     return holder
+
+
+def refuse_norm_of_objects(caller: FrameType) -> None:
+    """NumPy's own `norm` asks for the root of a complex Tensor only if it took that for real."""
+    if caller.f_code is unwrap(np.linalg.norm).__code__:
+        raise TypeError(f"norm got an array of objects that has become complex. {_NOT_REAL}")
 
 
 def _library_of(frame: FrameType | None) -> str:

@@ -152,3 +152,19 @@ def test_constants_still_give_arrays_of_numbers():
     s = ag.Tensor(0.5)
     for array in (np.array([s, 2]), np.r_[s, 2]):
         np.testing.assert_array_equal(array, np.array([0.5, 2]), strict=True)
+
+
+def test_complex_scalars_are_refused_with_ways_that_work():
+    z = ag.Tensor(3 + 4j, requires_grad=True)
+    with pytest.raises(ag.GraphCutError, match=r"for real numbers. Write np.stack"):
+        np.array([z, 2 * z])
+    for joined in (np.stack([z, 2 * z]), np.r_[z, 2 * z]):
+        assert ag.gradients(joined.imag.sum(), [z])[0].item() == 3j
+
+
+def test_the_norm_of_objects_that_became_complex_is_refused():
+    s = ag.Tensor(3.0, requires_grad=True)
+    with pytest.raises(TypeError, match="has become complex"):
+        np.linalg.norm(np.array([s, s + 1]) * [1, 1j])
+    assert np.linalg.norm(np.array([s, s + 1])).item() == 5
+    assert np.linalg.norm(np.stack([s, s + 1]) * [1, 1j]).item() == 5

@@ -219,3 +219,34 @@ def test_large_arrays_give_what_numpy_gives(function, monkeypatch):
 def test_a_transform_that_numpy_refuses_is_refused(code):
     with pytest.raises(ValueError, match=r"point|norm|axis|axes"):
         exec(code, globals() | {"x": ag.Tensor([1.0, 2.0])})
+
+
+def test_no_real_array_takes_a_complex_constant():
+    z = ag.Tensor([1 + 2j])
+    with pytest.raises(TypeError, match="imaginary parts"):
+        np.asarray(z, float)
+    with pytest.raises(TypeError, match="imaginary parts"):
+        np.zeros(1)[:] = z
+
+
+@pytest.mark.parametrize("make", [np.array, ag.Tensor])
+def test_edits_reach_a_real_array_through_its_conj_method_alone(make):
+    x = make([1.0, 2.0])
+    x.conj()[0] = 5
+    np.conj(x)[1] = 5
+    assert x.tolist() == [5, 2]
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_large_tanh_keeps_its_digits_in_the_tails_and_at_the_poles(dtype):
+    parts = np.array([0, 1e-12, -1e-4, 0.5, np.pi / 2, -3, 15, -30])
+    points = (parts + 1j * parts[:, None]).astype(dtype).ravel()
+    z = ag.Tensor(np.tile(points, 1 << 10), requires_grad=True)
+    out = np.tanh(z)
+    out.backward(np.ones(z.shape))
+    exact, rtol = points.astype(np.clongdouble), 20 * np.finfo(dtype).eps
+    assert out.dtype == dtype
+    for part in (np.real, np.imag):
+        np.testing.assert_allclose(part(out.numpy()[:64]), part(np.tanh(exact)), rtol, 1e-37)
+    np.testing.assert_allclose(z.grad.numpy()[:64], np.conj(np.cosh(exact) ** -2), rtol)
+    assert np.tanh(ag.Tensor(np.full(z.shape, complex(np.inf, np.nan), dtype)))[0].item() == 1

@@ -58,27 +58,39 @@ def polynomial(coefficients: Sequence[float], x: Any) -> Any:
     return functools.reduce(lambda total, c: total * x + c, coefficients)
 
 
+_NODES = np.cos(np.pi * (np.arange(512) + 0.5) / 512)  # Chebyshev's
+
+
+def _through(values: np.ndarray, degree: int) -> list[float]:
+    """The polynomial of an even degree that fits these values at the nodes."""
+    from scipy import fft
+
+    series = fft.dct(values)[: degree + 1] / len(values)
+    series[0] /= 2
+    return np.polynomial.chebyshev.cheb2poly(series)[::-1].tolist()
+
+
+def _in_two_chains(coefficients: Sequence[float], t: Any) -> Any:
+    """Each is half as long as Horner's one, and the processor works on them side by side."""
+    return polynomial(coefficients[::2], t * t) + t * polynomial(coefficients[1::2], t * t)
+
+
 @functools.cache
 def _fit(name: str, centre: float, power: float, degree: int) -> list[float]:
     """SciPy's f(a) (a + centre)^power on [0, ∞), by powers of t = (a - centre) / (a + centre)."""
-    from scipy import fft, special
+    from scipy import special
 
-    t = np.cos(np.pi * (np.arange(512) + 0.5) / 512)
-    a = centre * (1 + t) / (1 - t)
+    a = centre * (1 + _NODES) / (1 - _NODES)
     values = getattr(special, name)(a) * (a + centre) ** power
     if name == "i1e":  # Its root at 0 is divided out, to keep the relative error small there.
         values *= (a + 1) / a
-    series = fft.dct(values)[: degree + 1] / len(t)
-    series[0] /= 2
-    return np.polynomial.chebyshev.cheb2poly(series)[::-1].tolist()
+    return _through(values, degree)
 
 
 def _fitted(name: str, a: Any, centre: float, power: float, degrees: tuple[int, int]) -> Any:
     """The polynomial of `_fit`, whose degree suits float32 or float64."""
     coefficients = _fit(name, centre, power, degrees[a.dtype == np.float64])
-    t = 1 - 2 * centre / (a + centre)
-    # Two chains of half the length, which the processor works on side by side.
-    return polynomial(coefficients[::2], t * t) + t * polynomial(coefficients[1::2], t * t)
+    return _in_two_chains(coefficients, 1 - 2 * centre / (a + centre))
 
 
 def _scaled_tail(a: Any) -> Any:
@@ -94,6 +106,36 @@ def erfcx(x: Array) -> Array:
 def erfc(x: Array) -> Array:
     tail = _scaled_tail(abs(x)) * np.exp(-x * x)
     return np.where(x < 0, 2 - tail, tail)
+
+
+_ERF_SERIES = [2 / math.pi**0.5 * (-1) ** k / math.factorial(k) / (2 * k + 1) for k in range(13)]
+
+
+def erf(x: Array) -> Array:
+    far = 1 - _scaled_tail(abs(x)) * np.exp(-x * x)
+    near = x * polynomial(_ERF_SERIES[::-1], x * x)
+    return np.where(abs(x) < 0.5, near, np.where(x < 0, -far, far))
+
+
+@functools.cache
+def _erfinv_fit(span: float, degree: int) -> list[float]:
+    """erfinv(y) / (y r) by powers of t, where r = √(4 - log(1 - y²)) = 2 + span (t + 1)."""
+    from scipy import special
+
+    rise = span * (_NODES + 1)
+    w = rise * (rise + 4)
+    y = np.sqrt(-np.expm1(-w))
+    values = np.where(y < 0.5, special.erfinv(y), special.erfcinv(np.exp(-w) / (1 + y)))
+    return _through(values / (y * (2 + rise)), degree)
+
+
+def erfinv(y: Array) -> Array:
+    if y.dtype != np.float32:  # The fit's rounding would show in the slope.
+        raise TypeError(f"there is no vector form of erfinv for {y.dtype}")
+    span, degree = 1.25, 16  # The span reaches the last number below 1.
+    r = np.sqrt(4 - np.log((1 - y) * (1 + y)))
+    ratio = r * _in_two_chains(_erfinv_fit(span, degree), (r - 2) / span - 1)
+    return y * np.where(abs(y) == 1, np.inf, ratio)
 
 
 def ndtr(x: Array) -> Array:

@@ -249,7 +249,7 @@ def _scipy_op(
 
 
 _analytic = partial(_scipy_op, on_complex="holomorphic")
-erf_op = _analytic("erf", _bell, _erf_by_tanh)
+erf_op = _analytic("erf", _bell, _erf_by_tanh, fast.erf)
 # (1 + erf(x / √2)) / 2 would lose all the digits of the lower tail.
 normal_cdf = _analytic("ndtr", normal_density, _normal_cdf_by_fit, fast.ndtr)
 erfc_op = _analytic("erfc", lambda x: -_bell(x), loop=fast.erfc)

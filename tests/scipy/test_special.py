@@ -108,6 +108,7 @@ def test_gradients_at_the_ends_of_a_domain(name, point, expected):
     [
         *[(name, 12, np.float64) for name in ("erfcx", "ndtr", "log_ndtr", "psi", "gammaln")],
         *[("i0e", 80, np.float64), ("i1", 80, np.float64), ("logit", 1, np.float64)],
+        *[("erf", 7, np.float64), ("erfinv", 1, np.float64), ("erfinv", 1, np.float32)],
         *[("erfc", 9, np.float32), ("i1e", 80, np.float32), ("entr", 9, np.float32)],
     ],
 )

@@ -50,7 +50,7 @@ log_ndtr = ufunc_op(
 )
 ndtri = ufunc_op("ndtri", lambda g, out, p: g / normal_density(out), wide=False, reads="out")
 ufunc_op("ndtri_exp", lambda g, out, y: g / _hazard(out), reads="out")
-ufunc_op("erfinv", lambda g, out, y: g * np.exp(out * out) / _PEAK, wide=False, reads="out")
+ufunc_op("erfinv", lambda g, out, y: g * np.exp(out * out) / _PEAK, loop=fast.erfinv, reads="out")
 ufunc_op("erfcinv", lambda g, out, y: -g * np.exp(out * out) / _PEAK, wide=False, reads="out")
 analytic("erfi", lambda g, out, x: _PEAK * g * np.exp(x * x), reads="inputs")
 

@@ -46,7 +46,7 @@ from autograd_nn.checks.mistakes.signatures import Case, by_a_hair, name_mistake
 from autograd_nn.checks.picture import add_pictures
 from autograd_nn.checks.report import Report
 from autograd_nn.core import ShapeError, value_of
-from autograd_nn.core.arrays import as_real, is_complex, require_room, simplest
+from autograd_nn.core.arrays import as_numeric, is_complex, require_room, simplest
 from autograd_nn.ops.complex_parts import as_pairs
 from autograd_nn.switch import isolated
 from autograd_nn.tracing import State
@@ -97,7 +97,7 @@ class ArrayFunction:
             raise ValueError("There are no inputs. Give an array, or a tuple of arrays.")
         self._is_flat = all(tree.children(x, is_one_value) is None for x in self.inputs)
         self.names = [name for _, name, _ in found]
-        self.given = [as_real(value_of(x)) for _, _, x in found]
+        self.given = [as_numeric(value_of(x)) for _, _, x in found]
         self.points = list(map(as_point, self.given))
         self.gives_pairs = False  # whether the latest result was complex
         # `lambda W: net.loss(x, t)` reads W where it lies, so that is where it has to be moved.
@@ -131,13 +131,13 @@ class ArrayFunction:
         result = self.call(self.function, points)
         if result is None:
             raise TypeError("The function returned None; it must return a number or an array.")
-        self.gives_pairs = is_complex(result := as_real(value_of(result)))
+        self.gives_pairs = is_complex(result := as_numeric(value_of(result)))
         return as_point(result)
 
     def claims(self, gradient: Tree, points: Points) -> list[np.ndarray]:
         """The claimed array for each point, in the dtype that it was given in."""
         claimed = self.call(gradient, points) if callable(gradient) else gradient
-        parts = [as_real(value_of(part), copy=True) for part in self._parts(claimed)]
+        parts = [as_numeric(value_of(part), copy=True) for part in self._parts(claimed)]
         return list(map(self._by_pairs, parts, self.given))
 
     def _by_pairs(self, claim: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ from autograd_nn.compiler.plan import Plan, interpret
 from autograd_nn.compiler.prefixes import Prefix, Prefixes
 from autograd_nn.compiler.recording import LONGEST, Recording
 from autograd_nn.core import Op, Tensor, value_of, wrap
-from autograd_nn.core.arrays import as_real, is_complex
+from autograd_nn.core.arrays import as_numeric, is_complex
 from autograd_nn.core.backward import Gradients, has_builtin_rules, masked_sweep
 from autograd_nn.core.hooks import has_hooks
 from autograd_nn.core.mode import MODE, Mode, Route, Seeds, with_recording
@@ -81,7 +81,7 @@ class Deferring:
                 raise
 
     def operand(self, value: object) -> Any:
-        return as_real(value, copy=True)
+        return as_numeric(value, copy=True)
 
     def forward(self, op: Op, values: list[Any], settings: Settings, is_recorded: bool) -> Any:
         if self._is_new and self.is_open:

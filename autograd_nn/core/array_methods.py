@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import from_scipy, primitives
-from autograd_nn.core.arrays import StandIn, as_real, read_only, require_room
+from autograd_nn.core.arrays import StandIn, as_numeric, read_only, require_room
 from autograd_nn.core.dispatch import NUMPY, call_function, call_ufunc, has_own_rules, refuse_cut
 from autograd_nn.core.loose import in_disguise, refuse_norm_of_objects, stacked
 from autograd_nn.core.namespaces import namespace, require_cpu
@@ -211,7 +211,7 @@ class ArrayMethods:
         return float(self.item())
 
     def __repr__(self) -> str:
-        prefix, array = f"{type(self).__name__}(", as_real(self._array)
+        prefix, array = f"{type(self).__name__}(", as_numeric(self._array)
         is_there = isinstance(array, np.ndarray)
         parts = [np.array2string(array, separator=", ", prefix=prefix) if is_there else repr(array)]
         if self.dtype not in (np.float64, np.int64, np.bool_):

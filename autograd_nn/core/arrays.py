@@ -64,7 +64,7 @@ class StandIn(ShapeDtype):
         return function(array)
 
     def converted(self, dtype: DTypeLike | None, copy: bool | None) -> Any:
-        """`as_real`, where there is no real array."""
+        """`as_numeric`, where there is no real array."""
         return self if dtype is None else self.astype(dtype)  # type: ignore[attr-defined]
 
     def held_by(self, tensor: Holder) -> None:
@@ -100,7 +100,7 @@ def all_values(value: object) -> Any:
     return array.all_values() if isinstance(array, StandIn) else array
 
 
-def as_real(data: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> Any:
+def as_numeric(data: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> Any:
     """`data` as an array of booleans, integers, floats or complex numbers."""
     if type(data) is np.ndarray and dtype is None and data.dtype.kind == "f":
         return data.copy("K") if copy else data

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from autograd_nn import tree
-from autograd_nn.core.arrays import StandIn, as_real, is_complex, read_only, simplest
+from autograd_nn.core.arrays import StandIn, as_numeric, is_complex, read_only, simplest
 from autograd_nn.core.dispatch import NUMPY, REGISTERED
 from autograd_nn.core.errors import GraphError, ShapeError
 from autograd_nn.core.loose import is_loose, stacked
@@ -119,7 +119,7 @@ def register_ufunc(ufunc: np.ufunc, *rules: Rule | None, **options: Any) -> Op:
 
 def _own_copy(result: object) -> Array:
     """The copy keeps a buffer that a function reuses out of the graph."""
-    return simplest(as_real(result, copy=True))
+    return simplest(as_numeric(result, copy=True))
 
 
 def _fence(rule: Rule, name: str, position: int, takes_complex: bool) -> Rule:

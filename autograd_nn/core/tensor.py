@@ -17,7 +17,7 @@ from autograd_nn.core.arrays import (
     REAL_NUMBERS,
     ShapeDtype,
     StandIn,
-    as_real,
+    as_numeric,
     is_complex,
     require_numbers,
     require_room,
@@ -69,7 +69,7 @@ def apply(op: Op, /, *inputs: Any, **settings: Any) -> Any:
                 x = np.result_type(x, *[y.dtype for y in inputs if hasattr(y, "dtype")]).type(x)
             if is_loose(x):
                 return apply(op, *map(stacked, inputs), **settings)
-            x = backend.operand(x) if backend else as_real(x)
+            x = backend.operand(x) if backend else as_numeric(x)
             has_arrays = is_large = True
         values.append(x)
         parents.append(parent)
@@ -174,7 +174,7 @@ class Tensor(Habits, ownership.Owner):
     ) -> None:
         if type(requires_grad) is not bool:
             check_flag(requires_grad, data)
-        array = as_real(data, dtype, copy=True)
+        array = as_numeric(data, dtype, copy=True)
         if requires_grad and dtype is None and array.dtype.kind not in "fc":
             array = array.astype(np.float64)
         self._array, self._name, self._computed = simplest(array), name, False
@@ -331,7 +331,7 @@ class Tensor(Habits, ownership.Owner):
 
     @data.setter
     def data(self, value: ArrayLike) -> None:
-        new = value if isinstance(value, Tensor) else as_real(value)
+        new = value if isinstance(value, Tensor) else as_numeric(value)
         if new.shape != self.shape:
             raise ShapeError(f".data must keep the shape {self.shape}, but got {new.shape}.")
         if isinstance(new, Tensor) and new.dtype == self.dtype and self._view is None:

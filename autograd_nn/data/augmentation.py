@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, wrap
-from autograd_nn.core.arrays import as_real
+from autograd_nn.core.arrays import as_numeric
 from autograd_nn.data.arguments import Size, pair_of
 from autograd_nn.data.images import is_image
 from autograd_nn.kernels.warp import warp
@@ -203,7 +203,7 @@ def _resample(batches: Sequence[ArrayLike], moves: Sequence[_Move]) -> list[Batc
             f"{type(moves[0]).__name__} moves a batch, but got one Pillow image. Give it to the "
             "DataLoader as its transform, and not to the data set."
         )
-    arrays = list(map(as_real, batches))
+    arrays = list(map(as_numeric, batches))
     shape = arrays[0].shape
     if len(shape) not in (3, 4):
         raise ShapeError(

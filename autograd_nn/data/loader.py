@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, value_of, wrap
-from autograd_nn.core.arrays import as_real
+from autograd_nn.core.arrays import as_numeric
 from autograd_nn.core.ownership import writable_array
 from autograd_nn.data.augmentation import moves_in
 from autograd_nn.data.columns import Nesting, as_numbers, column_names, count_rows, unnest
@@ -194,7 +194,7 @@ def _take(array: Tensor | np.ndarray, rows: np.ndarray) -> Tensor | np.ndarray:
 def _as_batch(result: ArrayLike | None, row_count: int) -> Tensor:
     if result is None:
         raise TypeError("transform must return the new batch, but it returned None.")
-    batch = result if isinstance(result, Tensor) else wrap(as_real(result))
+    batch = result if isinstance(result, Tensor) else wrap(as_numeric(result))
     if batch.shape[:1] != (row_count,):
         raise ShapeError(
             f"transform turned a batch of {row_count} rows into shape {batch.shape}. "

@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from autograd_nn import tree
 from autograd_nn.core import Tensor, apply, as_tensor, value_of
-from autograd_nn.core.arrays import as_real
+from autograd_nn.core.arrays import as_numeric
 from autograd_nn.core.mode import MODE
 from autograd_nn.export.errors import ExportError, failing_line, refusal
 from autograd_nn.export.laws import Sizes
@@ -117,7 +117,7 @@ class _Subject:
         names = _distinct([name for name, _ in leaves], self.weights)
         self._leaves = dict(zip(names, [x for _, x in leaves], strict=True))
         self.examples = {
-            name: np.asarray(as_real(value_of(x)))
+            name: np.asarray(as_numeric(value_of(x)))
             for name, x in self._leaves.items()
             if hasattr(x, "__array__")
         }

@@ -10,7 +10,7 @@ import numpy as np
 from autograd_nn import tree
 from autograd_nn.core import Form, Op, Tensor, apply, primitives, value_of, wrap
 from autograd_nn.core.array_methods import ArrayMethods
-from autograd_nn.core.arrays import StandIn, as_real, simplest
+from autograd_nn.core.arrays import StandIn, as_numeric, simplest
 from autograd_nn.core.backward import Gradients, Route, Seeds, masked_sweep
 from autograd_nn.core.hooks import has_hooks
 from autograd_nn.core.mode import MODE, Mode, with_recording
@@ -138,7 +138,7 @@ class Recorder:
         return wrap(traced, None, True)
 
     def operand(self, value: object) -> Any:
-        return as_real(value, copy=True)
+        return as_numeric(value, copy=True)
 
     keep = staticmethod(Node.keep_what_rules_read)
 

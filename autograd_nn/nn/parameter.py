@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import Tensor, value_of, wrap
-from autograd_nn.core.arrays import as_real
+from autograd_nn.core.arrays import as_numeric
 from autograd_nn.protocols import ArrayLike, Shape
 from autograd_nn.random import generator
 
@@ -36,7 +36,7 @@ class Parameter(Tensor):
         name: str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        array = as_real(value_of(data))
+        array = as_numeric(value_of(data))
         if dtype is None:
             single = np.complex64 if array.dtype.kind == "c" else np.float32
             dtype = data.dtype if isinstance(data, Tensor) and data.dtype.kind in "fc" else single

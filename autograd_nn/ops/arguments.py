@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from autograd_nn.core import GraphCutError, Tensor, all_values, as_tensor, constant, value_of
-from autograd_nn.core.arrays import StandIn, as_real, is_complex, require_room
+from autograd_nn.core.arrays import StandIn, as_numeric, is_complex, require_room
 from autograd_nn.core.loose import stacked
 from autograd_nn.core.mode import MODE
 from autograd_nn.kernels import precision
@@ -30,7 +30,7 @@ def operand(value: object) -> Any:
     if isinstance(value, Tensor) or isinstance(value := stacked(value), Tensor):
         return value
     try:
-        return as_real(value)
+        return as_numeric(value)
     except GraphCutError:  # a list with tensors in it
         return as_tensor(value)
 
@@ -140,4 +140,4 @@ def as_saved(data: Any, dtype: DTypeLike | None = None) -> np.ndarray:
         data = data.numpy()
     elif str(getattr(data, "dtype", "")).startswith(("bfloat", "float8")):
         data = np.asarray(data, np.float32)
-    return as_real(data, dtype)
+    return as_numeric(data, dtype)

@@ -21,7 +21,7 @@ from autograd_nn.core import (
     primitives,
     value_of,
 )
-from autograd_nn.core.arrays import StandIn, as_real, require_room, snapshot
+from autograd_nn.core.arrays import StandIn, as_numeric, require_room, snapshot
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.mode import MODE, with_recording
 from autograd_nn.core.ownership import (
@@ -117,7 +117,7 @@ def _edited(target: Tensor, index: Index, value: ArrayLike) -> Tensor:
         )
     if not moves and _may_overwrite(root, value):
         writable_array(root)[snapshot(index)] = (
-            as_real(value) if np.ndim(value) else value_of(value)
+            as_numeric(value) if np.ndim(value) else value_of(value)
         )
         return root
     # Edit the innermost part, and then put each part back into the one that it was cut from.

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import Form, Op, Tensor, builtin, constant, implements
-from autograd_nn.core.arrays import as_real, is_complex
+from autograd_nn.core.arrays import as_numeric, is_complex
 from autograd_nn.core.dispatch import NUMPY
 from autograd_nn.core.from_scipy import load_rules
 from autograd_nn.core.loose import stacked
@@ -68,7 +68,9 @@ def xlogy(x: Any, y: Any) -> Any:
     array([0., 0.])
     """
     x, y = stacked(x), stacked(y)
-    x, y = (v if type(v) in (int, float) or isinstance(v, Tensor) else as_real(v) for v in (x, y))
+    x, y = (
+        v if type(v) in (int, float) or isinstance(v, Tensor) else as_numeric(v) for v in (x, y)
+    )
     dtype = np.result_type(getattr(x, "dtype", x), getattr(y, "dtype", y), 1.0)
     return _xlogy(_cast(x, dtype), _cast(y, dtype))
 
@@ -85,7 +87,7 @@ def _log_sigmoid(x: Array) -> Array:
 
 
 def _floating(x: ArrayLike) -> Any:
-    array: Any = x if isinstance(x := stacked(x), Tensor | np.generic) else as_real(x)
+    array: Any = x if isinstance(x := stacked(x), Tensor | np.generic) else as_numeric(x)
     return array if array.dtype.kind == "f" else cast(array, np.float64)
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from autograd_nn.core import StateError, Tensor, enable_grad, mistakes, value_of
-from autograd_nn.core.arrays import as_real, require_room
+from autograd_nn.core.arrays import as_numeric, require_room
 from autograd_nn.core.mode import MODE
 from autograd_nn.core.node import Node
 from autograd_nn.core.ownership import is_linked, replace_array, writable_array
@@ -60,7 +60,7 @@ class Cohort(NamedTuple):
         """The update, prepared so that nothing can fail any more."""
         if self.in_place:
             update, numbers, arrays, grads, kept = self.operands()
-            yield prepare_update(update, numbers, arrays, list(map(as_real, grads)), kept)
+            yield prepare_update(update, numbers, arrays, list(map(as_numeric, grads)), kept)
         for member in self.others:
             yield _prepare_with_numpy(self.update, self.numbers, *member)
 

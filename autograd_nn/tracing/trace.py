@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from autograd_nn import tree
 from autograd_nn.core import Op, Tensor, value_of
-from autograd_nn.core.arrays import NUMBERS, as_real, snapshot
+from autograd_nn.core.arrays import NUMBERS, as_numeric, snapshot
 from autograd_nn.core.mode import MODE, Interceptor
 from autograd_nn.core.node import Node, Scope
 from autograd_nn.protocols import Settings
@@ -76,7 +76,7 @@ class Tracer(Interceptor):
         if isinstance(x, Tensor) and id(value_of(x)) in self._slots:
             return self._slots[id(value_of(x))]
         is_fixed = isinstance(x, Tensor) or x.__class__ in NUMBERS
-        slot = self._add(value_of(x) if is_fixed else as_real(x, copy=True))
+        slot = self._add(value_of(x) if is_fixed else as_numeric(x, copy=True))
         self.trace.captured[slot] = x if isinstance(x, Tensor) else None
         return slot
 

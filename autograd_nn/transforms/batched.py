@@ -28,7 +28,7 @@ from autograd_nn.core import (
     wrap,
 )
 from autograd_nn.core.array_methods import ArrayMethods
-from autograd_nn.core.arrays import NUMBERS, StandIn, as_real
+from autograd_nn.core.arrays import NUMBERS, StandIn, as_numeric
 from autograd_nn.core.mode import MODE, Interceptor, new_mode
 from autograd_nn.core.node import Node, Parents
 from autograd_nn.core.ownership import is_view
@@ -222,5 +222,5 @@ class _Known:
     def __init__(self, out: Batched | tuple[Batched, ...]) -> None:
         self.forward = lambda *call: out
 
-    operand = staticmethod(as_real)
+    operand = staticmethod(as_numeric)
     keep = staticmethod(Node.keep_what_rules_read)

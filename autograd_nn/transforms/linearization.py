@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd_nn.core import ShapeError, Tensor, apply, as_tensor, value_of
-from autograd_nn.core.arrays import ShapeDtype, as_real, require_room, simplest
+from autograd_nn.core.arrays import ShapeDtype, as_numeric, require_room, simplest
 from autograd_nn.core.dispatch import has_own_rules
 from autograd_nn.core.loose import stacked
 from autograd_nn.core.mode import enable_grad, is_grad_enabled
@@ -146,7 +146,7 @@ def _as_input(x: object, recording: bool) -> Tensor:
         array = value_of(x)
     else:
         has_own_rules(type(x))  # It refuses what would mean something else as a Tensor.
-        array = as_real(x, copy=True)
+        array = as_numeric(x, copy=True)
     if array.dtype.kind not in "fc":
         array = array.astype(np.float64)
     return variable(simplest(array), is_number=not isinstance(x, np.ndarray))

@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd_nn import tree
 from autograd_nn.core import Op, Tensor, apply, value_of, wrap
-from autograd_nn.core.arrays import as_real, simplest
+from autograd_nn.core.arrays import as_numeric, simplest
 from autograd_nn.core.node import Node
 from autograd_nn.core.primitives import linear
 from autograd_nn.protocols import Array
@@ -37,7 +37,7 @@ def export(template: Tree, values: Sequence[Array], as_tensors: bool, connected:
     """`values` in containers like `template`'s: in the graph, as constant Tensors, or as arrays."""
     if connected:
         return tree.rebuild(template, [apply(identity, x) for x in values])
-    arrays = [value_of(x) if as_tensors else as_real(value_of(x), copy=True) for x in values]
+    arrays = [value_of(x) if as_tensors else as_numeric(value_of(x), copy=True) for x in values]
     return tree.rebuild(
         template,
         [

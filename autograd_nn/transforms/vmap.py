@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from autograd_nn import tree
 from autograd_nn.core import GraphCutError, ShapeError, Tensor, apply, as_tensor, value_of
-from autograd_nn.core.arrays import as_real
+from autograd_nn.core.arrays import as_numeric
 from autograd_nn.core.dispatch import has_own_rules
 from autograd_nn.core.hooks import through_hooks
 from autograd_nn.core.mode import intercept
@@ -156,7 +156,7 @@ def _one_by_one(call: Callable[..., Tree], size: int) -> Results:
 
 
 def _is_same(a: Tensor, b: Tensor) -> bool:
-    arrays = as_real(value_of(a)), as_real(value_of(b))
+    arrays = as_numeric(value_of(a)), as_numeric(value_of(b))
     is_real = all(isinstance(x, np.ndarray) for x in arrays)
     return a.node is b.node and is_real and np.array_equal(*arrays)
 

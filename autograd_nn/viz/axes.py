@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd_nn.core import no_grad
-from autograd_nn.core.arrays import as_real
+from autograd_nn.core.arrays import as_numeric
 from autograd_nn.protocols import ArrayLike
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def literal(text: object) -> str:
 def numbers(values: ArrayLike) -> np.ndarray:
     """The values of a Tensor, an array or a list of either, outside any graph."""
     with no_grad():
-        return as_real(values)
+        return as_numeric(values)
 
 
 def grid_around(points: np.ndarray, xlim: Limits, ylim: Limits, size: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_nn.core.arrays import as_real, is_complex, read_only, value_of
+from autograd_nn.core.arrays import as_numeric, is_complex, read_only, value_of
 from autograd_nn.ops.arguments import double_type
 from autograd_nn.ops.complex_parts import as_pairs, from_pairs
 
@@ -56,7 +56,7 @@ class Problem:
 
 def as_point(x: Any) -> np.ndarray:
     """A copy in float64. A complex number becomes a pair, so differences see only real ones."""
-    array = as_real(value_of(x))
+    array = as_numeric(value_of(x))
     return as_pairs(np.array(array, double_type(array)))
 
 

@@ -28,7 +28,7 @@ from autograd_nn.checks.graph.evaluation import (
     pullback_of,
 )
 from autograd_nn.core import Tensor, as_tensor, value_of, wrap
-from autograd_nn.core.arrays import as_real, is_complex, simplest
+from autograd_nn.core.arrays import as_numeric, is_complex, simplest
 from autograd_nn.core.mode import intercept
 from autograd_nn.core.ownership import is_view, rebind
 from autograd_nn.core.tensor import backpropagate
@@ -197,4 +197,4 @@ def _numbers(given: object) -> np.ndarray | None:
         return None
     if np.asarray(value).dtype.kind in "bUS":
         return None
-    return simplest(as_real(value))
+    return simplest(as_numeric(value))

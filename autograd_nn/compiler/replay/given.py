@@ -22,7 +22,7 @@ from autograd_nn.compiler.replay.purity import is_atom, is_pure
 from autograd_nn.compiler.replay.script import Script, at_line
 from autograd_nn.compiler.replay.tripwire import Globals
 from autograd_nn.core import Form, Op, Tensor, apply
-from autograd_nn.core.arrays import StandIn, as_real, snapshot
+from autograd_nn.core.arrays import StandIn, as_numeric, snapshot
 from autograd_nn.kernels.sizes import handles_float_errors
 from autograd_nn.protocols import Settings
 
@@ -275,7 +275,7 @@ class Given(StandIn):
         is_array = type(self.value) is np.ndarray
         if is_array and not copy and (dtype is None or self.dtype == dtype):
             return self
-        result = self.steps.call(as_real, [self, dtype, copy], None, True, may_write=False)
+        result = self.steps.call(as_numeric, [self, dtype, copy], None, True, may_write=False)
         if is_array and layout_of(result.value) == layout_of(self.value):
             result.original = self.original
             if self.name in self.steps.results:

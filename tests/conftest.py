@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 import autograd_nn as ag
 from tests.skips import pytest_addoption, pytest_sessionfinish, pytest_terminal_summary  # noqa: F401
 
+collect_ignore = ["scipy_array_api.py"]  # A test runs it, in an environment of its own.
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=15, derandomize=True, **_common)
 settings.register_profile("thorough", max_examples=300, **_common)

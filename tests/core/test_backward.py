@@ -101,14 +101,19 @@ def test_a_long_chain_of_views_is_edited_and_freed():
 def test_kept_losses_keep_no_activation_and_need_no_garbage_collector():
     w, losses = leaf(np.ones(10_000)), []
     index = np.arange(10_000)
-    w[index].sum().backward()  # Loading the kernel takes memory too.
+
+    def step():
+        activation = np.exp(w * np.ones(10_000))[index]
+        losses.append(activation[:1].sum() + activation.sum())
+        losses[-1].backward()
+
+    for _ in range(10):  # The kernels and their buffers take memory too, but only once.
+        step()
     gc.disable()
     tracemalloc.start()
     try:
         for _ in range(200):
-            activation = np.exp(w * np.ones(10_000))[index]
-            losses.append(activation[:1].sum() + activation.sum())
-            losses[-1].backward()
+            step()
         used, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

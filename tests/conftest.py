@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -13,6 +14,8 @@ settings.register_profile("quick", max_examples=15, derandomize=True, **_common)
 settings.register_profile("thorough", max_examples=300, **_common)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 os.environ.setdefault("MPLBACKEND", "Agg")
+# With thousands of tests and PyTorch in memory, each full collection takes most of a second.
+gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_configure(config):

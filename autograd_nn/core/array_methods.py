@@ -121,7 +121,7 @@ class ArrayMethods:
         for operand in (*inputs, *kwargs.get("out", ())) if kwargs else inputs:
             if operand is not self and has_own_rules(type(operand)):
                 return NotImplemented
-        if ufunc is np.sqrt and self._array.dtype.kind == "c":
+        if ufunc is np.sqrt and self.dtype.kind == "c":
             refuse_norm_of_objects(sys._getframe(1))
         if method == "__call__" and not kwargs and ufunc in NUMPY:
             return NUMPY[ufunc](*inputs)

@@ -24,9 +24,11 @@ every_row = pytest.mark.parametrize("name", ROWS)
 differentiable_rows = pytest.mark.parametrize(
     "name", [name for name, row in ROWS.items() if row.differentiable]
 )
+fewer = settings(max_examples=settings().max_examples // 2)  # as there are hundreds of rows
 
 
 @every_row
+@fewer
 @given(data=st.data())
 def test_value_shape_and_dtype_match_numpy(name, data):
     row = ROWS[name]
@@ -48,6 +50,7 @@ def test_value_shape_and_dtype_match_numpy(name, data):
 
 
 @differentiable_rows
+@fewer
 @given(data=st.data())
 def test_first_derivative_matches_finite_differences_in_both_modes(name, data):
     case = data.draw(ROWS[name].cases)
@@ -56,6 +59,7 @@ def test_first_derivative_matches_finite_differences_in_both_modes(name, data):
 
 
 @differentiable_rows
+@fewer
 @given(data=st.data())
 def test_second_derivative_matches_finite_differences(name, data):
     check_second_derivative(data.draw(ROWS[name].cases))

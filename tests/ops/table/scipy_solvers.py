@@ -177,6 +177,6 @@ one(sparse.linalg.gmres, lambda f, a, b: f(a, b, rtol=1e-14)[0], DEFINITE, VECTO
 one(sparse.linalg.bicgstab, lambda f, b: f(SPARSE, b, rtol=1e-14)[0], VECTOR, dtypes=DOUBLE)
 
 
-@row("sparse matrix products", "sparse_matmul", takes_complex=True)
+@row("sparse matrix products", "sparse_matmul", (np.matmul, "sparse"), takes_complex=True)
 def _(draw):
     return Case(lambda x: (SPARSE[:2] @ x, x.T @ SPARSE), TALL)

@@ -12,7 +12,9 @@ from tests.ops.rows import largest_cases
 from tests.ops.table import ROWS
 from tests.ops.table.scipy_special import is_due
 
-# Every new loop has to be compiled, so a quick run takes one case of a row where one is enough.
+# Every new loop has to be compiled, so a quick run takes every fourth row, and one case of it
+# where one is enough.
+DUE = [name for name in ROWS if is_due(name) and (THOROUGH or zlib.crc32(name.encode()) % 4 == 0)]
 FEWEST_CASES = 4 if THOROUGH else 1
 
 
@@ -21,7 +23,7 @@ def ways(splits, falls_back, has_no_plan, is_whole):
     return set(itertools.compress(names, (splits, falls_back, has_no_plan, is_whole)))
 
 
-@pytest.mark.parametrize("name", list(filter(is_due, ROWS)))
+@pytest.mark.parametrize("name", DUE)
 def test_a_row_gives_the_same_results_and_runs_as_listed(name):
     row = ROWS[name]
     is_whole = name in SOMETIMES_WHOLE or name not in SPLIT | FALL_BACK

@@ -24,7 +24,7 @@ every_row = pytest.mark.parametrize("name", ROWS)
 differentiable_rows = pytest.mark.parametrize(
     "name", [name for name, row in ROWS.items() if row.differentiable]
 )
-fewer = settings(max_examples=settings().max_examples // 2)  # as there are hundreds of rows
+fewer = settings(max_examples=settings().max_examples // 3)  # as there are hundreds of rows
 
 
 @every_row

@@ -6,7 +6,6 @@ all that is wrong.
 
 from __future__ import annotations
 
-import gc
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,7 +17,7 @@ import numpy as np
 
 from autograd_nn.checks.layers.contents import put
 from autograd_nn.checks.layers.trial import Trial
-from autograd_nn.checks.mistakes.code import lines_run
+from autograd_nn.checks.mistakes.code import functions_of, lines_run
 from autograd_nn.tracing.source import is_installed
 
 _LARGEST, _SHRINKING = 1e-5, 1e-100
@@ -50,10 +49,13 @@ def guards_of(trial: Trial) -> Guards:
     with lines_run() as both:
         trial.gradients(np.ones(size))
     codes = [code for code in {*forward, *both} if not is_installed(code.co_filename)]
-    functions = [
+    codes = [
         x
-        for x in (gc.get_referrers(*codes) if codes else ())
-        if type(x) is FunctionType and any(map(_is_guard, _numbers_of(x)))
+        for x in codes
+        if any(map(_is_guard, x.co_consts)) or _NAME.search(" ".join(x.co_varnames))
+    ]
+    functions = [
+        x for code in codes for x in functions_of(code) if any(map(_is_guard, _numbers_of(x)))
     ]
     attributes = [
         (holder, key, value)

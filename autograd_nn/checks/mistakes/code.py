@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dis
+import gc
 import inspect
 import linecache
 import re
@@ -13,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from autograd_nn.tracing.source import Source, is_library
@@ -51,6 +52,18 @@ def code_of(function: Any) -> CodeType | None:
     while isinstance(function := inspect.unwrap(function), partial):
         function = function.func
     return getattr(function, "__code__", None)
+
+
+def functions_of(code: CodeType) -> list[FunctionType]:
+    """Those that run this code."""
+    # A module or a class at its top holds the only one. Others take a search through all objects.
+    modules = [x for x in list(sys.modules.values()) if type(x) is ModuleType]
+    holder: Any = next((x for x in modules if vars(x).get("__file__") == code.co_filename), None)
+    for name in code.co_qualname.split("."):
+        holder = getattr(holder, name, None)
+    if type(holder) is FunctionType and holder.__code__ is code:
+        return [holder]
+    return [x for x in gc.get_referrers(code) if type(x) is FunctionType]
 
 
 def unread_arguments(function: object, count: int) -> list[int]:

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import ast
 import copy
-import gc
 import itertools
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any, NamedTuple
 
-from autograd_nn.checks.mistakes.code import lines_run, statement_with
+from autograd_nn.checks.mistakes.code import functions_of, lines_run, statement_with
 from autograd_nn.checks.report import Mistake
 from autograd_nn.tracing.source import Source, is_installed
 
@@ -71,7 +70,7 @@ def repairs_in(code: CodeType, lines: set[int]) -> Iterator[Repair]:
     trials = [*_transpositions(nodes), *_softmax_rules(nodes)]
     if not any(isinstance(x, ast.While) for x in nodes):  # The edit could keep it from ending.
         trials += _additions(nodes)
-    functions = [x for x in gc.get_referrers(code) if type(x) is FunctionType] if trials else []
+    functions = functions_of(code) if trials else []
     for (mistake, edits), function in itertools.product(trials, functions[-1:]):
         source = Source(code.co_filename, min(node.lineno for node in edits))  # type: ignore[attr-defined]
         yield Repair(mistake._replace(source=source), function, statement, edits)

@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 
 import autograd_nn as ag
-from benchmarks.hand_layers import SLIPS, Activation, Affine, Embedding, MaxPooling, draw
+from benchmarks.hand_layers import (
+    SLIPS,
+    Activation,
+    Affine,
+    Embedding,
+    MaxPooling,
+    SoftmaxWithLoss,
+    draw,
+)
 from tests.checks.helpers import normal
 from tests.checks.test_layer_forms import B, W, X, check, wrong
 
@@ -219,3 +227,9 @@ def test_only_a_line_that_ran_is_blamed():
     # At such small inputs the two formulas differ by a hair.
     (culprit,) = check(Branching(kind="tanh"), 1e-4 * X).culprits
     assert culprit.mistake != "hair" and culprit.source.code == "dx = dout * (1 - self.kept)"
+
+
+def test_labels_that_are_all_the_same_hide_nothing():
+    assert wrong(check(SoftmaxWithLoss("all labels"), X[:2], np.array([1, 1]))) == {
+        "x": "samples mixed"
+    }

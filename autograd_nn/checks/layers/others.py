@@ -112,7 +112,10 @@ def with_other_batch(trial: Trial) -> Iterator[tuple[int, int, Trial]]:
     for batch in _batches(trial, values):
         rows = batch.other_rows([*values, *trial.points])
         other = _shaken(trial.with_arguments(taken := batch.taken(values, rows)))
-        if batch.size == 1 and runs(mixed := other.but(arguments=_relabelled(taken, batch))):
+        is_alike = any(
+            (x == x.take([0], batch.axis)).all() for x in map(taken.__getitem__, batch.positions)
+        )
+        if is_alike and runs(mixed := other.but(arguments=_relabelled(taken, batch))):
             other = mixed
         if axis in (None, batch.axis) and runs(other):
             axis = batch.axis

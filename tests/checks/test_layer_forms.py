@@ -401,4 +401,4 @@ def test_a_huge_gradient_does_not_excuse_a_zero_beside_it():
         def backward(self, dout):
             return 1e30 * super().backward(dout)
 
-    assert wrong(check(Lopsided(factor=0), X)) == {"x": "factor", "weight": "zero"}
+    assert wrong(check(Lopsided(factor=0), X)) == {"x": None, "weight": "zero"}

@@ -10,6 +10,7 @@ from benchmarks.hand_layers import (
     SLIPS,
     Activation,
     Affine,
+    BatchNorm,
     Embedding,
     MaxPooling,
     SoftmaxWithLoss,
@@ -233,3 +234,9 @@ def test_labels_that_are_all_the_same_hide_nothing():
     assert wrong(check(SoftmaxWithLoss("all labels"), X[:2], np.array([1, 1]))) == {
         "x": "samples mixed"
     }
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slope_that_only_the_guard_gives_is_not_taken_for_a_factor(seed):
+    layer = BatchNorm("diagonal", gamma=np.ones(3), beta=np.zeros(3), running_mean=0)
+    assert wrong(check(layer, normal(2, 3, seed=seed))) == {"x": "diagonal"}

@@ -152,7 +152,9 @@ class Check:
         rerun = replace(self, is_unguarded=True, passed=[])
         with guards.shrunk():
             again = rerun.run()
-        if again.verdict == "fail" and "hair" not in {x.mistake for x in again.culprits}:
+        # A guard may be all that gives a slope, as in a normalisation of two samples.
+        unclear = {"hair", None} if judged.is_gross else {"hair"}
+        if again.verdict == "fail" and unclear.isdisjoint(x.mistake for x in again.culprits):
             return again
         if not again or judged.trial.setting not in ["", *rerun.passed]:
             return None

@@ -145,7 +145,8 @@ def _scaling(case: Case) -> Mistake | None:
     # Claim over slope, where a wrong claim's slope is known best.
     blur = (comparison.margins / np.abs(comparison.numerical))[wrong]
     factor = (comparison.claims / comparison.numerical)[wrong][blur.argmin()]
-    if not _is_scaled(comparison, factor):
+    # Any claim is some multiple of a slope that cannot be told from 0.
+    if (factor and not blur.min() < 1) or not _is_scaled(comparison, factor):
         return None
     if abs(factor + 1) < 1e-4 + min(blur.min(), 0.1):
         return Mistake("sign", "sign flipped")
@@ -308,7 +309,7 @@ def _is_shared(probe: Probe) -> bool:
     if probe.point.shape[:1] != probe.shape[:1]:
         return True
     change = probe.change(probe.directions[0] * _rows(probe.point.shape, 0))
-    return norm(change[1:]) > CLOSE * norm(change)
+    return norm(change[1:]) >= CLOSE * norm(change)
 
 
 def _hands_to_other_samples(probe: Probe) -> bool:
@@ -333,9 +334,8 @@ def _mixing(case: Case) -> Mistake | None:
         pair = (probe, Probe(problem, probe.argument, case.comparison.is_coarse))
         claimed = [np.sum(x.claim(seed) * direction) for x in pair]
         true = [np.sum(x.change(direction) * seed) for x in pair]
-        if np.ptp(claimed) > CLOSE * norm(np.array(claimed)) and np.ptp(true) < CLOSE * np.ptp(
-            claimed
-        ):
+        is_moved = np.ptp(claimed) > CLOSE * norm(np.array(claimed))
+        if is_moved and np.ptp(true) < CLOSE * min(np.ptp(claimed), norm(np.array(true))):
             return _MIXED
     return None
 
